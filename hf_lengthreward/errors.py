@@ -1,0 +1,38 @@
+"""The errors that the package raises, and the checks of plain numbers that lead to them."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """An option, a text, a file or a model that cannot be used. The message names the cause."""
+
+
+class DecodingError(RuntimeError):
+    """The search cannot go on for some sentences; `sentences` has their places in the batch."""
+
+    def __init__(self, message: str, sentences: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.sentences = tuple(sentences)
+
+
+def finite_number(name: str, value: Any, minimum: float = -math.inf) -> float:
+    """Return `value` as a float, or raise an error that names the option."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if float(value) < minimum:
+        raise InputError(f"{name} must be at least {minimum:g}, not {value!r}")
+    return float(value)
+
+
+def whole_number(name: str, value: Any, minimum: int, maximum: float = math.inf) -> int:
+    """Return `value` as an int, or raise an error that names the option."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < minimum:
+        raise InputError(f"{name} must be at least {minimum}, not {value}")
+    if int(value) > maximum:
+        raise InputError(f"{name} must be at most {maximum:,}, not {value}")
+    return int(value)
