@@ -1,0 +1,66 @@
+"""Checks of where results will go, and writes that leave the old file or the new one, never half of either."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import InputError
+from .lines import STANDARD_STREAM, PathName, is_stream
+
+
+def write_atomically(path: PathName, text: str | bytes) -> None:
+    """Replace the file with `text`, in UTF-8. A link is followed, and an existing file keeps its permissions."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
+            file.flush()
+            os.fsync(file.fileno())
+        replace_file(temporary, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def replace_file(new: Path, target: Path) -> None:
+    if target.exists():
+        shutil.copymode(target, new)
+    os.replace(new, target)
+
+
+def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, folder: bool = False) -> None:
+    """Refuse a file (or `folder`) that cannot be written or that is one of the inputs. Nothing is left behind."""
+    if not os.fspath(path):
+        raise InputError("the name of the output is empty")
+    if is_stream(path) and not folder:
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        for source in inputs:
+            if source is not None and _same_file(source, target):
+                raise InputError(f"the output {path} would overwrite an input")
+        if folder and (is_stream(path) or target.is_file()):
+            raise InputError(f"cannot write to {path}: it must be a folder, and is not")
+        if not folder and (target.is_dir() or os.fspath(path).endswith(("/", os.sep))):
+            raise InputError(f"cannot write {path}: it is a folder")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        # Missing folders are made when there is something to write.
+        nearest = next(place for place in ([target] if folder else []) + list(target.parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _same_file(source: PathName, target: Path) -> bool:
+    if source != STANDARD_STREAM and os.path.realpath(source) == str(target):
+        return True
+    try:
+        return os.path.samestat(os.fstat(0) if source == STANDARD_STREAM else os.stat(source), target.stat())
+    except OSError:
+        return False
