@@ -1,0 +1,40 @@
+import threading
+
+import pytest
+from huggingface_hub import HfApi, constants, hf_hub_url
+
+from hf_lengthreward.config import LengthConfig, TuningRecord
+from hf_lengthreward.scorers import GNMTScorer, WordRewardScorer
+
+from .server import Hub
+
+
+@pytest.fixture
+def config():
+    """The config that length_config_v1.json stores."""
+    shared = {"model": "org/model", "revision": "0123abc", "data_fingerprint": "f00d", "sentences": 1000}
+    scores = {"plain": {"bleu": 20.5, "length_ratio": 0.9}, "tuned": {"bleu": 21.25, "length_ratio": 1.0}}
+    narrow = TuningRecord(4, WordRewardScorer(0.625), 1.25, "perceptron", scores=scores, signature="a:1|b:2", **shared)
+    wide = TuningRecord(64, GNMTScorer(0.75), 1.5, "bleu", **shared)
+    base = LengthConfig(copy_guard=True, prefix="übersetze: ", source_lang="eng_Latn", target_lang="deu_Latn")
+    return base.with_tuning(wide).with_tuning(narrow)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """Point the real client at a server of our own, with an empty cache and none of the user's credentials."""
+    server = Hub()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert HfApi().endpoint == server.url
+    assert hf_hub_url("a/b", "c").startswith(server.url)
+    yield server
+    server.shutdown()
+    server.server_close()
