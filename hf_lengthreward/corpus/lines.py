@@ -7,7 +7,6 @@ import io
 import logging
 import lzma
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -40,7 +39,7 @@ _BYTE_ORDER_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's, so it
 }
 # Valid text never decodes to a lone surrogate, so one can stand for bad bytes until their line's number is known.
 _BAD_BYTES = "\udcff"
-codecs.register_error(__name__, lambda error: (_BAD_BYTES, error.end))  # type: ignore[attr-defined]
+codecs.register_error(__name__, lambda error: (_BAD_BYTES, error.end))
 
 
 def read_lines(path: PathName, *, encoding: str | None = None) -> list[str]:
@@ -127,7 +126,7 @@ def _choose_encoding(head: bytes, given: str | None, name: str) -> str:
         if head.startswith(magic):
             raise InputError(f"{name} is {kind}")
     try:
-        "".encode(given or "utf-8")
+        b"test".decode(given or "utf-8", __name__)
     except (LookupError, UnicodeError):
         raise InputError(f"unknown encoding {given!r}: try utf-8, utf-16, cp1252, cp1251, gbk or shift_jis") from None
     given = given and codecs.lookup(given).name
@@ -149,15 +148,19 @@ def _choose_encoding(head: bytes, given: str | None, name: str) -> str:
 
 def _split_lines(texts: Iterable[str], max_chars: int) -> Iterator[str]:
     """Split at LF. A bare CR ends lines only in a file whose first line would otherwise never end."""
-    texts, pending = iter(texts), ""
-    while "\n" not in pending and len(pending) <= max_chars and (text := next(texts, None)) is not None:
-        pending += text
-    line_end = re.compile("\n" if "\n" in pending[: max_chars + 1] else r"\r?\n|\r(?!\Z)")
-    texts, pending = chain([pending], texts), ""
-    for text in texts:
-        *lines, pending = line_end.split(pending + text)
-        yield from (line.rstrip("\r") for line in lines)
-        if len(pending) > max_chars + 1:
+    texts, start = iter(texts), ""
+    while "\n" not in start and len(start) <= MAX_LINE_CHARS and (text := next(texts, None)) is not None:
+        start += text
+    bare_cr = "\n" not in start[: MAX_LINE_CHARS + 1]
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    pending = io.StringIO(newline="")
+    for text in chain([start], texts):
+        *ends, rest = (newlines.decode(text) if bare_cr else text).split("\n")
+        for end in ends:
+            yield (pending.getvalue() + end).rstrip("\r")
+            pending = io.StringIO(newline="")
+        pending.write(rest)
+        if pending.tell() > max_chars + 1:
             break  # the caller refuses this line; the rest of it need not fit in memory
-    if pending.lstrip("\ufeff"):
-        yield pending.removesuffix("\r")
+    if pending.getvalue().lstrip("\ufeff") or newlines.decode("", final=True):
+        yield pending.getvalue().rstrip("\r")

@@ -68,7 +68,7 @@ def pairs_from_dataset(
 ) -> Pairs:
     """Take the texts of a `datasets` dataset, or of any iterable of dicts.
 
-    A column that is not named is found by its language or its usual name. For a `translation` column, name the language.
+    A column that is not named is found by its language or its usual name. In a `translation` column, name a language.
     """
     if isinstance(dataset, Mapping):
         raise InputError(f"give one split of the dataset, not all of {', '.join(map(str, dataset))}")

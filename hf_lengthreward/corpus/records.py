@@ -8,10 +8,9 @@ from typing import Any
 
 from ..errors import InputError
 from .columns import Columns
-from .lines import MAX_LINE_CHARS, PathName, display_name, iter_lines
+from .lines import MAX_LINE_CHARS, PathName, display_name
 
 Row = list[str]  # the source, then the references
-MAX_JSON_CHARS = 200_000_000  # a JSON array may be one line
 
 
 def record_rows(records: Iterable[tuple[int, Any]], columns: Columns, table: str, unit: str = "row") -> Iterator[Row]:
@@ -30,10 +29,9 @@ def record_rows(records: Iterable[tuple[int, Any]], columns: Columns, table: str
         yield [_text(record, name, where) for name in wanted]
 
 
-def json_rows(path: PathName, columns: Columns, encoding: str | None) -> Iterator[Row]:
+def json_rows(text: Iterable[str], columns: Columns, name: str) -> Iterator[Row]:
     """Read JSON Lines, or one JSON array of objects."""
-    name = display_name(path)
-    lines = enumerate(iter_lines(path, encoding=encoding, max_chars=MAX_JSON_CHARS), 1)
+    lines = enumerate(text, 1)
     filled = ((number, line) for number, line in lines if line.strip())
     start, first = next(filled, (0, ""))
     if first.lstrip().startswith("["):

@@ -1,0 +1,117 @@
+"""Score a model's translations, or a file of them, with BLEU, chrF and the length ratio."""
+
+import argparse
+import json
+from typing import Any
+
+from ..corpus import Pairs
+from ..corpus.feed import Feed
+from ..corpus.lines import display_name, is_stream, read_lines
+from ..corpus.output import write_lines
+from ..corpus.pairs import read_parallel
+from ..corpus.writing import check_output
+from ..errors import InputError
+from . import console, options, streaming
+from .ranks import Ranks, join_ranks
+
+_SPLITS = ("test", "validation", "dev")
+_LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf_signature": "chrF signature", "signature": "BLEU signature"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_arguments(parser, required=False)
+    options.add_text_arguments(parser)
+    options.add_pair_arguments(parser)
+    group = parser.add_argument_group("scoring")
+    add = group.add_argument
+    add("--hypothesis", metavar="FILE", help="score these translations, with no model; - is standard input")
+    add("--metric", action="extend", nargs="+", default=[], metavar="NAME", help="add metrics of the evaluate library")
+    add("--output", metavar="FILE", help="keep the model's translations here")
+    add("--json", action="store_true", help="print the scores as JSON")
+    streaming.add_chunk_argument(group)
+    options.add_search_arguments(parser)
+    options.add_decoding_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if (args.model is None) == (args.hypothesis is None):
+        raise InputError("give either --model, to translate and score, or --hypothesis, to score a file")
+    with join_ranks(args.device) as ranks:
+        if args.hypothesis is None:
+            _evaluate_model(args, ranks)
+        elif ranks.is_first:
+            _evaluate_file(args)
+    return 0
+
+
+def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
+    config = ranks.from_first(lambda: options.load_config(args))
+    if not ranks.is_first:
+        return streaming.follow(args, config, ranks)
+    if args.output is not None:
+        if is_stream(args.output):
+            raise InputError("--output must be a file here: the scores go to standard output")
+        check_output(args.output, options.input_paths(args))
+    pairs = options.read_pairs(args, splits=_SPLITS)
+    metrics = _load_metrics(args.metric)
+    translator, _ = options.load_translator(args, config, ranks.accelerator)
+
+    from ..translation import FlagSummary
+
+    outputs, summary = [], FlagSummary()
+    for chunk in streaming.translated_chunks(args, translator, Feed(pairs.sources, len(pairs)), ranks):
+        for number, _, translation in chunk:
+            outputs.append(translation.text)
+            summary.add(number, translation)
+    streaming.report_flags(summary, len(outputs))
+    try:
+        scores = _score(outputs, pairs, translator.config.target_lang, metrics)
+        _print(scores | ({"flags": summary.to_dict()["flags"]} if args.json else {}), args.json)
+    finally:  # neither result is lost if the other fails
+        if args.output is not None:
+            write_lines(args.output, outputs)
+
+
+def _evaluate_file(args: argparse.Namespace) -> None:
+    unused = {*options.TRANSLATOR_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
+    options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
+    if args.reference and args.source is None and args.dataset is None and not args.sample:
+        options.refuse(args, "needs --dataset", *options.TABLE_OPTIONS)
+        references = [lines[: args.max_pairs] for lines in read_parallel(args.reference, encoding=args.encoding)]
+        pairs = Pairs(["".join(texts) for texts in zip(*references, strict=True)], references)  # sources are not scored
+    else:
+        pairs = options.read_pairs(args, splits=_SPLITS)
+    outputs = read_lines(args.hypothesis, encoding=args.encoding)[: args.max_pairs]
+    needed = max(pairs.filled(), default=0) + 1
+    if len(outputs) < needed or any(map(str.strip, outputs[len(pairs) :])):
+        name = display_name(args.hypothesis)
+        raise InputError(f"{name} has {len(outputs):,} lines, but there are {len(pairs):,} references")
+    _print(_score(outputs, pairs, args.target_lang, _load_metrics(args.metric)), args.json)
+
+
+def _load_metrics(names: list[str]) -> list[Any]:
+    from ..metrics import load_metric
+
+    return [load_metric(name) for name in names]
+
+
+def _score(outputs: list[str], pairs: Pairs, target_lang: str | None, metrics: list[Any]) -> dict[str, Any]:
+    from ..metrics import score_corpus
+
+    kept = pairs.filled()
+    if len(kept) < len(pairs):
+        console.logger.warning(
+            "%d of %d pairs have a blank side and are not scored", len(pairs) - len(kept), len(pairs)
+        )
+    references = pairs.subset(kept).references
+    return score_corpus([outputs[i] for i in kept], references, target_lang=target_lang, extra_metrics=metrics)
+
+
+def _print(scores: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(scores, indent=2), flush=True)
+        return
+    for name, value in sorted(scores.items(), key=lambda item: isinstance(item[1], str)):
+        digits = 2 if name in ("bleu", "chrf") else 3
+        shown = f"{value:.{digits}f}" if isinstance(value, float) else value
+        print(f"{_LABELS.get(name, name.replace('_', ' ')):<15} {shown}", flush=True)

@@ -1,0 +1,96 @@
+"""The loop of `translate` and `evaluate`: chunks of lines through a `Translator`."""
+
+import argparse
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from ..corpus.feed import Feed, chunks
+from ..errors import InputError
+from . import console, options
+from .ranks import Ranks
+
+BATCHES_PER_CHUNK = 16  # enough to sort by length with little padding; a crash costs at most one chunk
+MAX_CHUNK_LINES = 8192
+
+
+def add_chunk_argument(group: Any) -> None:
+    text = f"lines that are sorted, translated and written together (default: {BATCHES_PER_CHUNK} batches)"
+    group.add_argument("--chunk-lines", type=options.COUNT, metavar="N", help=text)
+
+
+def translated_chunks(
+    args: argparse.Namespace, translator: Any, feed: Feed, ranks: Ranks, done: int = 0
+) -> Generator[list[tuple[int, str, Any]], None, None]:
+    """For each chunk after the first `done` lines, each line's number, source and `Translation`.
+
+    Only the first rank's `feed` and `done` count: it hands each chunk to the others.
+    """
+    work = _numbered_chunks(args, translator, feed, done)
+    call_options = options.given(args, "n_best", *options.BUDGET_OPTIONS)
+    with console.progress_bar(feed.count, done) as bar:
+        while chunk := ranks.from_first(lambda: next(work, None)):
+            first, sources = chunk
+            translations = translator.translate(sources, first_line=first, progress=bar.update, **call_options)
+            yield list(zip(range(first, first + len(sources)), sources, translations, strict=True))
+
+
+def follow(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
+    """All that a rank other than the first does: its share of each chunk."""
+    translator, _ = options.load_translator(args, config, ranks.accelerator)
+    for _ in translated_chunks(args, translator, Feed([]), ranks):
+        pass
+
+
+def _numbered_chunks(
+    args: argparse.Namespace, translator: Any, feed: Feed, done: int
+) -> Iterator[tuple[int, list[str]]]:
+    if args.total_budget is None:
+        groups = chunks(feed.lines, chunk_lines(args, translator))
+    else:  # the budget ties all lines together
+        groups = iter([[line for line in feed.lines if line is not None]])
+    first = 1
+    for lines in groups:
+        if first > done:
+            yield first, lines
+        elif first + len(lines) - 1 > done:
+            raise InputError(f"cannot resume after line {done}, which ends no chunk; use --restart to start again")
+        first += len(lines)
+
+
+def batch_size(args: argparse.Namespace, translator: Any) -> int:
+    from ..generation import sentences_per_batch
+
+    return args.batch_size or sentences_per_batch(translator.model, translator.config.num_beams)
+
+
+def chunk_lines(args: argparse.Namespace, translator: Any) -> int:
+    return args.chunk_lines or min(BATCHES_PER_CHUNK * batch_size(args, translator), MAX_CHUNK_LINES)
+
+
+def report_flags(summary: Any, count: int) -> None:
+    lines = summary.lines()
+    console.logger.info(
+        "translated %s line%s%s", f"{count:,}", "s" * (count != 1), "" if lines else "; none is flagged"
+    )
+    for line in lines:
+        console.logger.warning("%s", line)
+
+
+def model_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
+    """What a model's name does not say: a folder or a Hub repo may have been updated in place."""
+    import torch
+
+    weights = 0
+    for tensor in model.parameters():
+        weights = zlib.crc32(tensor.detach().reshape(-1).view(torch.uint8).cpu().numpy(), weights)
+    settings = model.generation_config.to_diff_dict()
+    for name in ("transformers_version", "_from_model_config", "hf_lengthreward"):
+        settings.pop(name, None)
+    return {
+        "the model's weights": f"{weights:08x}",
+        "the model's generation config": settings,
+        "the tokenizer": f"{zlib.crc32(ascii(sorted(tokenizer.get_vocab().items())).encode()):08x}",
+        "--dtype": str(model.dtype),
+        "--device": model.device.type,
+    }

@@ -1,0 +1,121 @@
+"""Translate a file or a pipe, line for line."""
+
+import argparse
+import json
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..corpus.columns import Columns
+from ..corpus.feed import Feed
+from ..corpus.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
+from ..corpus.output import FileOutput, StreamOutput, output_files
+from ..corpus.writing import check_output
+from ..errors import InputError
+from ..settings import MAX_BEAMS
+from . import options, streaming
+from .ranks import Ranks, join_ranks
+
+# JSON allows these raw, but many readers of lines would split at them.
+_ESCAPED = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_arguments(parser)
+    options.add_text_arguments(parser)
+    group = parser.add_argument_group("input")
+    one_of = group.add_mutually_exclusive_group().add_argument
+    one_of("--input", metavar="FILE", help="one text a line (default: standard input)")
+    options.add_table_arguments(group, one_of)
+    group = parser.add_argument_group("output")
+    add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    add("--output", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")
+    add("--format", choices=["text", "jsonl"], help="jsonl adds scores and flags (default: by the output's name)")
+    add("--n-best", type=options.number(int, 1, MAX_BEAMS), metavar="N", help="list N translations a line, in jsonl")
+    one_of("--resume", action="store_true", help="go on with an unfinished run, if there is one")
+    one_of("--restart", action="store_true", help="discard an unfinished run")
+    streaming.add_chunk_argument(group)
+    options.add_search_arguments(parser)
+    options.add_decoding_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    args.format = args.format or ("jsonl" if ".jsonl" in Path(args.output.lower()).suffixes[-2:] else "text")
+    if args.format != "jsonl" and (args.n_best or 1) > 1:
+        raise InputError("--n-best needs --format jsonl, because text has one translation a line")
+    with join_ranks(args.device) as ranks:
+        config = ranks.from_first(lambda: options.load_config(args))
+        if ranks.is_first:
+            _lead(args, config, ranks)
+        else:
+            streaming.follow(args, config, ranks)
+    return 0
+
+
+def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
+    for path in [args.output] if is_stream(args.output) else [args.output, *output_files(args.output)[1:]]:
+        check_output(path, options.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None))
+    feed = _open_input(args)
+    with closing(_open_output(args)) as output:
+        output.require({"the input": feed.digest} | _option_identity(args))
+        translator, tokenizer = options.load_translator(args, config, ranks.accelerator)
+        if isinstance(output, FileOutput):
+            output.require(
+                _translator_identity(args, translator) | streaming.model_identity(translator.model, tokenizer)
+            )
+
+        from ..translation import FlagSummary
+
+        count = output.checkpoint.lines
+        summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
+        with closing(streaming.translated_chunks(args, translator, feed, ranks, count)) as chunks:
+            for chunk in chunks:
+                for count, _, translation in chunk:
+                    summary.add(count, translation)
+                output.write([_formatted(args.format, *result) for result in chunk], summary.to_dict())
+        output.finish()
+    streaming.report_flags(summary, count)
+
+
+def _open_input(args: argparse.Namespace) -> Feed:
+    path = STANDARD_STREAM if args.input is None else args.input
+    columns = Columns(args.source_column, None, args.source_lang)
+    if table := options.find_table(args, path, columns, ("test", "validation", "dev")):
+        path, read = table.name, table.sources
+    else:
+        read = partial(iter_lines, path, encoding=args.encoding)
+    if not is_stream(path):
+        return Feed.from_file(read, path)
+    options.refuse(args, "needs the input in a file, to check that it is the same", "resume")
+    return Feed.from_pipe(read(), display_name(path))
+
+
+def _open_output(args: argparse.Namespace) -> FileOutput | StreamOutput:
+    if not is_stream(args.output):
+        return FileOutput(args.output, resume=args.resume, restart=args.restart)
+    options.refuse(args, "needs --output FILE", "resume", "restart")
+    return StreamOutput(args.output)
+
+
+def _option_identity(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that no config or model fills in, so that they can be compared before the model loads."""
+    names = ("format", "n_best", "int8", "certify", "split_sentences", "max_new_tokens", *options.BUDGET_OPTIONS)
+    return {f"--{name.replace('_', '-')}": getattr(args, name) for name in names}
+
+
+def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str, Any]:
+    settings = translator.config.to_dict()
+    del settings["tunings"]
+    return settings | {
+        "--length-penalty": args.length_penalty,
+        "--batch-size": streaming.batch_size(args, translator),
+        "--chunk-lines": streaming.chunk_lines(args, translator),
+    }
+
+
+def _formatted(kind: str, number: int, source: str, translation: Any) -> str:
+    if kind == "text":
+        return translation.text
+    record = {"line": number, "source": source, **translation.to_dict()}
+    return json.dumps(record, ensure_ascii=False).translate(_ESCAPED)

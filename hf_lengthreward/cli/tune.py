@@ -1,0 +1,161 @@
+"""Tune a length correction on a development set, and save it as a config."""
+
+import argparse
+import json
+import os
+from dataclasses import replace
+from typing import Any
+
+from ..config import LengthConfig
+from ..corpus import Pairs
+from ..corpus.candidate_file import check_candidate_file
+from ..corpus.lines import is_stream
+from ..corpus.writing import check_output
+from ..errors import InputError
+from . import console, options
+from .ranks import Ranks, join_ranks
+
+_TUNER_OPTIONS = ("method", "length_ratio", "initial_reward")
+_DECODE_OPTIONS = (*options.TEXT_OPTIONS, *options.SEARCH_OPTIONS, "int8", "batch_size", "resume")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from ..tuning import METHODS
+
+    options.add_model_arguments(parser, required=False)
+    options.add_text_arguments(parser)
+    options.add_pair_arguments(parser)
+    options.add_search_arguments(parser)
+    add = parser.add_argument_group("tuning").add_argument
+    add("--method", choices=list(METHODS), help="what to tune, and how (default: perceptron)")
+    add(
+        "--length-ratio", type=options.RATIO, metavar="R", help="with no references, aim at R times the source's length"
+    )
+    add("--initial-reward", type=options.REAL, metavar="G", help="where the perceptron starts")
+    group = parser.add_argument_group("output")
+    add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    add("--output", metavar="DIR", help="save the config in this folder: one of its own, or the model's")
+    add("--push-to-hub", metavar="REPO", help="upload the config to this Hub repo")
+    add("--private", action="store_true", help="make that repo private, if it is new")
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--candidate-file", metavar="FILE", help="keep the decode here; with no --model, tune from this file")
+    one_of("--resume", action="store_true", help="go on with the decode in the candidate file, if there is one")
+    one_of("--restart", action="store_true", help="replace the candidate file")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.model is None and args.candidate_file is None:
+        raise InputError("give --model, or --candidate-file to tune from an earlier decode")
+    with join_ranks(args.device) as ranks:
+        saved = _check_outputs(args) if ranks.is_first else None
+        result = _tune_from_file(args) if args.model is None else _tune_model(args, ranks)
+        if ranks.is_first:
+            try:
+                print(json.dumps(result.to_dict(), indent=2) if args.json else result.table(), flush=True)
+            finally:  # a closed pipe must not cost the config
+                _save(args, _with_other_beams(result.config, saved))
+    return 0
+
+
+def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
+    config, pairs = ranks.from_first(lambda: _read_inputs(args))
+    model, tokenizer = options.load_model(args, ranks.accelerator)
+
+    from ..tuning import tune
+
+    return tune(
+        model,
+        tokenizer,
+        pairs.sources,
+        pairs.references or None,
+        config=config,
+        accelerator=ranks.accelerator,
+        progress=console.shows_progress(),
+        **options.given(args, *_TUNER_OPTIONS, *_DECODE_OPTIONS, "candidate_file"),
+    )
+
+
+def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
+    if args.num_beams == 1:
+        raise InputError("a length correction does nothing with --num-beams 1: use 2 or more beams")
+    config = options.load_config(args)
+    pairs = options.read_pairs(args, references=args.length_ratio is None)
+    if args.candidate_file is None:
+        options.refuse(args, "needs --candidate-file", "resume", "restart")
+    elif is_stream(args.candidate_file):
+        raise InputError("--candidate-file must be a file")
+    else:
+        check_output(args.candidate_file, [*options.input_paths(args), args.output])
+        if os.path.exists(args.candidate_file) and os.path.getsize(args.candidate_file):
+            check_candidate_file(args.candidate_file)
+            if not args.resume and not args.restart:
+                raise InputError(
+                    f"{args.candidate_file} holds a decode: use it with --resume, or --restart to replace it"
+                )
+    return config, pairs
+
+
+def _tune_from_file(args: argparse.Namespace) -> Any:
+    from ..tuning import tune_from_file
+
+    data = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *options.TABLE_OPTIONS)
+    unused = (*_DECODE_OPTIONS, *data, "config", "restart", "revision", "dtype")
+    options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
+    return tune_from_file(args.candidate_file, **options.given(args, *_TUNER_OPTIONS))
+
+
+def _check_outputs(args: argparse.Namespace) -> LengthConfig | None:
+    """Refuse a place where the config could not be saved, and return the config that is there now."""
+    from ..hub import ConfigNotFoundError
+
+    if args.push_to_hub is None:
+        options.refuse(args, "needs --push-to-hub", "private")
+    else:
+        _check_repo(args.push_to_hub)
+    if args.output is None:
+        return None
+    check_output(args.output, folder=True)
+    try:
+        return LengthConfig.from_pretrained(args.output) if os.path.isdir(args.output) else None
+    except ConfigNotFoundError:
+        return None
+
+
+def _check_repo(repo_id: str) -> None:
+    from huggingface_hub import get_token
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(repo_id)
+    except ValueError as error:
+        raise InputError(f"--push-to-hub: {error}") from None
+    if get_token() is None:
+        raise InputError("--push-to-hub needs a token: run `hf auth login`, or set HF_TOKEN")
+
+
+def _with_other_beams(config: LengthConfig, saved: LengthConfig | None) -> LengthConfig:
+    """Keep what the output folder holds for other beam sizes, if it is for the same model, task and search."""
+    if saved is None or not saved.tunings:
+        return config
+
+    def task(of: LengthConfig) -> tuple[Any, ...]:
+        bare = replace(of, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
+        return bare, {(tuning.model, tuning.revision) for tuning in of.tunings}
+
+    if task(saved) != task(config):
+        console.logger.warning("the output folder had a config for another model, task or search, which is replaced")
+        return config
+    by_beam = {tuning.num_beams: tuning for tuning in (*saved.tunings, *config.tunings)}
+    return replace(config, tunings=tuple(by_beam[beams] for beams in sorted(by_beam)))
+
+
+def _save(args: argparse.Namespace, config: LengthConfig) -> None:
+    if args.output is not None:
+        config.save_pretrained(args.output)
+        console.logger.info("saved the config in %s: use it with --config %s", args.output, args.output)
+    if args.push_to_hub is not None:
+        try:
+            config.push_to_hub(args.push_to_hub, private=args.private or None)
+        except Exception as error:  # the Hub's client and its HTTP library share no base class
+            raise OSError(f"cannot push to {args.push_to_hub}: {error}") from None
+        console.logger.info("pushed the config to %s", args.push_to_hub)

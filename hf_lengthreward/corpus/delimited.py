@@ -1,0 +1,148 @@
+"""Rows from CSV and TSV files, as spreadsheets and corpus tools save them."""
+
+import csv
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from ..errors import InputError
+from .columns import Columns
+from .lines import MAX_LINE_CHARS
+from .records import Row
+
+logger = logging.getLogger(__name__)
+
+_SEPARATORS = "\t,;|"  # the first wins a tie
+_HEADER_WITHIN = 20  # rows
+_PADDED_QUOTE = re.compile(r'(?<!")" +$')
+_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's first line
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header_row: int  # counted from 1; 0 in a table with no header
+    width: int
+    places: list[int]
+
+
+def delimited_rows(lines: Callable[[], Iterable[str]], columns: Columns, name: str) -> Iterator[Row]:
+    """Read the chosen columns. Title rows and empty rows are passed over. Each call of `lines` starts at the top."""
+    head = list(islice(lines(), 200))
+    if not any(line.strip() for line in head):
+        return
+    layout = _find_layout(head, columns, name)
+    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout.separator)
+    empty = skipped = 0
+    for number, cells in islice(_parse(lines(), layout.separator, quoted, name), layout.header_row, None):
+        if _width(cells) > layout.width:
+            raise InputError(
+                f"{name}, line {number}: {_width(cells)} cells in a table of {layout.width} columns; "
+                f"a text that contains {layout.separator!r} must be in double quotes"
+            )
+        if not any(cells) and layout.width > 1:  # in a single column, an empty row is a blank line
+            empty += 1
+            continue
+        skipped = empty
+        yield [cells[place] if place < len(cells) else "" for place in layout.places]
+    if skipped:
+        logger.info("%s: passed over %d empty row(s)", name, skipped)
+
+
+def _find_layout(head: list[str], columns: Columns, name: str) -> _Layout:
+    """Try each separator. The right one gives a header with the wanted columns, or else rows of one width."""
+    hint = _HINT.fullmatch(head[0])
+    separators = hint[1] if hint else _SEPARATORS if any("\t" in line for line in head) else _SEPARATORS[1:]
+    tables = {separator: _first_rows(head, separator) for separator in separators}
+    layouts = [layout for separator, rows in tables.items() if (layout := _headed(rows, separator, columns))]
+    if layouts:
+        return max(layouts, key=lambda layout: layout.width)
+    separator = max(tables, key=lambda separator: _usual_width(tables[separator])[1])
+    rows, width = tables[separator], _usual_width(tables[separator])[0]
+    if places := columns.numbers:
+        if max(places) >= width:
+            raise InputError(f"{name} has no column {max(places) + 1}: it has {width}")
+        return _Layout(separator, bool(hint), max(map(_width, rows)), places)
+    filled = [cells for cells in rows if any(cells)] or [[]]
+    header = next((cells for cells in filled if sum(map(bool, cells)) == width), filled[0])
+    try:
+        return _Layout(separator, rows.index(header) + 1, _width(header), columns.find(header, name))
+    except InputError as error:
+        raise InputError(f"{error} (if it has no header row, give the columns by number)") from None
+
+
+def _headed(rows: list[list[str]], separator: str, columns: Columns) -> _Layout | None:
+    """The first row that has the wanted columns, and is either the first of all or fuller than the one above it."""
+    if columns.numbers:
+        return None
+    for index, cells in enumerate(rows[:_HEADER_WITHIN]):
+        if index == 0 or sum(map(bool, rows[index - 1])) < sum(map(bool, cells)):
+            with suppress(InputError):
+                return _Layout(separator, index + 1, _width(cells), columns.find(cells, ""))
+    return None
+
+
+def _first_rows(head: list[str], separator: str) -> list[list[str]]:
+    """A lenient reading, one row a line: enough to find the header and the width."""
+    rows = []
+    for line in head:
+        try:
+            rows.append(next(_parse([line], separator, True, ""))[1])
+        except InputError:
+            rows.append([cell.strip() for cell in line.split(separator)])
+    return rows
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest width above one, and how many rows have it."""
+    widths = Counter(_width(cells) for cells in rows if _width(cells) > 1)
+    return widths.most_common(1)[0] if widths else (1, 0)
+
+
+def _width(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line number, and its cells."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    # csv would refuse spaces after a row's closing quote, and end a row at a stray CR.
+    ended = (_PADDED_QUOTE.sub('"', line).replace("\r", " ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for cells in reader:
+            yield number, [cell.strip() for cell in cells]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {number}: cannot read this row ({error}); a text that starts with a double quote "
+            "must be in double quotes as a whole, with its own doubled"
+        ) from None
+
+
+def _has_quoted_cells(lines: Callable[[], Iterable[str]], separator: str) -> bool:
+    """In a corpus's TSV a quotation mark is text. A spreadsheet wraps in quotes the cells that need it, or all."""
+    widths, all_wrapped = set(), True
+    for line in filter(str.strip, lines()):
+        cells = [cell.strip() for cell in line.split(separator)]
+        all_wrapped &= all(cell[0] == '"' or not re.search(r"[^\d.]", cell) for cell in cells if cell)
+        if len(cells) > 1 or '"' in line:
+            widths.add(len(cells))
+    needed = all_wrapped
+    try:
+        for _, cells in _parse(lines(), separator, True, ""):
+            if any("\n" in cell or separator in cell for cell in cells):
+                if len(widths) == 1 and widths != {1}:
+                    return False  # every line is a whole row, so a quotation that spans cells is the text's own
+                needed = True
+    except InputError:
+        return False
+    doubled = re.compile(f'(?:^|{re.escape(separator)})"[^"]*""')
+    return needed or any(map(doubled.search, lines()))

@@ -1,0 +1,94 @@
+"""One way in for every kind of table: a file, a folder or a dataset on the Hub."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from .columns import Columns
+from .delimited import delimited_rows
+from .lines import display_name, is_stream, iter_lines
+from .records import Row, json_rows, parquet_rows, record_rows
+
+MAX_TABLE_LINE_CHARS = 100_000_000  # a whole JSON array may be one line
+_SUFFIX = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+
+
+def is_table(path: str) -> bool:
+    """Whether a file's name says that it is a table."""
+    return bool(_SUFFIX.search(path))
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Columns
+    encoding: str | None = None
+    config: str | None = None
+    split: str | None = None
+    usual_splits: Sequence[str] = ("validation", "dev", "test")  # tried in turn when `split` is None
+
+    def rows(self) -> Iterator[Row]:
+        """Each row's source, followed by its references."""
+        is_file = os.path.isfile(self.name) or is_stream(self.name)
+        if not is_file and (os.path.isdir(self.name) or not is_table(self.name)):
+            return self._dataset_rows()
+        if self.config or self.split:
+            raise InputError(f"{self.name} is a single file, so it has no configs or splits")
+        return self._file_rows()
+
+    def sources(self) -> Iterator[str]:
+        for row in self.rows():
+            yield row[0]
+
+    def _file_rows(self) -> Iterator[Row]:
+        """The content decides the format, not the name."""
+        if os.path.isfile(self.name) and os.access(self.name, os.R_OK) and not is_stream(self.name):
+            with open(self.name, "rb") as file:
+                if file.read(4) == b"PAR1":
+                    return parquet_rows(self.name, self.columns)
+        lines: Callable[[], Iterable[str]]
+        lines = partial(iter_lines, self.name, encoding=self.encoding, max_chars=MAX_TABLE_LINE_CHARS)
+        if is_stream(self.name):
+            lines = list(lines()).copy
+        first = next(filter(str.strip, lines()), "")
+        if "json" in Path(self.name).suffix.lower() or re.match(r'\s*(\{\s*"|\[\s*(\{|$))', first):
+            return json_rows(lines(), self.columns, display_name(self.name))
+        return delimited_rows(lines, self.columns, display_name(self.name))
+
+    def _dataset_rows(self) -> Iterator[Row]:
+        if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
+            raise InputError(f"cannot read {self.name}: No such file or directory")
+        try:
+            yield from record_rows(enumerate(self._load(), 1), self.columns, self.name)
+        except InputError:
+            raise
+        except Exception as error:  # datasets, its file systems and its HTTP client share no base class
+            known = "" if os.path.isdir(self.name) else " (it is no file or folder here)"
+            raise InputError(f"cannot load the dataset {self.name}{known}: {error.__cause__ or error}") from None
+
+    def _load(self) -> Any:
+        import datasets
+
+        if any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json")):
+            if self.config:
+                raise InputError(f"{self.name} is a saved dataset, so it has no configs")
+            loaded = datasets.load_from_disk(self.name)
+        elif self.split and re.search(r"[\[+]", self.split):  # a slice or a sum of splits
+            return datasets.load_dataset(self.name, self.config, split=self.split)
+        else:  # streaming fetches only the split that is read, but cannot use the cache
+            loaded = datasets.load_dataset(self.name, self.config, streaming=not datasets.config.HF_HUB_OFFLINE)
+        if not isinstance(loaded, dict):
+            if self.split:
+                raise InputError(f"{self.name} is a single saved split: leave out --split")
+            return loaded
+        wanted = [self.split] if self.split else [*self.usual_splits, *(loaded if len(loaded) == 1 else ())]
+        for split in wanted:
+            if split in loaded:
+                return loaded[split]
+        problem = f"has no split {self.split!r}" if self.split else "needs --split"
+        raise InputError(f"{self.name} {problem}; its splits are {', '.join(map(str, loaded))}")
