@@ -1,0 +1,135 @@
+"""A model and its tokenizer from a folder or the Hub, with errors of one line."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+import transformers as tf
+from transformers.utils import cached_file, find_adapter_config_file
+
+from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..errors import InputError
+
+_DTYPES = {
+    **dict.fromkeys(("float32", "fp32"), torch.float32),
+    **dict.fromkeys(("float16", "fp16"), torch.float16),
+    **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
+}
+
+
+def load_model(
+    name_or_path: str | os.PathLike[str],
+    *,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    revision: str | None = None,
+) -> tuple[Any, Any]:
+    """Load a seq2seq model, in eval mode, and its tokenizer. No code from the model's repo is run.
+
+    The device is a GPU if there is one. The dtype is the checkpoint's on a GPU, and float32 on a CPU, where half
+    precision is slow. A PEFT adapter is merged into its base model.
+    """
+    name, place = os.path.expanduser(os.fspath(name_or_path)), _device(device)
+    precision = _dtype(dtype, place)
+    if os.path.isfile(name):
+        raise InputError(f"cannot load the model {name}: it is a file, so give the folder that holds config.json")
+    if not os.path.isdir(name) and (os.path.isabs(name) or name.startswith(".") or name.count("/") > 1):
+        raise InputError(f"cannot load the model {name}: there is no such folder")
+    with _one_line_errors(name):
+        if find_adapter_config_file(name, revision=revision):
+            model, tokenizer = _load_adapter(name, revision, precision)
+        else:
+            model, tokenizer = _load_weights(name, revision, precision), _load_tokenizer(name, revision)
+    return model.to(place).eval(), tokenizer
+
+
+def _load_weights(name: str, revision: str | None, dtype: Any) -> Any:
+    if os.path.isdir(name) and not _has_file(name, revision, "config.json"):
+        raise InputError(f"cannot load the model {name}: the folder has no config.json")
+    config = tf.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    if not config.is_encoder_decoder or type(config) not in tf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
+        raise InputError(f"{name} is a {config.model_type} model, not a text-to-text encoder-decoder (seq2seq) model")
+    return tf.AutoModelForSeq2SeqLM.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
+
+
+def _load_tokenizer(name: str, revision: str | None) -> Any:
+    advice = "save the tokenizer beside the model"
+    if os.path.isdir(name) and not any(map(_is_tokenizer_file, os.listdir(name))):
+        # Transformers would make up a tokenizer that reads every word as unknown.
+        raise InputError(f"cannot load the model {name}: the folder has no tokenizer: {advice}")
+    return tf.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+
+def _is_tokenizer_file(name: str) -> bool:
+    return name.startswith(("tokenizer", "vocab")) or name.endswith((".model", ".spm"))
+
+
+def _load_adapter(name: str, revision: str | None, dtype: Any) -> tuple[Any, Any]:
+    try:
+        import peft
+    except ImportError:
+        raise InputError(f"{name} is an adapter, and loading it needs peft: pip install peft") from None
+    adapter = peft.PeftConfig.from_pretrained(name, revision=revision)
+    if adapter.is_prompt_learning:
+        raise InputError(f"{name} is a prompt-learning adapter, which cannot be merged into its model")
+    if not (base := adapter.base_model_name_or_path):
+        raise InputError(f"the adapter {name} names no base model: set base_model_name_or_path in adapter_config.json")
+    with _one_line_errors(f"{base}, the base of the adapter {name}"):
+        model = _load_weights(base, adapter.revision, dtype)
+    if _has_file(name, revision, "tokenizer_config.json"):
+        tokenizer = _load_tokenizer(name, revision)
+    else:
+        tokenizer = _load_tokenizer(base, adapter.revision)
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:  # tokens were added for the fine-tuning
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model = peft.PeftModel.from_pretrained(model, name, revision=revision, torch_device="cpu").merge_and_unload()
+    if _has_file(name, revision, "generation_config.json"):
+        model.generation_config = tf.GenerationConfig.from_pretrained(name, revision=revision or "main")
+    if _has_file(name, revision, "length_config.json"):
+        setattr(
+            model.generation_config,
+            GENERATION_CONFIG_KEY,
+            LengthConfig.from_pretrained(name, revision=revision).to_dict(),
+        )
+    return model, tokenizer
+
+
+def _has_file(name: str, revision: str | None, file_name: str) -> bool:
+    with suppress(OSError):
+        return cached_file(name, file_name, revision=revision) is not None
+    return False
+
+
+@contextmanager
+def _one_line_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the Hub, JSON, safetensors and tokenizers each raise kinds of their own
+        reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise InputError(f"cannot load the model {name}: {reason}") from error
+
+
+def _device(device: str | torch.device | None) -> torch.device:
+    if device is None or device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        place = torch.device(device)
+    except RuntimeError:
+        raise InputError(f"unknown device {device!r}: use cpu, cuda or cuda:N") from None
+    try:
+        torch.zeros(1, device=place).item()
+    except (AssertionError, ImportError, RuntimeError):  # which one depends on how torch was built
+        raise InputError(f"the device {device} is not available on this machine") from None
+    return place
+
+
+def _dtype(dtype: str | torch.dtype | None, device: torch.device) -> Any:
+    if dtype is None or dtype == "auto":
+        return torch.float32 if device.type == "cpu" else "auto"
+    if dtype not in _DTYPES and dtype not in _DTYPES.values():
+        raise InputError(f"dtype must be float32, float16 or bfloat16, not {dtype!r}")
+    return _DTYPES[dtype] if isinstance(dtype, str) else dtype

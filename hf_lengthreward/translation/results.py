@@ -1,0 +1,41 @@
+"""What `Translator.translate` returns for each text."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ..candidates import Certificate
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """One entry of an n-best list."""
+
+    text: str
+    score: float
+    log_prob: float
+
+
+@dataclass(frozen=True)
+class Translation:
+    """One text's translation. Where the text was split, the scores are sums over its pieces."""
+
+    text: str
+    score: float  # corrected; −∞ if the decode failed
+    log_prob: float
+    flags: tuple[str, ...] = ()
+    n_best: tuple[Alternative, ...] = ()  # only if more than one was asked for; the first is this translation
+    certificate: Certificate | None = None  # under a total budget, it is the whole document's
+
+    def to_dict(self) -> dict[str, Any]:
+        """A form for strict JSON, in which a number that is not finite is None."""
+        record = _finite(vars(Alternative(self.text, self.score, self.log_prob))) | {"flags": list(self.flags)}
+        if self.n_best:
+            record["n_best"] = [_finite(vars(alternative)) for alternative in self.n_best]
+        if self.certificate is not None:
+            record["certificate"] = _finite(vars(self.certificate))
+        return record
+
+
+def _finite(fields: dict[str, Any]) -> dict[str, Any]:
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}

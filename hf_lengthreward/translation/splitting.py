@@ -1,0 +1,49 @@
+"""Cutting a text into pieces, and what goes between their translations."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import sentencex
+
+HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+KANA = "\u3040-\u30ff"
+WORD = re.compile(f"[{HAN}{KANA}]|[^\\s{HAN}{KANA}]+")  # in those scripts each character counts as one
+_UNSPACED_LETTER = re.compile(f"[{HAN}{KANA}]")
+_UNSPACED_LANGUAGES = ("zh", "ja", "yue")
+_BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*")
+_BREAKS = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"[,;:]\s|[，、；：]"), re.compile(r"\s"))  # the best first
+
+
+def is_blank(text: str) -> bool:
+    return _BLANK.fullmatch(text) is not None
+
+
+def sentences(text: str, language: str | None) -> list[str]:
+    """The sentences of `text`, by English rules if the language is not known."""
+    return [piece.strip() for piece in sentencex.segment(language or "en", text) if not is_blank(piece)]
+
+
+def pieces_that_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Halve `text` at punctuation, or else at a space, or else anywhere, until each piece fits."""
+    if is_blank(text):
+        return []
+    if len(text) == 1 or fits(text):
+        return [text]
+    middle = _break_near_middle(text)
+    return pieces_that_fit(text[:middle].rstrip(), fits) + pieces_that_fit(text[middle:].lstrip(), fits)
+
+
+def _break_near_middle(text: str) -> int:
+    quarter = len(text) // 4
+    for pattern in _BREAKS:
+        if ends := [match.end() for match in pattern.finditer(text, quarter, len(text) - quarter - 1)]:
+            return min(ends, key=lambda end: abs(2 * end - len(text)))
+    return len(text) // 2
+
+
+def separator(translations: Iterable[str], language: str | None) -> str:
+    """Nothing in Chinese and Japanese, known by their code or by their script; else a space."""
+    text = "".join(translations)
+    # Names in Latin letters are common there, and one such word has as many letters as three of their own.
+    by_script = 3 * len(_UNSPACED_LETTER.findall(text)) > sum(map(str.isalpha, text))
+    return "" if language in _UNSPACED_LANGUAGES or by_script else " "

@@ -1,0 +1,254 @@
+"""`Translator`: texts to translations, or to candidates for a tuner."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import torch
+
+from .. import generation
+from ..candidates import Candidate, Candidates, SentenceCandidates
+from ..config import LengthConfig
+from ..errors import DecodingError, InputError, whole_number
+from ..scorers import BeamScorer, LengthNormalizationScorer
+from .batching import Source, make_batches
+from .budgets import Budget
+from .codec import Codec
+from .flags import FLAGS, SPLIT_ADVICE, output_flags
+from .joining import Draft, best_joins, join_candidates
+from .languages import base_language, resolve_languages
+from .lines import Line, checked_texts, read_lines
+from .progress import LineProgress
+from .ranks import Ranks
+from .results import Translation
+from .searcher import Outcome, Searcher
+
+logger = logging.getLogger(__name__)
+
+Progress = Callable[[int], object]
+
+
+class Translator:
+    """Translates lists of texts with a seq2seq model. Item n of a result always answers text n.
+
+    A result depends only on the call's texts and the settings. Several threads may share a Translator or a model, and
+    the model's mode and the tokenizer are left as they were. With an `accelerator`, every rank must make the same call;
+    the ranks share its batches, and each gets the whole result.
+
+    `config` is a `LengthConfig`, a folder or a Hub id; by default, the one that the model carries. The other options
+    are laid over it, and the outcome is `.config`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        config: LengthConfig | str | PathLike[str] | None = None,
+        *,
+        num_beams: int | None = None,
+        prefix: str | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        word_reward: float | None = None,
+        length_normalization: str | None = None,
+        length_penalty: float | None = None,
+        beam_scorer: BeamScorer | None = None,
+        beam_style: str | None = None,
+        patience: float | None = None,
+        search_ratio: float | None = None,
+        copy_guard: bool | None = None,
+        int8: bool = False,
+        certify: bool = False,
+        split_sentences: bool = False,
+        batch_size: int | None = None,
+        max_new_tokens: int | None = None,
+        accelerator: Any = None,
+    ) -> None:
+        self.model = model = _seq2seq(model)
+        config = _starting_config(model, config).with_options(
+            num_beams=num_beams,
+            prefix=prefix,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            word_reward=word_reward,
+            length_normalization=length_normalization,
+            length_penalty=length_penalty,
+            beam_scorer=beam_scorer,
+            beam_style=beam_style,
+            patience=patience,
+            search_ratio=search_ratio,
+            copy_guard=copy_guard,
+        )
+        languages = resolve_languages(config, tokenizer, model.generation_config)
+        self._num_beams = config.settings(model.generation_config.num_beams).num_beams
+        self.config = replace(
+            config, num_beams=self._num_beams, source_lang=languages.source, target_lang=languages.target
+        )
+        self._source_language = base_language(languages.source or getattr(tokenizer, "source_lang", None))
+        self._target_language = base_language(languages.target or getattr(tokenizer, "target_lang", None))
+        self._codec = Codec(tokenizer, model.config, languages, config.prefix)
+        self._options: dict[str, Any] = {"int8": int8, **languages.generate_kwargs}
+        self._scorer = config.scorer or generation.own_scorer(model)
+        if length_penalty is not None and config.scorer is None:
+            self._options["length_penalty"], self._scorer = length_penalty, LengthNormalizationScorer(length_penalty)
+        if max_new_tokens is not None:
+            self._options["max_new_tokens"] = whole_number("max_new_tokens", max_new_tokens, 1)
+        self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+        self._certify, self._split_sentences, self._ranks = certify, split_sentences, Ranks(accelerator)
+        self._advised = False
+
+    def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
+        """The texts of `translate(texts, **options)`."""
+        return [translation.text for translation in self.translate(texts, **options)]
+
+    def translate(
+        self,
+        texts: Iterable[str],
+        *,
+        n_best: int = 1,
+        max_chars: int | Sequence[int | None] | None = None,
+        max_ratio: float | None = None,
+        total_budget: int | None = None,
+        budget_unit: str = "words",
+        first_line: int = 1,
+        progress: Progress | None = None,
+    ) -> list[Translation]:
+        """Translate each text, with its scores and flags.
+
+        Args:
+            n_best: How many distinct translations to list for each text, at most the number of beams.
+            max_chars: A limit on each translation's characters: one for all, or one (or None) for each text.
+            max_ratio: The same, as a multiple of the source's characters.
+            total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
+            first_line: The number that messages give to the first text.
+            progress: Called with the number of texts that were finished since its last call.
+        """
+        with self._ranks.together():
+            lines = self._read(texts, first_line)
+            budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
+            if whole_number("n_best", n_best, 1) > self._num_beams:
+                raise InputError(f"n_best={n_best} needs as many beams, and there are {self._num_beams}")
+            if budget and self._certify:
+                raise InputError("certify cannot go with a length budget: its certificate is for any length")
+        # A budget may want any candidate, so its search must not stop once the best one is known.
+        options = {"replayable": True} if budget else {"n_best": n_best, "certify": self._certify}
+        outcomes = self._decode(lines, progress, **options)
+        drafts = [Draft.of(_found(line, outcomes), self._scorer, self._target_language) for line in lines]
+        if budget:
+            drafts = budget.apply(drafts, self._num_beams)
+        results = [self._finish(line, draft, outcomes, n_best) for line, draft in zip(lines, drafts, strict=True)]
+        self._suggest_splitting(lines, results)
+        return results
+
+    def candidates(self, texts: Iterable[str], *, first_line: int = 1, progress: Progress | None = None) -> Candidates:
+        """Decode once, and return each text's candidates for any scorer to be replayed over.
+
+        A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
+        """
+        with self._ranks.together():
+            lines = self._read(texts, first_line)
+        outcomes = self._decode(lines, progress, replayable=True)
+        nothing = Candidates(
+            (), self.config.settings(), self._scorer if self.config.beam_style == "competing" else None
+        )
+        search = next((outcome.found for outcome in outcomes.values() if outcome.found), nothing)
+        sentences = []
+        for line in lines:
+            if pieces := tuple(found[0] for found in _found(line, outcomes)):
+                joined = join_candidates(replace(search, sentences=pieces), self._scorer, self._target_language)
+                sentences.append(joined)
+            else:
+                empty = Candidate((self._codec.end_id,), 0.0, cut=bool(line.pieces), text="")
+                sentences.append(SentenceCandidates((empty,), max(len(self._codec.frame), 1), plain=empty))
+        return replace(search, sentences=tuple(sentences))
+
+    def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
+        """Lengths as the search counts them: a source with its prefix, a target with its end token."""
+        stripped = [text.strip() for text in checked_texts(texts)]
+        return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
+
+    def _read(self, texts: Iterable[str], first_line: int) -> list[Line]:
+        texts = checked_texts(texts, first_line)
+        return read_lines(texts, first_line, self._codec, self._source_language, self._split_sentences)
+
+    def _decode(self, lines: list[Line], progress: Progress | None, **options: Any) -> dict[Source, Outcome]:
+        sources = [piece.ids for line in lines for piece in line.pieces]
+        batches = make_batches(sources, self._agree_on_batch_size(sources))
+        searcher = Searcher(self.model, self._codec, self.config, **self._options, **options)
+        outcomes = self._ranks.map_batches(batches, searcher, LineProgress(lines, progress).done)
+        _report_failures(lines, outcomes)
+        return outcomes
+
+    def _agree_on_batch_size(self, sources: list[Source]) -> int:
+        """Ranks that made different batches would wait for each other for ever."""
+
+        def propose() -> tuple[int, bytes]:
+            size = self._batch_size or generation.sentences_per_batch(self.model, self._num_beams)
+            return size, hashlib.sha256(repr(sources).encode()).digest()
+
+        sizes, digests = zip(*self._ranks.gather(propose), strict=True)
+        if len(set(digests)) > 1:
+            raise InputError("the ranks were given different texts: each must pass them all, and they share the work")
+        return min(sizes)
+
+    def _finish(self, line: Line, draft: Draft, outcomes: Mapping[Source, Outcome], n_best: int) -> Translation:
+        decoded = [piece for piece in line.pieces if outcomes[piece.ids].found]
+        signs = {
+            "failed": len(decoded) < len(line.pieces),
+            "unknown_token": any(self._codec.has_unknown(piece.ids) for piece in line.pieces),
+            "split": line.too_long,
+            "over_budget": draft.over_budget,
+        }
+        raised = {flag for flag, present in signs.items() if present}
+        for piece, options in zip(decoded, draft.pieces, strict=True):
+            raised |= output_flags(piece, options[0].candidate, self._source_language, self._target_language)
+        flags = tuple(flag for flag in FLAGS if flag in raised)
+        best, *_ = alternatives = best_joins(draft.pieces, draft.gap, n_best)
+        if signs["failed"]:
+            return Translation(best.text, -math.inf, -math.inf, flags)
+        listed = tuple(alternatives) if n_best > 1 else ()
+        return Translation(best.text, best.score, best.log_prob, flags, listed, draft.certificate)
+
+    def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
+        for line, translation in zip(lines, results, strict=True):
+            if "dropped_sentences" in translation.flags and not self._advised:
+                self._advised = True
+                logger.warning("line %d: %s", line.number, SPLIT_ADVICE)
+
+
+def _seq2seq(model: Any) -> Any:
+    while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        model = model.module
+    if not getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        raise InputError(f"Translator needs a loaded encoder-decoder (seq2seq) model, not a {type(model).__name__}")
+    return model
+
+
+def _starting_config(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
+    if config is None:
+        config = generation.enabled_config(model) or LengthConfig()
+    elif not isinstance(config, LengthConfig):
+        config = LengthConfig.from_pretrained(config)
+    config.check_model(model.config.name_or_path)
+    return config
+
+
+def _found(line: Line, outcomes: Mapping[Source, Outcome]) -> list[Candidates]:
+    return [found for piece in line.pieces if (found := outcomes[piece.ids].found)]
+
+
+def _report_failures(lines: list[Line], outcomes: Mapping[Source, Outcome]) -> None:
+    """Warn of each line that failed. If all did, the fault is the model's, and going on would serve no one."""
+    if len(outcomes) > 1 and not any(outcome.found for outcome in outcomes.values()):
+        places = [place for place, line in enumerate(lines) if line.pieces]
+        raise DecodingError(f"no line could be decoded: {next(iter(outcomes.values())).error}", places)
+    for line in lines:
+        for outcome in (outcomes[piece.ids] for piece in line.pieces):
+            if outcome.found is None:
+                logger.warning("line %d could not be decoded: %s", line.number, outcome.error)
+            elif outcome.error:
+                logger.warning("line %d failed in half precision and was decoded again in float32", line.number)
