@@ -1,0 +1,68 @@
+"""Marian, BART, mBART, Pegasus and M2M100/NLLB as a `Network`."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..errors import InputError
+from .linear import Function
+from .network import Layer, Network, Product, Stack, Sublayer, activation
+
+
+def read_bart(model: Any, product: Product) -> Network:
+    project = product(model.lm_head)
+    bias = getattr(model, "final_logits_bias", None)
+    return Network(
+        encoder=lambda: _stack(model.model.encoder, product),
+        decoder=_stack(model.model.decoder, product),
+        output=project if bias is None or not bias.any() else lambda x: project(x).add_(bias),
+        vocabulary=model.lm_head.weight.shape[0],
+    )
+
+
+def _stack(stack: Any, product: Product) -> Stack:
+    after_embedding, final = (_norm(getattr(stack, name, None)) for name in ("layernorm_embedding", "layer_norm"))
+    scale = getattr(stack, "embed_scale", 1.0)  # in the other families the embedding scales itself
+
+    def embed(ids: Tensor, start: int) -> Tensor:
+        return after_embedding(stack.embed_tokens(ids).float() * scale + _positions(stack.embed_positions, ids, start))
+
+    attention = stack.layers[0].self_attn
+    layers = [_layer(layer, product) for layer in stack.layers]
+    # Just the families that normalise before each sublayer have a norm at the end.
+    return Stack(embed, layers, final, hasattr(stack, "layer_norm"), attention.num_heads, attention.scaling)
+
+
+def _layer(layer: Any, product: Product) -> Layer:
+    own, cross = layer.self_attn, getattr(layer, "encoder_attn", None)
+    return Layer(
+        Sublayer(_norm(layer.self_attn_layer_norm), product(own.q_proj, own.k_proj, own.v_proj), product(own.out_proj)),
+        Sublayer(_norm(layer.final_layer_norm), product(layer.fc1), product(layer.fc2)),
+        activation(layer.activation_fn),
+        cross and Sublayer(_norm(layer.encoder_attn_layer_norm), product(cross.q_proj), product(cross.out_proj)),
+        cross and product(cross.k_proj, cross.v_proj),
+    )
+
+
+def _norm(norm: nn.LayerNorm | None) -> Function:
+    if norm is None:
+        return lambda x: x
+    weight, bias = norm.weight.float(), norm.bias.float()
+    return lambda x: F.layer_norm(x, weight.shape, weight, bias, norm.eps)
+
+
+def _positions(positions: Any, ids: Tensor, start: int) -> Tensor:
+    end = start + ids.shape[1]
+    if isinstance(positions, nn.Embedding):
+        table = positions.weight[getattr(positions, "offset", 0) :]
+        if end > len(table):
+            raise InputError(f"a sequence of {end} tokens is longer than the model's {len(table)} positions")
+        return table[start:end]
+    # M2M100 counts from the padding token's index, skips padding, and has sinusoids for any length.
+    table, padding = positions.weights, positions.padding_idx
+    if end + padding >= len(table):
+        table = positions.get_embedding(end + padding + 1, positions.embedding_dim, padding).to(table)
+    real = ids != padding
+    return table[torch.where(real, real.cumsum(1) + start + padding, padding)]

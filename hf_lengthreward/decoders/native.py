@@ -1,0 +1,69 @@
+"""The native decoder: a model's own weights, laid out for beam search."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .choice import READERS
+from .history import History
+from .linear import product
+from .network import Network
+from .source import Memory, Padding, encode
+
+# The C library maps larger blocks afresh at every step, and the page faults then cost a tenth of the time.
+_LARGEST_REUSED_BYTES = 30 * 2**20
+
+
+def read_network(model: Any, *, int8: bool = False) -> Network:
+    """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
+    network = READERS[type(model).__name__](model, partial(product, model, int8=int8))
+    return Network(cache(network.encoder), network.decoder, network.output, network.vocabulary)
+
+
+class NativeDecoder:
+    def __init__(self, network: Network, source: Tensor, mask: Tensor) -> None:
+        """`source` is token ids [sentences, n] or the encoder's output [sentences, n, width]."""
+        longest = int(mask.any(0).nonzero().max()) + 1
+        source, padding = source[:, :longest], Padding(mask[:, :longest])
+        encoded = padding.remove(source).float() if source.dim() == 3 else encode(network.encoder(), source, padding)
+        self._network, self._device = network, source.device
+        self._memory = Memory(network.decoder, encoded, padding)
+        self._history = History(network.decoder, len(source), source.device)
+        self._width = 1
+        self._log_probs = torch.empty(0, network.vocabulary, dtype=torch.float32, device=source.device)
+
+    def step(self, ids: np.ndarray) -> Tensor:
+        seen = self._history.length
+        embedded = self._network.decoder.embed(torch.from_numpy(ids[:, seen:]).to(self._device), seen)
+        for column in embedded.unbind(1):  # more than one only for a decoder prompt
+            x = self._run_layers(column.contiguous())
+        return self._predict(self._network.decoder.final(x))
+
+    def reorder(self, rows: np.ndarray) -> None:
+        self._memory.keep(rows[:, 0] // self._width)
+        self._history.reorder(rows.ravel())
+        self._width = rows.shape[1]
+
+    def _run_layers(self, x: Tensor) -> Tensor:
+        decoder = self._network.decoder
+        self._history.extend()
+        for index, layer in enumerate(decoder.layers):
+            assert layer.cross_attention is not None
+            x = decoder.apply(layer.self_attention, x, partial(self._history.attend, index))
+            x = decoder.apply(layer.cross_attention, x, partial(self._memory.attend, index))
+            x = decoder.apply(layer.feed_forward, x, layer.activation)
+        return x
+
+    def _predict(self, x: Tensor) -> Tensor:
+        if not x.is_cpu:
+            return self._network.output(x).log_softmax(-1, dtype=torch.float32)
+        if len(self._log_probs) < len(x):
+            self._log_probs = self._log_probs.new_empty(len(x), self._network.vocabulary)
+        log_probs = self._log_probs[: len(x)]
+        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary)))
+        for rows, out in zip(x.tensor_split(parts), log_probs.tensor_split(parts), strict=True):
+            torch.log_softmax(self._network.output(rows).float(), -1, out=out)
+        return log_probs

@@ -1,0 +1,84 @@
+"""`beam_search`: our loop for `generate(custom_generate=...)`, with no `enable`."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+from transformers import MaxLengthCriteria
+
+from ..config import LengthConfig
+from ..errors import InputError
+from ..scorers import BeamScorer
+from .call import check_is_seq2seq
+from .caps import TRANSFORMERS_DEFAULT, model_limit
+from .job import Prepared
+from .output import generate_output
+from .plan import make_plan, refuse_unsupported, stored_config, unsupported_options
+
+_DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}
+
+
+def beam_search(
+    model: Any,
+    input_ids: Tensor,
+    logits_processor: Any,
+    stopping_criteria: Any,
+    generation_config: Any,
+    *,
+    word_reward: float | None = None,
+    length_normalization: str | None = None,
+    beam_scorer: BeamScorer | None = None,
+    beam_style: str | None = None,
+    patience: float | None = None,
+    search_ratio: float | None = None,
+    copy_guard: bool | None = None,
+    int8: bool | None = None,
+    certify: bool | None = None,
+    max_beams: int | None = None,
+    inputs_tensor: Tensor | None = None,
+    **model_kwargs: Any,
+) -> Any:
+    """Pass this as `generate(custom_generate=beam_search, num_beams=..., word_reward=...)`; do not call it.
+
+    Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
+    """
+    check_is_seq2seq(model)
+    options = {
+        "word_reward": word_reward,
+        "length_normalization": length_normalization,
+        "beam_scorer": beam_scorer,
+        "beam_style": beam_style,
+        "patience": patience,
+        "search_ratio": search_ratio,
+        "copy_guard": copy_guard,
+        "int8": int8,
+        "certify": certify,
+        "max_beams": max_beams,
+    }
+
+    def given(name: str) -> Any:
+        value, own = getattr(generation_config, name), getattr(model.generation_config, name)
+        return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
+
+    ours = {name: value for name, value in options.items() if value is not None}
+    config = stored_config(generation_config) or LengthConfig()
+    refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
+    plan = make_plan(config, ours, given, n_best=generation_config.num_return_sequences)
+    if generation_config.num_beams == 1:
+        raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
+
+    if not plan.is_drop_in and not _gives_length(model, generation_config, input_ids.shape[1]):
+        plan, before = replace(plan, own_caps=True), generation_config.max_length
+        generation_config.max_length = model_limit(model)
+        for part in (*logits_processor, *stopping_criteria):
+            if type(part).__name__ in (MaxLengthCriteria.__name__, "ForcedEOSTokenLogitsProcessor"):
+                part.max_length = generation_config.max_length if part.max_length == before else part.max_length
+    call = Prepared(
+        model, inputs_tensor, input_ids, logits_processor, stopping_criteria, generation_config, model_kwargs
+    )
+    return generate_output(plan, call)
+
+
+def _gives_length(model: Any, settings: Any, prompt: int) -> bool:
+    default = model.generation_config.max_length or TRANSFORMERS_DEFAULT + prompt
+    return settings.max_new_tokens is not None or settings.max_length != default

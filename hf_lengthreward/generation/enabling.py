@@ -1,0 +1,103 @@
+"""`enable` and `disable`: our beam search behind one model's `generate()`."""
+
+import inspect
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import Any, TypeVar
+
+from ..config import LengthConfig
+from ..decoders import forget_prepared_weights
+from ..errors import InputError
+from .call import Call, check_is_seq2seq
+from .custom import beam_search
+from .output import generate_output
+from .plan import OUR_OPTIONS, make_plan, refuse_unsupported, stored_config
+
+Model = TypeVar("Model")
+_STATE = "_hf_lengthreward"
+
+
+@dataclass(frozen=True)
+class _Enabled:
+    config: LengthConfig | None = None
+    int8: bool = False
+    replaced: Any = None  # a `generate` that the instance had of its own
+
+
+def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
+    """Run this model's beam search on our loop, and let its `generate()` take length corrections.
+
+    `config` is a `LengthConfig`, a folder or a Hub id; by default, the one saved beside the model, if any. What a
+    call passes wins over it. `int8` trades exactness for speed on a CPU. Returns `model`.
+    """
+    host = _host(model)
+    check_is_seq2seq(host)
+    if isinstance(config, str | PathLike):
+        config = LengthConfig.from_pretrained(config)
+    elif not isinstance(config, LengthConfig | None):
+        raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
+    if (in_force := config or stored_config(host.generation_config)) is not None:
+        in_force.check_model(host.config.name_or_path if config else None)
+    replaced = vars(host)[_STATE].replaced if is_enabled(host) else vars(host).get("generate")
+    vars(host)[_STATE] = _Enabled(config, int8, replaced)
+    # Unlike a closure, a partial follows the model into its copies and pickles.
+    host.generate = partial(generate_enabled, host)
+    return model
+
+
+def disable(model: Model) -> Model:
+    """Undo `enable`, and free the weights that were prepared for the model. Returns `model`."""
+    host = _host(model)
+    if (state := vars(host).pop(_STATE, None)) is not None:
+        del host.generate
+        if state.replaced is not None:
+            host.generate = state.replaced
+    forget_prepared_weights(host)
+    return model
+
+
+def is_enabled(model: Any) -> bool:
+    return _STATE in vars(_host(model))
+
+
+def enabled_config(model: Any) -> LengthConfig | None:
+    """The config that `enable` was given, else the one saved beside the model."""
+    host = _host(model)
+    return vars(host).get(_STATE, _Enabled()).config or stored_config(host.generation_config)
+
+
+def generate_enabled(model: Any, *args: Any, **kwargs: Any) -> Any:
+    """What `generate()` does on an enabled model."""
+    if len(args) > 1:
+        kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
+    if kwargs.get("custom_generate") is beam_search:
+        del kwargs["custom_generate"]
+    if kwargs.get("custom_generate") is not None:
+        return Call(model, args[:1], kwargs).run_on_transformers()
+
+    ours = {name: value for name in OUR_OPTIONS if (value := kwargs.pop(name, None)) is not None}
+    call, state = Call(model, args[:1], kwargs), vars(_host(model)).get(_STATE, _Enabled())
+    config = state.config or stored_config(kwargs.get("generation_config")) or enabled_config(model) or LengthConfig()
+    plan = make_plan(config, ours, call.given, int8=state.int8, n_best=call.setting("num_return_sequences") or 1)
+    num_beams, unsupported = plan.config.num_beams or call.setting("num_beams") or 1, call.unsupported()
+    if plan.config.num_beams is not None:
+        call = call.with_settings(num_beams=num_beams)
+
+    if plan.is_drop_in and (unsupported or num_beams == 1 or _wants_every_score(call)) and not ours.get("int8"):
+        return Call(model, args[:1], kwargs).run_on_transformers() if unsupported else call.run_on_transformers()
+    refuse_unsupported(unsupported)
+    if num_beams == 1:
+        raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
+    return call.run_on_our_loop(replace(plan, own_caps=not (plan.is_drop_in or call.gives_length)), generate_output)
+
+
+def _wants_every_score(call: Call) -> bool:
+    """Transformers' `scores` go on for sentences that have finished. Only its own loop gives those."""
+    return bool(call.setting("output_scores") and call.setting("return_dict_in_generate"))
+
+
+def _host(model: Any) -> Any:
+    """The Transformers model inside a compiled model or a PeftModel, both of which pass `generate()` on to it."""
+    model = getattr(model, "_orig_mod", model)
+    return model.get_base_model() if hasattr(type(model), "get_base_model") else model
