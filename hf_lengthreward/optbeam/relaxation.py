@@ -1,0 +1,137 @@
+"""Lagrangian relaxation: an upper bound for any multipliers λ, and the steps that lower it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hf_lengthreward.optbeam import paths
+from hf_lengthreward.optbeam._extra import compiled
+from hf_lengthreward.optbeam.hypergraph import Hypergraph
+from hf_lengthreward.optbeam.problem import Constraints
+
+_DAMPING = 0.4  # half the difference would even out one row, but the rows of a path all move together
+
+
+class Relaxation:
+    """`L(λ) = max θ·y + τ − λ·(A·y − b)`: the best path under the weights `θ − Aᵀλ` and the offset `τ + λ·b`."""
+
+    def __init__(self, graph: Hypergraph, constraints: Constraints, offset: float, multipliers: np.ndarray) -> None:
+        self.graph, self.constraints, self.offset, self.multipliers = graph, constraints, offset, multipliers
+        self.weights = _reweigh(graph, multipliers)
+        self.inside, self._choice = paths.inside(graph, self.weights)
+        self._shift = offset + float(multipliers @ constraints.targets)
+        self.bound = float(self.inside[-2]) + self._shift
+
+    def at(self, multipliers: np.ndarray) -> "Relaxation":
+        return Relaxation(self.graph, self.constraints, self.offset, multipliers)
+
+    def on(self, graph: Hypergraph) -> "Relaxation":
+        return Relaxation(graph, self.constraints, self.offset, self.multipliers)
+
+    @cached_property
+    def path(self) -> np.ndarray:
+        choice = self._choice
+        return paths.trace(choice, self.graph.left[choice], self.graph.right[choice], len(choice) - 1, missing=-1)
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """`A·y − b` for the best path."""
+        return row_sums(self.graph, self.path, len(self.multipliers)) - self.constraints.targets
+
+    @property
+    def outside(self) -> np.ndarray:
+        """(vertices,) the most that the rest of a valid path can add to a hypothesis's reweighted score."""
+        return self._outside[0]
+
+    @property
+    def through(self) -> np.ndarray:
+        """(edges,) an upper bound on the valid paths that use each edge."""
+        return self._outside[1]
+
+    @cached_property
+    def _outside(self) -> tuple[np.ndarray, np.ndarray]:
+        return paths.outside(self.graph, self.weights, self.inside, self._shift)
+
+
+def violated(constraints: Constraints, excess: np.ndarray) -> np.ndarray:
+    """Mark the rows that a path with this `A·y − b` breaks."""
+    return np.where(constraints.at_most, excess > 0, excess != 0)
+
+
+class Subgradient:
+    """`λ ← λ + step·(A·y − b)`, with Polyak's step towards a target below the best bound so far.
+
+    A direction that turns against the last one is deflected (Camerini, Fratta and Maffioli 1975), which damps zigzags.
+    """
+
+    def __init__(self, at_most: np.ndarray, reach: float) -> None:
+        self._at_most, self._reach = at_most, reach
+        self._direction = np.zeros(len(at_most))
+        self._best, self._failures = np.inf, 0
+
+    def step(self, multipliers: np.ndarray, excess: np.ndarray, bound: float, lower: float) -> np.ndarray:
+        self._failures = 0 if bound < self._best else self._failures + 1
+        if bound <= self._best - self._reach / 2 and np.isfinite(self._best):
+            self._reach *= 1.5
+        elif self._failures % 5 == 4:
+            self._reach /= 2
+        self._best = min(self._best, bound)
+        self._reach = min(self._reach, self._best - lower)
+
+        direction = np.where(self._at_most & (multipliers <= 0) & (excess < 0), 0.0, excess)
+        if (turn := direction @ self._direction) < 0:
+            deflected = direction - turn / (self._direction @ self._direction) * self._direction
+            direction = deflected if deflected @ deflected > 0.01 * (direction @ direction) else direction
+        self._direction = direction
+        if not direction.any():
+            return multipliers
+        moved = multipliers + (bound - self._best + self._reach) / (direction @ direction) * direction
+        return np.where(self._at_most, np.maximum(moved, 0.0), moved)
+
+
+def balance(relaxation: Relaxation) -> np.ndarray:
+    """Move every row of the form "what some edges give, others take" at once, and return the new multipliers.
+
+    A subgradient changes only the few rows that one path breaks, which is slow when there are thousands. This step
+    closes part of the difference between the best path that adds to a row and the best path that subtracts from it
+    (max-sum diffusion: Werner 2007).
+    """
+    constraints = relaxation.constraints
+    gives, takes = _best_by_sign(relaxation.graph, relaxation.through, len(constraints.targets))
+    movable = (constraints.targets == 0) & ~constraints.at_most
+    return relaxation.multipliers + _DAMPING * movable * (gives - takes)
+
+
+@compiled
+def _best_by_sign(graph: Hypergraph, through: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    worst = np.inf
+    for bound in through:
+        worst = min(worst, bound)
+    best = np.empty(2 * rows, np.float64)
+    best[:] = worst
+    for edge in range(len(through)):
+        for entry in range(graph.column[edge], graph.column[edge + 1]):
+            at = 2 * graph.rows[entry] + (graph.values[entry] < 0)
+            best[at] = max(best[at], through[edge])
+    return best[::2], best[1::2]
+
+
+@compiled
+def row_sums(graph: Hypergraph, path: np.ndarray, rows: int) -> np.ndarray:
+    """`A·y` for a path."""
+    sums = np.zeros(rows, np.int64)
+    for edge in path:
+        for entry in range(graph.column[edge], graph.column[edge + 1]):
+            sums[graph.rows[entry]] += graph.values[entry]
+    return sums
+
+
+@compiled
+def _reweigh(graph: Hypergraph, multipliers: np.ndarray) -> np.ndarray:
+    weights = np.empty(len(graph.scores), np.float64)
+    for edge in range(len(weights)):
+        weight = graph.scores[edge]
+        for entry in range(graph.column[edge], graph.column[edge + 1]):
+            weight -= multipliers[graph.rows[entry]] * graph.values[entry]
+        weights[edge] = weight
+    return weights
