@@ -1,0 +1,19 @@
+"""Lengths, BLEU and chrF as sacreBLEU computes them, significance, and metrics from `evaluate`."""
+
+from .extra import load_metric
+from .languages import Language
+from .scoring import make_compute_metrics, score_corpus
+from .significance import Gain, paired_bootstrap
+from .statistics import References, corpus_value, reference_lists
+
+__all__ = [
+    "Gain",
+    "Language",
+    "References",
+    "corpus_value",
+    "load_metric",
+    "make_compute_metrics",
+    "paired_bootstrap",
+    "reference_lists",
+    "score_corpus",
+]

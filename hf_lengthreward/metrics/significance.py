@@ -1,0 +1,51 @@
+"""Whether one system is really better than another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .statistics import corpus_value
+
+MIN_SENTENCES = 10  # with fewer, resampling says little about the spread
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A system's score minus a baseline's, with a confidence interval."""
+
+    metric: str
+    value: float
+    low: float
+    high: float
+    confidence: float
+    sentences: int
+
+    @property
+    def reliable(self) -> bool:
+        return self.low > 0 and self.sentences >= MIN_SENTENCES
+
+    @property
+    def verdict(self) -> str:
+        if self.high < 0 and self.sentences >= MIN_SENTENCES:
+            return "a reliable loss"
+        return "a reliable gain" if self.reliable else "no reliable gain"
+
+    def __str__(self) -> str:
+        name = {"bleu": "BLEU", "chrf": "chrF"}.get(self.metric, self.metric)
+        return f"{self.value:+.2f} {name} ({100 * self.confidence:.3g}% interval {self.low:+.2f} to {self.high:+.2f})"
+
+
+def paired_bootstrap(
+    metric: str, system: np.ndarray, baseline: np.ndarray, *, confidence: float = 0.95, samples: int = 2000
+) -> Gain:
+    """Resample the sentences, the same ones for both systems (Koehn 2004). The arrays are [sentences, statistics].
+
+    The generator is seeded and private: every rank gets the same interval, and training's random state is untouched.
+    """
+    count, random = len(system), np.random.default_rng(0)
+    both = np.hstack([system, baseline])
+    sums = np.array([np.bincount(random.integers(count, size=count), minlength=count) @ both for _ in range(samples)])
+    ours, theirs = (corpus_value(metric, half) for half in np.hsplit(sums, 2))
+    low, high = np.quantile(ours - theirs, [(1 - confidence) / 2, (1 + confidence) / 2])
+    value = corpus_value(metric, system.sum(0)) - corpus_value(metric, baseline.sum(0))
+    return Gain(metric, float(value), float(low), float(high), confidence, count)

@@ -1,0 +1,121 @@
+"""The two ways in: with a model, or with a file of candidates."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from ..config import LengthConfig
+from ..corpus import Pairs, pairs_from_dataset
+from ..errors import InputError
+from ..metrics import reference_lists
+from .alignment import shift_warning, swap_warning
+from .fitting import fit
+from .methods import Method
+from .replay import Replay
+from .result import TuneResult
+
+logger = logging.getLogger(__name__)
+
+
+def tune(
+    model: Any,
+    tokenizer: Any,
+    sources: Any,
+    references: Sequence[str] | Sequence[Sequence[str]] | None = None,
+    *,
+    num_beams: int | None = None,
+    method: str = "perceptron",
+    config: LengthConfig | str | PathLike[str] | None = None,
+    prefix: str | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    beam_style: str | None = None,
+    patience: float | None = None,
+    search_ratio: float | None = None,
+    copy_guard: bool | None = None,
+    length_ratio: float | None = None,
+    initial_reward: float | None = None,
+    source_column: str | None = None,
+    reference_column: str | Sequence[str] | None = None,
+    int8: bool = False,
+    batch_size: int | None = None,
+    max_new_tokens: int | None = None,
+    accelerator: Any = None,
+    candidate_file: str | PathLike[str] | None = None,
+    resume: bool = False,
+    progress: bool = True,
+) -> TuneResult:
+    """Decode a development set once, and tune a length correction on it. The model is left as it was.
+
+    `sources` is a list of texts or a `datasets` dataset. `references` is a list of texts, or one such list for each
+    reference. With none, give `length_ratio`: the words wanted for each word of the source.
+    `config` (by default the model's own, if it has one) gives what the options leave open, and keeps its tunings for
+    other beam sizes. `candidate_file` keeps the decode for `tune_from_file`; `resume` goes on with one that broke off.
+    """
+    from .decoding import Decoding  # imports torch
+
+    chosen = Method(method, length_ratio, initial_reward)
+    if resume and candidate_file is None:
+        raise InputError("resume needs the candidate_file to go on with")
+    with_references = length_ratio is None or reference_column is not None
+    columns = {"source_column": source_column, "reference_column": reference_column, "with_references": with_references}
+    languages = {"source_lang": source_lang, "target_lang": target_lang}
+    given = _as_pairs(sources, references, **columns, **languages)
+    pairs = without_blanks(given)
+    decoding = Decoding(model, tokenizer, int8, batch_size, max_new_tokens, accelerator, progress)
+    search = {"beam_style": beam_style, "patience": patience, "search_ratio": search_ratio, "copy_guard": copy_guard}
+    config = decoding.search_config(pairs, chosen, config, num_beams=num_beams, prefix=prefix, **languages, **search)
+    shifted = _warn(shift_warning(given), accelerator)
+    skipped = len(given) - len(pairs)
+    replay = decoding.replay(pairs, config, chosen, skipped=skipped, candidate_file=candidate_file, resume=resume)
+    return _fit_and_warn(replay, chosen, shifted, accelerator)
+
+
+def tune_from_file(
+    candidate_file: str | PathLike[str],
+    *,
+    method: str = "perceptron",
+    length_ratio: float | None = None,
+    initial_reward: float | None = None,
+) -> TuneResult:
+    """Tune on the decode that `tune(candidate_file=...)` kept. This needs no model, and does not import torch."""
+    chosen, replay = Method(method, length_ratio, initial_reward), Replay.load(candidate_file)
+    return _fit_and_warn(replay, chosen, _warn(shift_warning(replay.pairs)))
+
+
+def without_blanks(pairs: Pairs) -> Pairs:
+    if not (filled := pairs.filled()):
+        raise InputError("there is nothing to tune on: " + ("every pair has a blank side" if pairs else "no sources"))
+    return pairs.subset(filled)
+
+
+def _as_pairs(sources: Any, references: Any, **columns: Any) -> Pairs:
+    if isinstance(sources, Pairs):
+        return sources
+    if isinstance(sources, str | bytes) or not isinstance(sources, Iterable):
+        raise InputError("sources must be a list of texts, or a dataset")
+    items = sources if isinstance(sources, Mapping) else list(sources)
+    if isinstance(items, Mapping) or (items and isinstance(items[0], Mapping)):
+        if references is not None:
+            raise InputError("a dataset holds its own references: name their column with reference_column")
+        return pairs_from_dataset(items, **columns)
+    if columns["source_column"] or columns["reference_column"]:
+        raise InputError("source_column and reference_column need a dataset, not a list of texts")
+    if not all(text is None or isinstance(text, str) for text in items):
+        raise InputError("each source must be a text")
+    lists = [] if references is None else reference_lists(references, len(items), "sources")
+    return Pairs([text or "" for text in items], lists)
+
+
+def _fit_and_warn(replay: Replay, method: Method, warnings: tuple[str, ...], accelerator: Any = None) -> TuneResult:
+    warnings += _warn(swap_warning(replay), accelerator)
+    result = fit(replay, method)
+    return replace(result, notes=result.notes + warnings)
+
+
+def _warn(message: str | None, accelerator: Any = None) -> tuple[str, ...]:
+    if message and (accelerator is None or accelerator.is_main_process):
+        logger.warning(message)
+    return (message,) if message else ()

@@ -1,0 +1,168 @@
+"""Decode a development set for tuning, and keep it in a file if asked."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import broadcast_object_list
+from tqdm.auto import tqdm
+
+from ..candidates import Candidate, Candidates, SentenceCandidates
+from ..config import LengthConfig
+from ..corpus import CandidateFile, Pairs
+from ..errors import InputError
+from ..generation import enabled_config, own_scorer
+from ..scorers import BeamScorer, WordRewardScorer
+from ..translation import Translator
+from .methods import Method
+from .replay import Origin, Replay
+
+_COVERED = 0.9  # the search goes on as long as this share of the references, each measured against its source
+_BEAMS_PER_APPEND = 1024  # about half a minute of work on one core
+
+Progress = Callable[[int], Any]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """A model, and how to run it."""
+
+    model: Any
+    tokenizer: Any
+    int8: bool = False
+    batch_size: int | None = None
+    max_new_tokens: int | None = None
+    accelerator: Any = None
+    progress: bool = True
+    _translators: dict[LengthConfig, Translator] = field(default_factory=dict, init=False)
+
+    def search_config(self, pairs: Pairs, method: Method, config: Any = None, **options: Any) -> LengthConfig:
+        """Lay `options`, which are fields of a config, over `config` or the model's, and choose `search_ratio`."""
+        if isinstance(config, str | PathLike):
+            config = LengthConfig.from_pretrained(config)
+        old = config or enabled_config(self.model) or LengthConfig()
+        # An untuned config's search_ratio is the user's own; a tuned one's came from other references.
+        ratio_given = options.get("search_ratio") is not None or (old.search_ratio > 0 and not old.tunings)
+        new = replace(old, scorer=None, tunings=(), search_ratio=0.0 if old.tunings else old.search_ratio)
+        new = new.with_options(**options)
+        settings = new.settings(self.model.generation_config.num_beams)
+        if settings.num_beams == 1:
+            raise InputError("a length correction does nothing with num_beams=1: tune with 2 or more beams")
+        method.check(bool(pairs.references), new.beam_style)
+        translator = self._translator(replace(new, num_beams=settings.num_beams))
+        new = translator.config
+        # Transformers' own loop has no search_ratio, and a tuned length_penalty should carry over to it.
+        if not ratio_given and new.beam_style != "competing" and method.name != "average":
+            new = replace(new, search_ratio=_search_ratio(translator, pairs, method.length_ratio or 1.0))
+        # A config has one prefix and one search for all its beams, so older tunings hold only if those are unchanged.
+        shared = ("prefix", "source_lang", "target_lang", "beam_style", "patience", "copy_guard")
+        unchanged = all(getattr(old, name) == getattr(new, name) for name in shared)
+        name = PurePath(self.model.config.name_or_path).name
+        ours = tuple(tuning for tuning in old.tunings if PurePath(tuning.model or name).name == name)
+        return replace(new, tunings=ours if unchanged else ())
+
+    def replay(
+        self,
+        pairs: Pairs,
+        config: LengthConfig,
+        method: Method,
+        *,
+        skipped: int = 0,
+        candidate_file: str | PathLike[str] | None = None,
+        resume: bool = False,
+        plain: Sequence[Candidate] | None = None,
+    ) -> Replay:
+        """Decode `pairs`. `plain`, the outputs of plain generate() if they are known, can save a second decode."""
+        name = self.model.config.name_or_path or None
+        origin = Origin(name, getattr(self.model.config, "_commit_hash", None), own_scorer(self.model), skipped)
+        competing = config.beam_style == "competing"
+        if competing and candidate_file is not None:
+            raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
+        search = replace(config, scorer=WordRewardScorer(method.start) if competing else None, tunings=())
+        started, settings = time.perf_counter(), config.settings()
+        stored = None if candidate_file is None else self._open(candidate_file, pairs, config, origin, resume)
+        sentences = self._from_main(stored.sentences.copy() if stored else {}) if resume else {}
+        missing = [i for i in range(len(pairs)) if i not in sentences]
+        size = len(pairs) if candidate_file is None else max(_BEAMS_PER_APPEND // settings.num_beams, 4)
+        decodes = 0
+        with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), len(sentences)) as advance:
+            for chunk in (missing[start : start + size] for start in range(0, len(missing), size)):
+                known = None if plain is None else [plain[i] for i in chunk]
+                found, decodes = self._with_plain([pairs.sources[i] for i in chunk], search, known, advance)
+                sentences |= zip(chunk, found, strict=True)
+                if stored:
+                    stored.append({i: sentences[i] for i in chunk})
+        candidates = Candidates(tuple(sentences[i] for i in range(len(pairs))), settings, search.scorer)
+
+        def decode_again(scorer: BeamScorer) -> Candidates:
+            with self._bar(f"decoding with {scorer!r}", len(pairs)) as advance:
+                return self._translator(replace(search, scorer=scorer)).candidates(pairs.sources, progress=advance)
+
+        seconds = time.perf_counter() - started
+        return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
+
+    def _with_plain(
+        self, texts: list[str], search: LengthConfig, plain: Sequence[Candidate | None] | None, advance: Progress
+    ) -> tuple[list[SentenceCandidates], int]:
+        """The candidates, each sentence's with plain generate()'s output, and the number of decodes that took."""
+        found, decodes = self._translator(search).candidates(texts, progress=advance), 1
+        if all(sentence.plain for sentence in found):
+            return list(found), decodes
+        if plain is None:  # this search left the path that Transformers' own takes
+            own = replace(search, scorer=None, beam_style="standard", patience=1.0, search_ratio=0.0, copy_guard=False)
+            plain, decodes = [sentence.plain for sentence in self._translator(own).candidates(texts)], 2
+        return [replace(sentence, plain=output) for sentence, output in zip(found, plain, strict=True)], decodes
+
+    def _translator(self, config: LengthConfig) -> Translator:
+        if config not in self._translators:  # each copies the tokenizer
+            if len(self._translators) > 2:
+                self._translators.clear()
+            options = {name: getattr(self, name) for name in ("int8", "batch_size", "max_new_tokens", "accelerator")}
+            self._translators[config] = Translator(self.model, self.tokenizer, config, **options)
+        return self._translators[config]
+
+    def _open(
+        self, path: Any, pairs: Pairs, config: LengthConfig, origin: Origin, resume: bool
+    ) -> CandidateFile | None:
+        if not self._is_main:
+            return None
+        meta = origin.to_dict() | {name: getattr(self, name) for name in ("int8", "batch_size", "max_new_tokens")}
+        meta |= {"dtype": str(self.model.dtype), "weights": _fingerprint(self.model)}
+        return CandidateFile.create(path, pairs, config, config.settings(), meta, resume=resume)
+
+    @property
+    def _is_main(self) -> bool:
+        return self.accelerator is None or self.accelerator.is_main_process
+
+    def _from_main(self, sentences: dict[int, SentenceCandidates]) -> dict[int, SentenceCandidates]:
+        return sentences if self.accelerator is None else broadcast_object_list([sentences])[0]
+
+    @contextmanager
+    def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:
+        shown = self.progress and self._is_main and done < total
+        with tqdm(desc=title, total=total, initial=done, unit=" lines", mininterval=1, disable=not shown) as bar:
+            yield bar.update
+
+
+def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> float:
+    if not pairs.references:
+        return length_ratio  # nothing tells how the target's words split into tokens
+    sources = np.maximum(translator.token_lengths(pairs.sources, target=False), 1)
+    references = np.max([translator.token_lengths(texts, target=True) for texts in pairs.references], axis=0)
+    return round(length_ratio * float(np.quantile(references / sources, _COVERED, method="lower")), 2)
+
+
+def _fingerprint(model: Any) -> str:
+    """A few values of each weight: enough to tell two checkpoints that were saved under one name."""
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        if not weight.is_meta:
+            digest.update(weight.detach().flatten()[-16:].to("cpu", torch.float32).numpy().tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,130 @@
+"""A decoded development set: what any scorer would output on it, and how good that is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ..candidates import Candidate, Candidates
+from ..config import LengthConfig
+from ..corpus import CandidateFile, Pairs
+from ..errors import InputError, whole_number
+from ..metrics import Language, References, corpus_value
+from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+
+Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
+ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of a decode beside its candidates."""
+
+    model: str | None = None
+    revision: str | None = None
+    own_scorer: BeamScorer = field(default_factory=LengthNormalizationScorer)  # the model's length_penalty
+    skipped: int = 0  # pairs with a blank side
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
+
+    @classmethod
+    def from_dict(cls, meta: Mapping[str, Any]) -> "Origin":
+        scorer = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
+        return cls(meta.get("model"), meta.get("revision"), scorer, whole_number("skipped", meta.get("skipped", 0), 0))
+
+
+@dataclass(eq=False)
+class Replay:
+    """In every method, the scorer None stands for plain `generate()` at the same beam."""
+
+    pairs: Pairs
+    config: LengthConfig  # the search, the prefix and the languages
+    candidates: Candidates
+    origin: Origin = field(default_factory=Origin)
+    decodes: int = 0
+    seconds: float = 0.0  # spent decoding, in this process
+    # For the competing style, whose candidates hold for one scorer only.
+    decode_again: Callable[[BeamScorer], Candidates] | None = None
+    _outputs: dict[BeamScorer | None, list[Candidate]] = field(default_factory=dict, init=False)
+    _statistics: dict[tuple[str, BeamScorer | None], np.ndarray] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Replay":
+        stored = CandidateFile.load(path)
+        candidates = stored.candidates()
+        texts = (c and c.text for sentence in candidates for c in (*sentence.candidates, sentence.plain))
+        if not len(candidates) or None in texts:
+            raise InputError(f"{path} lacks texts that tuning needs: write it with `tune --candidate-file`")
+        config = replace(stored.config, **vars(stored.settings))
+        return cls(stored.pairs, config, candidates, Origin.from_dict(stored.meta))
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def outputs(self, scorer: BeamScorer | None) -> list[Candidate]:
+        if scorer not in self._outputs:
+            if scorer is None:
+                self._outputs[scorer] = [sentence.plain for sentence in self.candidates if sentence.plain]
+            elif self.decode_again and scorer != self.candidates.searched_with:
+                self._outputs[scorer] = self.decode_again(scorer).best(scorer)
+                self.decodes += 1
+            else:
+                self._outputs[scorer] = self.candidates.best(scorer)
+        return self._outputs[scorer]
+
+    def statistics(self, metric: str, scorer: BeamScorer | None) -> np.ndarray:
+        """[sentences, statistics]. Those of "length_ratio" are the output's length and the reference's."""
+        if (metric, scorer) not in self._statistics:
+            texts = texts_of(self.outputs(scorer))
+            if self.pairs.references:
+                self._statistics[metric, scorer] = self.references.statistics(metric, texts)
+            else:
+                lengths = [self.language.length(text) for text in texts]
+                self._statistics[metric, scorer] = np.column_stack([lengths, self._source_lengths])
+        return self._statistics[metric, scorer]
+
+    def value(self, metric: str, scorer: BeamScorer | None, lines: Lines = ALL) -> float:
+        return float(corpus_value(metric, self.statistics(metric, scorer)[lines].sum(0)))
+
+    def scores(self, outputs: Sequence[Candidate]) -> dict[str, float]:
+        """One row of a table. With no references, the length ratio is to the sources."""
+        texts = texts_of(outputs)
+        if self.pairs.references:
+            scores = self.references.scores(texts)
+        else:
+            scores = {"length_ratio": sum(map(self.language.length, texts)) / max(sum(self._source_lengths), 1)}
+        return scores | {"empty": sum(not text.strip() for text in texts), "cut": sum(c.cut for c in outputs)}
+
+    @cached_property
+    def references(self) -> References:
+        return References(self.pairs.references, self.config.target_lang)
+
+    @cached_property
+    def language(self) -> Language:
+        if self.pairs.references:
+            return self.references.language
+        return Language.of(self.config.target_lang, texts_of(self._last_to_finish))
+
+    @cached_property
+    def unit_size(self) -> float:
+        """What one unit of length weighs in the perceptron. Whole characters would keep it from ever settling."""
+        if self.language.unit == "words":
+            return 1.0
+        characters = sum(map(self.language.length, texts_of(self._last_to_finish)))
+        return sum(len(c.tokens) - 1 for c in self._last_to_finish) / characters if characters else 1.0
+
+    @property
+    def _last_to_finish(self) -> list[Candidate]:
+        return [sentence.candidates[-1] for sentence in self.candidates]
+
+    @cached_property
+    def _source_lengths(self) -> list[int]:
+        return list(map(Language.of(self.config.source_lang, self.pairs.sources).length, self.pairs.sources))
+
+
+def texts_of(candidates: Sequence[Candidate]) -> list[str]:
+    return [candidate.text or "" for candidate in candidates]

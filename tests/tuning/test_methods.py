@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pytest
+import sacrebleu
+
+from hf_lengthreward.config import LengthConfig
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.scorers import (
+    BoundedRewardScorer,
+    BrevityPenaltyScorer,
+    GNMTScorer,
+    LengthNormalizationScorer,
+    WordRewardScorer,
+)
+from hf_lengthreward.tuning import METHODS
+from hf_lengthreward.tuning.fitting import fit
+from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.sweep import Span, Sweep, plateau
+from tests.tuning.made_up import candidate, ladder, random_replay, replay_of, words
+
+SACREBLEU = {"bleu": sacrebleu.corpus_bleu, "chrf": sacrebleu.corpus_chrf}
+
+
+def true_score(replay, scorer, metric="bleu", lines=slice(None)):
+    texts = [c.text for c in replay.candidates.best(scorer)]
+    return SACREBLEU[metric](texts[lines], [replay.pairs.references[0][lines]]).score
+
+
+@pytest.mark.parametrize(
+    ("seed", "metric", "family"),
+    [
+        (0, "bleu", WordRewardScorer),
+        (1, "chrf", WordRewardScorer),
+        (2, "bleu", lambda reward: BoundedRewardScorer(reward, 0.9)),
+    ],
+)
+@pytest.mark.parametrize("lines", [slice(None), slice(3, 8)])
+def test_the_exact_sweep_equals_replaying_and_scoring_at_both_ends_of_each_step(seed, metric, family, lines):
+    replay = random_replay(seed, 12)
+    edges, scores = Sweep.exact(replay, metric, family, Span(-1, 4, 0)).curve(lines)
+    assert len(scores) > 8
+    for low, high, score in zip(edges[:-1], edges[1:], scores, strict=True):
+        for value in (low + 1e-7, high - 1e-7):
+            assert true_score(replay, family(value), metric, lines) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("edges", "scores", "expected"),
+    [
+        ([0, 1, 1.01, 4, 6, 10], [20, 29, 20, 25, 20], 5),  # a spike
+        ([0, 1, 2, 4, 6, 10], [20, 29, 20, 25, 20], 1.5),  # a real top
+        ([0, 1, 2, 4, 5, 8, 10], [20, 25.02, 20, 25, 24.99, 20], 6),  # the wider of two that are level
+        ([0, 3, 10], [20, 25], 3.2),  # no far end
+        ([0, 10], [20], 1),  # nothing to go by
+    ],
+)
+def test_the_middle_of_a_wide_plateau_is_preferred(edges, scores, expected):
+    assert plateau(np.array(edges, float), np.array(scores, float), Span(0, 10, 1)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "rivals"),
+    [
+        ("bleu", [WordRewardScorer(x) for x in np.arange(0, 2, 0.05)]),
+        ("chrf", [WordRewardScorer(x) for x in np.arange(0, 2, 0.05)]),
+        ("average", [LengthNormalizationScorer(x) for x in np.arange(0, 3, 0.1)]),
+        ("gnmt", [GNMTScorer(x) for x in np.arange(0, 3, 0.1)]),
+        ("bounded_reward", [BoundedRewardScorer(x, r) for x in (0.5, 1, 2, 3) for r in (0.7, 0.9, 1.1, 1.3)]),
+        ("brevity_penalty", [BrevityPenaltyScorer(x) for x in np.arange(0.2, 2, 0.1)]),
+    ],
+)
+def test_each_method_does_as_well_as_a_grid_search_with_sacrebleu(method, rivals):
+    replay, metric = random_replay(3, 60), "chrf" if method == "chrf" else "bleu"
+    result = fit(replay, Method(method))
+    grid = [true_score(replay, rival, metric) for rival in rivals]
+    assert type(result.config.scorer) is type(rivals[0])
+    assert result.scores["tuned"][metric] == pytest.approx(true_score(replay, result.config.scorer, metric))
+    assert result.scores["tuned"][metric] > max(grid) - 0.7 > min(grid) + 5
+
+
+def test_the_gain_is_measured_on_lines_that_were_not_tuned_on():
+    """Only the last fold gains from a reward: tuning on all sees that, and tuning without that fold cannot."""
+    choice = [candidate(words(5), -1), candidate(words(10), -6)]
+    replay = replay_of([[candidate(words(10), -1)]] * 40 + [choice] * 10, [words(10)] * 50)
+    result = fit(replay, Method("bleu"))
+    assert result.scores["tuned"]["bleu"] > result.scores["plain"]["bleu"] + 5
+    assert (result.gain.value, result.gain.verdict) == (0, "no reliable gain")
+
+
+def test_auto_takes_a_method_that_is_reliably_better():
+    replay = random_replay(4, 40, search_ratio=1.3)
+    result = fit(replay, Method("auto"))
+    assert result.gain.reliable
+    assert result.gain.value == max(gain.value for gain in result.compared.values())
+    assert true_score(replay, result.config.scorer) > true_score(replay, LengthNormalizationScorer()) + 10
+    assert result.config.search_ratio == 1.3
+
+
+@pytest.mark.parametrize("copy_guard", [False, True])
+def test_auto_keeps_the_models_own_setting_when_nothing_beats_it(copy_guard):
+    found = [candidate(words(4), -3), candidate(words(10), -4)]
+    result = fit(replay_of([found] * 20, [words(10)] * 20, search_ratio=1.3, copy_guard=copy_guard), Method("auto"))
+    assert result.config.scorer == (LengthNormalizationScorer(1.0) if copy_guard else None)
+    assert result.config.corrects == result.config.copy_guard == copy_guard
+    assert result.scores["tuned"] == result.scores["plain"]
+    assert "No reliable gain" in result.table()
+
+
+def test_a_loss_is_called_a_loss():
+    found = [candidate(words(9), -1), candidate("x " * 10, -2)]
+    result = fit(replay_of([found] * 20, [words(10)] * 20), Method())
+    assert "a reliable loss" in result.table()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("count", [1, 2])
+def test_every_method_copes_with_a_sentence_or_two_and_its_result_is_json(method, count):
+    result = fit(replay_of(ladder(count, longest=8), [words(6)] * count), Method(method))
+    stored = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert LengthConfig.from_dict(stored["config"]) == result.config
+    assert {"word_reward", "converged", "decodes"} <= set(stored)
+    assert (result.gain is None) == (count == 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "mert"}, "one of perceptron"),
+        ({"length_ratio": 0}, "above 0"),
+        ({"initial_reward": float("nan")}, "finite"),
+        ({"name": "bleu", "length_ratio": 1.1}, "option of the perceptron"),
+    ],
+)
+def test_wrong_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        Method(**options)
