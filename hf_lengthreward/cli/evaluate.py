@@ -29,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="FILE", help="keep the model's translations here")
     add("--json", action="store_true", help="print the scores as JSON")
     streaming.add_chunk_argument(group)
-    options.add_search_arguments(parser)
     options.add_decoding_arguments(parser)
 
 

@@ -68,23 +68,30 @@ def add_text_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target-lang", metavar="CODE", help="for a multilingual model, as in fr_XX, fra_Latn or fra")
 
 
-def add_search_arguments(parser: argparse.ArgumentParser, *, beams: bool = True) -> None:
-    add = parser.add_argument_group("search").add_argument
+def add_search_arguments(parser: argparse.ArgumentParser, *, beams: bool = True) -> Any:
+    group = parser.add_argument_group("search")
+    add = group.add_argument
     if beams:
         kind = number(int, 1, MAX_BEAMS)
         add("--num-beams", type=kind, metavar="K", help="default: the config's, else the model's if over 1, else 4")
     add("--beam-style", choices=BEAM_STYLES, help="when a hypothesis may finish (default: standard)")
     add("--search-ratio", type=number(float, 0, 100), metavar="R", help="search for at least R steps per source token")
     add("--copy-guard", action=argparse.BooleanOptionalAction, help="prune untranslated copies of the source")
+    return group
+
+
+def add_stop_arguments(group: Any) -> None:
+    add = group.add_argument
+    add("--patience", type=REAL, metavar="P", help="stop once P times as many hypotheses as beams have finished")
+    add("--max-new-tokens", type=COUNT, metavar="N", help="cut outputs here (default: by the source's length)")
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
+    add_stop_arguments(add_search_arguments(parser))
     add = parser.add_argument_group("decoding").add_argument
     add("--word-reward", type=REAL, metavar="G", help="add G to the log-probability for each token")
     add("--length-normalization", choices=["average", "gnmt", "none"], help="divide by a power of the length")
     add("--length-penalty", type=REAL, metavar="A", help="that power")
-    add("--patience", type=REAL, metavar="P", help="stop once P times as many hypotheses as beams have finished")
-    add("--max-new-tokens", type=COUNT, metavar="N", help="cut outputs here (default: by the source's length)")
     add("--split-sentences", action="store_true", help="translate a line's sentences one by one, and join them")
     add("--certify", action="store_true", help="widen the beam until the output is proved the best, within a budget")
     add = parser.add_argument_group("length budgets").add_argument

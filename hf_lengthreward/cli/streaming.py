@@ -59,9 +59,11 @@ def _numbered_chunks(
 
 
 def batch_size(args: argparse.Namespace, translator: Any) -> int:
+    if args.batch_size:
+        return args.batch_size
     from ..generation import sentences_per_batch
 
-    return args.batch_size or sentences_per_batch(translator.model, translator.config.num_beams)
+    return sentences_per_batch(translator.model, translator.config.num_beams)
 
 
 def chunk_lines(args: argparse.Namespace, translator: Any) -> int:

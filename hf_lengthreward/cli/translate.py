@@ -36,7 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     one_of("--resume", action="store_true", help="go on with an unfinished run, if there is one")
     one_of("--restart", action="store_true", help="discard an unfinished run")
     streaming.add_chunk_argument(group)
-    options.add_search_arguments(parser)
     options.add_decoding_arguments(parser)
 
 

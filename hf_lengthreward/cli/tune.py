@@ -15,19 +15,27 @@ from ..errors import InputError
 from . import console, options
 from .ranks import Ranks, join_ranks
 
+# The tuner's own list, which would cost --help the import of sacreBLEU.
+METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
 _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward")
-_DECODE_OPTIONS = (*options.TEXT_OPTIONS, *options.SEARCH_OPTIONS, "int8", "batch_size", "resume")
+_DECODE_OPTIONS = (
+    *options.TEXT_OPTIONS,
+    *options.SEARCH_OPTIONS,
+    "patience",
+    "int8",
+    "batch_size",
+    "max_new_tokens",
+    "resume",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from ..tuning import METHODS
-
     options.add_model_arguments(parser, required=False)
     options.add_text_arguments(parser)
     options.add_pair_arguments(parser)
-    options.add_search_arguments(parser)
+    options.add_stop_arguments(options.add_search_arguments(parser))
     add = parser.add_argument_group("tuning").add_argument
-    add("--method", choices=list(METHODS), help="what to tune, and how (default: perceptron)")
+    add("--method", choices=METHODS, help="what to tune, and how (default: perceptron)")
     add(
         "--length-ratio", type=options.RATIO, metavar="R", help="with no references, aim at R times the source's length"
     )

@@ -37,7 +37,7 @@ def delimited_rows(lines: Callable[[], Iterable[str]], columns: Columns, name: s
     if not any(line.strip() for line in head):
         return
     layout = _find_layout(head, columns, name)
-    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout.separator)
+    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout.separator, name)
     empty = skipped = 0
     for number, cells in islice(_parse(lines(), layout.separator, quoted, name), layout.header_row, None):
         if _width(cells) > layout.width:
@@ -57,7 +57,8 @@ def delimited_rows(lines: Callable[[], Iterable[str]], columns: Columns, name: s
 def _find_layout(head: list[str], columns: Columns, name: str) -> _Layout:
     """Try each separator. The right one gives a header with the wanted columns, or else rows of one width."""
     hint = _HINT.fullmatch(head[0])
-    separators = hint[1] if hint else _SEPARATORS if any("\t" in line for line in head) else _SEPARATORS[1:]
+    tabs = ".tsv" in name.lower() or any("\t" in line for line in head)
+    separators = hint[1] if hint else _SEPARATORS if tabs else _SEPARATORS[1:]
     tables = {separator: _first_rows(head, separator) for separator in separators}
     layouts = [layout for separator, rows in tables.items() if (layout := _headed(rows, separator, columns))]
     if layouts:
@@ -99,9 +100,10 @@ def _first_rows(head: list[str], separator: str) -> list[list[str]]:
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest width above one, and how many rows have it."""
-    widths = Counter(_width(cells) for cells in rows if _width(cells) > 1)
-    return widths.most_common(1)[0] if widths else (1, 0)
+    """The width, above one, that at least half of the rows have, and how many have it."""
+    widths = Counter(_width(cells) for cells in rows if any(cells))
+    usual = [(width, count) for width, count in widths.most_common() if width > 1 and 2 * count >= widths.total()]
+    return usual[0] if usual else (1, 0)
 
 
 def _width(cells: list[str]) -> int:
@@ -127,7 +129,7 @@ def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Ite
         ) from None
 
 
-def _has_quoted_cells(lines: Callable[[], Iterable[str]], separator: str) -> bool:
+def _has_quoted_cells(lines: Callable[[], Iterable[str]], separator: str, name: str) -> bool:
     """In a corpus's TSV a quotation mark is text. A spreadsheet wraps in quotes the cells that need it, or all."""
     widths, all_wrapped = set(), True
     for line in filter(str.strip, lines()):
@@ -137,10 +139,12 @@ def _has_quoted_cells(lines: Callable[[], Iterable[str]], separator: str) -> boo
             widths.add(len(cells))
     needed = all_wrapped
     try:
-        for _, cells in _parse(lines(), separator, True, ""):
+        for number, cells in _parse(lines(), separator, True, name):
             if any("\n" in cell or separator in cell for cell in cells):
                 if len(widths) == 1 and widths != {1}:
-                    return False  # every line is a whole row, so a quotation that spans cells is the text's own
+                    message = "%s, line %d: every line is a whole row, so these quotation marks are read as text"
+                    logger.warning(message, name, number)
+                    return False
                 needed = True
     except InputError:
         return False

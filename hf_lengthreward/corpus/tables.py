@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +50,17 @@ class Table:
             with open(self.name, "rb") as file:
                 if file.read(4) == b"PAR1":
                     return parquet_rows(self.name, self.columns)
-        lines: Callable[[], Iterable[str]]
-        lines = partial(iter_lines, self.name, encoding=self.encoding, max_chars=MAX_TABLE_LINE_CHARS)
-        if is_stream(self.name):
-            lines = list(lines()).copy
+        lines: Callable[[], Iterable[str]] = list(self._lines()).copy if is_stream(self.name) else self._lines
         first = next(filter(str.strip, lines()), "")
         if "json" in Path(self.name).suffix.lower() or re.match(r'\s*(\{\s*"|\[\s*(\{|$))', first):
             return json_rows(lines(), self.columns, display_name(self.name))
         return delimited_rows(lines, self.columns, display_name(self.name))
+
+    def _lines(self) -> Iterator[str]:
+        fenced = False  # as when the table was pasted from Markdown
+        for number, line in enumerate(iter_lines(self.name, encoding=self.encoding, max_chars=MAX_TABLE_LINE_CHARS)):
+            fenced |= number == 0 and line.startswith("```")
+            yield "" if fenced and line.startswith("```") else line
 
     def _dataset_rows(self) -> Iterator[Row]:
         if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):

@@ -28,7 +28,8 @@ def read(tmp_path):
 def test_tables_as_spreadsheets_save_them_give_the_same_rows(read):
     rng = random.Random(0)
     for _ in range(400):
-        texts = ["a" + "".join(rng.choices('xü ,;|"\t\n', k=rng.randrange(5))) + "z" for _ in range(10)]
+        letters = rng.choice(['xü ,;|"\t', 'xü "\n'])  # with both kinds, a TSV can have two sound readings
+        texts = ["a" + "".join(rng.choices(letters, k=rng.randrange(5))) + "z" for _ in range(10)]
         rows = [texts[i : i + 2] for i in range(0, 2 * rng.randint(1, 5), 2)]
         header = [rng.choice([str.upper, str.title, str, "{} ".format])(name) for name in ("source", "reference")]
         table = [header, *rows]
@@ -55,6 +56,7 @@ def test_quotation_marks_in_a_corpus_tsv_are_text(read):
     ("name", "content", "columns"),
     [
         ("t.csv.gz", gzip.compress(CSV.encode()), None),
+        ("t.csv", f"```csv\n{CSV}```\n", None),
         ("t.csv", "sep=,\n" + CSV, None),
         ("t.csv", "# Exported: today\n# Source: somewhere\n" + CSV, None),
         ("t.csv", CSV.replace("\n", ",\n"), None),
@@ -93,6 +95,7 @@ def test_a_data_row_that_looks_like_a_header_is_not_taken_for_one(read):
     [
         ("t.csv", "Title\n\nen;fr;id\na;b;1\n", EN_DE, "no column 'de'; its columns are 'en', 'fr', 'id'"),
         ("t.csv", "en,de\na,b\n", None, "--source-column; its columns are 'en', 'de'"),
+        ("t.tsv", "de\nJa, gut\nNein\n", EN_DE, "no column 'en'; its columns are 'de'"),
         ("t.csv", "id,source\n1,a\n", None, "--reference-column"),
         ("t.csv", "en,de,de\na,b,c\n", EN_DE, "several columns 'de'"),
         ("t.csv", "en,de\na,b\n", Columns("en", ("EN",)), "both source and reference"),
