@@ -69,7 +69,7 @@ def tune(
     config = decoding.search_config(pairs, chosen, config, num_beams=num_beams, prefix=prefix, **languages, **search)
     shifted = _warn(shift_warning(given), accelerator)
     skipped = len(given) - len(pairs)
-    replay = decoding.replay(pairs, config, chosen, skipped=skipped, candidate_file=candidate_file, resume=resume)
+    replay = decoding.replay(pairs, config, chosen, skipped, candidate_file, resume=resume)
     return _fit_and_warn(replay, chosen, shifted, accelerator)
 
 

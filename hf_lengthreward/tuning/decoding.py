@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -14,7 +14,7 @@ import torch
 from accelerate.utils import broadcast_object_list
 from tqdm.auto import tqdm
 
-from ..candidates import Candidate, Candidates, SentenceCandidates
+from ..candidates import Candidates, SentenceCandidates
 from ..config import LengthConfig
 from ..corpus import CandidateFile, Pairs
 from ..errors import InputError
@@ -73,13 +73,12 @@ class Decoding:
         pairs: Pairs,
         config: LengthConfig,
         method: Method,
-        *,
         skipped: int = 0,
         candidate_file: str | PathLike[str] | None = None,
+        *,
         resume: bool = False,
-        plain: Sequence[Candidate] | None = None,
     ) -> Replay:
-        """Decode `pairs`. `plain`, the outputs of plain generate() if they are known, can save a second decode."""
+        """Decode `pairs`, which have no blank side; `skipped` counts those that had."""
         name = self.model.config.name_or_path or None
         origin = Origin(name, getattr(self.model.config, "_commit_hash", None), own_scorer(self.model), skipped)
         competing = config.beam_style == "competing"
@@ -94,8 +93,7 @@ class Decoding:
         decodes = 0
         with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), len(sentences)) as advance:
             for chunk in (missing[start : start + size] for start in range(0, len(missing), size)):
-                known = None if plain is None else [plain[i] for i in chunk]
-                found, decodes = self._with_plain([pairs.sources[i] for i in chunk], search, known, advance)
+                found, decodes = self._with_plain([pairs.sources[i] for i in chunk], search, advance)
                 sentences |= zip(chunk, found, strict=True)
                 if stored:
                     stored.append({i: sentences[i] for i in chunk})
@@ -105,20 +103,20 @@ class Decoding:
             with self._bar(f"decoding with {scorer!r}", len(pairs)) as advance:
                 return self._translator(replace(search, scorer=scorer)).candidates(pairs.sources, progress=advance)
 
-        seconds = time.perf_counter() - started
+        seconds = time.perf_counter() - started if len(missing) == len(pairs) else None
         return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
 
     def _with_plain(
-        self, texts: list[str], search: LengthConfig, plain: Sequence[Candidate | None] | None, advance: Progress
+        self, texts: list[str], search: LengthConfig, advance: Progress
     ) -> tuple[list[SentenceCandidates], int]:
         """The candidates, each sentence's with plain generate()'s output, and the number of decodes that took."""
-        found, decodes = self._translator(search).candidates(texts, progress=advance), 1
+        found = self._translator(search).candidates(texts, progress=advance)
         if all(sentence.plain for sentence in found):
-            return list(found), decodes
-        if plain is None:  # this search left the path that Transformers' own takes
-            own = replace(search, scorer=None, beam_style="standard", patience=1.0, search_ratio=0.0, copy_guard=False)
-            plain, decodes = [sentence.plain for sentence in self._translator(own).candidates(texts)], 2
-        return [replace(sentence, plain=output) for sentence, output in zip(found, plain, strict=True)], decodes
+            return list(found), 1
+        # This search left the path that Transformers' own takes.
+        own = replace(search, scorer=None, beam_style="standard", patience=1.0, search_ratio=0.0, copy_guard=False)
+        plain = self._translator(own).candidates(texts)
+        return [replace(ours, plain=theirs.plain) for ours, theirs in zip(found, plain, strict=True)], 2
 
     def _translator(self, config: LengthConfig) -> Translator:
         if config not in self._translators:  # each copies the tokenizer

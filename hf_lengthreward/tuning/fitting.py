@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..config import LengthConfig, TuningRecord
@@ -71,12 +72,15 @@ def _auto(replay: Replay) -> tuple[Fit, Gain | None, dict[str, Gain]]:
         name: gain_over_plain(replay, held_out_outputs(replay, tuner), "bleu", confidence)
         for name, tuner in tuners.items()
     }
-    if reliable := [name for name, gain in gains.items() if gain.reliable]:
-        winner = max(reliable, key=lambda name: gains[name].value)
+    if winner := best_method(gains):
         found = tuners[winner](ALL)
         return replace(found, note=f"Chose the method {winner!r}. {found.note}".strip()), gains[winner], gains
     note = "No reliable gain from any method, so the model's own setting was kept."
     return Fit(replay.origin.own_scorer, note=note), None, gains
+
+
+def best_method(gains: Mapping[str, Gain]) -> str | None:
+    return max((name for name in gains if gains[name].reliable), key=lambda name: gains[name].value, default=None)
 
 
 def _is_plain(config: LengthConfig) -> bool:

@@ -46,7 +46,7 @@ class Replay:
     candidates: Candidates
     origin: Origin = field(default_factory=Origin)
     decodes: int = 0
-    seconds: float = 0.0  # spent decoding, in this process
+    seconds: float | None = None  # that the decode took, unless some of it came from a file
     # For the competing style, whose candidates hold for one scorer only.
     decode_again: Callable[[BeamScorer], Candidates] | None = None
     _outputs: dict[BeamScorer | None, list[Candidate]] = field(default_factory=dict, init=False)

@@ -1,0 +1,110 @@
+"""Compare beam sizes and corrections, and write a page that says which to ship."""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..config import LengthConfig
+from ..corpus import Pairs
+from ..corpus.writing import check_output
+from ..errors import InputError
+from ..settings import MAX_BEAMS
+from . import console, options
+from .ranks import Ranks, join_ranks
+
+DEFAULT_BEAMS = (4, 16, 64)
+_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, "beam_style", "search_ratio", "copy_guard")
+_COMPETING = "a report replays one decode for each beam, which the competing style cannot give"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_arguments(parser, required=False)
+    options.add_text_arguments(parser)
+    options.add_pair_arguments(parser)
+    options.add_search_arguments(parser, beams=False)
+    group = parser.add_argument_group("report")
+    add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    kind = options.number(int, 2, MAX_BEAMS)
+    add("--num-beams", type=kind, nargs="+", metavar="K", help="the beam sizes to compare (default: 4 16 64)")
+    add("--output", required=True, metavar="DIR", help="for the page, its figures, its plots and the decodes")
+    add("--candidate-file", nargs="+", metavar="FILE", help="in place of --model: earlier decodes, one for each beam")
+    one_of("--resume", action="store_true", help="use the decodes that are in DIR, finished or not (the default)")
+    one_of("--restart", action="store_true", help="replace them")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..report import check_installed, collect_figures, write_page
+    from ..report.page import headline
+
+    if (args.model is None) == (args.candidate_file is None):
+        raise InputError("give either --model, or --candidate-file to report on earlier decodes")
+    check_installed()
+    with join_ranks(args.device) as ranks:
+        if ranks.is_first:
+            _check_outputs(args)
+        replays, tracer = (_load(args), None) if args.model is None else _decode(args, ranks)
+        if ranks.is_first:
+            figures = collect_figures(replays, tracer)
+            for warning in figures["warnings"]:
+                console.logger.warning("%s", warning)
+            try:
+                print(headline(figures), figures["recommendation"]["code"], sep="\n", flush=True)
+            finally:  # a closed pipe must not cost the page
+                console.logger.info("wrote %s", write_page(figures, args.output))
+    return 0
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    folder, inputs = Path(args.output), [*options.input_paths(args), *(args.candidate_file or ())]
+    for path in (args.output, folder / "plots", folder / "config", folder / "candidates"):
+        check_output(path, folder=True)
+    for name in ("report.html", "report.json", "config/length_config.json"):
+        check_output(folder / name, inputs)
+
+
+def _load(args: argparse.Namespace) -> list[Any]:
+    from ..tuning.replay import Replay
+
+    data = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *options.TABLE_OPTIONS)
+    model = ("config", "num_beams", "revision", "dtype", "int8", "batch_size", "restart")
+    options.refuse(
+        args, "needs --model: a candidate file has its own texts and settings", *_SEARCH_OPTIONS, *data, *model
+    )
+    return [Replay.load(path) for path in args.candidate_file]
+
+
+def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
+    config, pairs = options.load_config(args), options.read_pairs(args)
+    if (args.beam_style or (config and config.beam_style)) == "competing":
+        raise InputError(_COMPETING)
+    if len(pairs.filled()) < 2:
+        raise InputError("a report needs at least two sentences with references")
+    return config, pairs
+
+
+def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
+    base, given = ranks.from_first(lambda: _read_inputs(args))
+    model, tokenizer = options.load_model(args, ranks.accelerator)
+
+    from ..report.trace import trace
+    from ..tuning.decoding import Decoding
+    from ..tuning.methods import Method
+
+    pairs, method, replays = given.subset(given.filled()), Method(), []
+    skipped = len(given) - len(pairs)
+    decoding = Decoding(model, tokenizer, args.int8, args.batch_size, None, ranks.accelerator, console.shows_progress())
+    for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
+        search = options.given(args, *_SEARCH_OPTIONS)
+        config = decoding.search_config(pairs, method, base, num_beams=num_beams, **search)
+        if config.beam_style == "competing":  # from the model's own config
+            raise InputError(_COMPETING)
+        path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
+        try:
+            replays.append(decoding.replay(pairs, config, method, skipped, path, resume=not args.restart))
+        except InputError as error:
+            if str(error).startswith("cannot resume"):
+                raise InputError(f"{error} (--restart replaces it)") from None
+            raise
+    return replays, partial(trace, model, tokenizer, config)

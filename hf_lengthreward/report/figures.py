@@ -1,0 +1,182 @@
+"""Every number on the page, as plain data that is also written as JSON."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from ..candidates import Candidate
+from ..errors import InputError
+from ..metrics import corpus_value, paired_bootstrap
+from ..metrics.extra import installed_metric
+from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
+from ..tuning.alignment import shift_warning, swap_warning
+from ..tuning.methods import Method
+from ..tuning.replay import ALL, Replay, texts_of
+from ..tuning.result import describe, gain_to_dict
+from ..tuning.validation import gain_over_plain, held_out_outputs
+from .advice import Option, recommend, shipped_config
+
+FORMAT_VERSION = 1
+RATIO_BINS = np.arange(21) / 10  # their centres; the last takes all above it
+CHANGES_SHOWN = 5
+
+Figures = dict[str, Any]
+Systems = dict[str, list[Candidate]]
+Tracer = Callable[[str, tuple[int, ...]], Any]  # a source and a translation's tokens → their trace
+Meteor = Callable[[int, str], float]
+
+
+def _check_replays(replays: Sequence[Replay]) -> None:
+    """Refuse decodes that cannot stand side by side."""
+    first = replays[0]
+    if not first.pairs.references or len(first) < 2:
+        raise InputError("a report needs at least two sentences with references")
+    if len({replay.config.num_beams for replay in replays}) < len(replays):
+        raise InputError("a report takes one decode for each beam size")
+    tasks = [(r.pairs, r.origin.model, r.config.prefix, r.config.source_lang, r.config.target_lang) for r in replays]
+    if any(task != tasks[0] for task in tasks):
+        raise InputError("the decodes of a report must have the same texts, model, prefix and languages")
+
+
+def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
+    """`replays` has one decode for each beam size. `tracer` needs the model; without it one plot shows less."""
+    _check_replays(replays)
+    replays = sorted(replays, key=lambda replay: replay.candidates.settings.num_beams)
+    first, meteor = replays[0], _meteor(replays[0])
+    beams = [_beam(replay, meteor) for replay in replays]
+    options = [Option.of(replay) for replay in replays]
+    for beam, option in zip(beams, options, strict=True):
+        beam["best"] = _option(option)
+        beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.auto.compared.items()}
+    chosen = recommend(options)
+    over_narrowest = paired_bootstrap("bleu", chosen.statistics, first.statistics("bleu", None))
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": first.origin.model,
+        "revision": first.origin.revision,
+        "plain_setting": describe(first.origin.own_scorer),
+        "sentences": len(first),
+        "skipped": first.origin.skipped,
+        "length_unit": first.language.unit,
+        "signature": first.references.signature(),
+        "warnings": list(filter(None, [shift_warning(first.pairs), swap_warning(first)])),
+        "recommendation": _option(chosen) | {"gain_over_narrowest": gain_to_dict(over_narrowest)},
+        "beams": beams,
+        "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
+    }
+
+
+def _option(option: Option) -> Figures:
+    return {
+        "num_beams": option.config.num_beams,
+        "setting": describe(option.config.scorer) + " and the copy guard" * option.config.copy_guard,
+        "code": option.code,
+        "gain": option.gain and gain_to_dict(option.gain),
+        "config": shipped_config(option).to_dict(),
+    }
+
+
+def _beam(replay: Replay, meteor: Meteor | None) -> Figures:
+    started, tuner = time.perf_counter(), Method().tuner(replay)
+    found = tuner(ALL)
+    seconds, reward = time.perf_counter() - started, vars(found.scorer)["reward"]
+    systems = {
+        "plain": replay.outputs(None),
+        "none": replay.outputs(LogProbScorer()),
+        "normalisation": replay.outputs(LengthNormalizationScorer()),
+        "reward": held_out_outputs(replay, tuner),
+    }
+    return {
+        "num_beams": replay.config.num_beams,
+        "search": vars(replay.candidates.settings),
+        "word_reward": reward,
+        "converged": found.converged,
+        "note": found.note,
+        "decode_seconds": replay.seconds,
+        "perceptron_seconds": seconds,
+        "systems": {name: _row(replay, outputs, meteor, name != "plain") for name, outputs in systems.items()},
+        "reward_curve": _reward_curve(replay, reward),
+        "length_ratio_histograms": _histograms(replay, systems),
+        "bleu_by_length": _bleu_by_length(replay, systems),
+        "changed_most": _changed_most(replay, systems),
+    }
+
+
+def _meteor(replay: Replay) -> Meteor | None:
+    metric = installed_metric("meteor") if replay.language.unit == "words" else None
+    references = replay.references.by_sentence
+    return None if metric is None else cache(lambda line, text: 100 * metric([text], [references[line]])["meteor"])
+
+
+def _row(replay: Replay, outputs: list[Candidate], meteor: Meteor | None, compare: bool) -> Figures:
+    return replay.scores(outputs) | {
+        "meteor": meteor and fmean(meteor(line, text) for line, text in enumerate(texts_of(outputs))),
+        "gain": gain_to_dict(gain_over_plain(replay, outputs, "bleu")) if compare else None,
+    }
+
+
+def _reward_curve(replay: Replay, tuned: float) -> Figures:
+    low, high = min(0, math.floor(20 * tuned) - 4), max(40, math.ceil(20 * tuned) + 10)
+    rewards = sorted({tuned, *(step / 20 for step in range(low, high + 1))})
+    curves = {m: [replay.value(m, WordRewardScorer(reward)) for reward in rewards] for m in ("bleu", "length_ratio")}
+    return {"rewards": rewards, **curves}
+
+
+def _histograms(replay: Replay, systems: Systems) -> Figures:
+    counts = {}
+    for name, outputs in systems.items():
+        output, reference = replay.references.statistics("length_ratio", texts_of(outputs)).T
+        bins = np.minimum(np.floor(10 * output / np.maximum(reference, 1) + 0.5), len(RATIO_BINS) - 1)
+        counts[name] = np.bincount(bins.astype(int), minlength=len(RATIO_BINS)).tolist()
+    return {"centres": RATIO_BINS.tolist(), "counts": counts}
+
+
+def _bleu_by_length(replay: Replay, systems: Systems) -> Figures:
+    """BLEU on the sentences whose reference is no longer than each limit."""
+    lengths = np.array([replay.language.length(row[0]) for row in replay.references.by_sentence])
+    limits = np.unique(np.quantile(lengths, np.linspace(0.1, 1, 19), method="higher"))
+    within = lengths <= limits[:, None]  # [limits, sentences]
+    bleu = {
+        name: corpus_value("bleu", within @ replay.references.statistics("bleu", texts_of(outputs))).tolist()
+        for name, outputs in systems.items()
+    }
+    return {"limits": limits.tolist(), "sentences": within.sum(1).tolist(), "bleu": bleu}
+
+
+def _changed_most(replay: Replay, systems: Systems) -> list[Figures]:
+    """From plain generate() to the reward, by sentence chrF, for better or worse."""
+    before, after = texts_of(systems["plain"]), texts_of(systems["reward"])
+    old, new = (corpus_value("chrf", replay.references.statistics("chrf", texts)) for texts in (before, after))
+    changed = [line for line in np.argsort(-abs(new - old), kind="stable") if before[line] != after[line]]
+    return [
+        {
+            "source": replay.pairs.sources[line],
+            "reference": replay.references.by_sentence[line][0],
+            "plain": before[line],
+            "reward": after[line],
+            "chrf_change": float(new[line] - old[line]),
+        }
+        for line in changed[:CHANGES_SHOWN]
+    ]
+
+
+def _example(replay: Replay, reward: float, tracer: Tracer | None) -> Figures:
+    """The sentence that loses the largest share of its length when the reward is taken away."""
+    pairs = list(zip(replay.outputs(WordRewardScorer(reward)), replay.outputs(LogProbScorer()), strict=True))
+    line = min(range(len(pairs)), key=lambda i: (pairs[i][0].cut, len(pairs[i][1].tokens) / len(pairs[i][0].tokens)))
+    (translation, uncorrected), source = pairs[line], replay.pairs.sources[line]
+    endings = sorted((len(c.tokens), c.log_prob) for c in replay.candidates[line].candidates)
+    trace = (tracer and tracer(source, translation.tokens)) or {"running": [], "stopping": list(dict(endings).items())}
+    return {
+        "num_beams": replay.config.num_beams,
+        "word_reward": reward,
+        "source": source,
+        "translation": translation.text,
+        "uncorrected": uncorrected.text,
+        **{name: [[step, score] for step, score in points if math.isfinite(score)] for name, points in trace.items()},
+    }

@@ -1,0 +1,52 @@
+"""Writes the report's folder."""
+
+import base64
+import json
+import shlex
+from importlib import resources
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+
+from ..config import LengthConfig
+from ..corpus import write_atomically
+from ..errors import InputError
+from .figures import Figures
+
+
+def check_installed() -> None:
+    if missing := [name for name in ("matplotlib", "jinja2") if find_spec(name) is None]:
+        raise InputError(f"the report needs {' and '.join(missing)}: pip install {' '.join(missing)}")
+
+
+def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
+    """Write report.json, config/, plots/ and report.html, and return the path of the last."""
+    import jinja2
+
+    from .plots import LABELS, draw
+
+    folder = Path(directory)
+    (folder / "plots").mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "report.json", json.dumps(figures, indent=1, allow_nan=False))
+    LengthConfig.from_dict(figures["recommendation"]["config"]).save_pretrained(folder / "config")
+    images = draw(figures)
+    for name, svg in images.items():
+        write_atomically(folder / "plots" / f"{name}.svg", svg)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    command = ["hf-lengthreward", "translate", "--model", figures["model"] or "MODEL", "--config", f"{folder}/config"]
+    encoded = {name: base64.b64encode(svg).decode() for name, svg in images.items()}
+    html = template.render(
+        figures, images=encoded, labels=LABELS, command=shlex.join(command), headline=headline(figures)
+    )
+    write_atomically(folder / "report.html", html.encode(errors="replace"))
+    return folder / "report.html"
+
+
+def headline(figures: Figures) -> str:
+    best = figures["recommendation"]
+    if best["gain"]:
+        return f"Ship beam {best['num_beams']} with {best['setting']}."
+    if best["num_beams"] != figures["beams"][0]["num_beams"]:
+        return f"Ship plain generate() at beam {best['num_beams']}: a correction gives no reliable gain."
+    return f"Keep plain generate() at beam {best['num_beams']}: no reliable gain was found."

@@ -1,0 +1,33 @@
+"""One translation, token by token: its score so far, and what stopping there would score."""
+
+from typing import Any
+
+import torch
+
+from ..config import LengthConfig
+from ..translation.codec import Codec
+from ..translation.languages import resolve_languages
+
+Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
+
+
+@torch.no_grad()
+def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens: tuple[int, ...]) -> Trace | None:
+    """Force the model through `tokens`. None for a source that was too long to be decoded in one piece."""
+    languages = resolve_languages(config, tokenizer, model.generation_config)
+    codec = Codec(tokenizer, model.config, languages, config.prefix)
+    (source_ids,) = codec.encode([source.strip()])
+    if len(source_ids) > codec.source_limit:
+        return None
+    settings = model.generation_config.to_dict() | dict(languages.generate_kwargs)
+    start = settings["decoder_start_token_id"]
+    prompt = settings["bos_token_id"] if start is None else start
+    inputs = {"input_ids": source_ids, "decoder_input_ids": (prompt, *tokens[:-1])}
+    logits = model(**{name: torch.tensor([ids], device=model.device) for name, ids in inputs.items()}).logits
+    log_probs = logits[0].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
+    steps = log_probs[range(len(tokens)), list(tokens)]
+    forced = int(settings.get("forced_bos_token_id") is not None)  # such a token costs nothing, and cannot be skipped
+    steps[:forced] = 0
+    running = steps.cumsum(0)
+    stopping = running - steps + log_probs[:, torch.tensor(settings["eos_token_id"]).flatten()].amax(-1)
+    return {"running": list(enumerate(running.tolist(), 1)), "stopping": list(enumerate(stopping.tolist(), 1))[forced:]}
