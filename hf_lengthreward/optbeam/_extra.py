@@ -1,5 +1,9 @@
 """The libraries of the `optbeam` extra."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 try:
     import numba
     from scipy import sparse
@@ -10,10 +14,10 @@ except ImportError as error:
 
 __all__ = ["compiled", "in_place", "inner", "sparse"]
 
-_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_njit: Callable[..., Any] = partial(numba.njit, nogil=True, error_model="numpy")
 
-compiled = numba.njit(cache=True, **_OPTIONS)
+compiled = _njit(cache=True, no_cfunc_wrapper=True)
 # For functions that allocate nothing. Counting references to their arrays would take most of their time.
-in_place = numba.njit(cache=True, _nrt=False, **_OPTIONS)
+in_place = _njit(cache=True, _nrt=False, no_cfunc_wrapper=True)
 # The same, for those that only compiled code calls. Calling one from Python crashes.
-inner = numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+inner = _njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, no_cfunc_wrapper=True)

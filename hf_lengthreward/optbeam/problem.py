@@ -1,0 +1,140 @@
+"""A constrained best-path problem, as arrays."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hf_lengthreward.optbeam._extra import sparse
+from hf_lengthreward.optbeam.errors import MalformedProblemError
+
+_LARGEST = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """`matrix @ y == targets`, or `<=` in the rows that `at_most` marks. `y` counts a path's uses of each edge.
+
+    Attributes:
+        matrix: (rows, edges) integers, dense or any SciPy sparse format.
+        targets: (rows,) integers.
+        at_most: (rows,) booleans, or one for all rows.
+        groups: (rows,) integers. With thousands of rows, give one number to those that concern the same place in the
+            hypergraph. The search tracks which groups the rest of a path can still change. It affects only the speed.
+    """
+
+    matrix: Any
+    targets: Any
+    at_most: Any = False
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        matrix = _integer_matrix(self.matrix)
+        rows = matrix.shape[0]
+        at_most = _integers("at_most", np.full(rows, self.at_most) if np.isscalar(self.at_most) else self.at_most)
+        targets = _integers("targets", self.targets)
+        groups = np.arange(rows) if self.groups is None else _integers("groups", self.groups)
+        for name, values in (("targets", targets), ("at_most", at_most), ("groups", groups)):
+            _check_shape(name, values, (rows,))
+        _set(self, matrix=matrix, targets=targets.astype(np.int64), at_most=at_most.astype(bool), groups=groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Maximise `scores @ y + offset` over the paths `y` to `root` that meet the constraints.
+
+    An edge builds its head from its tails. A path to a vertex is one of its edges with a path to each of that edge's
+    tails, so every path starts at edges that have none.
+
+    Attributes:
+        heads: (edges,) vertex numbers, from 0.
+        tails: (edges,) for a graph, or (edges, most tails) for a hypergraph. -1 stands for no tail.
+        scores: (edges,) finite numbers; higher is better.
+        root: the vertex at which a path ends.
+        constraints: None for a plain best path.
+        offset: added to every path's score.
+        names: what to call each vertex in an error.
+    """
+
+    heads: Any
+    tails: Any
+    scores: Any
+    root: int
+    constraints: Any = None
+    offset: float = 0.0
+    names: Sequence[Hashable] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        heads, tails = _integers("heads", self.heads), _integers("tails", self.tails)
+        scores, root, offset = (
+            finite("scores", self.scores),
+            _integers("root", self.root),
+            finite("offset", self.offset),
+        )
+        edges = heads.size
+        tails = tails[:, None] if tails.ndim == 1 else tails
+        _check_shape("heads", heads, (edges,))
+        _check_shape("tails", tails, (edges, *(tails.shape[-1:] or (1,))))
+        _check_shape("scores", scores, (edges,))
+        _check_shape("root", root, ())
+        _check_shape("offset", offset, ())
+        if heads.min(initial=0) < 0 or tails.min(initial=0) < -1:
+            raise MalformedProblemError("vertices are numbered from 0; only a missing tail may be -1")
+        if not (heads == root).any():
+            raise MalformedProblemError(f"no edge builds the root, {self.root}")
+        constraints = Constraints(np.zeros((0, edges)), []) if self.constraints is None else self.constraints
+        if not isinstance(constraints, Constraints):
+            raise MalformedProblemError(f"constraints must be a Constraints, not a {type(constraints).__name__}")
+        _check_shape("matrix", constraints.matrix, (len(constraints.targets), edges))
+        _set(self, heads=heads, tails=tails, scores=scores, root=int(root), offset=float(offset))
+        _set(self, constraints=constraints)
+        if self.names is not None and len(self.names) < self.vertex_count:
+            raise MalformedProblemError(f"there are {len(self.names)} names for {self.vertex_count} vertices")
+
+    @property
+    def vertex_count(self) -> int:
+        return int(max(self.heads.max(), self.tails.max(initial=0))) + 1
+
+
+def finite(name: str, values: Any) -> np.ndarray:
+    """Return `values` as an array of finite floats, or say why they are not."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MalformedProblemError(f"{name} must be a regular array of numbers: {error}") from error
+    if not np.isfinite(array).all():
+        at = int(np.argmin(np.isfinite(array)))
+        raise MalformedProblemError(f"{name} must be finite, but entry {at} is {array.flat[at]}")
+    return array
+
+
+def _integers(name: str, values: Any) -> np.ndarray:
+    if not (isinstance(values, np.ndarray) and values.dtype.kind in "iu"):
+        values = finite(name, values)
+        if (fractions := values[values != np.round(values)]).size:
+            raise MalformedProblemError(f"{name} must hold whole numbers, not {fractions[0]}")
+    if values.max(initial=0) > _LARGEST or values.min(initial=0) < -_LARGEST:
+        raise MalformedProblemError(f"{name} must lie within ±{_LARGEST}")
+    return values.astype(np.int32, copy=False)
+
+
+def _integer_matrix(values: Any) -> Any:
+    values = values if sparse.issparse(values) else finite("matrix", values)
+    if values.ndim != 2:
+        raise MalformedProblemError(f"matrix must have the shape (rows, edges), not {values.shape}")
+    matrix = sparse.csc_array(values, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    matrix.data = _integers("matrix", matrix.data)
+    return matrix
+
+
+def _check_shape(name: str, values: Any, shape: tuple[int, ...]) -> None:
+    if values.shape != shape:
+        raise MalformedProblemError(f"{name} must have the shape {shape}, not {values.shape}")
+
+
+def _set(instance: object, **fields: object) -> None:
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)

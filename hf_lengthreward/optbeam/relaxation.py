@@ -9,7 +9,7 @@ from hf_lengthreward.optbeam._extra import compiled
 from hf_lengthreward.optbeam.hypergraph import Hypergraph
 from hf_lengthreward.optbeam.problem import Constraints
 
-_DAMPING = 0.4  # half the difference would even out one row, but the rows of a path all move together
+_DAMPING = 0.35  # half the difference would even out one row, but the rows of a path all move together
 
 
 class Relaxation:
@@ -19,8 +19,8 @@ class Relaxation:
         self.graph, self.constraints, self.offset, self.multipliers = graph, constraints, offset, multipliers
         self.weights = _reweigh(graph, multipliers)
         self.inside, self._choice = paths.inside(graph, self.weights)
-        self._shift = offset + float(multipliers @ constraints.targets)
-        self.bound = float(self.inside[-2]) + self._shift
+        self.shift = offset + float(multipliers @ constraints.targets)
+        self.bound = float(self.inside[-2]) + self.shift
 
     def at(self, multipliers: np.ndarray) -> "Relaxation":
         return Relaxation(self.graph, self.constraints, self.offset, multipliers)
@@ -50,7 +50,7 @@ class Relaxation:
 
     @cached_property
     def _outside(self) -> tuple[np.ndarray, np.ndarray]:
-        return paths.outside(self.graph, self.weights, self.inside, self._shift)
+        return paths.outside(self.graph, self.weights, self.inside, self.shift)
 
 
 def violated(constraints: Constraints, excess: np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ from hf_lengthreward.errors import finite_number, whole_number
 from hf_lengthreward.optbeam import paths
 from hf_lengthreward.optbeam.beam import beam_search
 from hf_lengthreward.optbeam.errors import MalformedProblemError
-from hf_lengthreward.optbeam.hypergraph import prepare, restrict
+from hf_lengthreward.optbeam.hypergraph import Hypergraph, prepare, restrict
 from hf_lengthreward.optbeam.problem import Problem, finite
 from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, violated
 from hf_lengthreward.optbeam.result import Bounds, Result
 from hf_lengthreward.optbeam.signatures import prepare_checks
 
-_FIRST_WIDTH = 4
-_FEWEST_STEPS, _MOST_STEPS = 5, 50  # in one round
+_NARROWEST = 4
+_FEWEST_STEPS, _MOST_STEPS = 10, 50  # in one round
 _EDGES_PER_WORK = 4  # a relaxation step passes this many edges in the time of one unit of beam work
 _STEP_OVERHEAD = 10_000  # a step's fixed cost, in edges
 
@@ -47,7 +47,7 @@ def solve(
     max_beam_width = whole_number("max_beam_width", max_beam_width, 1)
     bounds = Bounds(problem.offset, time_limit, clock)
     dual = Dual(relax(problem, multipliers), bounds)
-    width, steps = min(_FIRST_WIDTH, max_beam_width), 0
+    width, steps = min(_first_width(dual.best.graph), max_beam_width), _FEWEST_STEPS if dual.balancing else 0
     while True:
         dual.descend(steps)
         work, stopped = 0, bounds.closed or bounds.expired()
@@ -61,8 +61,15 @@ def solve(
         if stopped or bounds.closed or width == max_beam_width:
             return bounds.result()
         # Either half may be the one that closes the gap, so each gets about half the time.
-        steps = min(max(_EDGES_PER_WORK * work // (len(dual.best.weights) + _STEP_OVERHEAD), _FEWEST_STEPS), _MOST_STEPS)
+        steps = min(
+            max(_EDGES_PER_WORK * work // (len(dual.best.weights) + _STEP_OVERHEAD), _FEWEST_STEPS), _MOST_STEPS
+        )
         width = min(2 * width, max_beam_width)
+
+
+def _first_width(graph: Hypergraph) -> int:
+    """A search must look at every edge, so up to some width the hypotheses cost next to nothing."""
+    return max(_NARROWEST, len(graph.scores) // (64 * (int(graph.stack[-1]) + 1)))
 
 
 def relax(problem: Problem, multipliers: Any = None) -> Relaxation:
@@ -84,7 +91,7 @@ class Dual:
         worst = relaxation.offset - float(paths.inside(graph, -graph.scores)[0][-2])
         self._hopeless = worst - 1e-3 * (abs(worst) + abs(relaxation.bound)) - 1e-9  # well under every path's score
         self._subgradient = Subgradient(constraints.at_most, (relaxation.bound - self._hopeless) / 20)
-        self._balancing = bool(((constraints.targets == 0) & ~constraints.at_most).any())
+        self.balancing = bool(((constraints.targets == 0) & ~constraints.at_most).any())
         self._note(relaxation)
 
     def descend(self, steps: int) -> None:
@@ -94,14 +101,14 @@ class Dual:
             if bounds.closed or bounds.expired():
                 return
             now = self._current
-            if self._balancing:
+            if self.balancing:
                 multipliers = balance(now)
             else:
                 multipliers = self._subgradient.step(now.multipliers, now.excess, now.bound, bounds.lower)
             self._current = now.at(multipliers)
             self._note(self._current)
-        if steps and self._balancing and self.best.bound >= before:
-            self._balancing, self._current = False, self.best
+        if steps and self.balancing and self.best.bound >= before:
+            self.balancing, self._current = False, self.best
         self._prune()
 
     def _note(self, relaxation: Relaxation) -> None:

@@ -13,7 +13,9 @@ def by_table(scores, costs, budget):
     """The textbook dynamic program over every total."""
     best = np.zeros(budget + 1)
     for group in zip(scores, costs, strict=True):
-        shifted = [np.append(np.full(cost, -np.inf), best + score)[: budget + 1] for score, cost in zip(*group, strict=True)]
+        shifted = [
+            np.append(np.full(cost, -np.inf), best + score)[: budget + 1] for score, cost in zip(*group, strict=True)
+        ]
         best = np.max(shifted, axis=0)
     return best[-1]
 

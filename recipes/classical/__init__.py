@@ -1,0 +1,1 @@
+"""Exact phrase-based and syntax-based translation on the Optimal Beam Search engine."""
