@@ -10,6 +10,7 @@ _MODULES = {
     "config": ["LengthConfig"],
     "errors": ["DecodingError", "InputError"],
     "generation": ["WordRewardLogitsProcessor", "beam_search", "disable", "enable", "word_reward_kwargs"],
+    "metrics": ["make_compute_metrics"],
     "scorers": [
         "BeamScorer",
         "BoundedRewardScorer",
@@ -20,7 +21,7 @@ _MODULES = {
         "WordRewardScorer",
     ],
     "translation": ["Translator"],
-    "tuning": ["tune"],
+    "tuning": ["tune", "tune_from_file"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]
 

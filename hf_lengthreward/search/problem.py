@@ -1,4 +1,4 @@
-"""What is searched, and the state of a search. The bookkeeping is NumPy on the host; the model's device has the rest."""
+"""What is searched, and the state of a search. Its bookkeeping is in NumPy, on the host."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
