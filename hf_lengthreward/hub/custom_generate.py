@@ -31,10 +31,8 @@ def module_source(config: LengthConfig) -> str:
 
 def generate_with_config(stored: Mapping[str, Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Generate as `model` would if it were enabled with the stored config. Published repos call this by name."""
-    from ..generation import disable, enable
+    from ..generation import enable
 
     twin = copy.copy(model)  # shares the weights, so the caller's model stays as it is
-    disable(twin)
-    vars(twin).pop("generate", None)  # trust_remote_code puts this very route there
     given = {name: value for name, value in kwargs.items() if value is not None and name not in _HUB_OPTIONS}
     return enable(twin, LengthConfig.from_dict(stored)).generate(*args, **given)

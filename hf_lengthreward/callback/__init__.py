@@ -1,0 +1,5 @@
+"""Tuning while a `Trainer` trains."""
+
+from .events import WordRewardCallback
+
+__all__ = ["WordRewardCallback"]
