@@ -66,13 +66,23 @@ def sound(options: Sequence[Option]) -> tuple[Option, ...]:
     """The options that may stand for a translation, in their order. There is always one.
 
     They ended by themselves, are not empty, and are at most `MAX_DEFICIT` less likely than as many tokens of the most
-    fluent candidate. That rules out fragments: an end token where the model expects more costs far more than that.
+    fluent candidate. That rules out fragments: an end token where the model expects more costs more than that.
     """
     finished = [option for option in options if option.text and not option.candidate.cut]
     if not finished:
         return (options[0],)
-    rate = max(option.candidate.log_prob / len(option.candidate.tokens) for option in finished)
-    return tuple(o for o in finished if o.candidate.log_prob >= rate * len(o.candidate.tokens) - MAX_DEFICIT)
+    fluent = max(finished, key=_log_prob_per_token)
+
+    def is_sound(option: Option) -> bool:
+        deficit = (_log_prob_per_token(fluent) - _log_prob_per_token(option)) * len(option.candidate.tokens)
+        # A reward may rightly prefer a longer and less fluent output, as on a paragraph. That is no fragment.
+        return deficit <= MAX_DEFICIT or (len(option.text) >= len(fluent.text) and option.score >= fluent.score)
+
+    return tuple(filter(is_sound, finished))
+
+
+def _log_prob_per_token(option: Option) -> float:
+    return option.candidate.log_prob / len(option.candidate.tokens)
 
 
 def _fit_line(draft: Draft, limit: int | None) -> Draft:

@@ -35,6 +35,11 @@ def test_a_line_with_only_cut_candidates_keeps_its_best_and_says_so(scripted):
     assert (result.text, result.flags) == (LONG, ("cut", "over_budget"))
 
 
+def test_a_limit_that_binds_nothing_keeps_the_longer_output_that_a_reward_chose(scripted):
+    translator = scripted(lambda _: [(SHORT, -0.5), (LONG, -12.0)], word_reward=1.0)
+    assert translator(["Very good."], max_chars=99) == translator(["Very good."]) == [LONG]
+
+
 def test_an_n_best_list_holds_only_what_fits(scripted):
     (result,) = scripted(lambda _: OPTIONS).translate(["Very good."], max_chars=20, n_best=4)
     assert [entry.text for entry in result.n_best] == [MEDIUM, SHORT]
