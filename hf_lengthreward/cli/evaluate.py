@@ -74,6 +74,7 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
 def _evaluate_file(args: argparse.Namespace) -> None:
     unused = {*options.TRANSLATOR_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
     options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
+    options.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:
         options.refuse(args, "needs --dataset", *options.TABLE_OPTIONS)
         references = [lines[: args.max_pairs] for lines in read_parallel(args.reference, encoding=args.encoding)]

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..config import LengthConfig
 from ..corpus.columns import Columns
+from ..corpus.lines import STANDARD_STREAM
 from ..corpus.pairs import Pairs, read_parallel
 from ..corpus.tables import Table, is_table
 from ..errors import InputError
@@ -143,6 +144,11 @@ def input_paths(args: argparse.Namespace) -> list[str]:
     return [path for path in paths if not os.path.isdir(path)]
 
 
+def check_one_reader(args: argparse.Namespace) -> None:
+    if input_paths(args).count(STANDARD_STREAM) > 1:
+        raise InputError("standard input can be read only once: give - for one file at most")
+
+
 def find_table(args: argparse.Namespace, path: str | None, columns: Columns, splits: tuple[str, ...]) -> Table | None:
     """The table that the options name: `--dataset`, or `path` if its name or a column option makes it one."""
     if args.dataset is None and not (path and (is_table(path) or columns.source or columns.references)):
@@ -159,6 +165,7 @@ def read_pairs(
         raise InputError("give the texts with --source and --reference, with --dataset, or with --sample")
     if args.source is None:
         refuse(args, "goes with --source; a table's references are named with --reference-column", "reference")
+    check_one_reader(args)
     named = tuple(args.reference_column or ())
     columns = Columns(args.source_column, named if named or references else None, args.source_lang, args.target_lang)
     if table := find_table(args, None if args.reference else args.source, columns, splits):
@@ -181,7 +188,9 @@ def load_config(args: argparse.Namespace) -> LengthConfig | None:
     options = given(args, *TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS)
     if isinstance(options.get("num_beams"), list):
         del options["num_beams"]
-    (config or LengthConfig()).with_options(**options)
+    beams = (config or LengthConfig()).with_options(**options).num_beams
+    if beams is not None and (getattr(args, "n_best", None) or 1) > beams:
+        raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
     if getattr(args, "total_budget", None) is None:
         refuse(args, "needs --total-budget", "budget_unit")
     if getattr(args, "certify", False):

@@ -37,7 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("tuning").add_argument
     add("--method", choices=METHODS, help="what to tune, and how (default: perceptron)")
     add(
-        "--length-ratio", type=options.RATIO, metavar="R", help="with no references, aim at R times the source's length"
+        "--length-ratio",
+        type=options.RATIO,
+        metavar="R",
+        help="aim at R times the sources' length, or the references' if given",
     )
     add("--initial-reward", type=options.REAL, metavar="G", help="where the perceptron starts")
     group = parser.add_argument_group("output")
@@ -86,6 +89,10 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
     if args.num_beams == 1:
         raise InputError("a length correction does nothing with --num-beams 1: use 2 or more beams")
+    if args.method not in (None, "perceptron"):
+        options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
+    if args.beam_style == "competing":
+        options.refuse(args, "cannot go with --beam-style competing, which decodes for each reward", "candidate_file")
     config = options.load_config(args)
     pairs = options.read_pairs(args, references=args.length_ratio is None)
     if args.candidate_file is None:

@@ -96,6 +96,7 @@ class FileOutput:
         except BaseException:
             self._file.close()
             raise
+        self._resumed_at = self.checkpoint.lines
         self._untouched = existed  # an earlier run's files stay as they are until there is something to write
         if resume and not self.checkpoint.lines:
             logger.info("there is no unfinished run for %s: starting at line 1", path)
@@ -143,9 +144,9 @@ class FileOutput:
         if self._file.closed:
             return
         self._file.close()
-        if self.checkpoint.lines:
-            logger.info("%s keeps the first %d lines: add --resume to go on", self._partial, self.checkpoint.lines)
-        elif not self._untouched:
+        if self.checkpoint.lines > self._resumed_at:
+            logger.warning("%s keeps the first %d lines: add --resume to go on", self._partial, self.checkpoint.lines)
+        elif not self.checkpoint.lines and not self._untouched:
             self._record.unlink(missing_ok=True)
             self._partial.unlink(missing_ok=True)
 
