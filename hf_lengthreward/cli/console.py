@@ -2,12 +2,13 @@
 
 import io
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from .ranks import launched_place
 
 logger = logging.getLogger("hf_lengthreward")
 
@@ -26,7 +27,7 @@ def messages(*, quiet: bool) -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has a γ
     handler, level, propagate = _Handler(), logger.level, logger.propagate
     logger.addHandler(handler)
-    logger.setLevel(logging.ERROR if os.environ.get("RANK", "0") != "0" else logging.WARNING if quiet else logging.INFO)
+    logger.setLevel(logging.ERROR if launched_place()[0] else logging.WARNING if quiet else logging.INFO)
     logger.propagate = False
     try:
         with warnings.catch_warnings():

@@ -7,9 +7,8 @@ from typing import Any
 from ..corpus import Pairs
 from ..corpus.feed import Feed
 from ..corpus.lines import display_name, is_stream, read_lines
-from ..corpus.output import write_lines
+from ..corpus.output import check_lines_output, write_lines
 from ..corpus.pairs import read_parallel
-from ..corpus.writing import check_output
 from ..errors import InputError
 from . import console, options, streaming
 from .ranks import Ranks, join_ranks
@@ -50,7 +49,7 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
     if args.output is not None:
         if is_stream(args.output):
             raise InputError("--output must be a file here: the scores go to standard output")
-        check_output(args.output, options.input_paths(args))
+        check_lines_output(args.output, options.input_paths(args))
     pairs = options.read_pairs(args, splits=_SPLITS)
     metrics = _load_metrics(args.metric)
     translator, _ = options.load_translator(args, config, ranks.accelerator)

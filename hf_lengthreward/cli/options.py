@@ -27,6 +27,7 @@ TRANSLATOR_OPTIONS = (
 )
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
+_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
 
 
 def number(kind: type, minimum: float = -math.inf, maximum: float = math.inf) -> Callable[[str], Any]:
@@ -140,7 +141,7 @@ def input_paths(args: argparse.Namespace) -> list[str]:
     paths = list(given(args, "input", "source", "dataset", "hypothesis", "config").values())
     paths += getattr(args, "reference", None) or []
     for folder in given(args, "config", "model").values():
-        paths += [str(path) for path in Path(folder).glob("*") if path.suffix not in ("", ".txt")]
+        paths += [str(path) for pattern in _MODEL_FILES for path in Path(folder).glob(pattern)]
     return [path for path in paths if not os.path.isdir(path)]
 
 

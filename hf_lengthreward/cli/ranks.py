@@ -10,13 +10,21 @@ from typing import Any, TypeVar
 from ..errors import InputError
 
 T = TypeVar("T")
+_LAUNCHERS = (("RANK", "WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
 
 
 def launched_ranks() -> int:
-    """How many processes a launcher has started. A cluster may set WORLD_SIZE alone, in jobs that use no launcher."""
-    sizes = [os.environ.get(name, "") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")]
-    sizes.append(os.environ.get("WORLD_SIZE", "") if "RANK" in os.environ else "")
-    return max((int(size) for size in sizes if size.isdecimal()), default=1)
+    """How many processes a launcher has started."""
+    return launched_place()[1]
+
+
+def launched_place() -> tuple[int, int]:
+    """This process's rank and the number of ranks, known before torch is imported."""
+    for names in _LAUNCHERS:
+        rank, size = (os.environ.get(name, "") for name in names)
+        if rank.isdecimal() and size.isdecimal():
+            return int(rank), max(int(size), 1)
+    return 0, 1
 
 
 @dataclass(frozen=True)

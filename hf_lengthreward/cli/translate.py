@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,10 @@ from typing import Any
 from ..corpus.columns import Columns
 from ..corpus.feed import Feed
 from ..corpus.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
-from ..corpus.output import FileOutput, StreamOutput, output_files
-from ..corpus.writing import check_output
+from ..corpus.output import FileOutput, StreamOutput, check_lines_output
 from ..errors import InputError
 from ..settings import MAX_BEAMS
-from . import options, streaming
+from . import console, options, streaming
 from .ranks import Ranks, join_ranks
 
 # JSON allows these raw, but many readers of lines would split at them.
@@ -53,8 +53,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
-    for path in [args.output] if is_stream(args.output) else [args.output, *output_files(args.output)[1:]]:
-        check_output(path, options.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None))
+    check_lines_output(
+        args.output, options.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None)
+    )
     feed = _open_input(args)
     with closing(_open_output(args)) as output:
         output.require({"the input": feed.digest} | _option_identity(args))
@@ -87,6 +88,8 @@ def _open_input(args: argparse.Namespace) -> Feed:
     if not is_stream(path):
         return Feed.from_file(read, path)
     options.refuse(args, "needs the input in a file, to check that it is the same", "resume")
+    if path == STANDARD_STREAM and os.isatty(0):
+        console.logger.info("no --input was given: type one text a line, and end with Ctrl-D")
     return Feed.from_pipe(read(), display_name(path))
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import InputError, whole_number
-from .lines import STANDARD_STREAM
-from .writing import replace_file, write_atomically
+from .lines import STANDARD_STREAM, is_stream
+from .writing import check_output, replace_file, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -84,12 +84,13 @@ class FileOutput:
         self._target, self._partial, self._record = output_files(path)
         self.checkpoint = Checkpoint()
         with _naming(self._partial):
-            self._partial.parent.mkdir(parents=True, exist_ok=True)
             existed = self._partial.exists()
             self._file = open(self._partial, "a+b", buffering=0)  # noqa: SIM115
         try:
             _lock(self._file, path)
-            if existed and self._record.exists() and not restart:
+            if not existed:
+                self._record.unlink(missing_ok=True)
+            if self._record.exists() and not restart:
                 if not resume:
                     raise InputError(f"{self._partial} holds an unfinished run: go on with --resume, or {_START_AGAIN}")
                 self.checkpoint = self._sound_checkpoint()
@@ -167,9 +168,19 @@ def output_files(path: str) -> tuple[Path, Path, Path]:
     return Path(target), Path(f"{target}.partial"), Path(f"{target}.partial.json")
 
 
+def check_lines_output(path: str, inputs: Sequence[str]) -> None:
+    """Refuse an output, with the files that go with it, before any work is done."""
+    check_output(path, inputs)
+    if not is_stream(path):
+        target, *others = output_files(path)
+        if not target.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+        for other in others:
+            check_output(other, inputs)
+
+
 def write_lines(path: str, lines: Sequence[str]) -> None:
     """Write a whole file at once."""
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, _encode(lines, path))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterable
@@ -37,13 +38,12 @@ def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, fold
     """Refuse a file (or `folder`) that cannot be written or that is one of the inputs. Nothing is left behind."""
     if not os.fspath(path):
         raise InputError("the name of the output is empty")
+    if any(source is not None and _same_file(source, path) for source in inputs):
+        raise InputError(f"the output {path} would overwrite an input")
     if is_stream(path) and not folder:
         return
     target = Path(os.path.realpath(path))
     try:
-        for source in inputs:
-            if source is not None and _same_file(source, target):
-                raise InputError(f"the output {path} would overwrite an input")
         if folder and (is_stream(path) or target.is_file()):
             raise InputError(f"cannot write to {path}: it must be a folder, and is not")
         if not folder and (target.is_dir() or os.fspath(path).endswith(("/", os.sep))):
@@ -57,10 +57,11 @@ def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, fold
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _same_file(source: PathName, target: Path) -> bool:
-    if source != STANDARD_STREAM and os.path.realpath(source) == str(target):
-        return True
+def _same_file(source: PathName, output: PathName) -> bool:
+    """Through links and the shell's redirections too. A terminal may well be both."""
     try:
-        return os.path.samestat(os.fstat(0) if source == STANDARD_STREAM else os.stat(source), target.stat())
+        read = os.stat(0 if source == STANDARD_STREAM else source)
+        written = os.stat(1 if output == STANDARD_STREAM else output)
     except OSError:
-        return False
+        return STANDARD_STREAM not in (source, output) and os.path.realpath(source) == os.path.realpath(output)
+    return stat.S_ISREG(written.st_mode) and os.path.samestat(read, written)

@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import pytest
+import sacrebleu
+
+from tests.models import tiny_texts
+
+OUTPUTS = ["the cat sat on the mat", "", "it was raining all night long"]
+FIRST = ["the cat sat on a mat", "good morning", "it rained all night"]
+SECOND = ["a cat was on the mat", "hello", "it was raining the whole night"]
+
+
+def write(**files):
+    for name, lines in files.items():
+        Path(name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "data", ["--reference a b", "--reference a --reference b", "--dataset t --reference-column a b"]
+)
+def test_a_file_is_scored_against_several_references_as_sacrebleu_does(cli, data):
+    write(out=OUTPUTS, a=FIRST, b=SECOND, t=["source,a,b", *map("s,{},{}".format, FIRST, SECOND)])
+    scores = json.loads(cli("evaluate --hypothesis out --json", data).out)
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(OUTPUTS, [FIRST, SECOND]).score)
+    assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(OUTPUTS, [FIRST, SECOND]).score)
+    assert scores["empty"] == 1 and "nrefs:2" in scores["signature"]
+
+
+def test_lines_with_no_reference_are_left_out_and_counted(cli):
+    write(out=["stray words", *OUTPUTS], ref=["", *FIRST])
+    run = cli("evaluate --hypothesis out --reference ref")
+    assert run.out.split()[:2] == ["BLEU", f"{sacrebleu.corpus_bleu(OUTPUTS, [FIRST]).score:.2f}"]
+    assert "1 of 4 pairs" in run.err
+
+
+def test_chinese_gets_its_tokenizer(cli):
+    outputs, references = ["今天的天气非常好。"], ["今天的天气很好。"]
+    write(out=outputs, ref=references)
+    scores = json.loads(cli("evaluate --hypothesis out --reference ref --target-lang zho_Hans --json").out)
+    assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(outputs, [references], tokenize="zh").score)
+    assert scores["bleu"] > 0
+
+
+def test_another_metric_is_added_by_name(cli):
+    pytest.importorskip("rouge_score")
+    write(out=["a b c d"], ref=["a b x y"])
+    assert json.loads(cli("evaluate --hypothesis out --reference ref --metric rouge --json").out)["rouge1"] == 0.5
+
+
+def test_a_model_is_scored_on_what_translate_writes(cli, model_folder):
+    write(en=tiny_texts(7))
+    cli("translate --input en --output de --word-reward 3 --model", model_folder)
+    evaluate = "evaluate --source en --reference de --json --model"
+    same = json.loads(cli(evaluate, model_folder, "--word-reward 3 --output kept").out)
+    other = json.loads(cli(evaluate, model_folder, "--word-reward -3").out)
+    assert (same["bleu"], same["length_ratio"]) == pytest.approx((100, 1))
+    assert other["bleu"] < 99 and other["length_ratio"] < 1
+    assert Path("kept").read_text() == Path("de").read_text()
