@@ -14,7 +14,7 @@ from ..tuning.replay import Replay, texts_of
 from ..tuning.validation import gain_over_plain, held_out_outputs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Option:
     """The setting to use at one beam size: plain generate(), unless something is reliably better."""
 

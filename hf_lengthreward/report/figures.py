@@ -50,11 +50,11 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     first, meteor = replays[0], _meteor(replays[0])
     beams = [_beam(replay, meteor) for replay in replays]
     options = [Option.of(replay) for replay in replays]
+    narrowest = first.statistics("bleu", None)
     for beam, option in zip(beams, options, strict=True):
         beam["best"] = _option(option)
+        beam["best"]["gain_over_narrowest"] = gain_to_dict(paired_bootstrap("bleu", option.statistics, narrowest))
         beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.auto.compared.items()}
-    chosen = recommend(options)
-    over_narrowest = paired_bootstrap("bleu", chosen.statistics, first.statistics("bleu", None))
     return {
         "format_version": FORMAT_VERSION,
         "model": first.origin.model,
@@ -65,7 +65,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
         "length_unit": first.language.unit,
         "signature": first.references.signature(),
         "warnings": list(filter(None, [shift_warning(first.pairs), swap_warning(first)])),
-        "recommendation": _option(chosen) | {"gain_over_narrowest": gain_to_dict(over_narrowest)},
+        "recommendation": beams[options.index(recommend(options))]["best"],
         "beams": beams,
         "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
     }

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate.utils import broadcast_object_list
+from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
@@ -80,7 +81,7 @@ class Decoding:
     ) -> Replay:
         """Decode `pairs`, which have no blank side; `skipped` counts those that had."""
         name = self.model.config.name_or_path or None
-        origin = Origin(name, getattr(self.model.config, "_commit_hash", None), own_scorer(self.model), skipped)
+        origin = Origin(name, _revision(self.model.config), own_scorer(self.model), skipped)
         competing = config.beam_style == "competing"
         if competing and candidate_file is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
@@ -155,6 +156,15 @@ def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> 
     sources = np.maximum(translator.token_lengths(pairs.sources, target=False), 1)
     references = np.max([translator.token_lengths(texts, target=True) for texts in pairs.references], axis=0)
     return round(length_ratio * float(np.quantile(references / sources, _COVERED, method="lower")), 2)
+
+
+def _revision(model_config: Any) -> str | None:
+    """The model's commit on the Hub. Newer Transformers forget it, but one lone version in the cache must be it."""
+    name = model_config.name_or_path
+    if (commit := getattr(model_config, "_commit_hash", None)) or Path(name).exists():
+        return commit
+    cached = list(Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}").glob("snapshots/*/config.json"))
+    return cached[0].parent.name if len(cached) == 1 else None
 
 
 def _fingerprint(model: Any) -> str:

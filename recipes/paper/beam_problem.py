@@ -28,7 +28,7 @@ from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import ALL, Replay, texts_of
 from hf_lengthreward.tuning.validation import held_out_outputs
 
-from .study import Clock, make_parser, markdown_table, shuffled_pairs
+from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs
 
 Row = dict[str, Any]
 FIXED: dict[str, BeamScorer] = {"no correction": LogProbScorer(), "normalisation": LengthNormalizationScorer()}
@@ -41,7 +41,7 @@ class Study:
         self.model, self.tokenizer = load_model(args.model, device=args.device, dtype=args.dtype)
         decoding = Decoding(self.model, self.tokenizer)
         self.config = decoding.search_config(self.all_pairs, Method(), LengthConfig(), prefix=args.prefix)
-        self.lines = list(range(min(args.sentences, len(self.all_pairs))))
+        self.lines = sample(self.all_pairs, args.sentences, args.max_words)
 
     def decode(self, lines: list[int], **options: Any) -> Replay:
         """Decode some lines, or take them from the folder. A file grows when a later run asks for more lines."""
@@ -60,7 +60,7 @@ class Study:
 
     def _fill(self, stored: CandidateFile, lines: list[int], name: str) -> None:
         translator = Translator(self.model, self.tokenizer, stored.config, int8=self.args.int8)
-        size = max((400 if self.model.device.type == "cpu" else 20_000) // stored.settings.num_beams, 1)
+        size = max((200 if self.model.device.type == "cpu" else 20_000) // stored.settings.num_beams, 1)
         with tqdm(desc=name, total=len(lines), unit=" lines") as bar:
             for chunk in (lines[start : start + size] for start in range(0, len(lines), size)):
                 self.clock.check()

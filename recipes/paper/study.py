@@ -22,6 +22,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     add("--device", help="default: a GPU if there is one")
     add("--dtype", choices=["float32", "float16", "bfloat16"])
     add("--int8", action="store_true", help="approximate matrix products, faster on a CPU")
+    add("--max-words", type=int, help="sample only sources up to this long, which cost less")
     add("--minutes", type=float, default=float("inf"), help="start no new piece of work after this long")
     return parser
 
@@ -33,6 +34,12 @@ def shuffled_pairs(args: argparse.Namespace) -> Pairs:
     order = pairs.filled()
     random.Random(0).shuffle(order)
     return pairs.subset(order)
+
+
+def sample(pairs: Pairs, count: int, max_words: int | None) -> list[int]:
+    return [i for i, source in enumerate(pairs.sources) if max_words is None or len(source.split()) <= max_words][
+        :count
+    ]
 
 
 class Clock:

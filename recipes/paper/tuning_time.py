@@ -19,7 +19,7 @@ from hf_lengthreward.translation import Translator, load_model
 from hf_lengthreward.tuning import tune
 from hf_lengthreward.tuning.perceptron import perceptron
 
-from .study import Clock, make_parser, markdown_table, shuffled_pairs
+from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs
 
 
 class Timings:
@@ -28,7 +28,8 @@ class Timings:
     def __init__(self, args: Any) -> None:
         self._path, self._clock = args.output / "timings.json", Clock(args.minutes)
         self._now = time.process_time if args.clock == "cpu" else time.perf_counter
-        self._settings = [args.model, args.prefix, args.source, args.sentences, args.int8, args.dtype, args.clock]
+        self._settings = [args.model, args.prefix, args.source, args.sentences, args.max_words]
+        self._settings += [args.int8, args.dtype, args.clock]
         self._done = json.loads(self._path.read_text()) if self._path.exists() else {}
         args.output.mkdir(parents=True, exist_ok=True)
 
@@ -76,7 +77,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--no-passes", action="store_true", help="only compare tuning with its one decode")
     args = parser.parse_args(argv)
     pairs, timings = shuffled_pairs(args), Timings(args)
-    pairs = pairs.subset(range(min(args.sentences, len(pairs))))
+    pairs = pairs.subset(sample(pairs, args.sentences, args.max_words))
     model, tokenizer = load_model(args.model, device=args.device, dtype=args.dtype)
     tune(model, tokenizer, pairs.subset([0]), prefix=args.prefix, int8=args.int8, progress=False)  # warms up
     rows = [measure(model, tokenizer, pairs, num_beams, args, timings) for num_beams in args.beams]

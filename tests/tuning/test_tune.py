@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import datasets
 import pytest
@@ -29,12 +30,12 @@ def decoded(monkeypatch):
 
 
 def tune(model, sources=SOURCES, references=REFERENCES, **options):
-    return hlr.tune(model, tiny_tokenizer(), sources, references, **{"progress": False, "max_new_tokens": 20} | options)
+    return hlr.tune(model, tiny_tokenizer(), sources, references, **{"progress": False, "max_new_tokens": 12} | options)
 
 
 def generate(model, sources=SOURCES, **options):
     tokenizer = tiny_tokenizer()
-    ids = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), max_new_tokens=20, **options)
+    ids = model.generate(**tokenizer(sources, padding=True, return_tensors="pt"), max_new_tokens=12, **options)
     return tokenizer.batch_decode(ids, skip_special_tokens=True)
 
 
@@ -63,7 +64,7 @@ def test_the_table_shows_what_generate_and_the_tuned_config_really_give(model, d
     result = tune(model, num_beams=5, **options)
     assert result.decodes == len(decoded) == decodes
     assert_scores(result.scores["plain"], generate(model, num_beams=5))
-    translator = hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=20)
+    translator = hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12)
     assert_scores(result.scores["tuned"], translator(SOURCES))
     assert result.scores["tuned"] != result.scores["none"]
 
@@ -74,7 +75,7 @@ def test_the_competing_style_decodes_once_a_pass_and_once_for_each_baseline(mode
     assert result.decodes == len(decoded) == result.passes + 2
     assert_scores(result.scores["plain"], generate(model, num_beams=4))
     assert_scores(
-        result.scores["tuned"], hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=20)(SOURCES)
+        result.scores["tuned"], hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12)(SOURCES)
     )
 
 
@@ -114,6 +115,15 @@ def test_tunings_of_other_beams_are_kept_while_they_still_hold(model, recwarn):
     assert both.tunings == (*narrow.tunings, *tune(model, num_beams=6).config.tunings)
     assert [t.num_beams for t in tune(model, num_beams=6, config=narrow, prefix="w9 ").config.tunings] == [6]
     assert not [warning for warning in recwarn if "tuned" in str(warning.message)]
+
+
+def test_the_revision_is_recorded_only_where_the_cache_leaves_no_doubt(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    config = SimpleNamespace(name_or_path="someone/model")
+    for commit, expected in (("abc", "abc"), ("def", None)):
+        (folder := tmp_path / "models--someone--model" / "snapshots" / commit).mkdir(parents=True)
+        (folder / "config.json").touch()
+        assert decoding._revision(config) == expected
 
 
 def test_shifted_files_are_warned_of(model, caplog):
