@@ -1,0 +1,136 @@
+"""Does less training data give a worse beam problem and a larger reward? Train small Marian models and see.
+
+    python -m recipes.paper.small_marian --source pairs.en --reference pairs.fr --output runs/small-marian
+
+The same command goes on after an interruption. docs/small-marian.md has the results and the options for a GPU.
+"""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hf_lengthreward.corpus import Pairs, write_atomically
+from hf_lengthreward.corpus.pairs import read_parallel
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.metrics import References, paired_bootstrap
+from hf_lengthreward.scorers import LogProbScorer
+from hf_lengthreward.translation import Translator, load_model
+from hf_lengthreward.tuning import tune
+
+from .small_marian_training import make_tokenizer, split, train
+
+SYSTEMS = {"none": "no correction", "plain": "plain generate()", "reward": "tuned reward"}
+_NOT_TRAINING = {"output", "percents", "beams", "sentences", "widest_sentences", "only_train"}
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__.splitlines()[0], formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--source", required=True, help="one sentence a line")
+    add("--reference", required=True, help="their translations")
+    add("--output", type=Path, required=True, help="the folder for the models and the results")
+    add("--source-lang", default="en", help="the sources' language")
+    add("--target-lang", default="fr", help="the references' language")
+    add("--percents", type=int, nargs="+", default=[100, 50, 10], help="shares of the training pairs")
+    add("--beams", type=int, nargs="+", default=[10, 100, 1000], help="beam sizes")
+    add("--held-out", type=int, default=500, help="sources kept back for tuning, and as many for testing")
+    add("--sentences", type=int, default=200, help="of those, how many to decode")
+    add("--widest-sentences", type=int, default=60, help="the same, at beams over 100")
+    add("--only-train", action="store_true", help="stop once the models are trained")
+    add("--pieces", type=int, default=1000, help="SentencePiece pieces for each language")
+    add("--width", type=int, default=64, help="the model's width")
+    add("--layers", type=int, default=2, help="of the encoder, and of the decoder")
+    add("--steps", type=int, default=1800, help="updates on all the data; a share gets its square root's worth")
+    add("--train-batch-size", type=int, default=40, help="pairs in an update")
+    add("--learning-rate", type=float, default=4e-3, help="at its peak")
+    add("--label-smoothing", type=float, default=0.0, help="opus-mt uses 0.1")
+    add("--max-tokens", type=int, default=60, help="train on pairs of at most this many tokens, both sides together")
+    add("--evaluation-size", type=int, default=100, help="tuning sentences that are used during training")
+    add("--bf16", action="store_true", help="train in mixed precision")
+    return parser.parse_args(argv)
+
+
+def check_same_run(args: argparse.Namespace) -> None:
+    """Models that were trained with other options must not pass for this run's."""
+    settings = {name: value for name, value in vars(args).items() if name not in _NOT_TRAINING}
+    file = args.output / "settings.json"
+    earlier = json.loads(file.read_text()) if file.exists() else settings
+    if changed := [name for name in settings if earlier.get(name) != settings[name]]:
+        raise InputError(f"{args.output} holds a run with another {', '.join(changed)}: choose a new --output")
+    args.output.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, json.dumps(settings, indent=2))
+
+
+def decode(folder: Path, beam: int, count: int, tuning: Pairs, test: Pairs) -> dict[str, Any]:
+    """Tune at this beam, decode the test sentences once, and replay each system. The outcome is kept in a file."""
+    file = folder.with_name(f"{folder.name}-beam-{beam}-sentences-{count}.json")
+    if not file.exists():
+        model, tokenizer = load_model(folder)
+        tuned = tune(model, tokenizer, tuning.subset(range(count)), num_beams=beam)
+        found = Translator(model, tokenizer, tuned.config).candidates(test.sources[:count])
+        assert tuned.config.scorer is not None
+        chosen: dict[str, list[Any]] = {
+            "none": found.best(LogProbScorer()),
+            "plain": [sentence.plain for sentence in found],
+            "reward": found.best(tuned.config.scorer),
+        }
+        outputs = {system: [candidate.text for candidate in candidates] for system, candidates in chosen.items()}
+        write_atomically(file, json.dumps({"word_reward": tuned.word_reward, "outputs": outputs}))
+    return json.loads(file.read_text())
+
+
+def score(decoded: dict[str, Any], test: Pairs, count: int, target_lang: str) -> dict[str, Any]:
+    references = References(test.subset(range(count)).references, target_lang)
+    outputs = {system: texts[:count] for system, texts in decoded["outputs"].items()}
+    gain = paired_bootstrap("chrf", *(references.statistics("chrf", outputs[system]) for system in ("reward", "plain")))
+    scores = {system: references.scores(texts) | {"empty": texts.count("")} for system, texts in outputs.items()}
+    return {"sentences": count, "word_reward": decoded["word_reward"], "chrf_gain": vars(gain), **scores}
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    """Each system's cell is BLEU / chrF (length ratio)."""
+    header = ["data", "beam", "γ", *SYSTEMS.values(), "empty without correction", "chrF, reward − plain"]
+    lines = [header, ["---"] * len(header)]
+    for row in rows:
+        cells = ["{bleu:.1f} / {chrf:.1f} ({length_ratio:.2f})".format(**row[system]) for system in SYSTEMS]
+        gain = "{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["chrf_gain"])
+        empty = f"{row['none']['empty'] / row['sentences']:.0%}"
+        lines.append([f"{row['percent']}%", str(row["beam"]), f"{row['word_reward']:.2f}", *cells, empty, gain])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = parse_arguments(argv)
+    sources, references = read_parallel([args.source, args.reference])
+    training, tuning, test = split(Pairs(sources, [references]), args.held_out)
+    check_same_run(args)
+    tokenizer = make_tokenizer(training, args.output / "tokenizer", args)  # one for all, so that rewards compare
+    folders = {percent: args.output / f"model-{percent}" for percent in args.percents}
+    for percent, folder in folders.items():
+        if not (folder / "trainer_state.json").exists():
+            train(training, tuning, tokenizer, percent, folder, args)
+    if args.only_train:
+        return
+    counts = {beam: min(len(test), args.widest_sentences if beam > 100 else args.sentences) for beam in args.beams}
+    decoded = {(p, k): decode(folders[p], k, counts[k], tuning, test) for p in sorted(folders) for k in sorted(counts)}
+    results = []
+    for count in sorted(set(counts.values()), reverse=True):  # beams compare only on the same sentences
+        rows = [
+            {"percent": percent, "beam": beam, **score(outcome, test, count, args.target_lang)}
+            for (percent, beam), outcome in decoded.items()
+            if counts[beam] >= count
+        ]
+        print(f"\n{count} test sentences, BLEU / chrF (length ratio)\n\n{table(rows)}")
+        results += rows
+    write_atomically(args.output / "results.json", json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (InputError, OSError) as error:
+        raise SystemExit(f"error: {error}") from None
