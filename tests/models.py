@@ -55,6 +55,8 @@ def tiny_model(family="marian", seed=0, **overrides):
 def _calibrate_output_layer(model):
     """Untie the output layer, make it peaked and dependent on the state, and give the end token a fair chance."""
     model.config.tie_word_embeddings = False
+    for stack in (model.get_encoder(), model.get_decoder()):
+        stack.embed_tokens.weight = torch.nn.Parameter(stack.embed_tokens.weight.clone())
     model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
     states = []
     hook = model.lm_head.register_forward_pre_hook(lambda _, args: states.append(args[0].flatten(0, 1)))

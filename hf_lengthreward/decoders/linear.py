@@ -1,6 +1,7 @@
 """Matrix products: plain, prepacked for the CPU, or in int8; and the store that keeps prepared weights fresh."""
 
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from functools import cache
@@ -13,8 +14,9 @@ from ..errors import InputError
 
 Function = Callable[[Tensor], Tensor]
 Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [out]) → [rows, out]
+Prepare = Callable[[Tensor], Kernel]  # weight [out, in] → its kernel
 
-# model → (layers' ids, int8) → (checksums of the weights, kernel). Nothing in a value refers to the model.
+# model → (layers' ids, kind of kernel) → (checksums of the weights, kernel). Nothing in a value refers to the model.
 _prepared: weakref.WeakKeyDictionary[nn.Module, dict[tuple, tuple[Tensor, Kernel]]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
@@ -27,15 +29,15 @@ def forget_prepared_weights(model: nn.Module) -> None:
 def product(model: nn.Module, *layers: nn.Linear, int8: bool) -> Function:
     """The function that applies `layers` of `model` to one input and joins their outputs."""
     weight = layers[0].weight
-    on_cpu = weight.device.type == "cpu" and weight.dtype == torch.float32
-    if int8 and not (on_cpu and _int8_works()):
-        raise InputError("int8 needs a float32 model on a CPU, and a build of torch with oneDNN's int8 kernels")
-    if not int8 and not (on_cpu and _packing_works()):
-        forget_prepared_weights(model)
+    on_cpu = weight.is_cpu and weight.dtype == model.dtype == torch.float32
+    prepare = _best_kernel(int8) if on_cpu else None
+    if prepare is None:
+        if int8:
+            raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
         return lambda x: _plain(x.to(weight.dtype), layers)
-    kernel = _fresh_kernel(model, layers, int8)
+    kernel = _fresh_kernel(model, layers, prepare)
     bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-    return lambda x: kernel(x, bias)
+    return lambda x: kernel(x.float(), bias)
 
 
 def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
@@ -43,18 +45,18 @@ def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
     return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
 
 
-def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], int8: bool) -> Kernel:
+def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], prepare: Prepare) -> Kernel:
     # Version counters miss writes through `.data`, which is how adapters are merged, so every call reads the weights
     # themselves. That costs about as much as one step of one sentence.
     checksums = torch.cat([_row_checksums(layer.weight) for layer in layers])
-    key = (*map(id, layers), int8)
+    key = (*map(id, layers), prepare)
     with _lock:
         store = _prepared.setdefault(model, {})
         if key not in store:
             weakref.finalize(layers[0], _drop, weakref.ref(model), key)
         if key not in store or not torch.equal(store[key][0], checksums):
             weight = torch.cat([layer.weight.detach() for layer in layers])
-            store[key] = checksums, (_int8_kernel if int8 else _packed_kernel)(weight)
+            store[key] = checksums, prepare(weight)
         return store[key][1]
 
 
@@ -77,27 +79,44 @@ def _packed_kernel(weight: Tensor) -> Kernel:
     return lambda x, bias: multiply(x, packed, bias, "none", [], "")
 
 
-def _int8_kernel(weight: Tensor) -> Kernel:
-    """Weights scaled for each output and activations for each row, so no row depends on its neighbours."""
-    # Without VNNI, pairs of products add up in 16 bits: 2 · 255 · 63 just fits.
+def _int8_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers and a scale for each output. Without VNNI, pairs of products add up in 16 bits: 2 · 255 · 63 fits."""
     scales = weight.abs().amax(1).clamp_min(1e-30) / 63
-    levels = (weight / scales[:, None]).round_().to(torch.int8)
-    packed = torch.ops.onednn.qlinear_prepack(levels, None)
-    # Activations are shifted by 128 to be unsigned. Undoing that in the bias is faster than a zero point.
-    shift = -128 * levels.sum(1) * scales
-    zeros, middle = torch.zeros(len(weight), dtype=torch.int64), torch.tensor(128.5)
-    multiply = torch.ops.onednn.qlinear_pointwise.default
+    return (weight / scales[:, None]).round_().to(torch.int8), scales
+
+
+def _scaled_by_row(multiply: Function) -> Kernel:
+    """Feed `multiply` rows within ±127, each scaled on its own, so that no row depends on its neighbours."""
 
     def kernel(x: Tensor, bias: Tensor | None) -> Tensor:
-        row_scales = x.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(127)
-        unsigned = torch.addcdiv(middle, x, row_scales).to(torch.int16).to(torch.uint8)
-        y = multiply(unsigned, 1.0, 0, packed, scales, zeros, shift, 1.0, 0, torch.float32, "none", [], "")
-        return y.mul_(row_scales) if bias is None else torch.addcmul(bias, y, row_scales, out=y)
+        scales = x.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(127)
+        y = multiply(x / scales)
+        return y.mul_(scales) if bias is None else torch.addcmul(bias, y, scales, out=y)
 
     return kernel
 
 
-def _works(prepare: Callable[[Tensor], Kernel], tolerance: float) -> bool:
+def _fbgemm_int8_kernel(weight: Tensor) -> Kernel:
+    """Up to twice as fast as oneDNN's on few rows. It needs quantised tensors, which torch has deprecated."""
+    levels, scales = _int8_levels(weight)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*quantize")
+        zeros = torch.zeros(len(weight), dtype=torch.int64)
+        packed = torch.ops.quantized.linear_prepack(torch._make_per_channel_quantized_tensor(levels, scales, zeros, 0))
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+    return _scaled_by_row(lambda x: multiply(x, 1.0, 128, packed))
+
+
+def _onednn_int8_kernel(weight: Tensor) -> Kernel:
+    levels, scales = _int8_levels(weight)
+    packed, zeros = torch.ops.onednn.qlinear_prepack(levels, None), torch.zeros(len(weight), dtype=torch.int64)
+    # Activations are shifted by 128 to be unsigned. Undoing that in the bias is faster than a zero point.
+    rest = (packed, scales, zeros, -128 * levels.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
+    multiply = torch.ops.onednn.qlinear_pointwise.default
+    return _scaled_by_row(lambda x: multiply(x.add_(128.5).to(torch.uint8), 1.0, 0, *rest))
+
+
+def _works(prepare: Prepare, tolerance: float) -> bool:
     """These kernels are private to torch and absent from some builds, so each is tried against a plain product."""
     weight, x = torch.arange(256, dtype=torch.float32).sin().view(8, 32), torch.ones(3, 32, dtype=torch.float32).triu()
     try:
@@ -107,10 +126,7 @@ def _works(prepare: Callable[[Tensor], Kernel], tolerance: float) -> bool:
 
 
 @cache
-def _packing_works() -> bool:
-    return _works(_packed_kernel, 1e-4)
-
-
-@cache
-def _int8_works() -> bool:
-    return _works(_int8_kernel, 0.2)
+def _best_kernel(int8: bool) -> Prepare | None:
+    choices, tolerance = ((_fbgemm_int8_kernel, _onednn_int8_kernel), 0.2) if int8 else ((_packed_kernel,), 1e-4)
+    with _lock:
+        return next((prepare for prepare in choices if _works(prepare, tolerance)), None)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .choice import READERS
 from .history import History
-from .linear import product
+from .linear import forget_prepared_weights, product
 from .network import Network
 from .source import Memory, Padding, encode
 
@@ -19,6 +19,8 @@ _LARGEST_REUSED_BYTES = 30 * 2**20
 
 def read_network(model: Any, *, int8: bool = False) -> Network:
     """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
+    if model.device.type != "cpu" or model.dtype != torch.float32:
+        forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     network = READERS[type(model).__name__](model, partial(product, model, int8=int8))
     return Network(cache(network.encoder), network.decoder, network.output, network.vocabulary)
 

@@ -16,6 +16,7 @@ from ..decoders.generic import CACHE_NAMES
 from ..errors import InputError
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from ..search import CompetingRule, CopyGuard, PlainRule, Problem, Rule, StandardRule, certified_search, run_search
+from ..settings import SearchSettings
 from .batches import max_rows, sentences_per_batch, sorted_groups, splitting_on_memory
 from .caps import own_caps
 from .constraints import Constraints, Layout, stops
@@ -74,8 +75,8 @@ class Job:
         if self.plan.certify:
             beams = self.settings.num_beams, self.plan.max_beams, max_rows(self._call.model)
             return certified_search(self._start_decoder, self.problem, sentences, self.scorer, *beams)
-        rules = self._rules()
-        run_search(self._start_decoder(sentences), self.problem, sentences, rules, self._copy_guard())
+        rules, guard = self._rules(), self._copy_guard(sentences)
+        run_search(self._start_decoder(sentences), self.problem, sentences, rules, guard)
         results = []
         for sentence in sentences.tolist():
             found = SentenceCandidates(rules[0].candidates(sentence), int(self.problem.source_lengths[sentence]))
@@ -95,10 +96,16 @@ class Job:
             return [StandardRule(problem, settings), *([] if settings.copy_guard else [plain()])]
         return [plain() if plan.is_drop_in else StandardRule(problem, settings, self.scorer, plan.n_best)]
 
-    def _copy_guard(self) -> CopyGuard | None:
-        if not self.settings.copy_guard or self._call.source is None:
+    def _copy_guard(self, sentences: np.ndarray) -> CopyGuard | None:
+        source = self._call.source
+        if not self.settings.copy_guard or source is None:
             return None
-        return CopyGuard(self._call.source.cpu().numpy(), self._mask.cpu().numpy())
+        greedy = StandardRule(self.problem, SearchSettings(num_beams=1))
+        run_search(self._start_decoder(sentences), self.problem, sentences, [greedy])
+        return CopyGuard(
+            {s: source[s][self._mask[s]].tolist() for s in sentences.tolist()},
+            {s: greedy.candidates(s)[0].tokens for s in sentences.tolist()},
+        )
 
     def _start_decoder(self, sentences: np.ndarray) -> Decoder:
         call = self._call

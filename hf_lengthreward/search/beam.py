@@ -33,18 +33,15 @@ def run_search(
         if any(rule.scores_every_ending for rule in rules):
             endings = _best_endings(problem, beam, log_probs)
             for rule in rules:
-                rule.add_endings(endings if guard is None else guard.prune_endings(endings))
+                rule.add_endings(endings if guard is None else guard.prune(endings))
         live = [rule.advance(step) for rule in rules][0]  # noqa: RUF015 (every rule must see the step)
 
         going_on = live.any(1) & np.any([rule.open[beam.sentences] for rule in rules], axis=0)
         _check_found(rules[0], beam.sentences[~going_on], step.length)
         if not going_on.any():
             return
-        kept = _fill_gaps(going_on)
-        ranks, beam, rows = _next_beam(step, live, kept)
+        beam, rows = _next_beam(step, live, _fill_gaps(going_on))
         decoder.reorder(rows)
-        if guard is not None:
-            guard.keep(kept, ranks)
 
 
 def _continuations(problem: Problem, beam: Beam, log_probs: Tensor, count: int) -> Continuations:
@@ -106,8 +103,8 @@ def _fill_gaps(going_on: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _next_beam(step: Continuations, live: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, Beam, np.ndarray]:
-    """The ranks of the continuations that go on, the beam of them, and the decoder's rows that they extend."""
+def _next_beam(step: Continuations, live: np.ndarray, kept: np.ndarray) -> tuple[Beam, np.ndarray]:
+    """The beam of the continuations that go on, and the decoder's rows that they extend."""
     live, rows = live[kept], kept[:, None]
     ranks = np.argsort(~live, axis=1, kind="stable")[:, : live.sum(1).max()]
     filled = np.take_along_axis(live, ranks, axis=1)
@@ -115,4 +112,4 @@ def _next_beam(step: Continuations, live: np.ndarray, kept: np.ndarray) -> tuple
     parents = step.parents[rows, ranks]
     ids = np.concatenate([step.beam.ids[rows, parents], step.tokens[rows, ranks][..., None]], axis=-1)
     log_probs = np.where(filled, step.log_probs[rows, ranks], np.float32(-np.inf))
-    return ranks, Beam(step.beam.sentences[kept], ids, log_probs), rows * step.beam.ids.shape[1] + parents
+    return Beam(step.beam.sentences[kept], ids, log_probs), rows * step.beam.ids.shape[1] + parents

@@ -1,7 +1,7 @@
 """What is searched, and the state of a search. Its bookkeeping is in NumPy, on the host."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -58,6 +58,10 @@ class Continuations:
     def best_of(self, mask: np.ndarray) -> np.ndarray:
         """Each sentence's highest log-probability within `mask`."""
         return np.where(mask, self.log_probs, -np.inf).max(1)
+
+    def in_order(self, order: np.ndarray) -> "Continuations":
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{name: np.take_along_axis(array, order, axis=1) for name, array in arrays.items()})  # type: ignore[arg-type]
 
     def candidate(self, row: int, rank: int) -> Candidate:
         prefix = self.beam.ids[row, self.parents[row, rank]]

@@ -1,0 +1,1 @@
+"""Our beam search, Transformers' and CTranslate2's, side by side."""

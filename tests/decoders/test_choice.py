@@ -1,0 +1,107 @@
+"""Whatever is done to a model, we decode with what its `forward` now computes."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+from peft import LoraConfig, PrefixTuningConfig, get_peft_model
+
+import hf_lengthreward as hlr
+from hf_lengthreward.decoders import linear, why_not_native
+from tests.models import tiny_batch, tiny_model
+
+OPTIONS = {"num_beams": 3, "max_new_tokens": 6, "min_new_tokens": 4, "return_dict_in_generate": True}
+
+
+def scores(model):
+    return model.generate(**tiny_batch(3), **OPTIONS).sequences_scores
+
+
+def transformers_scores(model):
+    return model.generate(**tiny_batch(3), **OPTIONS, output_scores=True).sequences_scores  # never on our loop
+
+
+def first_layer(model):
+    return model.model.decoder.layers[0]
+
+
+def train(model):
+    model(**tiny_batch(), labels=tiny_batch(seed=1)["input_ids"]).loss.backward()
+    torch.optim.SGD(model.parameters(), lr=0.1).step()
+
+
+def swap_two_rows_through_data(model):
+    weight = first_layer(model).fc1.weight.data
+    weight[[0, 1]] = weight[[1, 0]]
+
+
+def lora(model):
+    config = LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["v_proj"], init_lora_weights=False)
+    return get_peft_model(model, config).eval()
+
+
+class Doubled(torch.nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+CHANGES = {
+    "a training step": (train, True),
+    "load_state_dict": (lambda model: model.load_state_dict(tiny_model(seed=1).state_dict()), True),
+    "a write through .data": (swap_two_rows_through_data, True),
+    "rounding by .to()": (lambda model: model.to(torch.bfloat16).to(torch.float32), True),
+    "a new layer": (lambda model: setattr(first_layer(model), "fc1", torch.nn.Linear(32, 48).eval()), True),
+    "a merged adapter": (lambda model: lora(model).merge_and_unload(), True),
+    "an adapter": (lora, False),
+    "a hook": (lambda model: first_layer(model).fc1.register_forward_hook(lambda _, __, out: -out), False),
+    "a subclassed layer": (lambda model: setattr(first_layer(model).fc1, "__class__", Doubled), False),
+    "a replaced forward": (lambda model: setattr(first_layer(model).fc2, "forward", lambda x: x[..., :32]), False),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_to_the_model_is_never_missed(name):
+    change, stays_native = CHANGES[name]
+    model = hlr.enable(tiny_model())
+    before = scores(model)
+    change(model)
+    assert (why_not_native(model) is None) == stays_native
+    torch.testing.assert_close(scores(model), transformers_scores(model), atol=1e-4, rtol=0)
+    assert (scores(model) - before).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize("kind", ["lora", "prefix"])
+def test_a_peft_model_can_be_enabled(kind):
+    prefix = PrefixTuningConfig(task_type="SEQ_2_SEQ_LM", num_virtual_tokens=3)
+    model = lora(tiny_model()) if kind == "lora" else get_peft_model(tiny_model("t5", d_kv=8), prefix).eval()
+    expected = model.generate(**tiny_batch(3), num_beams=3, max_new_tokens=8)
+    assert torch.equal(hlr.enable(model).generate(**tiny_batch(3), num_beams=3, max_new_tokens=8), expected)
+    assert len(model.generate(**tiny_batch(3), num_beams=3, word_reward=0.5, max_new_tokens=8)) == 3
+
+
+def test_asking_for_hidden_states_once_does_not_cost_the_native_decoder():
+    model = tiny_model()
+    model(**tiny_batch(), labels=tiny_batch()["input_ids"], output_hidden_states=True)
+    assert why_not_native(model) is None
+
+
+@pytest.mark.skipif(not linear._best_kernel(int8=False), reason="this build of torch prepares no weights")
+def test_weights_are_prepared_once_and_freed_with_the_model_or_by_disable():
+    def kernels(model):
+        return [weakref.ref(kernel) for _, kernel in linear._prepared[model].values()]
+
+    model = hlr.enable(tiny_model())
+    scores(model)
+    first = kernels(model)
+    scores(model)
+    assert kernels(model) == first
+    hlr.disable(model)
+    assert not any(kernel() for kernel in first)
+
+    scores(hlr.enable(model))
+    second = kernels(model)
+    del model
+    gc.collect()
+    assert second
+    assert not any(kernel() for kernel in second)

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hf_lengthreward as hlr
+from hf_lengthreward.candidates import Candidates, SentenceCandidates
+from hf_lengthreward.search import CompetingRule, StandardRule, run_search
+from hf_lengthreward.settings import SearchSettings
+from tests.scorers import SCORERS
+from tests.search.scripted import (
+    ScriptedDecoder,
+    next_log_probs,
+    optimum,
+    problem,
+    reference_competing,
+    reference_standard,
+)
+
+
+def search(posed, rule, model=next_log_probs):
+    sentences = np.arange(len(posed.caps))
+    decoder = ScriptedDecoder(sentences, model)
+    run_search(decoder, posed, sentences, [rule])
+    found = tuple(SentenceCandidates(rule.candidates(s), posed.source_lengths[s]) for s in sentences)
+    return Candidates(found, SearchSettings()), decoder.rows_stepped
+
+
+def outputs(found, scorer):
+    return [candidate.tokens for candidate in found.best(scorer)]
+
+
+@pytest.mark.parametrize("style", ["standard", "exhaustive", "competing"])
+@pytest.mark.parametrize("scorer", SCORERS, ids=repr)
+def test_with_no_pruning_every_scorer_equals_brute_force(scorer, style):
+    posed, k = problem(12, 5), 400
+    rule = StandardRule(posed, SearchSettings(k, style), scorer) if style != "competing" else None
+    found, _ = search(posed, rule or CompetingRule(posed, k, scorer))
+    assert outputs(found, scorer) == [optimum(seed, posed, SCORERS[scorer])[1] for seed in range(12)]
+
+
+def test_the_scorers_disagree_on_the_scripted_model():
+    answers = {tuple(optimum(seed, problem(12, 5), formula)[1] for seed in range(12)) for formula in SCORERS.values()}
+    assert len(answers) >= 7
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        SearchSettings(1),
+        SearchSettings(3),
+        SearchSettings(3, patience=2),
+        SearchSettings(4, patience=0.6),
+        SearchSettings(2, search_ratio=2.5),
+        SearchSettings(2, "exhaustive", search_ratio=1),
+    ],
+    ids=repr,
+)
+def test_a_narrow_beam_finds_what_the_reference_search_finds(settings):
+    posed = problem(60, 10)
+    found, _ = search(posed, StandardRule(posed, settings))
+    for seed, sentence in enumerate(found):
+        expected = reference_standard(seed, posed.caps[seed], posed.source_lengths[seed], settings)
+        assert {candidate.tokens for candidate in sentence.candidates} == expected
+        assert all(candidate.cut == (candidate.tokens[-1] != 0) for candidate in sentence.candidates)
+
+
+@pytest.mark.parametrize("scorer", SCORERS, ids=repr)
+def test_the_competing_style_equals_the_reference_search(scorer):
+    posed = problem(40, 9)
+    found, _ = search(posed, CompetingRule(posed, 3, scorer))
+    expected = [reference_competing(s, posed.caps[s], posed.source_lengths[s], 3, SCORERS[scorer]) for s in range(40)]
+    assert sum(output is not None for output in expected) >= 5
+    assert all(wanted in (None, got) for wanted, got in zip(expected, outputs(found, scorer), strict=True))
+
+
+@pytest.mark.parametrize("n_best", [1, 3])
+def test_stopping_early_for_a_known_scorer_saves_steps_and_changes_nothing(n_best):
+    posed, settings = problem(60, 14), SearchSettings(3, search_ratio=3)
+    everything, all_steps = search(posed, StandardRule(posed, settings))
+    for scorer in SCORERS:
+        found, steps = search(posed, StandardRule(posed, settings, scorer, n_best))
+        assert found.n_best(scorer, n_best) == everything.n_best(scorer, n_best)
+        assert steps < all_steps or scorer != hlr.LogProbScorer()
+
+
+def test_a_processor_that_raises_scores_turns_early_stopping_off():
+    posed = replace(problem(30, 8), constrain=lambda beam, log_probs: log_probs + 2, never_gains=False)
+    settings, plain = SearchSettings(3, search_ratio=3), problem(30, 8)
+    found, _ = search(posed, StandardRule(posed, settings, hlr.LogProbScorer()))
+    rewarded, _ = search(plain, StandardRule(plain, settings))
+    assert outputs(found, hlr.LogProbScorer()) == outputs(rewarded, hlr.WordRewardScorer(2))
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (-np.inf, "every token is banned at step 1")])
+def test_a_broken_step_names_its_sentence(value, message):
+    posed = problem(4, 6)
+    with pytest.raises(hlr.DecodingError, match=message) as caught:
+        search(
+            posed, StandardRule(posed, SearchSettings(2)), lambda s, p: [value] * 4 if s == 2 else next_log_probs(s, p)
+        )
+    assert caught.value.sentences == (2,)

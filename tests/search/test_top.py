@@ -1,0 +1,24 @@
+import pytest
+import torch
+
+from hf_lengthreward.search.top import top_continuations
+
+
+@pytest.mark.parametrize(("width", "vocabulary", "count"), [(1, 5001, 8), (4, 2048, 8), (30, 1153, 60), (2, 3, 8)])
+@pytest.mark.parametrize("boosted", [slice(0, 0), slice(-5, None), slice(120, 140)])
+def test_the_two_stage_top_equals_a_full_sort(width, vocabulary, count, boosted):
+    torch.manual_seed(0)
+    log_probs, totals = torch.randn(3, width, vocabulary), torch.randn(3, width)
+    log_probs[..., boosted] += 5
+    totals[1, 1:] = -torch.inf
+    scores = (log_probs + totals[..., None]).flatten(1)
+    best, places = top_continuations(log_probs, totals, count)
+    assert torch.equal(best, scores.sort(descending=True).values[:, :count])
+    assert torch.equal(scores.gather(1, places), best)
+    assert all(len(set(row)) == len(row) for row in places.tolist())
+
+
+def test_one_nan_in_a_large_vocabulary_comes_first():
+    log_probs = torch.zeros(1, 2, 9001)
+    log_probs[0, 1, 4321] = torch.nan
+    assert top_continuations(log_probs, torch.zeros(1, 2), 4)[0][0, 0].isnan()
