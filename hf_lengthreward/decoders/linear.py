@@ -80,7 +80,7 @@ def _packed_kernel(weight: Tensor) -> Kernel:
 
 
 def _int8_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers and a scale for each output. Without VNNI, pairs of products add up in 16 bits: 2 · 255 · 63 fits."""
+    """Whole numbers, and a scale for each output. Without VNNI two products add up in 16 bits: 2 · 255 · 63 fits."""
     scales = weight.abs().amax(1).clamp_min(1e-30) / 63
     return (weight / scales[:, None]).round_().to(torch.int8), scales
 

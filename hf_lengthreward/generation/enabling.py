@@ -67,8 +67,8 @@ def enabled_config(model: Any) -> LengthConfig | None:
     return vars(host).get(_STATE, _Enabled()).config or stored_config(host.generation_config)
 
 
-def generate_enabled(model: Any, *args: Any, **kwargs: Any) -> Any:
-    """What `generate()` does on an enabled model."""
+def generate_enabled(model: Any, *args: Any, length_config: LengthConfig | None = None, **kwargs: Any) -> Any:
+    """What `generate()` does on an enabled model. `length_config` stands in for the model's config."""
     if len(args) > 1:
         kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
     if kwargs.get("custom_generate") is beam_search:
@@ -78,7 +78,8 @@ def generate_enabled(model: Any, *args: Any, **kwargs: Any) -> Any:
 
     ours = {name: value for name in OUR_OPTIONS if (value := kwargs.pop(name, None)) is not None}
     call, state = Call(model, args[:1], kwargs), vars(_host(model)).get(_STATE, _Enabled())
-    config = state.config or stored_config(kwargs.get("generation_config")) or enabled_config(model) or LengthConfig()
+    config = length_config or state.config or stored_config(kwargs.get("generation_config"))
+    config = config or enabled_config(model) or LengthConfig()
     plan = make_plan(config, ours, call.given, int8=state.int8, n_best=call.setting("num_return_sequences") or 1)
     num_beams, unsupported = plan.config.num_beams or call.setting("num_beams") or 1, call.unsupported()
     if plan.config.num_beams is not None:

@@ -104,7 +104,8 @@ def _figures(result: dict[str, Any], baseline: dict[str, Any] | None, references
         speed_up = f"{baseline['seconds'] / result['seconds']:.1f}"
         identical = f"{sum(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)) / len(outputs):.0%}"
     bleu = f"{score_corpus(outputs, [references])['bleu']:.1f}" if references else ""
-    return f"{result['batch']} | {result['seconds']:.1f} | {speed_up} | {result['peak_bytes'] / 1e9:.1f} | {bleu} | {identical}"
+    seconds, peak = f"{result['seconds']:.1f}", f"{result['peak_bytes'] / 1e9:.1f}"
+    return " | ".join([str(result["batch"]), seconds, speed_up, peak, bleu, identical])
 
 
 def _inputs(workload: Workload, count: int, args: argparse.Namespace) -> tuple[str, list[str], list[str] | None]:
