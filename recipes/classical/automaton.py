@@ -73,8 +73,12 @@ class Automaton:
             scores, states = scores + self.scores[states, words], self.moves[states, words]
         return scores, states
 
-    def fan(self, states: np.ndarray, phrases: np.ndarray) -> Fan:
-        """Link `states` to the encoded `phrases`. An empty phrase does not back off, since it keeps the state."""
+    def fan(self, states: np.ndarray, phrases: np.ndarray, possible: np.ndarray) -> Fan:
+        """Link `states` to the encoded `phrases`. An empty phrase does not back off, since it keeps the state.
+
+        `possible`, (phrases, states), marks where each phrase may end. It must hold every state that truly follows;
+        a needless back-off can end in others, and those exits are left out.
+        """
         words, first = np.unique(phrases[:, 0], return_inverse=True)
         cells = np.ix_(np.append(states, 0), words)
         scores, moves, direct, real = self.scores[cells], self.moves[cells], self._listed[cells], words != self.padding
@@ -90,14 +94,14 @@ class Automaton:
         counts = np.diff(edges)[first]
         exit_phrases = np.repeat(np.arange(len(phrases)), counts)
         exits = np.arange(len(exit_phrases)) + np.repeat(edges[first + 1] - np.cumsum(counts), counts)
+        exit_scores, exit_states = self.run(keys[exits] % len(self.moves), phrases[exit_phrases, 1:])
+        kept = possible[exit_phrases, exit_states]
         return Fan(
             len(keys) + 1,
             np.concatenate((np.flatnonzero(backs_off), sources)),
             np.concatenate((np.zeros(backs_off.sum(), int), junctions + 1)),
             np.concatenate((self._backoff[states[backs_off]], scores[direct])),
-            exits + 1,
-            exit_phrases,
-            *self.run(keys[exits] % len(self.moves), phrases[exit_phrases, 1:]),
+            *(values[kept] for values in (exits + 1, exit_phrases, exit_scores, exit_states)),
         )
 
     def _least_advantage(self, forgetful: np.ndarray) -> np.ndarray:

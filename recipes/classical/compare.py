@@ -12,6 +12,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from hf_lengthreward.errors import InputError, finite_number, whole_number
+from hf_lengthreward.optbeam import Result
 from recipes.classical import options
 from recipes.classical.baselines import METHODS
 from recipes.classical.files import read_sentences
@@ -42,9 +43,16 @@ def compare(args: argparse.Namespace) -> None:
             start = _processor_time()
             result = METHODS[method](task, args.time_limit)
             seconds, rounds = _processor_time() - start, [astuple(bounds) for bounds in result.rounds]
+            _check_score(task, result)
             run = Run(*sentence, method, args.time_limit, seconds, result.score, result.certified, rounds)
             append_run(args.output, run)
             print(f"line {line}, {method}: {result.score:.3f} in {seconds:.2f} s", file=sys.stderr)
+
+
+def _check_score(task: Task, result: Result) -> None:
+    """All the methods search one graph, so they would agree on a fault in it. The model files would not."""
+    if result.certified and result.path is not None and abs((score := task.read(result.path)[1]) - result.score) > 1e-6:
+        raise RuntimeError(f"a certified path scores {result.score} in the graph, but {score} under the model")
 
 
 def _settings(args: argparse.Namespace) -> str:

@@ -3,7 +3,7 @@
 import graphlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ _LABEL = re.compile(r"\[([^\s\[\]]+)\]")
 _GAP = re.compile(r"\[([^\s\[\]]+),(\d+)\]")
 _PER_WORD = -1 / math.log(10)  # the WordPenalty feature's value
 _PER_UNKNOWN = -100.0  # the OOVPenalty feature's
+_ESCAPES = {"[": "-lsb-", "]": "-rsb-"}  # in a grammar, square brackets mark gaps
 
 
 class Rule(NamedTuple):
@@ -33,6 +34,15 @@ class Node:
     words: dict[str, "Node"] = field(default_factory=dict)
     gaps: dict[str, "Node"] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
+
+
+def escape(words: Iterable[str]) -> tuple[str, ...]:
+    return tuple(_ESCAPES.get(word, word) for word in words)
+
+
+def unescape(words: Iterable[str]) -> tuple[str, ...]:
+    brackets = {name: bracket for bracket, name in _ESCAPES.items()}
+    return tuple(brackets.get(word, word) for word in words)
 
 
 def read_weights(path: Path) -> dict[str, float]:

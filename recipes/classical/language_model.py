@@ -106,7 +106,8 @@ class _Lines:
 
     def __iter__(self) -> Iterator[str]:
         order = 0
-        for self.number, line in read_lines(self._path):
+        for number, line in read_lines(self._path):
+            self.number = number
             if line.startswith("\\"):
                 heading = ARPAParserQuick.re_header.match(line)
                 order = int(heading[1]) if heading else 0

@@ -114,7 +114,7 @@ class PhraseModel:
             stops, states = np.nonzero(reached & allowed[:, start, None])
             distinct, index = np.unique(states, return_inverse=True)
             here = np.flatnonzero(options.starts == start)
-            fan = automaton.fan(distinct, options.phrases[here])
+            fan = automaton.fan(distinct, options.phrases[here], reached[options.stops[here]])
             inner = layer.new_vertices(len(distinct) + fan.junctions)
             junctions, chosen = inner[len(distinct) :], here[fan.exit_phrases]
             layer.add(inner[index], tail=ends[stops, states], score=-self.distortion_penalty * abs(start - stops))

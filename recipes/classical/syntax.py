@@ -19,7 +19,7 @@ from hf_lengthreward.errors import whole_number
 from hf_lengthreward.optbeam import Constraints, Problem
 from recipes.classical.automaton import Automaton
 from recipes.classical.forest import Branch, Forest, parse
-from recipes.classical.grammar import Grammar
+from recipes.classical.grammar import Grammar, escape, unescape
 from recipes.classical.language_model import LanguageModel
 from recipes.classical.task import EdgeTable, Task
 
@@ -36,10 +36,10 @@ class SyntaxModel:
         whole_number("max_span", self.max_span, 1)
 
     def forest(self, source: Sequence[str]) -> Forest:
-        return parse(self.grammar, source, self.max_span)
+        return parse(self.grammar, escape(source), self.max_span)
 
     def fluency(self, words: Sequence[str]) -> float:
-        return self.grammar.weights["lm_0"] * self.language_model.score(words)
+        return self.grammar.weights["lm_0"] * self.language_model.score(escape(words))
 
     def task(self, source: Sequence[str]) -> Task:
         forest = self.forest(source)
@@ -69,7 +69,7 @@ class SyntaxModel:
             for symbol in reversed(branch.target):
                 words = (built.pop() if isinstance(symbol, int) else (symbol,)) + words
             built.append(words)
-        return built[0], sum(branch.score for branch in used) + self.fluency(built[0])
+        return unescape(built[0]), sum(branch.score for branch in used) + self.fluency(built[0])
 
 
 class _Segments(NamedTuple):
@@ -142,7 +142,7 @@ def _add_segments(
     """Add every way to read each segment, then the sentence's start and end. Return the root."""
     for port in range(len(possible) - 1):
         states, here = np.flatnonzero(possible[port]), slice(*segments.first[port : port + 2])
-        fan = automaton.fan(states, segments.phrases[here])
+        fan = automaton.fan(states, segments.phrases[here], possible[segments.destinations[here]])
         inner = table.new_vertices(len(states) + fan.junctions)
         junctions = inner[len(states) :]
         table.add(inner[: len(states)], row=rows[port, states], sign=-1)
