@@ -72,7 +72,7 @@ class CandidateFile:
                 loaded._size = lines.tell()
                 for line in lines:
                     number += 1
-                    if line.strip() and line.endswith(b"\n"):
+                    if line.strip() and (line.endswith(b"\n") or _is_json(line)):
                         loaded.sentences |= dict(_sentence(stored, len(loaded.pairs)) for stored in json.loads(line))
                         loaded._size = lines.tell()
         except InputError as error:
@@ -92,7 +92,8 @@ class CandidateFile:
         try:
             with open(self.path, "r+b") as file:
                 file.truncate(self._size)
-                file.seek(self._size)
+                file.seek(self._size - 1)
+                line = line if file.read(1) == b"\n" else b"\n" + line
                 file.write(line)
                 file.flush()
                 os.fsync(file.fileno())
@@ -155,6 +156,14 @@ def check_candidate_file(path: PathName) -> None:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if _START not in start:
         raise InputError(f"{path} is not a candidate file as `tune --candidate-file` writes it")
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
 
 
 def _line(stored: Any) -> bytes:

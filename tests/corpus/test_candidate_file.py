@@ -48,12 +48,12 @@ def test_candidates_come_back_exactly_and_in_the_order_of_the_sources(tmp_path):
 
 def test_a_file_cut_anywhere_resumes_to_the_whole(tmp_path):
     whole, path = SAMPLE.read_bytes(), tmp_path / "c"
-    for size in [*range(whole.index(b"\n") + 1, len(whole), 7), len(whole) - 1, len(whole)]:
+    for size in [*range(whole.index(b"\n"), len(whole), 7), len(whole) - 2, len(whole) - 1, len(whole)]:
         path.write_bytes(whole[:size])
         file = CandidateFile.create(path, **WORK, resume=True)
         for index in file.missing:
             file.append({index: SENTENCES[index]})
-        assert path.read_bytes() == whole
+        assert path.read_bytes().strip() == whole.strip()
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,11 @@ def test_other_work_is_not_resumed(tmp_path, change, named):
     with pytest.raises(InputError, match=f"changed since it began: {named}$"):
         CandidateFile.create(tmp_path / "c", **WORK | change, resume=True)
     assert (tmp_path / "c").read_bytes() == SAMPLE.read_bytes()
+
+
+def test_a_whole_last_line_needs_no_line_end(tmp_path):
+    (tmp_path / "c").write_bytes(SAMPLE.read_bytes().rstrip())
+    assert CandidateFile.load(tmp_path / "c").candidates() == EXPECTED
 
 
 def test_another_kind_of_file_is_never_replaced(tmp_path):
