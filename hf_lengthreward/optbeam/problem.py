@@ -10,6 +10,7 @@ from hf_lengthreward.optbeam._extra import sparse
 from hf_lengthreward.optbeam.errors import MalformedProblemError
 
 _LARGEST = 2**31 - 1
+_LARGEST_SCORE = 1e100  # sums and squares must not overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ class Problem:
             _integers("root", self.root),
             finite("offset", self.offset),
         )
+        if max(scores.max(initial=0), -scores.min(initial=0)) > _LARGEST_SCORE:
+            raise MalformedProblemError(f"scores must lie within ±{_LARGEST_SCORE:g}; leave a forbidden edge out")
         edges = heads.size
         tails = tails[:, None] if tails.ndim == 1 else tails
         _check_shape("heads", heads, (edges,))

@@ -89,17 +89,17 @@ class Subgradient:
         return np.where(self._at_most, np.maximum(moved, 0.0), moved)
 
 
-def balance(relaxation: Relaxation) -> np.ndarray:
+def balance(relaxation: Relaxation, limit: float = np.inf) -> np.ndarray:
     """Move every row of the form "what some edges give, others take" at once, and return the new multipliers.
 
     A subgradient changes only the few rows that one path breaks, which is slow when there are thousands. This step
     closes part of the difference between the best path that adds to a row and the best path that subtracts from it
-    (max-sum diffusion: Werner 2007).
+    (max-sum diffusion: Werner 2007). No difference counts for more than `limit`.
     """
     constraints = relaxation.constraints
     gives, takes = _best_by_sign(relaxation.graph, relaxation.through, len(constraints.targets))
     movable = (constraints.targets == 0) & ~constraints.at_most
-    return relaxation.multipliers + _DAMPING * movable * (gives - takes)
+    return relaxation.multipliers + _DAMPING * movable * np.clip(gives - takes, -limit, limit)
 
 
 @compiled

@@ -81,6 +81,17 @@ def relax(problem: Problem, multipliers: Any = None) -> Relaxation:
     return Relaxation(prepare(problem), constraints, problem.offset, start)
 
 
+def _typical_score(relaxation: Relaxation) -> float:
+    """The size of a good path's score, which limits the steps.
+
+    An edge that scores -1e30 to mean "never" must not set their size: such multipliers would round all else away.
+    """
+    scores = relaxation.graph.scores
+    if size := float(np.abs(scores[relaxation.path]).sum()):
+        return size
+    return float(np.abs(scores[scores != 0]).min(initial=1.0))
+
+
 class Dual:
     """Lowers the upper bound, and drops for good the edges that cannot be on a better path than the best so far."""
 
@@ -90,7 +101,8 @@ class Dual:
         graph, constraints = relaxation.graph, relaxation.constraints
         worst = relaxation.offset - float(paths.inside(graph, -graph.scores)[0][-2])
         self._hopeless = worst - 1e-3 * (abs(worst) + abs(relaxation.bound)) - 1e-9  # well under every path's score
-        self._subgradient = Subgradient(constraints.at_most, (relaxation.bound - self._hopeless) / 20)
+        self._scale = _typical_score(relaxation)
+        self._subgradient = Subgradient(constraints.at_most, min((relaxation.bound - self._hopeless) / 20, self._scale))
         self.balancing = bool(((constraints.targets == 0) & ~constraints.at_most).any())
         self._note(relaxation)
 
@@ -102,7 +114,7 @@ class Dual:
                 return
             now = self._current
             if self.balancing:
-                multipliers = balance(now)
+                multipliers = balance(now, self._scale)
             else:
                 multipliers = self._subgradient.step(now.multipliers, now.excess, now.bound, bounds.lower)
             self._current = now.at(multipliers)

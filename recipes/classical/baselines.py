@@ -153,6 +153,13 @@ def _descend_with(enforced: np.ndarray, relaxation: Relaxation, bounds: Bounds) 
 def _run_highs(problem: Problem, seconds: float, sender: Connection) -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_PROF, seconds)
+    score = highs_optimum(problem)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    sender.send(score)
+
+
+def highs_optimum(problem: Problem) -> float:
+    """One 0-1 variable an edge, and one row for each vertex and each constraint."""
     graph, constraints = prepare(problem), problem.constraints
     flow, wanted = _flow(graph), np.zeros(len(graph.stack))
     wanted[-1] = 1
@@ -163,7 +170,7 @@ def _run_highs(problem: Problem, seconds: float, sender: Connection) -> None:
     found = optimize.milp(-graph.scores, integrality=1, bounds=(0, 1), constraints=rows, options=options)
     if not found.success:
         raise RuntimeError(found.message)
-    sender.send(float(graph.scores @ np.round(found.x)) + problem.offset)
+    return float(graph.scores @ np.round(found.x)) + problem.offset
 
 
 def _flow(graph: Hypergraph) -> sparse.csc_array:

@@ -3,15 +3,12 @@
 import codecs
 import gzip
 import math
-import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from hf_lengthreward.errors import InputError
-
-_WORD = re.compile(r"[^ \t]+")  # a no-break space is part of a word, as in the tools that write these files
 
 
 class ModelFileError(InputError):
@@ -38,7 +35,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def split_words(text: str) -> tuple[str, ...]:
-    return tuple(_WORD.findall(text))
+    return tuple(text.split())
 
 
 def read_sentences(path: Path) -> list[tuple[str, ...]]:

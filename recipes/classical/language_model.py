@@ -10,10 +10,11 @@ from arpa.exceptions import ParseException
 from arpa.models.simple import ARPAModelSimple
 from arpa.parsers.quick import ARPAParserQuick
 
-from recipes.classical.files import ModelFileError, read_lines, read_number, split_words
+from recipes.classical.files import ModelFileError, read_lines, read_number
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 _DECIMAL = re.compile(r"-?[0-9]{1,9}(?:\.[0-9]+)?")
+_ODD_SPACE = re.compile(r"[^\S \t]")  # toolkits keep these inside words, which no translation here can match
 _NEVER = -100.0  # log10 probability of an unknown word in a model without <unk>, as in KenLM
 
 
@@ -118,7 +119,7 @@ class _Lines:
         self.finished = True
 
     def _entry(self, line: str, order: int) -> str:
-        fields = split_words(line)
+        fields = _ODD_SPACE.sub("\ufffd", line).split()
         words, numbers = fields[1 : order + 1], (fields[0], *fields[order + 1 :])
         if len(words) != order or len(numbers) > 2:
             problem = f"expected a log10 probability, {order} word(s) and perhaps a back-off weight"

@@ -94,6 +94,7 @@ def test_a_mistake_in_building_is_named(mistake, message):
         ({"tails": [-1, 0]}, "tails must have the shape"),
         ({"tails": [[], [0], [0, 0]]}, "regular array"),
         ({"scores": [0, 1, -math.inf]}, "finite"),
+        ({"scores": [0, 1, -1e308]}, "within"),
         ({"scores": [0, 1]}, "scores must have the shape"),
         ({"root": 7}, "root"),
         ({"offset": math.nan}, "offset"),

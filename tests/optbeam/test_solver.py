@@ -1,6 +1,7 @@
 import itertools
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,6 +57,15 @@ def test_any_first_multipliers_give_the_optimum():
         at_most = problem.constraints.at_most
         guess = np.random.default_rng(seed).normal(size=len(at_most)) * 5
         assert check(problem, brute_force(problem), multipliers=np.where(at_most, abs(guess), guess)) != "uncertified"
+
+
+def test_edges_with_a_huge_penalty_do_not_round_the_other_scores_away():
+    for seed in range(150):
+        problem = random_problem(seed)
+        banned = np.random.default_rng(seed).random(len(problem.scores)) < 0.2
+        problem = replace(problem, scores=np.where(banned, -1e30, problem.scores))
+        if (optimum := brute_force(problem)) > -1e20:
+            assert check(problem, optimum) != "uncertified"
 
 
 def subset_sum(items=16, seed=0):

@@ -15,9 +15,10 @@ def test_every_method_certifies_the_best_of_all_derivations(tmp_path, case, leng
     for seed in range(5):
         model, source, scores = case(seed, tmp_path, length)
         task, optimum = model.task(source), max(scores.values())
-        for name in ("optbeam", "beam-1000", "a-star", "tightening", "ilp"):
+        for name in ("optbeam", "beam-1000", "a-star", "tightening"):
             result = METHODS[name](task, 600)
             assert (result.certified, result.score) == (True, pytest.approx(optimum)), name
+        assert baselines.highs_optimum(task.problem) == pytest.approx(optimum)
         narrow = baselines.plain_beam(task, 600, width=1)
         assert narrow.score - 1e-9 <= optimum <= narrow.upper_bound + 1e-9
 

@@ -1,9 +1,15 @@
+import math
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from hf_lengthreward.optbeam import Result, solve
+from recipes.classical import __main__ as command
 from recipes.classical import compare, joshua, summary
 from recipes.classical.__main__ import main
+from recipes.classical.language_model import LanguageModel
 from recipes.classical.options import EXAMPLES
 from recipes.classical.runs import read_runs
 
@@ -19,9 +25,18 @@ def test_the_example_reorders_the_verb_and_passes_a_name_through(capsys, model):
 
 
 def test_empty_lines_stay_and_no_jumps_mean_the_source_order(tmp_path, capsys):
-    (tmp_path / "input").write_bytes("\ufeff\r\nwir müssen diese frage verstehen\r\n".encode())
+    (tmp_path / "input").write_bytes("\ufeff\r\nwir müssen\u00a0diese frage verstehen\r\n".encode())
     assert main(["phrase", "--input", str(tmp_path / "input"), "--distortion-limit", "0"]) == 0
     assert capsys.readouterr().out.startswith("\nwe must this question understand\t")
+
+
+@pytest.mark.parametrize("model", ["phrase", "syntax"])
+def test_with_no_time_the_translation_keeps_the_source_order_and_is_uncertified(capsys, monkeypatch, model):
+    gave_up = Result(None, -math.inf, 0.0, False, ())
+    monkeypatch.setattr(command, "solve", lambda *args, **kw: gave_up if "time_limit" in kw else solve(*args, **kw))
+    assert main([model]) == 0
+    text, _, _, status = capsys.readouterr().out.splitlines()[1].split("\t")
+    assert (text, status) == ("we must this question understand", "uncertified")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +57,9 @@ def test_bad_input_exits_with_2_and_names_the_cause(capsys, arguments, message):
 def test_a_comparison_resumes_and_refuses_to_mix_models(tmp_path, capsys):
     output = tmp_path / "runs.jsonl"
     arguments = ["phrase", "--output", str(output), "--time-limit", "600", "--max-words", "5", "--methods", "optbeam"]
-    assert compare.main(arguments) == compare.main([*arguments, "ilp"]) == 0
+    assert compare.main(arguments) == 0
+    # The integer program forks, which is not safe in a process where other tests have started threads.
+    subprocess.run([sys.executable, "-m", compare.__name__, *arguments, "ilp"], check=True, cwd=EXAMPLES.parents[2])
     runs = read_runs(output)
     assert [(run.line, run.method) for run in runs] == [(2, "optbeam"), (3, "optbeam"), (2, "ilp"), (3, "ilp")]
     assert [run.score for run in runs[:2]] == pytest.approx([run.score for run in runs[2:]])
@@ -72,7 +89,7 @@ def test_the_summary_fails_on_a_false_certificate(tmp_path, capsys):
 @pytest.mark.parametrize(("error", "status"), [(0, 0), (0.1, 1), (-0.1, 1)])
 def test_the_joshua_check_accepts_only_scores_that_a_derivation_has(tmp_path, error, status):
     (tmp_path / "input").write_text("diese frage\n")
-    model = joshua.options.LanguageModel(EXAMPLES / "english.arpa")
+    model = LanguageModel(EXAMPLES / "english.arpa")
     one_span = -0.3 - 0.1 - 0.1 + 4 * 0.434294 + model.score(["this", "question"])
     (tmp_path / "nbest").write_text(f'"{one_span - 0.1 + error / 2:.3f} this question"\n')  # glued from two spans
     arguments = ["--input", str(tmp_path / "input"), "--nbest", str(tmp_path / "nbest"), "--solve-up-to", "2"]

@@ -45,8 +45,9 @@ def load(folder, content):
         ARPA.replace("-0.025", "-2.5e-2").replace("-0.125", "-.125").replace("-99", "-inf"),
         ARPA.replace("ä", "a\u0308"),
         "made by a toolkit\n" + ARPA.replace("1=4", "  1=    4"),
+        ARPA.replace("1=4", "1=5").replace("-1\t", "-4\t10\u00a0000\n-1\t"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_every_spelling_of_a_model_gives_the_score_worked_out_by_hand(tmp_path, content):
     assert load(tmp_path, content).score(["ä", "ä", "new"]) == pytest.approx(-0.25 - 0.125 - 0.025 - 3 - 1)
