@@ -35,7 +35,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--lines", type=int, default=200)
     parser.add_argument("--every", type=int, default=5, help="take every nth line")
     parser.add_argument("--ratios", type=float, nargs="+", default=[1.2, 1.1], help="of the source's characters")
-    parser.add_argument("--shares", type=float, nargs="+", default=[0.99, 0.97], help="of the unlimited word count")
+    parser.add_argument("--shares", type=float, nargs="+", default=[0.99, 0.98], help="of the unlimited word count")
     parser.add_argument("--no-cutting", action="store_true", help="leave out the max_new_tokens baseline")
     parser.add_argument("--work", type=Path, default=Path("length-budgets"), help="keeps the decodes for another run")
     return parser.parse_args(argv)

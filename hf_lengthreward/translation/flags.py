@@ -31,7 +31,7 @@ DROPPED = 0.8  # a paragraph with fewer sentences and less than this share of th
 _HAN = re.compile(f"[{HAN}]")
 _SYLLABLE = re.compile(f"[{KANA}\uac00-\ud7a3]")
 _NOT_PROSE = re.compile(r"[\d/@_=\\]|\w\.\w")
-_PUNCTUATION = re.compile(r"^\W+|\W+$")
+_WITHOUT_PUNCTUATION = re.compile(r"\w(.*\w)?")
 _REPEATS = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
 
 
@@ -74,7 +74,7 @@ def _is_copy(source: str, output: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return [word for chunk in WORD.findall(text) if (word := _PUNCTUATION.sub("", chunk))]
+    return [word[0] for chunk in WORD.findall(text) if (word := _WITHOUT_PUNCTUATION.search(chunk))]
 
 
 def _is_prose(word: str) -> bool:
