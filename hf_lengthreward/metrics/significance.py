@@ -44,8 +44,15 @@ def paired_bootstrap(
     """
     count, random = len(system), np.random.default_rng(0)
     both = np.hstack([system, baseline])
-    sums = np.array([np.bincount(random.integers(count, size=count), minlength=count) @ both for _ in range(samples)])
+    block = max(200_000 // count, 1)  # samples drawn at once
+    sums = np.vstack([_draws(random, min(block, samples - done), count) @ both for done in range(0, samples, block)])
     ours, theirs = (corpus_value(metric, half) for half in np.hsplit(sums, 2))
     low, high = np.quantile(ours - theirs, [(1 - confidence) / 2, (1 + confidence) / 2])
     value = corpus_value(metric, system.sum(0)) - corpus_value(metric, baseline.sum(0))
     return Gain(metric, float(value), float(low), float(high), confidence, count)
+
+
+def _draws(random: np.random.Generator, samples: int, count: int) -> np.ndarray:
+    """How often each sentence is drawn into each sample: [samples, sentences]."""
+    drawn = random.integers(count, size=(samples, count)) + count * np.arange(samples)[:, None]
+    return np.bincount(drawn.ravel(), minlength=samples * count).reshape(samples, count).astype(np.float64)

@@ -59,8 +59,11 @@ class Replay:
         texts = (c and c.text for sentence in candidates for c in (*sentence.candidates, sentence.plain))
         if not len(candidates) or None in texts:
             raise InputError(f"{path} lacks texts that tuning needs: write it with `tune --candidate-file`")
-        config = replace(stored.config, **vars(stored.settings))
-        return cls(stored.pairs, config, candidates, Origin.from_dict(stored.meta))
+        try:
+            origin = Origin.from_dict(stored.meta)
+        except InputError as error:
+            raise InputError(f"{path}, line 1: {error}") from None
+        return cls(stored.pairs, replace(stored.config, **vars(stored.settings)), candidates, origin)
 
     def __len__(self) -> int:
         return len(self.pairs)

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -53,6 +54,17 @@ def no_meteor(monkeypatch):
 )
 def test_the_recommendation_is_the_cheapest_setting_that_nothing_reliably_beats(narrow, wide, expected):
     assert headline(collect_figures([uniform(wide, 64), uniform(narrow, 4)])).startswith(expected)
+
+
+def test_the_json_keeps_every_key_of_format_version_1():
+    def keys(data, path=""):
+        if isinstance(data, list):
+            return {key for item in data for key in keys(item, path)}
+        items = data.items() if isinstance(data, dict) else ()
+        return {path}.union(*(keys(value, f"{path}/{name}") for name, value in items))
+
+    sample = json.loads(Path(__file__).with_name("report_v1.json").read_text())
+    assert keys(sample) <= keys(collect_figures([uniform([SHORT, GOOD], 4)]))
 
 
 def test_the_line_of_code_applies_the_recommended_config():
