@@ -23,7 +23,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Certificate:
-    """Bounds on the best score of any output. If `certified`, they meet within the tolerance."""
+    """Bounds on the best score of any output that is not cut. If `certified`, they meet within the tolerance."""
 
     lower_bound: float
     upper_bound: float

@@ -114,11 +114,6 @@ class LengthConfig:
         """
         changes = {name: value for name, value in others.items() if value is not None}
         scorer = _named_scorer(word_reward, length_normalization, length_penalty, beam_scorer)
-        if scorer is None and length_penalty is not None and self.scorer is not None:
-            kind = GNMTScorer if isinstance(self.scorer, GNMTScorer) else LengthNormalizationScorer
-            scorer = kind(finite_number("length_penalty", length_penalty))
-        if scorer is not None:
-            changes["scorer"] = scorer
         if changes.get("beam_style") == "competing":
             changes = {"patience": 1.0, "search_ratio": 0.0} | changes
         if num_beams is not None:
@@ -126,6 +121,11 @@ class LengthConfig:
             if self.tunings and num_beams not in (1, self.num_beams) and scorer is None:
                 nearest = self._nearest_tuning(num_beams)
                 changes = {"scorer": nearest.scorer, "search_ratio": nearest.search_ratio} | changes
+        in_force = changes.get("scorer", self.scorer)
+        if scorer is None and length_penalty is not None and in_force is not None:
+            scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
+        if scorer is not None:
+            changes["scorer"] = scorer
         for side in ("source_lang", "target_lang"):
             tuned_for = getattr(self, side)
             if self.tunings and tuned_for is not None and changes.get(side, tuned_for) != tuned_for:

@@ -23,6 +23,7 @@ def tuned(model="org/config-test"):
         ({"length_normalization": "average"}, hlr.LengthNormalizationScorer(1)),
         ({"length_normalization": "gnmt", "length_penalty": 0.6}, hlr.GNMTScorer(0.6)),
         ({"length_penalty": 2}, hlr.LengthNormalizationScorer(2)),
+        ({"length_penalty": 2, "num_beams": 32}, hlr.LengthNormalizationScorer(2)),
         ({"num_beams": 32}, hlr.WordRewardScorer(0.25)),
         ({}, hlr.WordRewardScorer(0.5)),
     ],

@@ -67,9 +67,13 @@ def _drop(model: "weakref.ref[nn.Module]", key: tuple) -> None:
 
 
 def _row_checksums(weight: Tensor) -> Tensor:
-    weight = weight.detach().contiguous()
-    in_pairs = weight.shape[1] % 2 == 0 and weight.storage_offset() % 2 == 0
-    return weight.view(torch.int64 if in_pairs else torch.int32).sum(1)
+    """The bits of a product with one fixed vector. A change that leaves them alone is below float32's rounding."""
+    return weight.detach().mv(_probe(weight.shape[1])).view(torch.int32)
+
+
+@cache
+def _probe(size: int) -> Tensor:
+    return torch.rand(size, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu") + 0.5
 
 
 def _packed_kernel(weight: Tensor) -> Kernel:

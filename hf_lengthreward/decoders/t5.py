@@ -39,12 +39,18 @@ def _layer(block: Any, product: Product) -> Layer:
     act, gated = activation(dense.act), hasattr(dense, "wi_0")
     widen = product(dense.wi_0, dense.wi_1) if gated else product(dense.wi)
     return Layer(
-        Sublayer(_norm(first.layer_norm), product(own.q, own.k, own.v), product(own.o)),
-        Sublayer(_norm(last.layer_norm), widen, product(dense.wo)),
+        Sublayer(_norm(first.layer_norm), product(own.q, own.k, own.v), _finite(product, own.o)),
+        Sublayer(_norm(last.layer_norm), widen, _finite(product, dense.wo)),
         partial(_gate, act) if gated else act,
-        cross and Sublayer(_norm(block.layer[1].layer_norm), product(cross.q), product(cross.o)),
+        cross and Sublayer(_norm(block.layer[1].layer_norm), product(cross.q), _finite(product, cross.o)),
         cross and product(cross.k, cross.v),
     )
+
+
+def _finite(product: Product, layer: Any) -> Function:
+    """T5's sublayers overflow float16, and the model goes on with the largest value that it can hold."""
+    function, largest = product(layer), torch.finfo(torch.float16).max
+    return (lambda x: function(x).clamp_(-largest, largest)) if layer.weight.dtype == torch.float16 else function
 
 
 def _gate(act: Function, x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """How many sentences are decoded at once, and what happens when they do not fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 CPU_ROWS = 256  # matrix products gain nothing past this, and the scores stay within the cache
 GPU_SCORE_BYTES = 2**30
+SOURCE_TOKENS_PER_ROW = 32  # bounds the encoder's keys and values
 
 
 def max_rows(model: Any) -> int:
@@ -27,9 +28,14 @@ def sentences_per_batch(model: Any, num_beams: int) -> int:
     return max(1, max_rows(model) // num_beams)
 
 
-def sorted_groups(source_lengths: np.ndarray, size: int) -> list[np.ndarray]:
-    """Groups of at most `size` sentences of similar length, the longest first."""
-    return np.array_split(np.argsort(-source_lengths, kind="stable"), -(-len(source_lengths) // size))
+def sorted_groups(model: Any, source_lengths: np.ndarray, num_beams: int) -> Iterator[np.ndarray]:
+    """Groups of sentences of similar length, the longest first. Long sources make smaller groups."""
+    left = np.argsort(-source_lengths, kind="stable")
+    while len(left):
+        fitting = max(1, SOURCE_TOKENS_PER_ROW * max_rows(model) // max(1, source_lengths[left[0]]))
+        groups = -(-len(left) // min(fitting, sentences_per_batch(model, num_beams)))
+        group, left = np.split(left, [-(-len(left) // groups)])
+        yield group
 
 
 def splitting_on_memory(decode: Callable[[np.ndarray], list[T]], sentences: np.ndarray, num_beams: int) -> list[T]:

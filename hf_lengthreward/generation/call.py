@@ -36,8 +36,11 @@ class Call:
         """What the caller set: as a keyword, or in a `generation_config` where that differs from the model's."""
         if self.kwargs.get(name) is not None:
             return self.kwargs[name]
-        value = getattr(self.kwargs.get("generation_config"), name, None)
-        return None if value == getattr(self.model.generation_config, name, None) else value
+        passed, own = self.kwargs.get("generation_config"), self.model.generation_config
+        value = getattr(passed, name, None)
+        # A copy of the model's config repeats settings that nobody chose for this call, but its beam is meant.
+        meant = name == "num_beams" and value is not None and passed.to_dict() != own.to_dict()  # type: ignore[union-attr]
+        return value if meant or value != getattr(own, name, None) else None
 
     def setting(self, name: str) -> Any:
         """What will be in force, short of Transformers' own defaults."""
@@ -62,6 +65,8 @@ class Call:
         sharded = is_deepspeed_zero3_enabled() or is_fsdp_managed_module(self.model)
         in_step = sharded and torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1
         implied = ["synced_gpus"] if in_step and self.kwargs.get("synced_gpus") is None else []
+        if hasattr(self.model, "peft_config") and _mixes_adapters(self.model):
+            implied.append("adapter_names")
         return unsupported_options(self.setting) + implied
 
     def run_on_transformers(self, **more: Any) -> Any:
@@ -116,6 +121,12 @@ def _loop(
         model, inputs_tensor, input_ids, logits_processor, stopping_criteria, generation_config, model_kwargs
     )
     return finish(plan, call)
+
+
+def _mixes_adapters(model: Any) -> bool:
+    """PEFT hands `adapter_names` to its layers through hooks, which find a row's adapter by its position."""
+    hooks = (hook for module in model.modules() for hook in module._forward_pre_hooks.values())
+    return any("adapter_names" in getattr(hook, "keywords", ()) for hook in hooks)
 
 
 def check_is_seq2seq(model: Any) -> None:

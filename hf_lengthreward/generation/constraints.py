@@ -22,7 +22,6 @@ Constraint = Callable[[Beam, Tensor], Tensor]
 _TREATS_ROWS_ALIKE: dict[type, Callable[[Any], bool]] = {
     tf.ExponentialDecayLengthPenalty: lambda _: False,
     tf.ForcedBOSTokenLogitsProcessor: lambda _: True,
-    tf.InfNanRemoveLogitsProcessor: lambda _: True,
     tf.NoBadWordsLogitsProcessor: lambda _: True,
     tf.NoRepeatNGramLogitsProcessor: lambda _: True,
     tf.RepetitionPenaltyLogitsProcessor: lambda _: True,
@@ -59,16 +58,24 @@ class Layout:
 class Constraints:
     """A call's logits processors as one function of the live beam."""
 
-    def __init__(self, processors: Iterable[Any], layout: Layout, caps: np.ndarray, max_length: int) -> None:
-        self._layout, self._caps, self._max_length = layout, caps, max_length
+    def __init__(
+        self, processors: Iterable[Any], layout: Layout, caps: np.ndarray, max_length: int, drop_in: bool
+    ) -> None:
+        self._layout, self._caps, self._max_length, self._drop_in = layout, caps, max_length, drop_in
         self.forced_end = False
-        self.positional = False  # whether any processor needs the whole batch's layout
+        self.positional: list[Any] = []  # the processors that need the whole batch's layout
         self.unbounded: list[str] = []  # those that may raise a log-probability above 0
-        self._steps = [self._adapt(processor) for processor in processors]
+        self._steps = [(processor, self._adapt(processor)) for processor in processors]
 
     def __call__(self, beam: Beam, log_probs: Tensor) -> Tensor:
-        for step in self._steps:
+        for _, step in self._steps:
             log_probs = step(beam, log_probs)
+        return log_probs
+
+    def built_in(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        """The same without the positional processors."""
+        for processor, step in self._steps:
+            log_probs = log_probs if processor in self.positional else step(beam, log_probs)
         return log_probs
 
     def _adapt(self, processor: Any) -> Constraint:
@@ -87,13 +94,15 @@ class Constraints:
             self.forced_end = True
             return partial(self._force_end, processor.eos_token_id.flatten().tolist())
         if kind is tf.PrefixConstrainedLogitsProcessor:
-            return partial(_allow, processor._prefix_allowed_tokens_fn)
+            return partial(_allow, processor._prefix_allowed_tokens_fn, self._drop_in)
+        if kind is tf.InfNanRemoveLogitsProcessor:  # a banned token must not turn into a merely unlikely one
+            return lambda beam, log_probs: log_probs.nan_to_num_(nan=0.0, neginf=-torch.inf)
         if kind is tf.LogitNormalization:
             return _renormalize
         alike = kind in _TREATS_ROWS_ALIKE and not isinstance(getattr(processor, "prompt_ignore_length", 0), Tensor)
         if not (alike and _TREATS_ROWS_ALIKE[kind](processor)):
             self.unbounded.append(kind.__name__)
-        self.positional |= not alike
+        self.positional += [] if alike else [processor]
         return partial(_on_live_rows if alike else self._on_whole_batch, processor)
 
     def _force_end(self, tokens: list[int], beam: Beam, log_probs: Tensor) -> Tensor:
@@ -119,6 +128,10 @@ def stops(criteria: Iterable[Any], layout: Layout, sentences: np.ndarray, ids: n
     return stopped.view(-1, ids.shape[1]).cpu().numpy()[sentences]
 
 
+def out_of_time(clocks: Iterable[Any]) -> bool:
+    return any(clock(torch.zeros(1, 1), None).item() for clock in clocks)
+
+
 def _on_live_rows(processor: Any, beam: Beam, log_probs: Tensor) -> Tensor:
     return processor(torch.from_numpy(beam.ids).flatten(0, 1).to(log_probs.device), log_probs)
 
@@ -129,14 +142,19 @@ def _ban(tokens: list[int], until_length: float, beam: Beam, log_probs: Tensor) 
     return log_probs
 
 
-def _allow(allowed_after: Callable[[int, Tensor], Any], beam: Beam, log_probs: Tensor) -> Tensor:
-    """Ask about real hypotheses only, so that the function never meets a prefix that it has ruled out."""
+def _allow(allowed_after: Callable[[int, Tensor], Any], overrules: bool, beam: Beam, log_probs: Tensor) -> Tensor:
+    """Ask about real hypotheses only, so that the function never meets a prefix that it has ruled out.
+
+    If it `overrules`, as in Transformers, a sentence whose allowed tokens are all banned gets them for free.
+    """
     ids, width = torch.from_numpy(beam.ids).to(log_probs.device), beam.ids.shape[1]
-    for row, slot in zip(*(beam.log_probs > -np.inf).nonzero(), strict=True):
-        allowed = torch.as_tensor(allowed_after(int(beam.sentences[row]), ids[row, slot]), dtype=torch.int64)
-        scores = log_probs[row * width + slot]
-        kept = scores[allowed]
-        scores.fill_(-torch.inf)[allowed] = kept
+    for row, sentence in enumerate(beam.sentences.tolist()):
+        slots = np.flatnonzero(beam.log_probs[row] > -np.inf).tolist()
+        allowed = [torch.as_tensor(allowed_after(sentence, ids[row, slot]), dtype=torch.int64) for slot in slots]
+        kept = [log_probs[row * width + slot, tokens] for slot, tokens in zip(slots, allowed, strict=True)]
+        free = overrules and bool(torch.cat(kept).isneginf().all())
+        for slot, tokens, scores in zip(slots, allowed, kept, strict=True):
+            log_probs[row * width + slot].fill_(-torch.inf)[tokens] = 0 if free else scores
     return log_probs
 
 

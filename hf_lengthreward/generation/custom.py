@@ -13,7 +13,7 @@ from .call import check_is_seq2seq
 from .caps import TRANSFORMERS_DEFAULT, model_limit
 from .job import Prepared
 from .output import generate_output
-from .plan import make_plan, refuse_unsupported, stored_config, unsupported_options
+from .plan import make_plan, merge_options, options_in, refuse_unsupported, stored_config, unsupported_options
 
 _DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}
 
@@ -61,9 +61,16 @@ def beam_search(
         return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
 
     ours = {name: value for name, value in options.items() if value is not None}
+    ours = merge_options(options_in(generation_config), ours)
+    normalizes = ours.get("length_normalization") in ("average", "gnmt")
+    if normalizes and given("length_penalty") is None and generation_config.length_penalty != 1:
+        raise InputError(
+            f"custom_generate=beam_search cannot tell whether length_penalty={generation_config.length_penalty} is "
+            "yours or the model's: give α with beam_scorer=, or use enable(model)"
+        )
     config = stored_config(generation_config) or LengthConfig()
     refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
-    plan = make_plan(config, ours, given, n_best=generation_config.num_return_sequences)
+    plan = make_plan(config, ours, given)
     if generation_config.num_beams == 1:
         raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
 

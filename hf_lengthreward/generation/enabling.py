@@ -1,6 +1,7 @@
 """`enable` and `disable`: our beam search behind one model's `generate()`."""
 
 import inspect
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -12,7 +13,7 @@ from ..errors import InputError
 from .call import Call, check_is_seq2seq
 from .custom import beam_search
 from .output import generate_output
-from .plan import OUR_OPTIONS, make_plan, refuse_unsupported, stored_config
+from .plan import OUR_OPTIONS, make_plan, merge_options, options_in, refuse_unsupported, stored_config
 
 Model = TypeVar("Model")
 _STATE = "_hf_lengthreward"
@@ -37,9 +38,13 @@ def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = Non
         config = LengthConfig.from_pretrained(config)
     elif not isinstance(config, LengthConfig | None):
         raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
-    if (in_force := config or stored_config(host.generation_config)) is not None:
-        in_force.check_model(host.config.name_or_path if config else None)
+    if config is None:
+        stored_config(host.generation_config)  # a damaged one is reported now, not at the first call
+    else:
+        config.check_model(host.config.name_or_path)
     replaced = vars(host)[_STATE].replaced if is_enabled(host) else vars(host).get("generate")
+    if replaced is not None:
+        warnings.warn("this model has a generate() of its own, which will not run until disable(model)", stacklevel=2)
     vars(host)[_STATE] = _Enabled(config, int8, replaced)
     # Unlike a closure, a partial follows the model into its copies and pickles.
     host.generate = partial(generate_enabled, host)
@@ -76,19 +81,23 @@ def generate_enabled(model: Any, *args: Any, length_config: LengthConfig | None 
     if kwargs.get("custom_generate") is not None:
         return Call(model, args[:1], kwargs).run_on_transformers()
 
+    passed, state = kwargs.get("generation_config"), vars(_host(model)).get(_STATE, _Enabled())
     ours = {name: value for name in OUR_OPTIONS if (value := kwargs.pop(name, None)) is not None}
-    call, state = Call(model, args[:1], kwargs), vars(_host(model)).get(_STATE, _Enabled())
-    config = length_config or state.config or stored_config(kwargs.get("generation_config"))
-    config = config or enabled_config(model) or LengthConfig()
-    plan = make_plan(config, ours, call.given, int8=state.int8, n_best=call.setting("num_return_sequences") or 1)
-    num_beams, unsupported = plan.config.num_beams or call.setting("num_beams") or 1, call.unsupported()
-    if plan.config.num_beams is not None:
-        call = call.with_settings(num_beams=num_beams)
+    ours = merge_options(options_in(model.generation_config), options_in(passed), ours)
+    config = length_config or state.config or stored_config(passed) or enabled_config(model) or LengthConfig()
+    call = Call(model, args[:1], kwargs)
+    plan, unsupported = make_plan(config, ours, call.given, int8=state.int8), call.unsupported()
+    may_pass_on = plan.is_drop_in and not ours.get("int8")
+    if may_pass_on and unsupported:
+        return call.run_on_transformers()
 
-    if plan.is_drop_in and (unsupported or num_beams == 1 or _wants_every_score(call)) and not ours.get("int8"):
-        return Call(model, args[:1], kwargs).run_on_transformers() if unsupported else call.run_on_transformers()
-    refuse_unsupported(unsupported)
-    if num_beams == 1:
+    if num_beams := plan.config.num_beams or (None if may_pass_on else model.generation_config.num_beams):
+        call = call.with_settings(num_beams=num_beams)
+    one_beam = call.setting("num_beams") in (None, 1)
+    if may_pass_on and (one_beam or _wants_every_score(call)):
+        return call.run_on_transformers()
+    refuse_unsupported(unsupported, "" if ours else " under the model's tuned config: disable(model) first")
+    if one_beam:
         raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
     return call.run_on_our_loop(replace(plan, own_caps=not (plan.is_drop_in or call.gives_length)), generate_output)
 

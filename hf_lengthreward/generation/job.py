@@ -17,9 +17,9 @@ from ..errors import InputError
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from ..search import CompetingRule, CopyGuard, PlainRule, Problem, Rule, StandardRule, certified_search, run_search
 from ..settings import SearchSettings
-from .batches import max_rows, sentences_per_batch, sorted_groups, splitting_on_memory
+from .batches import max_rows, sorted_groups, splitting_on_memory
 from .caps import own_caps
-from .constraints import Constraints, Layout, stops
+from .constraints import Constraints, Layout, out_of_time, stops
 from .plan import Plan
 from .processor import WordRewardLogitsProcessor, check_reward_takes_effect
 
@@ -56,11 +56,11 @@ class Job:
     def run(self) -> Candidates:
         lengths, num_beams = self.problem.source_lengths, self.settings.num_beams
         found: dict[int, SentenceCandidates] = {}
-        if self._constraints.positional or self.problem.stops is not None:
+        if self._constraints.positional or self.problem.stops or self.problem.out_of_time:
             # The caller's own code may keep state from step to step, so it sees one run over the whole batch.
             found.update(enumerate(self._search(np.arange(len(lengths)))))
         else:
-            for group in sorted_groups(lengths, sentences_per_batch(self._call.model, num_beams)):
+            for group in sorted_groups(self._call.model, lengths, num_beams):
                 with torch.inference_mode():
                     found.update(zip(group.tolist(), splitting_on_memory(self._search, group, num_beams), strict=True))
         unbiased = self.plan.replayable and self.settings.beam_style != "competing"
@@ -100,8 +100,10 @@ class Job:
         source = self._call.source
         if not self.settings.copy_guard or source is None:
             return None
-        greedy = StandardRule(self.problem, SearchSettings(num_beams=1))
-        run_search(self._start_decoder(sentences), self.problem, sentences, [greedy])
+        # The caller's own processors and criteria are left out, so that they see one search only.
+        problem = replace(self.problem, constrain=self._constraints.built_in, stops=None)
+        greedy = StandardRule(problem, SearchSettings(num_beams=1))
+        run_search(self._start_decoder(sentences), problem, sentences, [greedy])
         return CopyGuard(
             {s: source[s][self._mask[s]].tolist() for s in sentences.tolist()},
             {s: greedy.candidates(s)[0].tokens for s in sentences.tolist()},
@@ -147,18 +149,18 @@ class Job:
 
     def _pose_problem(self) -> tuple[Problem, Constraints]:
         call, prompts = self._call, self.layout.prompts
-        max_length, end_tokens, others = call.settings.max_length, [], []
+        max_length, end_tokens, clocks, others = call.settings.max_length, [], [], []
         for criterion in call.criteria:
             if type(criterion) is tf.MaxLengthCriteria:
                 max_length = min(max_length, criterion.max_length)
             elif type(criterion) is tf.EosTokenCriteria:
                 end_tokens += criterion.eos_token_id.flatten().tolist()
             else:
-                others.append(criterion)
+                (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
         lengths, most = self._mask.sum(1).cpu().numpy(), max(1, max_length - prompts.shape[1])
         least = (call.settings.min_length or 0) - prompts.shape[1]
         caps = own_caps(lengths, least, most) if self.plan.own_caps else np.full(len(lengths), most)
-        constraints = Constraints(call.processors, self.layout, caps, max_length)
+        constraints = Constraints(call.processors, self.layout, caps, max_length, self.plan.is_drop_in)
         problem = Problem(
             prompts,
             lengths,
@@ -167,6 +169,7 @@ class Job:
             constraints.forced_end,
             constraints,
             partial(stops, others, self.layout) if others else None,
+            partial(out_of_time, clocks) if clocks else None,
             never_gains=not constraints.unbounded,
         )
         return problem, constraints
@@ -178,12 +181,14 @@ class Job:
                 raise InputError("WordRewardLogitsProcessor would add to the length correction: use one of the two")
             check_reward_takes_effect(call.settings)
         if self.settings.copy_guard:
-            if call.source is None or call.source.is_floating_point() or call.source.shape != self._mask.shape:
+            if call.source is None or call.source.shape != self._mask.shape or call.source.min() < 0:
                 raise InputError("copy_guard needs the source as input_ids")
             if not _shares_vocabulary(call.model.config):
                 raise InputError("copy_guard compares tokens, so it needs one vocabulary for source and target")
         if self.plan.certify:
-            unsound = [*self._constraints.unbounded, *(["your stopping criteria"] if self.problem.stops else [])]
+            unsound = [*self._constraints.unbounded, *_inexact(call.model)]
+            if self.problem.stops or self.problem.out_of_time:
+                unsound.append("your stopping criteria")
             if not self.scorer.monotone:
                 unsound.append(f"{type(self.scorer).__name__}, which does not declare `monotone = True`")
             if unsound:
@@ -196,6 +201,19 @@ def _padding(settings: Any) -> int:
     if ends is not None and (pad is None or not pad):
         return int(ends.flatten()[0])
     return 0 if pad is None else int(pad)
+
+
+def _inexact(model: Any) -> list[str]:
+    """Why the model might score one output differently from batch to batch, by more than a certificate's tolerance."""
+    faults = {
+        "a model in training mode: call model.eval()": any(module.training for module in model.modules()),
+        "weights below float32": any(
+            weight.dtype not in (torch.float32, torch.float64) for weight in model.parameters()
+        ),
+        "a quantised model": getattr(model, "is_quantized", False),
+        "autocast": torch.is_autocast_enabled(model.device.type),
+    }
+    return [fault for fault, present in faults.items() if present]
 
 
 def _shares_vocabulary(config: Any) -> bool:

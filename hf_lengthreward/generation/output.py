@@ -8,13 +8,10 @@ import torch
 from torch import Tensor
 from transformers.generation import GenerateBeamEncoderDecoderOutput
 
-from ..candidates import Candidate
 from ..errors import InputError
 from ..search import Beam
 from .job import Job, Prepared
 from .plan import Plan
-
-_NOTHING = Candidate((), -np.inf), -np.inf  # stands in where the constraints allow fewer outputs than were asked for
 
 
 @dataclass
@@ -57,16 +54,19 @@ class _Trace:
 
 
 def generate_output(plan: Plan, call: Prepared) -> Any:
+    plan = replace(plan, n_best=call.settings.num_return_sequences)
     job = Job(plan, call)
+    if plan.n_best > max(1, job.settings.num_beams * job.settings.patience):
+        raise InputError(f"num_return_sequences={plan.n_best} is more than the search keeps: num_beams · patience")
     as_dict = call.settings.return_dict_in_generate
     if plan.certify and call.settings.output_scores:
         raise InputError("certify=True runs several searches, so it cannot honour output_scores")
     trace = _Trace(job, bool(call.settings.output_scores)) if as_dict and not plan.certify else None
     found = job.run()
     lists = found.n_best(job.scorer, plan.n_best)
-    chosen, scores = zip(
-        *(pair for best in lists for pair in best + [_NOTHING] * (plan.n_best - len(best))), strict=True
-    )
+    for best in lists:  # where the constraints allow too few outputs, Transformers repeats one too
+        best += [(best[0][0], -np.inf)] * (plan.n_best - len(best))
+    chosen, scores = zip(*(pair for best in lists for pair in best), strict=True)
 
     prompts, longest = job.layout.prompts.repeat(plan.n_best, axis=0), max(len(c.tokens) for c in chosen)
     padded = [c.tokens + (job.layout.padding,) * (longest - len(c.tokens)) for c in chosen]

@@ -16,7 +16,7 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "assistant_early_exit": (),
     "assistant_model": (),
     "cache": (),
-    "cache_implementation": ("dynamic",),
+    "cache_implementation": ("dynamic", "hybrid"),
     "constraints": (),
     "diversity_penalty": (0,),
     "do_sample": (False,),
@@ -86,9 +86,22 @@ def make_plan(config: LengthConfig, ours: Mapping[str, Any], given: Callable[[st
             f"a length correction cannot honour early_stopping={given('early_stopping')!r}: "
             "use patience or search_ratio to search longer"
         )
-    if plan.n_best > 1 and config.num_beams and plan.n_best > config.num_beams * min(1, config.patience):
-        raise InputError(f"num_return_sequences={plan.n_best} is more than the search keeps: num_beams · patience")
     return plan
+
+
+def options_in(generation_config: Any) -> dict[str, Any]:
+    """Our keywords that were set as attributes of a generation config."""
+    return {name: value for name in OUR_OPTIONS if (value := getattr(generation_config, name, None)) is not None}
+
+
+def merge_options(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, and one that names a correction replaces the correction of those before it."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if layer.keys() & set(SCORER_OPTIONS):
+            merged = {name: value for name, value in merged.items() if name not in SCORER_OPTIONS}
+        merged |= layer
+    return merged
 
 
 def stored_config(generation_config: Any) -> LengthConfig | None:
@@ -101,7 +114,7 @@ def unsupported_options(setting: Callable[[str], Any]) -> list[str]:
     return [name for name, off in _UNSUPPORTED.items() if setting(name) is not None and setting(name) not in off]
 
 
-def refuse_unsupported(names: list[str]) -> None:
+def refuse_unsupported(names: list[str], advice: str = "") -> None:
     if names:
         sharded = " (a sharded model: gather its weights first)" if "synced_gpus" in names else ""
-        raise InputError(f"hf_lengthreward's beam search cannot honour {', '.join(names)}{sharded}")
+        raise InputError(f"hf_lengthreward's beam search cannot honour {', '.join(names)}{sharded}{advice}")

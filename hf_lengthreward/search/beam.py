@@ -83,12 +83,13 @@ def _mark_ends(
     length = beam.ids.shape[-1] + 1 - problem.prompts.shape[1]
     at_cap = length >= problem.caps[beam.sentences, None]
     by_itself = stopped | (tokens[..., None] == problem.end_tokens).any(-1)
-    cut = at_cap & (~by_itself | problem.forced_end)
-    return Continuations(beam, length, log_probs, parents, tokens, by_itself | at_cap, cut)
+    ends = by_itself | at_cap | bool(problem.out_of_time and problem.out_of_time())
+    cut = (ends & ~by_itself) | (at_cap & problem.forced_end)
+    return Continuations(beam, length, log_probs, parents, tokens, ends, cut)
 
 
 def _check_found(rule: Rule, stopped: np.ndarray, length: int) -> None:
-    if stuck := sorted(sentence for sentence in stopped.tolist() if not rule.has_result(sentence)):
+    if stuck := sorted(sentence for sentence in stopped.tolist() if rule.is_stuck(sentence)):
         raise DecodingError(
             f"every token is banned at step {length} for sentences {stuck} of the batch, before any hypothesis has "
             "finished: the constraints (bad_words_ids, prefix_allowed_tokens_fn, minimum lengths...) leave no output",

@@ -25,12 +25,16 @@ class _BoundingRule(Rule):
 
     spare_continuations = 1  # the best one that the beam has no room for
 
-    def __init__(self, problem: Problem, num_beams: int, scorer: BeamScorer) -> None:
+    def __init__(self, problem: Problem, num_beams: int, max_beams: int, scorer: BeamScorer) -> None:
         super().__init__(problem, num_beams)
         self.scores_every_ending = len(problem.end_tokens) > 0
-        self._scorer = scorer
+        self._scorer, self._max_beams = scorer, max_beams
         self.lower = np.full(len(problem.caps), -np.inf)  # the best score of an output that ended by itself
         self.pruned = np.full(len(problem.caps), -np.inf)  # the highest bound that this round had no room for
+
+    def is_stuck(self, sentence: int) -> bool:
+        wider_may_help = self.num_beams < self._max_beams and self.pruned[sentence] > -np.inf
+        return super().is_stuck(sentence) and not wider_may_help
 
     def add_endings(self, endings: Continuations) -> None:
         sentences = endings.beam.sentences
@@ -59,7 +63,7 @@ def certified_search(
     max_rows: int,
 ) -> list[SentenceCandidates]:
     """Widen the beam from `num_beams` to `max_beams` for the sentences that have no certificate yet."""
-    rule = _BoundingRule(problem, num_beams, scorer)
+    rule = _BoundingRule(problem, num_beams, max_beams, scorer)
     upper, widest = np.full(len(problem.caps), np.inf), np.zeros(len(problem.caps), dtype=np.int64)
     unproven = sentences
     while len(unproven):
@@ -77,7 +81,10 @@ def certified_search(
     for sentence in sentences.tolist():
         lower = float(rule.lower[sentence])
         certificate = Certificate(
-            lower, max(lower, float(upper[sentence])), sentence not in unproven, int(widest[sentence])
+            lower,
+            max(lower, float(upper[sentence])),
+            lower > -np.inf and sentence not in unproven,
+            int(widest[sentence]),
         )
         found = rule.candidates(sentence)
         results.append(SentenceCandidates(found, int(problem.source_lengths[sentence]), certificate=certificate))

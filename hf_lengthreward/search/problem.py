@@ -31,6 +31,7 @@ class Problem:
     constrain: Callable[[Beam, Tensor], Tensor] = lambda beam, log_probs: log_probs
     # (sentences, ids [sentences, continuations, length]) → which of them the caller's stopping criteria end
     stops: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    out_of_time: Callable[[], bool] | None = None  # cuts every hypothesis, as the cap does
     never_gains: bool = True  # whether no token can raise a log-probability, which every bound relies on
 
 

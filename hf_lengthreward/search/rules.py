@@ -34,8 +34,9 @@ class Rule(ABC):
     def candidates(self, sentence: int) -> tuple[Candidate, ...]:
         return tuple(self._found[sentence].values())
 
-    def has_result(self, sentence: int) -> bool:
-        return bool(self._found[sentence])
+    def is_stuck(self, sentence: int) -> bool:
+        """Whether a sentence whose search has stopped is left with no output."""
+        return not self._found[sentence]
 
     def _finish(self, step: Continuations, ranks: int, allowed: np.ndarray | bool = True) -> np.ndarray:
         """Record the endings among the first `ranks` continuations of the open sentences, and return their mask."""

@@ -11,7 +11,7 @@ import importlib.util
 import json
 import multiprocessing
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,12 @@ class Workload:
 
 
 WORKLOADS = {
-    "t5-beam-4": Workload(True, 4, 100, (8, 20, 50), SYSTEMS),
-    "t5-beam-32": Workload(True, 32, 8, (1, 4)),
-    "t5-beam-100": Workload(True, 100, 3, (1, 3)),
-    "t5-one-at-a-time": Workload(True, 4, 10, (1,)),
-    "opus-beam-4": Workload(False, 4, 32, (8, 32), SYSTEMS),
-    "opus-beam-32": Workload(False, 32, 4, (1, 4)),
+    "t5-beam-4": Workload(True, 4, 100, (10, 50), SYSTEMS),
+    "t5-beam-32": Workload(True, 32, 4, (1, 4)),
+    "t5-beam-100": Workload(True, 100, 2, (1, 2)),
+    "t5-one-at-a-time": Workload(True, 4, 8, (1,)),
+    "opus-beam-4": Workload(False, 4, 24, (8, 24), SYSTEMS),
+    "opus-beam-32": Workload(False, 32, 2, (1, 2)),
     "opus-long-beam-100": Workload(False, 100, 1, (1,), ("ours",), (60, 60), 60),
     "opus-long-beam-1000": Workload(False, 1000, 1, (1,), ("ours",), (60, 60), 60),
 }
@@ -61,7 +61,14 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--dtype", default="float32", choices=("float32", "float16", "bfloat16"))
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument(
+        "--together",
+        action="store_true",
+        help="start a workload's runs at once, so that a machine whose speed drifts treats them all alike",
+    )
     args = parser.parse_args()
+    if args.together and (args.device, args.threads) != ("cpu", 1):
+        parser.error("--together needs --device cpu and --threads 1")
     args.output.mkdir(parents=True, exist_ok=True)
     print("| workload | sentences | system | batch | seconds | speed-up | peak GB | BLEU | identical |")
     print("| --- " * 9 + "|")
@@ -80,17 +87,25 @@ def _report(name: str, args: argparse.Namespace) -> None:
     if any(system.startswith("ctranslate2") for system in systems) and not (converted / "model.bin").exists():
         _in_own_process(convert, model, converted)
 
+    lengths = (200, False) if workload.real else (workload.forced_tokens, True)
+    machine = args.device, args.dtype, args.threads
+    runs = {
+        args.output / f"{name}-{count}-{system}-{size}-{'-'.join(map(str, machine))}.json": Run(
+            system, model, converted, texts, workload.num_beams, size, *lengths, *machine
+        )
+        for size in ((1,) if workload.batch_sizes == (1,) else sizes)
+        for system in systems
+    }
+
+    def keep(path: Path) -> None:
+        write_atomically(path, json.dumps(_in_own_process(measure, runs[path]) | {"batch": runs[path].batch_size}))
+
+    with ThreadPoolExecutor(len(runs) if args.together and runs else 1) as pool:
+        list(pool.map(keep, [path for path in runs if not path.exists()]))
     best: dict[str, dict[str, Any]] = {}
-    for size in (1,) if workload.batch_sizes == (1,) else sizes:  # the systems take turns, in case the machine drifts
-        for system in systems:
-            path = args.output / f"{name}-{count}-{system}-{size}-{args.device}-{args.dtype}-{args.threads}.json"
-            if not path.exists():
-                lengths = (200, False) if workload.real else (workload.forced_tokens, True)
-                machine = args.device, args.dtype, args.threads
-                run = Run(system, model, converted, texts, workload.num_beams, size, *lengths, *machine)
-                write_atomically(path, json.dumps(_in_own_process(measure, run) | {"batch": size}))
-            result = json.loads(path.read_text(encoding="utf-8"))
-            best[system] = min(best.get(system, result), result, key=lambda kept: kept["seconds"])
+    for path, run in runs.items():
+        result = json.loads(path.read_text(encoding="utf-8"))
+        best[run.system] = min(best.get(run.system, result), result, key=lambda kept: kept["seconds"])
     for system, result in best.items():
         print(
             f"| {name} | {len(texts)} | {system} | {_figures(result, best.get('transformers'), references)} |",
@@ -129,7 +144,9 @@ def _available(system: str, args: argparse.Namespace) -> bool:
 
 def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["transformers.models.auto.modeling_auto", "hf_lengthreward.generation"])
+    context.set_forkserver_preload(
+        ["transformers.models.auto.modeling_auto", "hf_lengthreward.generation", "transformers.models.t5.modeling_t5"]
+    )
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -36,6 +36,11 @@ def swap_two_rows_through_data(model):
     weight[[0, 1]] = weight[[1, 0]]
 
 
+def reverse_columns_through_data(model):
+    weight = first_layer(model).fc2.weight.data
+    weight.copy_(weight.unflatten(1, (-1, 4)).flip(1).flatten(1))
+
+
 def lora(model):
     config = LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["v_proj"], init_lora_weights=False)
     return get_peft_model(model, config).eval()
@@ -50,6 +55,7 @@ CHANGES = {
     "a training step": (train, True),
     "load_state_dict": (lambda model: model.load_state_dict(tiny_model(seed=1).state_dict()), True),
     "a write through .data": (swap_two_rows_through_data, True),
+    "a permutation of columns": (reverse_columns_through_data, True),
     "rounding by .to()": (lambda model: model.to(torch.bfloat16).to(torch.float32), True),
     "a new layer": (lambda model: setattr(first_layer(model), "fc1", torch.nn.Linear(32, 48).eval()), True),
     "a merged adapter": (lambda model: lora(model).merge_and_unload(), True),
@@ -78,6 +84,15 @@ def test_a_peft_model_can_be_enabled(kind):
     expected = model.generate(**tiny_batch(3), num_beams=3, max_new_tokens=8)
     assert torch.equal(hlr.enable(model).generate(**tiny_batch(3), num_beams=3, max_new_tokens=8), expected)
     assert len(model.generate(**tiny_batch(3), num_beams=3, word_reward=0.5, max_new_tokens=8)) == 3
+
+
+def test_a_batch_of_mixed_adapters_goes_to_transformers():
+    model, options = lora(tiny_model()), tiny_batch(2) | {"num_beams": 3, "max_new_tokens": 6}
+    options["adapter_names"] = ["default", "__base__"]
+    expected = model.generate(**options)
+    assert torch.equal(hlr.enable(model).generate(**options), expected)
+    with pytest.raises(hlr.InputError, match="adapter_names"):
+        model.generate(**options, word_reward=0.5)
 
 
 def test_asking_for_hidden_states_once_does_not_cost_the_native_decoder():

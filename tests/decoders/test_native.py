@@ -72,6 +72,12 @@ def test_t5_may_keep_one_layer_in_float32_as_transformers_loads_it():
     assert largest_error(model, tiny_batch(), steps=3) < 0.2
 
 
+def test_t5_survives_an_overflow_in_float16():
+    model = tiny_model("t5").half()
+    model.decoder.block[0].layer[-1].DenseReluDense.wo.weight.data[0] = 30_000
+    assert all(ours.isfinite().all() for ours, _ in random_walk(model, tiny_batch(), steps=2))
+
+
 def test_m2m_100_goes_past_its_table_of_positions():
     assert largest_error(tiny_model("m2m_100", max_position_embeddings=12), tiny_batch(), steps=16) < 2e-4
 

@@ -114,7 +114,7 @@ def test_a_trie_with_fewer_paths_than_beams_is_only_asked_about_its_own_prefixes
     allowed = {"prefix_allowed_tokens_fn": lambda _, ids: trie[tuple(ids[1:].tolist())], "renormalize_logits": True}
     output = model.generate(**sentence(BATCH, 0), **DETAILS, **allowed, word_reward=50, num_return_sequences=3)
     assert tokens(output.sequences[:2]) == [(8, 9, EOS), (7, EOS)]
-    assert output.sequences_scores[2] == -torch.inf
+    assert (tokens(output.sequences[2:]), output.sequences_scores[2]) == ([(8, 9, EOS)], -torch.inf)
 
 
 def test_transition_scores_add_up_to_the_log_probability(model):
@@ -242,6 +242,46 @@ def test_what_cannot_be_honoured_is_refused_by_name_before_decoding(model, optio
 def test_an_enabled_model_refuses_what_the_bare_route_never_sees(model, options, message):
     with pytest.raises(hlr.InputError, match=message):
         model.generate(**BATCH, word_reward=0.5, **options)
+
+
+@pytest.mark.parametrize(("change", "message"), [("train", "training mode"), ("bfloat16", "below float32")])
+def test_a_model_whose_scores_vary_gets_no_certificate(change, message):
+    with pytest.raises(hlr.InputError, match=message):
+        getattr(hlr.enable(tiny_model()), change)().generate(**BATCH, num_beams=2, word_reward=0.5, certify=True)
+
+
+def test_a_cut_output_gets_no_certificate(model):
+    options = {"min_new_tokens": 2, "max_new_tokens": 2, "prefix_allowed_tokens_fn": lambda *_: [7, 8]}
+    assert not model.generate(**BATCH, **options, num_beams=4, word_reward=0.5, certify=True).certified.any()
+
+
+def test_certified_search_widens_past_a_beam_of_dead_ends(model):
+    inputs, first = sentence(BATCH, 0), [7, 8, 9]
+    last = min(first, key=lambda token: teacher_forced(model, inputs, (token,)))
+    trie = {(): first, (last,): [EOS]}
+    options = {"num_beams": 2, "prefix_allowed_tokens_fn": lambda _, ids: trie.get(tuple(ids[1:].tolist()), [])}
+    with pytest.raises(hlr.DecodingError, match="every token is banned at step 2"):
+        model.generate(**inputs, **options, word_reward=0.5)
+    assert tokens(model.generate(**inputs, **options, word_reward=0.5, certify=True).sequences) == [(last, EOS)]
+
+
+def test_removing_invalid_values_lifts_no_ban(model):
+    options = BATCH | {"num_beams": 2, "min_new_tokens": 4, "max_new_tokens": 4, "word_reward": 0.5}
+    options |= {"beam_style": "exhaustive"}
+    assert torch.equal(model.generate(**options, remove_invalid_values=True), model.generate(**options))
+
+
+def test_running_out_of_time_cuts_the_outputs(model):
+    output = model.generate(**BATCH, **DETAILS, word_reward=0.5, min_new_tokens=2, max_time=1e-9)
+    assert (output.sequences.shape, output.sequences_cut.all()) == ((6, 2), True)
+
+
+@pytest.mark.parametrize("route", [{}, {"custom_generate": hlr.beam_search}])
+def test_our_options_count_inside_a_generation_config_too(model, route):
+    fresh, options = tiny_model("t5") if route else model, {"num_beams": 4, "max_new_tokens": 9}
+    output = fresh.generate(**BATCH, **route, generation_config=tf.GenerationConfig(**options, word_reward=-5.0))
+    assert torch.equal(output, model.generate(**BATCH, **options, word_reward=-5.0))
+    assert tokens(output) != tokens(model.generate(**BATCH, **options))
 
 
 def test_a_decoder_only_model_is_refused():

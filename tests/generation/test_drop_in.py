@@ -104,6 +104,11 @@ def test_the_dictionary_has_transformers_scores_and_beam_indices():
     assert torch.equal(ours.beam_indices, theirs.beam_indices)
 
 
+def test_allowed_tokens_overrule_a_minimum_length_that_bans_them_all():
+    options = {"num_beams": 3, "min_length": 6, "prefix_allowed_tokens_fn": lambda _, ids: [7 if len(ids) < 3 else EOS]}
+    assert tokens(hlr.enable(tiny_model()).generate(**tiny_batch(2), **options, max_new_tokens=9)) == [(7, 7, EOS)] * 2
+
+
 def test_stop_strings_find_their_tokenizer():
     model, options = hlr.enable(tiny_model("t5")), tiny_batch() | {"num_beams": 3, "max_new_tokens": 9}
     tokenizer = tiny_tokenizer()
@@ -115,7 +120,12 @@ def test_stop_strings_find_their_tokenizer():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"do_sample": True}, {"do_sample": True, "num_beams": 2}, {"num_beams": 2, "output_hidden_states": True}],
+    [
+        {},
+        {"do_sample": True, "num_beams": 1, "num_return_sequences": 3},
+        {"do_sample": True, "num_beams": 2},
+        {"num_beams": 2, "output_hidden_states": True},
+    ],
 )
 def test_other_kinds_of_call_go_to_transformers_untouched(options, searches):
     model, options = tiny_model(), tiny_batch() | options | {"max_new_tokens": 5, "return_dict_in_generate": True}

@@ -24,7 +24,7 @@ def test_whisper_keeps_its_own_generate_and_takes_a_reward():
     ids = {"pad_token_id": 1, "eos_token_id": 1, "bos_token_id": 1, "decoder_start_token_id": 2}
     config = tf.WhisperConfig(**sizes, **layers, **ids, begin_suppress_tokens=None, init_std=0.3)
     model = tf.WhisperForConditionalGeneration(config).eval()
-    audio, options = torch.randn(3, 80, 40), {"num_beams": 4, "max_new_tokens": 8}
+    audio, options = torch.randn(3, 80, 40), {"num_beams": 4, "max_new_tokens": 8, "num_return_sequences": 2}
     expected = model.generate(audio, **options)
     assert torch.equal(hlr.enable(model).generate(audio, **options), expected)
     short, long = (model.generate(audio, **options, word_reward=g, beam_style="exhaustive") for g in (-9, 9))

@@ -1,0 +1,71 @@
+"""How often the search is certified, how often plain beam search missed the optimum, and how often that is empty.
+
+    python -m recipes.certify --source pairs.en --per-length 20 --output certify.jsonl
+
+Finished parts are kept in the output file, so the same command goes on where it stopped.
+"""
+
+import argparse
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+from hf_lengthreward.config import LengthConfig
+from hf_lengthreward.corpus import read_lines
+from hf_lengthreward.generation import find_candidates
+from hf_lengthreward.scorers import WordRewardScorer
+from hf_lengthreward.search.certified import TOLERANCE
+from hf_lengthreward.translation import load_model
+
+WORDS = ((1, 4), (5, 8), (9, 14))
+
+
+def study(model: Any, inputs: Any, reward: float, args: argparse.Namespace) -> dict[str, int]:
+    scorer = WordRewardScorer(reward)
+    config = LengthConfig(scorer, args.num_beams)
+    plain = find_candidates(model, inputs, config).n_best(scorer, 1)
+    proven = find_candidates(model, inputs, config, certify=True, max_beams=args.max_beams)
+    counts = dict.fromkeys(("certified", "beam_missed", "empty"), 0)
+    for [(_, beam_score)], [(best, score)], sentence in zip(plain, proven.n_best(scorer, 1), proven, strict=True):
+        assert sentence.certificate is not None
+        counts["certified"] += sentence.certificate.certified
+        counts["beam_missed"] += score > beam_score + TOLERANCE  # a better output proves the miss, certified or not
+        counts["empty"] += sentence.certificate.certified and len(best.tokens) == 1
+    return {"sentences": len(proven), **counts}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--source", nargs="+", required=True, help="English sentences, one a line")
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--prefix", default="translate English to German: ")
+    parser.add_argument("--rewards", type=float, nargs="+", default=[0, 0.4])
+    parser.add_argument("--per-length", type=int, default=20, help="sentences in each class of lengths")
+    parser.add_argument("--num-beams", type=int, default=4)
+    parser.add_argument("--max-beams", type=int, default=64)
+    args = parser.parse_args()
+    lines = sorted({line for path in args.source for line in read_lines(path)})
+    random.Random(0).shuffle(lines)
+    model, tokenizer = load_model(args.model)
+    done = [json.loads(line) for line in read_lines(args.output)] if args.output.exists() else []
+
+    print("| source words | γ | sentences | certified | beam search missed the optimum | certified optimum is empty |")
+    print("| --- " * 6 + "|")
+    for fewest, most in WORDS:
+        texts = [args.prefix + line for line in lines if fewest <= len(line.split()) <= most][: args.per_length]
+        for reward in args.rewards if texts else ():
+            key = [args.model, args.num_beams, args.max_beams, reward, texts]
+            counts = next((row["counts"] for row in done if row["key"] == key), None)
+            if counts is None:
+                counts = study(
+                    model, tokenizer(texts, padding=True, return_tensors="pt").to(model.device), reward, args
+                )
+                with args.output.open("a", encoding="utf-8") as file:
+                    print(json.dumps({"key": key, "counts": counts}), file=file)
+            print(f"| {fewest}-{most} | {reward:g} | {' | '.join(map(str, counts.values()))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
