@@ -1,6 +1,6 @@
 """The beam problem and its cure: BLEU against beam size with no correction, normalisation and a tuned reward.
 
-    python -m recipes.paper.beam_problem --source news.en --reference news.de --output study --int8
+    python -m recipes.paper.beam_problem --source news.en --reference news.de --output study
 
 The defaults suit two cores. At full size, on a GPU:
 
@@ -89,7 +89,7 @@ class Study:
     def competing(self, lines: list[int]) -> list[Row]:
         """The paper's beam needs a decode for each system, so it borrows its reward instead of making passes."""
         table = Table(self.all_pairs.subset(lines))
-        for num_beams in self.args.beams:
+        for num_beams in sorted(self.args.competing_beams or self.args.beams):
             table.add("plain generate()", num_beams, self.decode(lines, num_beams=num_beams).outputs(None))
             systems = [(system, scorer, False) for system, scorer in FIXED.items()]
             systems += [("tuned reward" + GUARDED * g, self.reward_for(lines, num_beams, g), g) for g in (False, True)]
@@ -180,6 +180,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--widest-sentences", type=int, default=20, help="0 leaves it out")
     add("--widest-max-words", type=int, default=12, help="take only sources this short for it")
     add("--competing-sentences", type=int, default=40, help="for the paper's beam style; 0 leaves it out")
+    add("--competing-beams", type=int, nargs="+", help="default: the same as --beams")
     args = parser.parse_args(argv)
     args.beams.sort()
     study = Study(args)

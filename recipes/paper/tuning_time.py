@@ -1,6 +1,6 @@
 """Tuning time by beam size: one decode that is replayed, against a decode for each pass of the perceptron.
 
-    python -m recipes.paper.tuning_time --source news.en --reference news.de --output timing --int8
+    python -m recipes.paper.tuning_time --source news.en --reference news.de --output timing
 
 The defaults suit two cores. At full size, on a GPU: --sentences 1000 --beams 10 100 1000 --clock wall
 """
