@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import json
 import os
 import shutil
@@ -8,6 +9,8 @@ import pytest
 import torch
 
 from hf_lengthreward import LengthConfig, Translator, WordRewardScorer
+from hf_lengthreward.cli.main import build_parser
+from hf_lengthreward.cli.options import TRANSLATOR_OPTIONS
 from hf_lengthreward.translation import load_model
 from tests.models import tiny_model, tiny_texts, tiny_tokenizer
 
@@ -75,6 +78,12 @@ def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags
     assert list(map(json.loads, Path("out.jsonl").read_text().splitlines())) == [
         {"line": i + 1, "source": TEXTS[i], **translation.to_dict()} for i, translation in enumerate(expected)
     ]
+
+
+def test_every_keyword_of_translator_has_a_flag_that_reaches_it():
+    keywords = set(inspect.signature(Translator).parameters) - {"model", "tokenizer", "config", "accelerator"}
+    flags = set(vars(build_parser().parse_args(["translate", "--model", "m"])))
+    assert keywords - {"beam_scorer"} == set(TRANSLATOR_OPTIONS) <= flags
 
 
 def test_files_as_people_save_them_give_the_same_output(translate):
