@@ -1,6 +1,5 @@
 """Transformers' own route: `generate(custom_generate="user/repo", trust_remote_code=True)`."""
 
-import copy
 from collections.abc import Mapping
 from pprint import pformat
 from typing import Any
@@ -31,8 +30,7 @@ def module_source(config: LengthConfig) -> str:
 
 def generate_with_config(stored: Mapping[str, Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Generate as `model` would if it were enabled with the stored config. Published repos call this by name."""
-    from ..generation import enable
+    from ..generation import generate_enabled
 
-    twin = copy.copy(model)  # shares the weights, so the caller's model stays as it is
     given = {name: value for name, value in kwargs.items() if value is not None and name not in _HUB_OPTIONS}
-    return enable(twin, LengthConfig.from_dict(stored)).generate(*args, **given)
+    return generate_enabled(model, *args, length_config=LengthConfig.from_dict(stored), **given)
