@@ -83,7 +83,7 @@ class Study:
 
     def reward_for(self, lines: list[int], num_beams: int, guard: bool) -> BeamScorer:
         """The reward that the standard style's decode gives on all the other lines."""
-        others = [line for line in self.lines if line not in lines] or self.lines
+        others = [line for line in self.lines if line not in lines]
         return Method().tuner(self.decode(others, num_beams=num_beams, copy_guard=guard))(ALL).scorer
 
     def competing(self, lines: list[int]) -> list[Row]:
@@ -184,6 +184,8 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     args.beams.sort()
     study = Study(args)
+    if args.competing_sentences >= len(study.lines):
+        parser.error("--competing-sentences must leave some of the sample to tune on")
     short = [line for line in study.lines if len(study.all_pairs.sources[line].split()) <= args.widest_max_words]
     results = {"standard": study.standard(study.lines, args.beams)}
     if args.widest_sentences:

@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Timings:
 
     def __init__(self, args: Any) -> None:
         self._path, self._clock = args.output / "timings.json", Clock(args.minutes)
-        self._now = time.process_time if args.clock == "cpu" else time.perf_counter
+        self.now = time.process_time if args.clock == "cpu" else time.perf_counter
         self._settings = [args.model, args.prefix, args.source, args.sentences, args.max_words]
         self._settings += [args.int8, args.dtype, args.clock]
         self._done = json.loads(self._path.read_text()) if self._path.exists() else {}
@@ -37,20 +38,32 @@ class Timings:
         key = f"{name} {self._settings}"
         if key not in self._done:
             self._clock.check()
-            started, result = self._now(), job()
-            self._done[key] = self._now() - started, result
+            started, result = self.now(), job()
+            self._done[key] = self.now() - started, result
             write_atomically(self._path, json.dumps(self._done, indent=1))
         return self._done[key]
+
+
+def timed_tune(now: Callable[[], float], *args: Any, **options: Any) -> dict[str, Any]:
+    """Time the decode inside the call: on a shared machine, two runs can differ by more than all the rest takes."""
+    seconds, candidates = [], Translator.candidates
+
+    def timed(*args: Any, **options: Any) -> Any:
+        started, found = now(), candidates(*args, **options)
+        seconds.append(now() - started)
+        return found
+
+    with patch.object(Translator, "candidates", timed):
+        return tune(*args, progress=False, **options).to_dict() | {"decode_seconds": sum(seconds)}
 
 
 def measure(model: Any, tokenizer: Any, pairs: Pairs, num_beams: int, args: Any, timings: Timings) -> list[Any]:
     options = {"num_beams": num_beams, "prefix": args.prefix, "int8": args.int8}
     tuning, result = timings.run(
-        f"tune {num_beams}", lambda: tune(model, tokenizer, pairs, progress=False, **options).to_dict()
+        f"tune {num_beams}", lambda: timed_tune(timings.now, model, tokenizer, pairs, **options)
     )
     options |= {"config": LengthConfig(), "search_ratio": result["search_ratio"]}
-    translator = Translator(model, tokenizer, **options)
-    decode, _ = timings.run(f"decode {num_beams}", lambda: len(translator.candidates(pairs.sources)))
+    decode = result["decode_seconds"]
     row = [num_beams, f"{decode:.1f}", f"{tuning:.1f}", f"{tuning / decode:.2f}", f"{result['word_reward']:.2f}"]
     if args.no_passes:
         return row
@@ -81,7 +94,7 @@ def main(argv: list[str] | None = None) -> None:
     model, tokenizer = load_model(args.model, device=args.device, dtype=args.dtype)
     tune(model, tokenizer, pairs.subset([0]), prefix=args.prefix, int8=args.int8, progress=False)  # warms up
     rows = [measure(model, tokenizer, pairs, num_beams, args, timings) for num_beams in args.beams]
-    header = ["beam", "one decode (s)", "tune() (s)", "ratio", "γ", "passes", "a decode per pass (s)", "γ", "speed-up"]
+    header = ["beam", "its decode (s)", "tune() (s)", "ratio", "γ", "passes", "a decode per pass (s)", "γ", "speed-up"]
     print(markdown_table(header[: len(rows[0])], rows))
 
 
