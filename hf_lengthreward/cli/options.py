@@ -23,7 +23,7 @@ SEARCH_OPTIONS = ("num_beams", "beam_style", "search_ratio", "copy_guard")
 CORRECTION_OPTIONS = ("word_reward", "length_normalization", "length_penalty", "patience")
 TRANSLATOR_OPTIONS = (
     *(*TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS),
-    *("int8", "batch_size", "certify", "split_sentences", "max_new_tokens"),
+    *("int8", "batch_size", "certify", "max_beams", "split_sentences", "max_new_tokens"),
 )
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
@@ -96,6 +96,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length-penalty", type=REAL, metavar="A", help="that power")
     add("--split-sentences", action="store_true", help="translate a line's sentences one by one, and join them")
     add("--certify", action="store_true", help="widen the beam until the output is proved the best, within a budget")
+    add("--max-beams", type=number(int, 1, MAX_BEAMS), metavar="K", help="that budget: the widest beam (default: 256)")
     add = parser.add_argument_group("length budgets").add_argument
     add("--max-chars", type=COUNT, metavar="N", help="give each line its best translation of at most N characters")
     add("--max-ratio", type=RATIO, metavar="R", help="the same, with a limit of R times the source's characters")
@@ -194,8 +195,15 @@ def load_config(args: argparse.Namespace) -> LengthConfig | None:
         raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
     if getattr(args, "total_budget", None) is None:
         refuse(args, "needs --total-budget", "budget_unit")
+    else:
+        refuse(args, "cannot be used with --total-budget, which takes all lines at once", "chunk_lines")
     if getattr(args, "certify", False):
-        refuse(args, "cannot be used with --certify", "int8", *BUDGET_OPTIONS)
+        unsound = ("int8", "copy_guard", "beam_style", "patience", "search_ratio", *BUDGET_OPTIONS)
+        refuse(args, "cannot be used with --certify", *unsound)
+        if (getattr(args, "n_best", None) or 1) > 1 or args.dtype not in (None, "float32"):
+            raise InputError("--certify proves one output a line, in float32: leave out --n-best and --dtype")
+    else:
+        refuse(args, "needs --certify", "max_beams")
     return config
 
 
@@ -208,7 +216,8 @@ def load_model(args: argparse.Namespace, accelerator: Any = None) -> tuple[Any, 
     if not console.shows_progress() or not os.isatty(2):
         logging.disable_progress_bar()
     device = args.device if accelerator is None else accelerator.device
-    return translation.load_model(args.model, device=device, dtype=args.dtype, revision=args.revision)
+    dtype = "float32" if getattr(args, "certify", False) else args.dtype
+    return translation.load_model(args.model, device=device, dtype=dtype, revision=args.revision)
 
 
 def load_translator(args: argparse.Namespace, config: LengthConfig | None, accelerator: Any = None) -> tuple[Any, Any]:

@@ -56,9 +56,12 @@ def join_ranks(device: str | None) -> Iterator[Ranks]:
     import torch
     from accelerate import Accelerator
 
+    kind = getattr(torch.accelerator.current_accelerator(), "type", None) if torch.accelerator.is_available() else None
+    if device not in (None, "cpu", kind):
+        raise InputError(f"--device {device} is not available here")
     with _stdout_to_stderr():  # Gloo announces its connections there
         # Unless it is told about the CPU, each process takes itself for the only one.
-        accelerator = Accelerator(cpu=device == "cpu" or not torch.accelerator.is_available())
+        accelerator = Accelerator(cpu=device == "cpu" or kind is None)
         if accelerator.num_processes != launched_ranks():
             raise InputError(f"{launched_ranks()} processes were launched, but they have not found each other")
         accelerator.wait_for_everyone()

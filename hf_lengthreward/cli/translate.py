@@ -12,7 +12,7 @@ from ..corpus.columns import Columns
 from ..corpus.feed import Feed
 from ..corpus.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
 from ..corpus.output import FileOutput, StreamOutput, check_lines_output
-from ..errors import InputError
+from ..errors import DecodingError, InputError
 from ..settings import MAX_BEAMS
 from . import console, options, streaming
 from .ranks import Ranks, join_ranks
@@ -57,7 +57,7 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
         args.output, options.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None)
     )
     feed = _open_input(args)
-    with closing(_open_output(args)) as output:
+    with closing(_open_output(args, resumable=feed.digest is not None)) as output:
         output.require({"the input": feed.digest} | _option_identity(args))
         translator, tokenizer = options.load_translator(args, config, ranks.accelerator)
         if isinstance(output, FileOutput):
@@ -67,15 +67,20 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
 
         from ..translation import FlagSummary
 
-        count = output.checkpoint.lines
+        count = decoded = output.checkpoint.lines
+        failed = 0
         summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
         with closing(streaming.translated_chunks(args, translator, feed, ranks, count)) as chunks:
             for chunk in chunks:
                 for count, _, translation in chunk:
                     summary.add(count, translation)
+                    failed += "failed" in translation.flags
+                    decoded += bool(translation.text)
                 output.write([_formatted(args.format, *result) for result in chunk], summary.to_dict())
         output.finish()
     streaming.report_flags(summary, count)
+    if failed and not decoded:
+        raise DecodingError("no line could be decoded")
 
 
 def _open_input(args: argparse.Namespace) -> Feed:
@@ -93,16 +98,25 @@ def _open_input(args: argparse.Namespace) -> Feed:
     return Feed.from_pipe(read(), display_name(path))
 
 
-def _open_output(args: argparse.Namespace) -> FileOutput | StreamOutput:
+def _open_output(args: argparse.Namespace, resumable: bool) -> FileOutput | StreamOutput:
     if not is_stream(args.output):
-        return FileOutput(args.output, resume=args.resume, restart=args.restart)
+        return FileOutput(args.output, resume=args.resume, restart=args.restart, resumable=resumable)
     options.refuse(args, "needs --output FILE", "resume", "restart")
     return StreamOutput(args.output)
 
 
 def _option_identity(args: argparse.Namespace) -> dict[str, Any]:
     """The options that no config or model fills in, so that they can be compared before the model loads."""
-    names = ("format", "n_best", "int8", "certify", "split_sentences", "max_new_tokens", *options.BUDGET_OPTIONS)
+    names = (
+        "format",
+        "n_best",
+        "int8",
+        "certify",
+        "max_beams",
+        "split_sentences",
+        "max_new_tokens",
+        *options.BUDGET_OPTIONS,
+    )
     return {f"--{name.replace('_', '-')}": getattr(args, name) for name in names}
 
 

@@ -150,14 +150,14 @@ def _check_repo(repo_id: str) -> None:
 
 def _with_other_beams(config: LengthConfig, saved: LengthConfig | None) -> LengthConfig:
     """Keep what the output folder holds for other beam sizes, if it is for the same model, task and search."""
-    if saved is None or not saved.tunings:
+    if saved is None:
         return config
 
     def task(of: LengthConfig) -> tuple[Any, ...]:
         bare = replace(of, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
         return bare, {(tuning.model, tuning.revision) for tuning in of.tunings}
 
-    if task(saved) != task(config):
+    if not saved.tunings or task(saved) != task(config):
         console.logger.warning("the output folder had a config for another model, task or search, which is replaced")
         return config
     by_beam = {tuning.num_beams: tuning for tuning in (*saved.tunings, *config.tunings)}

@@ -43,7 +43,9 @@ class Columns:
         places, filled = [source, *references], [i for i, name in enumerate(names) if name.strip()]
         if self.references is not None and len(filled) == len(places) and places.count(_UNKNOWN) == 1:
             left = [i for i in filled if i not in places and _key(names[i]) not in ("id", "index")]
-            places[places.index(_UNKNOWN)] = left[0] if left else _UNKNOWN
+            wanted = self.source_lang if places[0] == _UNKNOWN else self.target_lang
+            if left and not (wanted and _is_another_language(names[left[0]], wanted)):
+                places[places.index(_UNKNOWN)] = left[0]
         if _UNKNOWN in places:
             side = "source" if places[0] == _UNKNOWN else "reference"
             raise InputError(f"{table}: name the {side} column with --{side}-column; {_listing(names)}")
@@ -78,6 +80,16 @@ def _guessed(language: str | None, usual: Sequence[str], names: Sequence[str]) -
     codes = [language, re.split("[_-]", language)[0]] if language else []
     places = next(filter(None, (_matches(name, names) for name in [*codes, *usual])), [])
     return places[0] if len(places) == 1 else _UNKNOWN
+
+
+def _is_another_language(name: str, wanted: str) -> bool:
+    """Whether a column is named by the code of some other language than `wanted`."""
+    import langcodes
+
+    code, asked = (re.split("[_-]", text.rpartition(".")[2].strip().lower())[0] for text in (name, wanted))
+    if not re.fullmatch("[a-z]{2,3}", code) or not langcodes.tag_is_valid(code) or not langcodes.tag_is_valid(asked):
+        return False
+    return langcodes.standardize_tag(code) != langcodes.standardize_tag(asked)
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -37,7 +37,7 @@ def delimited_rows(lines: Callable[[], Iterable[str]], columns: Columns, name: s
     if not any(line.strip() for line in head):
         return
     layout = _find_layout(head, columns, name)
-    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout.separator, name)
+    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout, name)
     empty = skipped = 0
     for number, cells in islice(_parse(lines(), layout.separator, quoted, name), layout.header_row, None):
         if _width(cells) > layout.width:
@@ -63,29 +63,43 @@ def _find_layout(head: list[str], columns: Columns, name: str) -> _Layout:
     layouts = [layout for separator, rows in tables.items() if (layout := _headed(rows, separator, columns))]
     if layouts:
         return max(layouts, key=lambda layout: layout.width)
+    if ".tsv" in name.lower() and not hint:  # there, commas are text unless every row has as many
+        tables = {s: rows for s, rows in tables.items() if s == "\t" or len(set(map(_width, rows)) - {0}) == 1}
     separator = max(tables, key=lambda separator: _usual_width(tables[separator])[1])
     rows, width = tables[separator], _usual_width(tables[separator])[0]
     if places := columns.numbers:
         if max(places) >= width:
             raise InputError(f"{name} has no column {max(places) + 1}: it has {width}")
-        return _Layout(separator, bool(hint), max(map(_width, rows)), places)
+        # No text holds a tab, so a wider row has a further column. With other separators it may have a bare comma.
+        return _Layout(separator, bool(hint), max(map(_width, rows)) if separator == "\t" else width, places)
     filled = [cells for cells in rows if any(cells)] or [[]]
     header = next((cells for cells in filled if sum(map(bool, cells)) == width), filled[0])
     try:
         return _Layout(separator, rows.index(header) + 1, _width(header), columns.find(header, name))
     except InputError as error:
-        raise InputError(f"{error} (if it has no header row, give the columns by number)") from None
+        raise InputError(
+            f"{error} (if it has no header row, give the columns by number, the source's and any reference's)"
+        ) from None
 
 
 def _headed(rows: list[list[str]], separator: str, columns: Columns) -> _Layout | None:
-    """The first row that has the wanted columns, and is either the first of all or fuller than the one above it."""
+    """The first row that has the wanted columns and is no title: a title is narrower than the table, or a label.
+
+    Names that are only guessed could be data, so they count only at the top or under a row that is less full.
+    """
     if columns.numbers:
         return None
+    found, above = [], 0
     for index, cells in enumerate(rows[:_HEADER_WITHIN]):
-        if index == 0 or sum(map(bool, rows[index - 1])) < sum(map(bool, cells)):
+        if above < sum(map(bool, cells)) or (columns.source and columns.references != ()):
             with suppress(InputError):
-                return _Layout(separator, index + 1, _width(cells), columns.find(cells, ""))
-    return None
+                found.append(_Layout(separator, index + 1, _width(cells), columns.find(cells, "")))
+        above = 0 if cells and cells[0].endswith(":") else sum(map(bool, cells))
+
+    def is_title(layout: _Layout) -> bool:
+        return layout.width < _usual_width(rows)[0] or rows[layout.header_row - 1][0].endswith(":")
+
+    return min(found, key=is_title, default=None)
 
 
 def _first_rows(head: list[str], separator: str) -> list[list[str]]:
@@ -129,24 +143,30 @@ def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Ite
         ) from None
 
 
-def _has_quoted_cells(lines: Callable[[], Iterable[str]], separator: str, name: str) -> bool:
+def _has_quoted_cells(lines: Callable[[], Iterable[str]], layout: _Layout, name: str) -> bool:
     """In a corpus's TSV a quotation mark is text. A spreadsheet wraps in quotes the cells that need it, or all."""
-    widths, all_wrapped = set(), True
+    separator, whole_rows, all_wrapped = layout.separator, True, True
+    kinds = set()  # of cells: (whether it is wrapped, whether it has a comma)
     for line in filter(str.strip, lines()):
         cells = [cell.strip() for cell in line.split(separator)]
         all_wrapped &= all(cell[0] == '"' or not re.search(r"[^\d.]", cell) for cell in cells if cell)
+        kinds |= {(cell[0] == '"', "," in cell) for cell in cells if cell}
         if len(cells) > 1 or '"' in line:
-            widths.add(len(cells))
-    needed = all_wrapped
+            whole_rows &= _width(cells) <= layout.width <= len(cells)
+    needed = all_wrapped or kinds - {(False, False)} == {(True, True)}  # Excel wraps just the cells with a comma
+    spanning = []
     try:
         for number, cells in _parse(lines(), separator, True, name):
             if any("\n" in cell or separator in cell for cell in cells):
-                if len(widths) == 1 and widths != {1}:
+                if whole_rows and (layout.width > 1 or separator == "\t"):
                     message = "%s, line %d: every line is a whole row, so these quotation marks are read as text"
                     logger.warning(message, name, number)
                     return False
                 needed = True
+                spanning += [number] * any("\n" in cell for cell in cells)
     except InputError:
         return False
+    if spanning:
+        logger.warning("%s, line %d: a quoted cell goes on over several lines, which are one row", name, spanning[0])
     doubled = re.compile(f'(?:^|{re.escape(separator)})"[^"]*""')
     return needed or any(map(doubled.search, lines()))

@@ -7,6 +7,7 @@ import io
 import logging
 import lzma
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ STANDARD_STREAM = "-"
 MAX_LINE_CHARS = 1_000_000
 
 _BLOCK = 1 << 16
+_BARE_CR = re.compile(r"\r[^\r\n]")
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office file: unpack it, or save it as CSV or text",
@@ -57,13 +59,16 @@ def iter_lines(path: PathName, *, encoding: str | None = None, max_chars: int = 
     head = next(blocks, b"")
     encoding = _choose_encoding(head, encoding, name)
     texts = codecs.iterdecode(chain([head], blocks), encoding, errors=__name__)
-    for number, line in enumerate(_split_lines(texts, max_chars), 1):
+    warned = False
+    for number, line in enumerate(_split_lines(texts, max_chars, is_stream(path)), 1):
         if _BAD_BYTES in line:
             raise InputError(
                 f"{name}, line {number}: not valid {encoding}; name the file's encoding, as in --encoding cp1252"
             )
         if len(line) > max_chars:
             raise InputError(f"{name}, line {number}: over the limit of {max_chars:,} characters in a line")
+        if not warned and (warned := line.count("\r") > 1):
+            logger.warning("%s, line %d: this has several CRs in it, which are not taken as line ends", name, number)
         yield line.lstrip("\ufeff")  # files joined with `cat` have marks further down too
 
 
@@ -146,12 +151,16 @@ def _choose_encoding(head: bytes, given: str | None, name: str) -> str:
     return "utf-8"
 
 
-def _split_lines(texts: Iterable[str], max_chars: int) -> Iterator[str]:
-    """Split at LF. A bare CR ends lines only in a file whose first line would otherwise never end."""
+def _split_lines(texts: Iterable[str], max_chars: int, piped: bool) -> Iterator[str]:
+    """Split at LF. A bare CR ends lines only in a file that starts with at least twice as many of those.
+
+    A pipe's first line must be answered before more is seen, so there any LF settles it.
+    """
     texts, start = iter(texts), ""
     while "\n" not in start and len(start) <= MAX_LINE_CHARS and (text := next(texts, None)) is not None:
         start += text
-    bare_cr = "\n" not in start[: MAX_LINE_CHARS + 1]
+    head = start[: MAX_LINE_CHARS + 1]
+    bare_cr = "\n" not in head or (not piped and len(_BARE_CR.findall(head)) >= 2 * head.count("\n"))
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     pending = io.StringIO(newline="")
     for text in chain([start], texts):

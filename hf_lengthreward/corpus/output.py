@@ -65,7 +65,7 @@ class StreamOutput:
         """A stream has no earlier run to agree with."""
 
     def write(self, lines: Sequence[str], summary: Any) -> None:
-        self._file.write(_encode(lines, self._path))
+        _write_all(self._file, _encode(lines, self._path))
         self._file.flush()
 
     def finish(self) -> None:
@@ -79,8 +79,8 @@ class StreamOutput:
 class FileOutput:
     """Writes NAME.partial with a checkpoint in NAME.partial.json, and renames it to NAME at the end."""
 
-    def __init__(self, path: str, *, resume: bool = False, restart: bool = False) -> None:
-        self._path = path
+    def __init__(self, path: str, *, resume: bool = False, restart: bool = False, resumable: bool = True) -> None:
+        self._path, self._resumable = path, resumable
         self._target, self._partial, self._record = output_files(path)
         self.checkpoint = Checkpoint()
         with _naming(self._partial):
@@ -126,8 +126,7 @@ class FileOutput:
             if not before.lines:
                 self._record.unlink(missing_ok=True)
             self._file.truncate(before.size)
-            while data:
-                data = data[self._file.write(data) :]
+            _write_all(self._file, data)
             os.fsync(self._file.fileno())
         write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}))
         self.checkpoint = after
@@ -146,7 +145,8 @@ class FileOutput:
             return
         self._file.close()
         if self.checkpoint.lines > self._resumed_at:
-            logger.warning("%s keeps the first %d lines: add --resume to go on", self._partial, self.checkpoint.lines)
+            advice = "add --resume to go on" if self._resumable else "a run on a pipe cannot be resumed"
+            logger.warning("%s keeps the first %d lines: %s", self._partial, self.checkpoint.lines, advice)
         elif not self.checkpoint.lines and not self._untouched:
             self._record.unlink(missing_ok=True)
             self._partial.unlink(missing_ok=True)
@@ -188,6 +188,12 @@ def _encode(lines: Sequence[str], path: str) -> bytes:
     """One line for each text, by any reader's idea of a line end. Compressed chunks, joined, are one valid file."""
     data = "".join(" ".join(line.splitlines()) + "\n" for line in lines).encode(errors="replace")
     return _COMPRESSORS.get(Path(path).suffix.lower(), bytes)(data)
+
+
+def _write_all(file: IO[bytes], data: bytes) -> None:
+    """An unbuffered file, as standard output may be, can take part of the data and raise nothing."""
+    while data:
+        data = data[file.write(data) or 0 :]
 
 
 def _change(name: str, before: Any, now: Any) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,17 +66,39 @@ class Table:
         if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
             raise InputError(f"cannot read {self.name}: No such file or directory")
         try:
-            yield from record_rows(enumerate(self._load(), 1), self.columns, self.name)
+            for file in (files := self._text_files()):
+                if is_table(file):
+                    yield from replace(self, name=file)._file_rows()
+                else:
+                    records = ({"text": line} for line in iter_lines(file, encoding=self.encoding))
+                    yield from record_rows(enumerate(records, 1), self.columns, file)
+            if not files:
+                yield from record_rows(enumerate(self._load(), 1), self.columns, self.name)
         except InputError:
             raise
         except Exception as error:  # datasets, its file systems and its HTTP client share no base class
             known = "" if os.path.isdir(self.name) else " (it is no file or folder here)"
             raise InputError(f"cannot load the dataset {self.name}{known}: {error.__cause__ or error}") from None
 
+    @property
+    def _is_saved(self) -> bool:
+        return any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
+
+    def _text_files(self) -> list[str]:
+        """A folder's CSV, TSV or text files. datasets would read "None" as no text, and split lines at a stray CR."""
+        import datasets
+
+        if not os.path.isdir(self.name) or self._is_saved:
+            return []
+        builder = datasets.load_dataset_builder(self.name, self.config)
+        if builder.name not in ("csv", "text"):
+            return []
+        return list(map(str, self._choose_split(builder.config.data_files)))
+
     def _load(self) -> Any:
         import datasets
 
-        if any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json")):
+        if self._is_saved:
             if self.config:
                 raise InputError(f"{self.name} is a saved dataset, so it has no configs")
             loaded = datasets.load_from_disk(self.name)
@@ -88,6 +110,9 @@ class Table:
             if self.split:
                 raise InputError(f"{self.name} is a single saved split: leave out --split")
             return loaded
+        return self._choose_split(loaded)
+
+    def _choose_split(self, loaded: dict[str, Any]) -> Any:
         wanted = [self.split] if self.split else [*self.usual_splits, *(loaded if len(loaded) == 1 else ())]
         for split in wanted:
             if split in loaded:

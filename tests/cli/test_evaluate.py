@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
+from hf_lengthreward.cli.main import main
 from tests.models import tiny_texts
 
 OUTPUTS = ["the cat sat on the mat", "", "it was raining all night long"]
@@ -57,3 +58,13 @@ def test_a_model_is_scored_on_what_translate_writes(cli, model_folder):
     assert (same["bleu"], same["length_ratio"]) == pytest.approx((100, 1))
     assert other["bleu"] < 99 and other["length_ratio"] < 1
     assert Path("kept").read_text() == Path("de").read_text()
+
+
+@pytest.mark.parametrize("as_jsonl", [False, True])
+def test_translates_own_output_is_scored_whatever_the_references_encoding(tmp_path, capsys, as_jsonl):
+    text = "Die Tür des Hauses ist grün."
+    (tmp_path / "out").write_text(json.dumps({"line": 1, "text": text}) if as_jsonl else text, encoding="utf-8")
+    (tmp_path / "ref").write_text(text, encoding="cp1252")
+    files = ["--hypothesis", str(tmp_path / "out"), "--reference", str(tmp_path / "ref")]
+    assert main(["evaluate", *files, "--encoding", "cp1252", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["bleu"] == pytest.approx(100)

@@ -157,3 +157,8 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
         read_lines(tmp_path / "missing")
     with pytest.raises(InputError, match="directory"):
         read_lines(tmp_path)
+
+
+def test_a_cr_only_file_may_end_with_the_lf_that_an_editor_adds(tmp_path):
+    (tmp_path / "mac.txt").write_bytes(b"one\rtwo\rthree\n")
+    assert read_lines(tmp_path / "mac.txt") == ["one", "two", "three"]

@@ -4,11 +4,12 @@ import os
 import shutil
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from hf_lengthreward.corpus import write_atomically
-from hf_lengthreward.corpus.output import FileOutput
+from hf_lengthreward.corpus.output import FileOutput, StreamOutput
 from hf_lengthreward.corpus.writing import check_output
 from hf_lengthreward.errors import InputError
 
@@ -139,3 +140,11 @@ def test_checking_an_output_makes_nothing():
     check_output("new/deeper/out")
     check_output("new/deeper", folder=True)
     assert os.listdir() == []
+
+
+def test_a_stream_that_takes_a_few_bytes_at_a_time_gets_them_all(monkeypatch):
+    taken = []
+    raw = SimpleNamespace(write=lambda data: taken.append(data[:3]) or len(data[:3]), flush=lambda: None)
+    monkeypatch.setattr("sys.stdout", SimpleNamespace(buffer=raw))
+    StreamOutput("-").write(["one", "two"], None)
+    assert b"".join(taken) == b"one\ntwo\n"

@@ -153,3 +153,47 @@ def test_a_dataset_repo_is_read_by_config_and_split(datasets, tmp_path):
     assert list(Table(str(repo), EN_DE, config="de-en", split="test[1:]").rows()) == ROWS[1:]
     with pytest.raises(InputError, match=r"(?s)cannot load the dataset.*de-en"):
         list(Table(str(repo), EN_DE, config="fr-en").rows())
+
+
+ONLY_SOURCES = Columns(references=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "rows"),
+    [
+        (
+            "t.tsv",
+            'text\n"We win.\nI know it."\nHe left.\n',
+            ONLY_SOURCES,
+            [['"We win.'], ['I know it."'], ["He left."]],
+        ),
+        ("t.tsv", 'en\tde\n"We\tWir\t\nwin"\tsiegen\n', EN_DE, [['"We', "Wir"], ['win"', "siegen"]]),
+        ("t.txt", 'en\tde\n"Yes, sir"\t"Ja, Herr"\nNo\tNein\n', EN_DE, [["Yes, sir", "Ja, Herr"], ["No", "Nein"]]),
+        ("t.tsv", "Hello, you\nYes, sir\nNo\n", Columns("1", None), [["Hello, you"], ["Yes, sir"], ["No"]]),
+        ("t.csv", "Source:,Tatoeba\nid,source\n1,x\n", ONLY_SOURCES, [["x"]]),
+        ("t.csv", "Document,\nsource,target\nx,y\n", ONLY_SOURCES, [["x"]]),
+        ("t.csv", "Project,May\nen,de\nx,y\n", EN_DE, [["x", "y"]]),
+        ("t.csv", 'en,de\r"a\nb",c\rd,e\r', EN_DE, [["a\nb", "c"], ["d", "e"]]),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_titles_quotes_and_commas_neither_shift_rows_nor_cut_text(read, name, content, columns, rows):
+    assert read(name, content, columns) == rows
+
+
+def test_a_bare_comma_is_refused_where_columns_go_by_number(read):
+    with pytest.raises(InputError, match="line 2: 3 cells"):
+        read("t.csv", "a,b\nYes, sir,Ja\nc,d\n", Columns("1", ("2",)))
+
+
+def test_another_language_does_not_stand_in_for_the_one_asked_for(read):
+    assert read("t.csv", "en,de\na,b\n", Columns(source_lang="en", target_lang="deu_Latn")) == [["a", "b"]]
+    with pytest.raises(InputError, match="name the reference column"):
+        read("t.csv", "en,de\na,b\n", Columns(source_lang="en", target_lang="fr"))
+
+
+@pytest.mark.parametrize(("name", "header"), [("test.csv", "text\n"), ("test.txt", "")])
+def test_a_folders_text_files_lose_nothing(datasets, tmp_path, name, header):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder" / name).write_text(header + "None\nN/A\nKöln\n", encoding="utf-8-sig")
+    assert list(Table(str(tmp_path / "folder"), ONLY_SOURCES).sources()) == ["None", "N/A", "Köln"]
