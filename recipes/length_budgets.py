@@ -34,7 +34,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--beam-styles", nargs="+", default=["standard", "exhaustive"])
     parser.add_argument("--lines", type=int, default=200)
     parser.add_argument("--every", type=int, default=5, help="take every nth line")
-    parser.add_argument("--ratios", type=float, nargs="+", default=[1.2, 1.1], help="of the source's characters")
+    parser.add_argument("--ratios", type=float, nargs="+", default=[1.2], help="of the source's characters")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.99, 0.98], help="of the unlimited word count")
     parser.add_argument("--no-cutting", action="store_true", help="leave out the max_new_tokens baseline")
     parser.add_argument("--work", type=Path, default=Path("length-budgets"), help="keeps the decodes for another run")
@@ -97,7 +97,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for style in args.beam_styles:
         path = args.work / f"{style}-beam-{args.num_beams}-{len(pairs)}.jsonl"
         found = kept_candidates(hlr.Translator(model, tokenizer, config, beam_style=style), pairs, path, args.model)
-        drafts[style] = [Draft.of([found.subset([i])], own_scorer(model), None) for i in range(len(pairs))]
+        plain = style == "standard"  # as in Translator.translate, which would decode again for each budget
+        drafts[style] = [Draft.of([found.subset([i])], own_scorer(model), None, plain) for i in range(len(pairs))]
     free = drafts[args.beam_styles[0]]
 
     print(f"| ratio | method | lines of {len(pairs)} that fit | BLEU | chrF |\n" + "| --- " * 5 + "|")

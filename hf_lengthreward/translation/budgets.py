@@ -57,9 +57,13 @@ class Budget:
 
     def apply(self, drafts: Sequence[Draft], num_beams: int) -> list[Draft]:
         """Put the chosen option of each piece first, and drop the options that are no fit."""
-        drafts = [replace(draft, pieces=tuple(map(sound, draft.pieces))) for draft in drafts]
         drafts = [_fit_line(draft, limit) for draft, limit in zip(drafts, self.limits, strict=True)]
-        return drafts if self.total is None else _fit_document(drafts, self.total, self.unit, num_beams)
+        if self.total is None:
+            return drafts
+        drafts = [
+            _only_sound(draft) if limit is None else draft for draft, limit in zip(drafts, self.limits, strict=True)
+        ]
+        return _fit_document(drafts, self.total, self.unit, num_beams)
 
 
 def sound(options: Sequence[Option]) -> tuple[Option, ...]:
@@ -85,9 +89,14 @@ def _log_prob_per_token(option: Option) -> float:
     return option.candidate.log_prob / len(option.candidate.tokens)
 
 
+def _only_sound(draft: Draft) -> Draft:
+    return replace(draft, pieces=tuple(map(sound, draft.pieces)))
+
+
 def _fit_line(draft: Draft, limit: int | None) -> Draft:
     if limit is None or not draft.pieces:
         return draft
+    draft = _only_sound(draft)
     room, size = limit - draft.gap_chars, UNITS["chars"]
     if _least(draft.pieces, size) > room:
         return _shortest(draft, size)

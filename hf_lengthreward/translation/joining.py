@@ -38,8 +38,9 @@ class Draft:
     over_budget: bool = False
 
     @classmethod
-    def of(cls, pieces: Sequence[Candidates], scorer: BeamScorer, language: str | None) -> "Draft":
-        options = tuple(_ranked_options(found, scorer) for found in pieces)
+    def of(cls, pieces: Sequence[Candidates], scorer: BeamScorer, language: str | None, plain: bool) -> "Draft":
+        """With `plain`, the output of Transformers' own search comes first, where the search followed it."""
+        options = tuple(_ranked_options(found, scorer, plain) for found in pieces)
         gap = separator((ranked[0].text for ranked in options), language) if len(options) > 1 else ""
         return cls(options, gap, _join_certificates([found[0].certificate for found in pieces]))
 
@@ -48,9 +49,11 @@ class Draft:
         return len(self.gap) * max(len(self.pieces) - 1, 0)
 
 
-def _ranked_options(found: Candidates, scorer: BeamScorer) -> tuple[Option, ...]:
+def _ranked_options(found: Candidates, scorer: BeamScorer, plain: bool) -> tuple[Option, ...]:
     """The candidates of one piece, best first. Of those that spell the same text, only the best is kept."""
     options: dict[str | None, Option] = {}
+    if plain and (own := found[0].plain):  # that search stops by another rule, so it may have found more
+        options[own.text] = Option(own, float(replace(found[0], candidates=(own,)).scores(scorer)[0]))
     for candidate, score in found.n_best(scorer, len(found[0].candidates))[0]:
         options.setdefault(candidate.text, Option(candidate, score))
     return tuple(options.values())

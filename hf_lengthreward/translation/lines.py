@@ -1,7 +1,7 @@
 """From a user's texts to the pieces that the model reads."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 
 from ..errors import InputError
@@ -27,24 +27,27 @@ class Line:
     too_long: bool = False
 
 
-def checked_texts(texts: Iterable[str], first_line: int = 1) -> list[str]:
+def numbered_texts(texts: Iterable[str], numbers: Iterable[int]) -> list[tuple[int, str]]:
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"texts must be a list of strings, not one {type(texts).__name__}")
     texts = list(texts)
-    for number, text in enumerate(texts, first_line):
+    if isinstance(numbers, Sized) and len(numbers) != len(texts):
+        raise InputError(f"there are {len(numbers)} line numbers for {len(texts)} texts")
+    numbered = list(zip(numbers, texts, strict=False))
+    for number, text in numbered:
         if not isinstance(text, str):
             raise InputError(f"line {number} must be a string, not {type(text).__name__}")
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"line {number} is not valid Unicode: it has {text[error.start]!a}") from None
-    return texts
+    return numbered
 
 
-def read_lines(texts: list[str], first_line: int, codec: Codec, language: str | None, split: bool) -> list[Line]:
+def prepare_lines(texts: list[tuple[int, str]], codec: Codec, language: str | None, split: bool) -> list[Line]:
     """Tokenise each text: whole, or by sentence if `split` is set or the model cannot take it whole."""
     lines = []
-    for number, (text, ids) in enumerate(zip(texts, codec.encode([t.strip() for t in texts]), strict=True), first_line):
+    for (number, text), ids in zip(texts, codec.encode([text.strip() for _, text in texts]), strict=True):
         tag = codec.own_tag(text.strip())
         body = text.strip().removeprefix(tag).lstrip()
         if is_blank(body):

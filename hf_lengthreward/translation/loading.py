@@ -37,12 +37,14 @@ def load_model(
         raise InputError(f"cannot load the model {name}: it is a file, so give the folder that holds config.json")
     if not os.path.isdir(name) and (os.path.isabs(name) or name.startswith(".") or name.count("/") > 1):
         raise InputError(f"cannot load the model {name}: there is no such folder")
+    if os.path.isdir(name) and revision not in (None, "main"):
+        raise InputError(f"{name} is a folder, so it has no revision {revision!r}: revisions are for Hub models")
     with _one_line_errors(name):
         if find_adapter_config_file(name, revision=revision):
             model, tokenizer = _load_adapter(name, revision, precision)
         else:
             model, tokenizer = _load_weights(name, revision, precision), _load_tokenizer(name, revision)
-    return model.to(place).eval(), tokenizer
+        return model.to(place).eval(), tokenizer
 
 
 def _load_weights(name: str, revision: str | None, dtype: Any) -> Any:
@@ -85,6 +87,8 @@ def _load_adapter(name: str, revision: str | None, dtype: Any) -> tuple[Any, Any
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:  # tokens were added for the fine-tuning
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     model = peft.PeftModel.from_pretrained(model, name, revision=revision, torch_device="cpu").merge_and_unload()
+    model.name_or_path = model.config.name_or_path = name  # a tuning records this, and it is no longer the base
+    vars(model.config).pop("_commit_hash", None)
     if _has_file(name, revision, "generation_config.json"):
         model.generation_config = tf.GenerationConfig.from_pretrained(name, revision=revision or "main")
     if _has_file(name, revision, "length_config.json"):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import accumulate, pairwise
 
 import sentencex
 
@@ -11,6 +12,8 @@ WORD = re.compile(f"[{HAN}{KANA}]|[^\\s{HAN}{KANA}]+")  # in those scripts each 
 _UNSPACED_LETTER = re.compile(f"[{HAN}{KANA}]")
 _UNSPACED_LANGUAGES = ("zh", "ja", "yue")
 _BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]*")
+_QUOTES = re.compile(r"""["“”„«»‹›「」『』]|(?<!\w)['‘’‚]|['‘’](?!\w)""")
+_NEXT_SENTENCE = re.compile(r"(?:(?<=[。！？])\s*|\s+)[¿¡]?(\w)")
 _BREAKS = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"[,;:]\s|[，、；：]"), re.compile(r"\s"))  # the best first
 
 
@@ -20,7 +23,20 @@ def is_blank(text: str) -> bool:
 
 def sentences(text: str, language: str | None) -> list[str]:
     """The sentences of `text`, by English rules if the language is not known."""
-    return [piece.strip() for piece in sentencex.segment(language or "en", text) if not is_blank(piece)]
+    outer = sentencex.segment(language or "en", text)
+    return [piece.strip() for part in outer for piece in _split_quotations(part, language) if not is_blank(piece)]
+
+
+def _split_quotations(text: str, language: str | None) -> list[str]:
+    """sentencex keeps a quotation whole, but a model drops sentences there too. So ask again, with the marks hidden."""
+    hidden = _QUOTES.sub(" ", text)
+    if hidden == text:
+        return [text]
+    parts = sentencex.segment(language or "en", hidden)
+    ends = [end - len(part) + len(part.rstrip()) for part, end in zip(parts, accumulate(map(len, parts)), strict=True)]
+    # Beside a quotation mark, as in '"Why?" Tom asked', the first answer stands.
+    inner = [end for end in ends if (start := _NEXT_SENTENCE.match(text, end)) and not start[1].islower()]
+    return [text[start:end] for start, end in pairwise([0, *inner, len(text)])]
 
 
 def pieces_that_fit(text: str, fits: Callable[[str], bool]) -> list[str]:

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from os import PathLike
 from typing import Any
 
@@ -15,13 +16,14 @@ from ..candidates import Candidate, Candidates, SentenceCandidates
 from ..config import LengthConfig
 from ..errors import DecodingError, InputError, whole_number
 from ..scorers import BeamScorer, LengthNormalizationScorer
+from ..settings import MAX_BEAMS
 from .batching import Source, make_batches
 from .budgets import Budget
 from .codec import Codec
 from .flags import FLAGS, SPLIT_ADVICE, output_flags
 from .joining import Draft, best_joins, join_candidates
 from .languages import base_language, resolve_languages
-from .lines import Line, checked_texts, read_lines
+from .lines import Line, numbered_texts, prepare_lines
 from .progress import LineProgress
 from .ranks import Ranks
 from .results import Translation
@@ -63,6 +65,7 @@ class Translator:
         copy_guard: bool | None = None,
         int8: bool = False,
         certify: bool = False,
+        max_beams: int | None = None,
         split_sentences: bool = False,
         batch_size: int | None = None,
         max_new_tokens: int | None = None,
@@ -96,7 +99,16 @@ class Translator:
         if length_penalty is not None and config.scorer is None:
             self._options["length_penalty"], self._scorer = length_penalty, LengthNormalizationScorer(length_penalty)
         if max_new_tokens is not None:
-            self._options["max_new_tokens"] = whole_number("max_new_tokens", max_new_tokens, 1)
+            self._options["max_new_tokens"] = _within_positions(
+                model, whole_number("max_new_tokens", max_new_tokens, 1)
+            )
+        if certify:
+            _check_certify(beam_style=beam_style, patience=patience, search_ratio=search_ratio)
+            _check_certify(int8=int8 or None, copy_guard=config.copy_guard or None)
+        if max_beams is not None:
+            if not certify:
+                raise InputError("max_beams is the budget of certify=True, and does nothing without it")
+            self._options["max_beams"] = whole_number("max_beams", max_beams, 1, MAX_BEAMS)
         self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         self._certify, self._split_sentences, self._ranks = certify, split_sentences, Ranks(accelerator)
         self._advised = False
@@ -128,7 +140,7 @@ class Translator:
             progress: Called with the number of texts that were finished since its last call.
         """
         with self._ranks.together():
-            lines = self._read(texts, first_line)
+            lines = self._read(texts, count(first_line))
             budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
             if whole_number("n_best", n_best, 1) > self._num_beams:
                 raise InputError(f"n_best={n_best} needs as many beams, and there are {self._num_beams}")
@@ -137,21 +149,28 @@ class Translator:
         # A budget may want any candidate, so its search must not stop once the best one is known.
         options = {"replayable": True} if budget else {"n_best": n_best, "certify": self._certify}
         outcomes = self._decode(lines, progress, **options)
-        drafts = [Draft.of(_found(line, outcomes), self._scorer, self._target_language) for line in lines]
+        plain = not self.config.corrects
+        drafts = [Draft.of(_found(line, outcomes), self._scorer, self._target_language, plain) for line in lines]
         if budget:
             drafts = budget.apply(drafts, self._num_beams)
         results = [self._finish(line, draft, outcomes, n_best) for line, draft in zip(lines, drafts, strict=True)]
         self._suggest_splitting(lines, results)
         return results
 
-    def candidates(self, texts: Iterable[str], *, first_line: int = 1, progress: Progress | None = None) -> Candidates:
+    def candidates(
+        self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, progress: Progress | None = None
+    ) -> Candidates:
         """Decode once, and return each text's candidates for any scorer to be replayed over.
 
         A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
+        `line_numbers` are the numbers that messages give to the texts; by default 1, 2, 3...
         """
         with self._ranks.together():
-            lines = self._read(texts, first_line)
+            lines = self._read(texts, count(1) if line_numbers is None else line_numbers)
         outcomes = self._decode(lines, progress, replayable=True)
+        if len(outcomes) > 1 and not any(outcome.found for outcome in outcomes.values()):  # nothing to tune on
+            places = [place for place, line in enumerate(lines) if line.pieces]
+            raise DecodingError(f"no line could be decoded: {next(iter(outcomes.values())).error}", places)
         nothing = Candidates(
             (), self.config.settings(), self._scorer if self.config.beam_style == "competing" else None
         )
@@ -168,12 +187,11 @@ class Translator:
 
     def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
         """Lengths as the search counts them: a source with its prefix, a target with its end token."""
-        stripped = [text.strip() for text in checked_texts(texts)]
+        stripped = [text.strip() for _, text in numbered_texts(texts, count(1))]
         return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
 
-    def _read(self, texts: Iterable[str], first_line: int) -> list[Line]:
-        texts = checked_texts(texts, first_line)
-        return read_lines(texts, first_line, self._codec, self._source_language, self._split_sentences)
+    def _read(self, texts: Iterable[str], numbers: Iterable[int]) -> list[Line]:
+        return prepare_lines(numbered_texts(texts, numbers), self._codec, self._source_language, self._split_sentences)
 
     def _decode(self, lines: list[Line], progress: Progress | None, **options: Any) -> dict[Source, Outcome]:
         sources = [piece.ids for line in lines for piece in line.pieces]
@@ -237,15 +255,23 @@ def _starting_config(model: Any, config: LengthConfig | str | PathLike[str] | No
     return config
 
 
+def _within_positions(model: Any, max_new_tokens: int) -> int:
+    """A higher cap could not be reached: the first runaway output would end in an index error instead."""
+    decoder = getattr(model.config, "decoder", model.config)
+    names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
+    return min([max_new_tokens, *(limit - 1 for name in names if (limit := getattr(decoder, name, None)))])
+
+
+def _check_certify(**options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"certify=True cannot be used with {' or '.join(given)}")
+
+
 def _found(line: Line, outcomes: Mapping[Source, Outcome]) -> list[Candidates]:
     return [found for piece in line.pieces if (found := outcomes[piece.ids].found)]
 
 
 def _report_failures(lines: list[Line], outcomes: Mapping[Source, Outcome]) -> None:
-    """Warn of each line that failed. If all did, the fault is the model's, and going on would serve no one."""
-    if len(outcomes) > 1 and not any(outcome.found for outcome in outcomes.values()):
-        places = [place for place, line in enumerate(lines) if line.pieces]
-        raise DecodingError(f"no line could be decoded: {next(iter(outcomes.values())).error}", places)
     for line in lines:
         for outcome in (outcomes[piece.ids] for piece in line.pieces):
             if outcome.found is None:

@@ -20,11 +20,12 @@ def tokenizer():
 def scripted(monkeypatch):
     """Make a Translator of any text, a byte to a token, whose search answers `script(source)`.
 
-    A script returns one text, or a list of (text, log_prob) or (text, log_prob, cut).
+    A script returns one text, or a list of (text, log_prob) or (text, log_prob, cut). `plain`, Transformers' own
+    output, is by default the first of them.
     """
     from transformers import ByT5Tokenizer
 
-    def make(script, limit=1000, **options):
+    def make(script, limit=1000, plain=None, **options):
         tokenizer = ByT5Tokenizer(model_max_length=limit)
 
         def candidate(text, log_prob=-1.0, cut=False):
@@ -36,7 +37,9 @@ def scripted(monkeypatch):
                 assert mask.sum() <= limit
                 answer = script(tokenizer.decode(ids, skip_special_tokens=True))
                 found = [candidate(answer)] if isinstance(answer, str) else [candidate(*each) for each in answer]
-                sentences.append(SentenceCandidates(tuple(found), int(mask.sum()), plain=found[0]))
+                sentences.append(
+                    SentenceCandidates(tuple(found), int(mask.sum()), plain=candidate(*plain) if plain else found[0])
+                )
             return Candidates(tuple(sentences), config.settings(), None if replayable else config.scorer)
 
         monkeypatch.setattr(generation, "find_candidates", find_candidates)

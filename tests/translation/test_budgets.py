@@ -40,6 +40,17 @@ def test_a_limit_that_binds_nothing_keeps_the_longer_output_that_a_reward_chose(
     assert translator(["Very good."], max_chars=99) == translator(["Very good."]) == [LONG]
 
 
+@pytest.mark.parametrize("budget", [{"max_chars": 99}, {"total_budget": 99}])
+def test_with_no_correction_a_limit_that_binds_nothing_keeps_transformers_output(scripted, budget):
+    only_transformers_finds_long = {"script": lambda _: [(MEDIUM, -2.0)], "plain": (LONG, -1.0)}
+    assert scripted(**only_transformers_finds_long, word_reward=None)(["Very good."], **budget) == [LONG]
+    assert scripted(**only_transformers_finds_long, word_reward=0.1)(["Very good."], **budget) == [MEDIUM]
+
+
+def test_a_line_with_no_limit_is_left_alone(scripted):
+    assert scripted(lambda _: [("", -0.5), (SHORT, -3.0)])(["A.", "B."], max_chars=[None, 99]) == ["", SHORT]
+
+
 def test_an_n_best_list_holds_only_what_fits(scripted):
     (result,) = scripted(lambda _: OPTIONS).translate(["Very good."], max_chars=20, n_best=4)
     assert [entry.text for entry in result.n_best] == [MEDIUM, SHORT]

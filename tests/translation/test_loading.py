@@ -55,7 +55,7 @@ def test_an_adapters_folder_gives_the_adapted_model_and_its_config(folder, tmp_p
     config.save_pretrained(tmp_path / "adapter")
 
     translator = Translator(*load_model(tmp_path / "adapter", device="cpu"))
-    assert translator.config == config
+    assert translator.config == config and translator.model.config.name_or_path == str(tmp_path / "adapter")
     assert torch.allclose(logits(translator.model), logits(adapted), atol=1e-2)
     assert not torch.allclose(logits(translator.model), logits(base_model()), atol=1e-1)
     assert translator(tiny_texts(4)) == Translator(adapted, tokenizer, config)(tiny_texts(4))
@@ -68,6 +68,7 @@ def test_what_is_not_a_model_is_refused_in_one_line(folder, tmp_path):
     assert "no such folder" in refusal(tmp_path / "missing")
     assert "no config.json" in refusal(tmp_path)
     assert "it is a file" in refusal(folder / "config.json")
+    assert "no revision" in refusal(folder, revision="v2")
     assert "unknown device" in refusal(folder, device="gpu")
     assert "not available" in refusal(folder, device="cuda:99")
     assert "dtype must be" in refusal(folder, dtype="int8")
@@ -83,6 +84,14 @@ def test_a_model_that_is_not_text_to_text_is_refused_before_its_weights_load(tmp
 def test_a_damaged_file_is_refused_in_one_line(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:50])
     assert f"cannot load the model {folder}" in refusal(folder)
+
+
+def test_a_model_too_large_for_its_device_is_refused_in_one_line(folder, monkeypatch):
+    def out_of_memory(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2 GiB")
+
+    monkeypatch.setattr(tf.BartForConditionalGeneration, "to", out_of_memory)
+    assert "out of memory" in refusal(folder)
 
 
 def test_a_folder_without_a_tokenizer_is_refused(tmp_path):

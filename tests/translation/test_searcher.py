@@ -41,8 +41,16 @@ def test_a_row_that_fails_in_any_precision_is_flagged_and_the_rest_go_on(tokeniz
     assert [(c.text, c.cut) for c in translator.candidates(TEXTS)[1].candidates] == [("", True)]
 
 
-def test_a_model_that_fails_on_every_line_is_an_error(tokenizer):
+def test_if_every_line_fails_a_run_goes_on_but_there_are_no_candidates(tokenizer):
     model = tiny_model("marian")
     model.final_logits_bias.fill_(torch.nan)
+    assert [result.flags for result in Translator(model, tokenizer).translate(TEXTS)] == [("failed",)] * 3
     with pytest.raises(DecodingError, match=r"no line could be decoded.*NaN"):
-        Translator(model, tokenizer)(TEXTS)
+        Translator(model, tokenizer).candidates(TEXTS)
+
+
+def test_a_cap_beyond_the_models_positions_cuts_a_runaway_there(tokenizer):
+    model = tiny_model("marian", max_position_embeddings=16)
+    model.final_logits_bias[0, tokenizer.eos_token_id] = -1e4
+    (result,) = Translator(model, tokenizer, max_new_tokens=500).translate(TEXTS[:1])
+    assert "cut" in result.flags

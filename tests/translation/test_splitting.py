@@ -21,6 +21,20 @@ def test_paragraphs_are_split_only_when_asked(scripted):
     assert split([PARAGRAPH, ""]) == ["[de: Dr. Lee paid 3.50 on Jan. 5.] [de: Was it fair?] [de: It was not.]", ""]
 
 
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ['"We will win.', "It is certain.", 'I know it," he said.'],
+        ["“Ask Dr. Lee.", "It isn’t hard.”", "She left."],
+        ['"Why?" he asked.'],
+        ["Il a dit : « Je viens.", "Attendez-moi. »"],
+        ["他说：「我来了。", "你好吗？」"],
+    ],
+)
+def test_a_quotation_is_split_at_its_sentence_ends(expected):
+    assert sentences(("" if "他" in expected[0] else " ").join(expected), None) == expected
+
+
 def test_the_source_language_chooses_the_rules(scripted):
     translator = scripted(bracket, split_sentences=True, source_lang="deu_Latn")
     assert translator(["Er kam am 3. Mai bzw. Juni. Sie ging."]) == ["[Er kam am 3. Mai bzw. Juni.] [Sie ging.]"]
@@ -55,6 +69,11 @@ def test_an_over_long_sentence_loses_nothing(scripted, text, split_sentences):
     (result,) = scripted(str.upper, limit=40, split_sentences=split_sentences).translate([text])
     assert result.text.replace(" ", "") == text.upper().replace(" ", "")
     assert "split" in result.flags
+
+
+def test_warnings_about_candidates_use_the_callers_line_numbers(scripted, caplog):
+    scripted(bracket, limit=40).candidates(["Yes.", PARAGRAPH], line_numbers=[3, 17])
+    assert caplog.messages[0].startswith("line 17 ")
 
 
 def test_a_line_beyond_the_models_positions_is_translated(model, tokenizer):

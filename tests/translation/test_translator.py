@@ -180,6 +180,22 @@ def test_bad_options_are_refused_at_once(model, tokenizer):
         Translator("google-t5/t5-small", tokenizer)
 
 
+@pytest.mark.parametrize(
+    "option", [{"patience": 2}, {"beam_style": "standard"}, {"search_ratio": 1}, {"int8": True}, {"copy_guard": True}]
+)
+def test_certify_refuses_what_it_cannot_honour(model, tokenizer, option):
+    with pytest.raises(InputError, match=f"certify=True cannot be used with {next(iter(option))}"):
+        Translator(model, tokenizer, certify=True, **option)
+
+
+def test_max_beams_bounds_certified_search_and_needs_it(model, tokenizer):
+    translator = Translator(model, tokenizer, word_reward=3.0, num_beams=2, certify=True, max_beams=2, max_new_tokens=6)
+    certificate = translator.translate(TEXTS[:1])[0].certificate
+    assert (certificate.num_beams, certificate.certified) == (2, False)
+    with pytest.raises(InputError, match="max_beams"):
+        Translator(model, tokenizer, max_beams=8)
+
+
 @pytest.mark.download
 def test_t5_small_translates_odd_lines_and_paragraphs():
     model, tokenizer = load_model("google-t5/t5-small", device="cpu")
