@@ -93,7 +93,6 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     from ..tuning.methods import Method
 
     pairs, method, replays = given.subset(given.filled()), Method(), []
-    skipped = len(given) - len(pairs)
     decoding = Decoding(model, tokenizer, args.int8, args.batch_size, None, ranks.accelerator, console.shows_progress())
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
         search = options.given(args, *_SEARCH_OPTIONS)
@@ -102,7 +101,7 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
             raise InputError(_COMPETING)
         path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
         try:
-            replays.append(decoding.replay(pairs, config, method, skipped, path, resume=not args.restart))
+            replays.append(decoding.replay(given, config, method, path, resume=not args.restart))
         except InputError as error:
             if str(error).startswith("cannot resume"):
                 raise InputError(f"{error} (--restart replaces it)") from None

@@ -20,7 +20,7 @@ _HINTS = {
 
 
 def load_metric(name: str) -> Metric:
-    """Load a metric, so that a wrong name is found before any decoding."""
+    """Load a metric, and try it, so that a wrong one is found before any decoding."""
     if (installed := installed_metric(name)) is not None:
         return installed
     import evaluate
@@ -37,9 +37,12 @@ def load_metric(name: str) -> Metric:
                 predictions=list(outputs), references=[list(row) if as_lists else row[0] for row in references]
             )
         except Exception as error:
-            raise InputError(f"the metric {name!r} failed on these texts: {_one_line(error)}") from error
+            raise InputError(
+                f"the metric {name!r} cannot be computed from outputs and references alone: {_one_line(error)}"
+            ) from error
         return _named_numbers(Path(name).stem, values, len(outputs))
 
+    compute(["This is a short test."] * 2, [["This is a small test."]] * 2)  # some want sources or options as well
     return compute
 
 

@@ -53,7 +53,10 @@ class Language:
         """Words as BLEU counts them (punctuation too), or characters where the language has no spaces."""
         if self.unit == "characters":
             return sum(map(len, text.split()))
-        return len(_shared_bleu(self.tokenizer).tokenizer(text.rstrip()).split())
+        bleu = _shared_bleu(self.tokenizer)
+        if bleu.tokenizer_signature == "char":  # Korean without MeCab still has its spaces
+            bleu = _shared_bleu("13a")
+        return len(bleu.tokenizer(text.rstrip()).split())
 
     def bleu(self) -> BLEU:
         return _shared_bleu(self.tokenizer)

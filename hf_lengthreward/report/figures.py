@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from statistics import fmean
 from typing import Any
@@ -19,7 +20,7 @@ from ..tuning.methods import Method
 from ..tuning.replay import ALL, Replay, texts_of
 from ..tuning.result import describe, gain_to_dict
 from ..tuning.validation import gain_over_plain, held_out_outputs
-from .advice import Option, recommend, shipped_config
+from .advice import Option, recommend
 
 FORMAT_VERSION = 1
 RATIO_BINS = np.arange(21) / 10  # their centres; the last takes all above it
@@ -38,9 +39,15 @@ def _check_replays(replays: Sequence[Replay]) -> None:
         raise InputError("a report needs at least two sentences with references")
     if len({replay.config.num_beams for replay in replays}) < len(replays):
         raise InputError("a report takes one decode for each beam size")
-    tasks = [(r.pairs, r.origin.model, r.config.prefix, r.config.source_lang, r.config.target_lang) for r in replays]
-    if any(task != tasks[0] for task in tasks):
-        raise InputError("the decodes of a report must have the same texts, model, prefix and languages")
+    if any(_task(replay) != _task(first) for replay in replays):
+        raise InputError(
+            "the decodes of a report must have the same texts, model, prefix, languages and kind of search"
+        )
+
+
+def _task(replay: Replay) -> tuple[Any, ...]:
+    config = replace(replay.config, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
+    return replay.pairs, replay.origin.model, replay.origin.revision, config
 
 
 def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
@@ -54,7 +61,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     for beam, option in zip(beams, options, strict=True):
         beam["best"] = _option(option)
         beam["best"]["gain_over_narrowest"] = gain_to_dict(paired_bootstrap("bleu", option.statistics, narrowest))
-        beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.auto.compared.items()}
+        beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.compared.items()}
     return {
         "format_version": FORMAT_VERSION,
         "model": first.origin.model,
@@ -77,7 +84,7 @@ def _option(option: Option) -> Figures:
         "setting": describe(option.config.scorer) + " and the copy guard" * option.config.copy_guard,
         "code": option.code,
         "gain": option.gain and gain_to_dict(option.gain),
-        "config": shipped_config(option).to_dict(),
+        "config": option.config.to_dict(),
     }
 
 

@@ -32,9 +32,14 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
     images = draw(figures)
     for name, svg in images.items():
         write_atomically(folder / "plots" / f"{name}.svg", svg)
+    for stem in ("length_ratios", "bleu_by_length"):  # of beam sizes that only an earlier report had
+        for old in (folder / "plots").glob(f"{stem}_beam_*.svg"):
+            if old.stem not in images:
+                old.unlink()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     command = ["hf-lengthreward", "translate", "--model", figures["model"] or "MODEL", "--config", f"{folder}/config"]
+    command += ["--revision", str(figures["revision"])] if figures["revision"] else []
     encoded = {name: base64.b64encode(svg).decode() for name, svg in images.items()}
     html = template.render(
         figures, images=encoded, labels=LABELS, command=shlex.join(command), headline=headline(figures)

@@ -50,7 +50,8 @@ def tune(
     """Decode a development set once, and tune a length correction on it. The model is left as it was.
 
     `sources` is a list of texts or a `datasets` dataset. `references` is a list of texts, or one such list for each
-    reference. With none, give `length_ratio`: the words wanted for each word of the source.
+    reference. With none, give `length_ratio`: the words wanted for each word of the source. A dataset's
+    references are then used only if `reference_column` names them.
     `config` (by default the model's own, if it has one) gives what the options leave open, and keeps its tunings for
     other beam sizes. `candidate_file` keeps the decode for `tune_from_file`; `resume` goes on with one that broke off.
     """
@@ -68,8 +69,7 @@ def tune(
     search = {"beam_style": beam_style, "patience": patience, "search_ratio": search_ratio, "copy_guard": copy_guard}
     config = decoding.search_config(pairs, chosen, config, num_beams=num_beams, prefix=prefix, **languages, **search)
     shifted = _warn(shift_warning(given), accelerator)
-    skipped = len(given) - len(pairs)
-    replay = decoding.replay(pairs, config, chosen, skipped, candidate_file, resume=resume)
+    replay = decoding.replay(given, config, chosen, candidate_file, resume=resume)
     return _fit_and_warn(replay, chosen, shifted, accelerator)
 
 

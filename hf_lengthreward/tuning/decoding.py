@@ -6,27 +6,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import broadcast_object_list
 from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
-from ..config import LengthConfig
+from ..config import GENERATION_CONFIG_KEY, LengthConfig
 from ..corpus import CandidateFile, Pairs
 from ..errors import InputError
-from ..generation import enabled_config, own_scorer
+from ..generation import enabled_config, own_scorer, sentences_per_batch
 from ..scorers import BeamScorer, WordRewardScorer
 from ..translation import Translator
+from ..translation.ranks import Ranks
 from .methods import Method
 from .replay import Origin, Replay
+from .selection import with_plain_search
 
 _COVERED = 0.9  # the search goes on as long as this share of the references, each measured against its source
-_BEAMS_PER_APPEND = 1024  # about half a minute of work on one core
+_CPU_BATCHES, _GPU_BATCHES = 4, 16  # between two writes to a candidate file
+_NOT_DECODING = (GENERATION_CONFIG_KEY, "transformers_version", "_from_model_config", "_commit_hash")
 
 Progress = Callable[[int], Any]
 
@@ -65,59 +67,75 @@ class Decoding:
         # A config has one prefix and one search for all its beams, so older tunings hold only if those are unchanged.
         shared = ("prefix", "source_lang", "target_lang", "beam_style", "patience", "copy_guard")
         unchanged = all(getattr(old, name) == getattr(new, name) for name in shared)
-        name = PurePath(self.model.config.name_or_path).name
-        ours = tuple(tuning for tuning in old.tunings if PurePath(tuning.model or name).name == name)
+        ours = tuple(tuning for tuning in old.tunings if (tuning.model or "") == self.model.config.name_or_path)
         return replace(new, tunings=ours if unchanged else ())
 
     def replay(
         self,
-        pairs: Pairs,
+        given: Pairs,
         config: LengthConfig,
         method: Method,
-        skipped: int = 0,
         candidate_file: str | PathLike[str] | None = None,
         *,
         resume: bool = False,
     ) -> Replay:
-        """Decode `pairs`, which have no blank side; `skipped` counts those that had."""
-        name = self.model.config.name_or_path or None
-        origin = Origin(name, _revision(self.model.config), own_scorer(self.model), skipped)
+        """Decode the pairs that have no blank side."""
+        lines = given.filled()
+        pairs, origin = given.subset(lines), _origin(self.model, skipped=len(given) - len(lines))
         competing = config.beam_style == "competing"
         if competing and candidate_file is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
         search = replace(config, scorer=WordRewardScorer(method.start) if competing else None, tunings=())
-        started, settings = time.perf_counter(), config.settings()
-        stored = None if candidate_file is None else self._open(candidate_file, pairs, config, origin, resume)
-        sentences = self._from_main(stored.sentences.copy() if stored else {}) if resume else {}
-        missing = [i for i in range(len(pairs)) if i not in sentences]
-        size = len(pairs) if candidate_file is None else max(_BEAMS_PER_APPEND // settings.num_beams, 4)
-        decodes = 0
-        with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), len(sentences)) as advance:
-            for chunk in (missing[start : start + size] for start in range(0, len(missing), size)):
-                found, decodes = self._with_plain([pairs.sources[i] for i in chunk], search, advance)
+        started, settings, ranks = time.perf_counter(), config.settings(), Ranks(self.accelerator)
+        stored, sentences, chunks = None, {}, [list(range(len(pairs)))]
+        if candidate_file is not None:
+            with ranks.together():  # if the first rank refuses the file, all must stop
+                stored = self._open(candidate_file, pairs, config, origin, resume)
+            sentences = ranks.gather(lambda: stored.sentences.copy() if stored else {})[0]
+            chunks = self._chunks(pairs.sources, [i for i in chunks[0] if i not in sentences], search, ranks)
+        decodes, resumed = 0, len(sentences)
+        with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), resumed) as advance:
+            for chunk in chunks:
+                found, decodes = self._with_plain(given, [lines[i] for i in chunk], search, advance)
                 sentences |= zip(chunk, found, strict=True)
-                if stored:
-                    stored.append({i: sentences[i] for i in chunk})
+                if candidate_file is not None:
+                    with ranks.together():
+                        if stored:
+                            stored.append({i: sentences[i] for i in chunk})
         candidates = Candidates(tuple(sentences[i] for i in range(len(pairs))), settings, search.scorer)
 
         def decode_again(scorer: BeamScorer) -> Candidates:
             with self._bar(f"decoding with {scorer!r}", len(pairs)) as advance:
-                return self._translator(replace(search, scorer=scorer)).candidates(pairs.sources, progress=advance)
+                return self._decode(given, lines, replace(search, scorer=scorer), advance)
 
-        seconds = time.perf_counter() - started if len(missing) == len(pairs) else None
+        seconds = None if resumed else time.perf_counter() - started
         return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
 
+    def _chunks(self, sources: list[str], missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
+        """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
+        lengths = self._translator(search).token_lengths(sources, target=False)
+        order = sorted(missing, key=lambda i: -lengths[i])
+        batch = min(
+            ranks.gather(lambda: self.batch_size or sentences_per_batch(self.model, search.settings().num_beams))
+        )
+        size = batch * max(_CPU_BATCHES if self.model.device.type == "cpu" else _GPU_BATCHES, ranks.count)
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
     def _with_plain(
-        self, texts: list[str], search: LengthConfig, advance: Progress
+        self, given: Pairs, lines: list[int], search: LengthConfig, advance: Progress
     ) -> tuple[list[SentenceCandidates], int]:
         """The candidates, each sentence's with plain generate()'s output, and the number of decodes that took."""
-        found = self._translator(search).candidates(texts, progress=advance)
+        found = self._decode(given, lines, search, advance)
         if all(sentence.plain for sentence in found):
             return list(found), 1
-        # This search left the path that Transformers' own takes.
-        own = replace(search, scorer=None, beam_style="standard", patience=1.0, search_ratio=0.0, copy_guard=False)
-        plain = self._translator(own).candidates(texts)
+        plain = self._decode(given, lines, with_plain_search(search))  # ours left the path that this one takes
         return [replace(ours, plain=theirs.plain) for ours, theirs in zip(found, plain, strict=True)], 2
+
+    def _decode(
+        self, given: Pairs, lines: list[int], config: LengthConfig, advance: Progress | None = None
+    ) -> Candidates:
+        texts, numbers = [given.sources[line] for line in lines], [line + 1 for line in lines]
+        return self._translator(config).candidates(texts, line_numbers=numbers, progress=advance)
 
     def _translator(self, config: LengthConfig) -> Translator:
         if config not in self._translators:  # each copies the tokenizer
@@ -134,14 +152,14 @@ class Decoding:
             return None
         meta = origin.to_dict() | {name: getattr(self, name) for name in ("int8", "batch_size", "max_new_tokens")}
         meta |= {"dtype": str(self.model.dtype), "weights": _fingerprint(self.model)}
+        generation = self.model.generation_config.to_diff_dict().items()
+        meta["generation config"] = _digest(sorted(item for item in generation if item[0] not in _NOT_DECODING))
+        meta["tokenizer"] = _digest(sorted(self.tokenizer.get_vocab().items()))
         return CandidateFile.create(path, pairs, config, config.settings(), meta, resume=resume)
 
     @property
     def _is_main(self) -> bool:
         return self.accelerator is None or self.accelerator.is_main_process
-
-    def _from_main(self, sentences: dict[int, SentenceCandidates]) -> dict[int, SentenceCandidates]:
-        return sentences if self.accelerator is None else broadcast_object_list([sentences])[0]
 
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:
@@ -156,6 +174,16 @@ def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> 
     sources = np.maximum(translator.token_lengths(pairs.sources, target=False), 1)
     references = np.max([translator.token_lengths(texts, target=True) for texts in pairs.references], axis=0)
     return round(length_ratio * float(np.quantile(references / sources, _COVERED, method="lower")), 2)
+
+
+def _origin(model: Any, skipped: int) -> Origin:
+    generation = model.generation_config
+    own_cap = generation.max_new_tokens is not None or generation.max_length not in (None, 20)
+    return Origin(model.config.name_or_path or None, _revision(model.config), own_scorer(model), skipped, own_cap)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _revision(model_config: Any) -> str | None:

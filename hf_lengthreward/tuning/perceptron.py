@@ -35,7 +35,7 @@ def perceptron(shortfall: Callable[[float], float], reward: float = START) -> di
 class Fit:
     """What a tuner found."""
 
-    scorer: BeamScorer
+    scorer: BeamScorer | None  # None: plain generate()
     converged: bool = True
     passes: int = 0
     reachable: tuple[float, float] | None = None  # the length ratios on offer, if the one aimed at is not among them
@@ -82,10 +82,10 @@ class Perceptron:
         """Every pass erred the same way. The last γ is only where it had run to, so keep the one that scored best."""
         replay, scorers = self.replay, [WordRewardScorer(reward) for reward in tried]
         scorer: BeamScorer
-        if not replay.pairs.references:
+        if not replay.pairs.references or self.length_ratio != 1:  # the user wants a length, not BLEU
             least = min(map(abs, tried.values())) + CLOSE_ENOUGH
             scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
-            kept = "the first reward that came near as close as any"
+            kept = "the first reward that came about as close as any"
         else:
             kept = "the reward with the best BLEU"
             if replay.decode_again:

@@ -27,6 +27,7 @@ class Origin:
     revision: str | None = None
     own_scorer: BeamScorer = field(default_factory=LengthNormalizationScorer)  # the model's length_penalty
     skipped: int = 0  # pairs with a blank side
+    own_cap: bool = False  # whether its generation config sets a length; if not, generate() stops at 20 tokens
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
@@ -34,7 +35,8 @@ class Origin:
     @classmethod
     def from_dict(cls, meta: Mapping[str, Any]) -> "Origin":
         scorer = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
-        return cls(meta.get("model"), meta.get("revision"), scorer, whole_number("skipped", meta.get("skipped", 0), 0))
+        skipped = whole_number("skipped", meta.get("skipped", 0), 0)
+        return cls(meta.get("model"), meta.get("revision"), scorer, skipped, bool(meta.get("own_cap")))
 
 
 @dataclass(eq=False)
@@ -101,6 +103,16 @@ class Replay:
         else:
             scores = {"length_ratio": sum(map(self.language.length, texts)) / max(sum(self._source_lengths), 1)}
         return scores | {"empty": sum(not text.strip() for text in texts), "cut": sum(c.cut for c in outputs)}
+
+    def generate_call(self, *options: str) -> str:
+        """Plain generate() at this beam, as code, with room for outputs as long as those that were scored."""
+        options = (f"num_beams={self.config.num_beams}", *options)
+        if not self.origin.own_cap:
+            longest = max(
+                len(c.tokens) for sentence in self.candidates for c in (*sentence.candidates, sentence.plain) if c
+            )
+            options += (f"max_new_tokens={max(longest, min(2 * longest, 500))}",)  # many models have 512 positions
+        return f"model.generate(**batch, {', '.join(options)})"
 
     @cached_property
     def references(self) -> References:

@@ -35,6 +35,13 @@ def test_a_metric_that_cannot_be_loaded_is_named_in_one_line(tmp_path):
         load_metric(str(tmp_path / "absent.py"))
 
 
+def test_a_metric_that_needs_more_than_the_texts_is_refused_when_it_is_loaded(tmp_path):
+    script = SCRIPT.replace("REFERENCES", 'text, "sources": text')
+    (tmp_path / "needy.py").write_text(script)
+    with pytest.raises(InputError, match="outputs and references alone"):
+        load_metric(str(tmp_path / "needy.py"))
+
+
 def test_rouge_needs_no_hub_and_takes_the_best_reference():
     pytest.importorskip("rouge_score")
     scores = score_corpus(["the cat sat"], [["dogs bark"], ["the cat sat down"]], extra_metrics=["rouge"])

@@ -110,6 +110,12 @@ def test_without_mecab_japanese_is_scored_on_characters_with_a_warning(monkeypat
     assert "sacrebleu[ja]" in caplog.text
 
 
+def test_without_mecab_korean_is_still_measured_in_words(monkeypatch):
+    monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
+    monkeypatch.setattr(languages, "_shared_bleu", languages._shared_bleu.__wrapped__)
+    assert Language.of("ko").length("내일 서울에 갑니다.") == 4
+
+
 def test_an_outputs_statistics_are_counted_once_and_only_when_asked_for(monkeypatch):
     counted, count = [], References._count
     monkeypatch.setattr(References, "_count", lambda self, *key: counted.append(key) or count(self, *key))

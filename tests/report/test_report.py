@@ -67,6 +67,11 @@ def test_the_json_keeps_every_key_of_format_version_1():
     assert keys(sample) <= keys(collect_figures([uniform([SHORT, GOOD], 4)]))
 
 
+def test_the_line_for_plain_generate_leaves_room_past_transformers_20_tokens():
+    code = collect_figures([uniform([candidate(words(30), -1)], 4)])["recommendation"]["code"]
+    assert code == "model.generate(**batch, num_beams=4, max_new_tokens=62)"
+
+
 def test_the_line_of_code_applies_the_recommended_config():
     best = collect_figures([uniform([SHORT, GOOD], 16, search_ratio=1.25, copy_guard=True)])["recommendation"]
     model = tiny_model()
@@ -107,6 +112,8 @@ def test_the_page_stands_alone_and_shows_markup_as_text(tmp_path):
     replay = replay_of([found] * 12, [found[1].text] * 12, [f"source {MARKUP}"] * 12, prefix=MARKUP)
     replay.origin = replace(replay.origin, model=f"model {MARKUP}")
     figures = collect_figures([replay])
+    (tmp_path / "plots").mkdir()
+    (tmp_path / "plots/length_ratios_beam_99.svg").touch()  # from an earlier report
     page = Page(write_page(figures, tmp_path).read_text("utf-8"))
     assert f"source {MARKUP}" in page.text and f"model {MARKUP}" in page.text
     assert not {"script", "link", "a"} & {tag for tag, _ in page.tags}
@@ -123,6 +130,7 @@ def test_the_page_stands_alone_and_shows_markup_as_text(tmp_path):
     [
         ([uniform([GOOD], 4), uniform([GOOD], 4)], "one decode for each beam"),
         ([uniform([GOOD], 4), uniform([GOOD], 8, prefix="other: ")], "the same texts"),
+        ([uniform([GOOD], 4), uniform([GOOD], 8, copy_guard=True)], "kind of search"),
         ([replay_of([[GOOD]] * 3, None)], "with references"),
     ],
 )

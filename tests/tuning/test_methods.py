@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -101,10 +102,26 @@ def test_auto_takes_a_method_that_is_reliably_better():
 def test_auto_keeps_the_models_own_setting_when_nothing_beats_it(copy_guard):
     found = [candidate(words(4), -3), candidate(words(10), -4)]
     result = fit(replay_of([found] * 20, [words(10)] * 20, search_ratio=1.3, copy_guard=copy_guard), Method("auto"))
-    assert result.config.scorer == (LengthNormalizationScorer(1.0) if copy_guard else None)
-    assert result.config.corrects == result.config.copy_guard == copy_guard
+    assert (result.config.corrects, result.gain.value) == (False, 0)
     assert result.scores["tuned"] == result.scores["plain"]
     assert "No reliable gain" in result.table()
+
+
+@pytest.mark.parametrize("guard_helps", [False, True])
+def test_auto_judges_the_copy_guard_apart_from_the_scorers(guard_helps):
+    good, bad = candidate(words(10), -4), candidate(words(5) + " x" * 5, -4)
+    guarded, plain = (good, bad) if guard_helps else (bad, good)
+    replay = replay_of([[guarded]] * 20, [words(10)] * 20, copy_guard=True)
+    replay.candidates = replace(replay.candidates, sentences=tuple(replace(s, plain=plain) for s in replay.candidates))
+    result = fit(replay, Method("auto"))
+    assert result.scores["tuned"]["bleu"] == pytest.approx(100)
+    assert result.config.copy_guard == result.gain.reliable == guard_helps
+    assert result.config.scorer == (LengthNormalizationScorer() if guard_helps else None)
+
+
+def test_advice_for_plain_transformers_counts_the_loops_that_would_win_there():
+    found = [candidate(words(4), -1), candidate(words(10), -4), candidate("x " * 40, -5, cut=True)]
+    assert "win on 20 of these lines" in fit(replay_of([found] * 20, [words(10)] * 20), Method("average")).table()
 
 
 def test_a_loss_is_called_a_loss():

@@ -58,6 +58,11 @@ def test_the_reward_stays_near_where_the_longest_candidates_take_over(references
     assert result.reachable == (0.6, 0.8)
 
 
+def test_a_ratio_that_the_user_asked_for_is_approached_even_at_a_cost_in_bleu():
+    found = [candidate(words(9), -1), candidate(words(10), -1.1)]
+    assert fit(replay_of([found] * 20, [words(10)] * 20), Method(length_ratio=0.8)).length_ratio == 0.9
+
+
 def test_a_length_that_is_jumped_over_keeps_the_nearer_side():
     found = [candidate(words(2), -1), candidate(words(11), -5)]
     result = fit(replay_of([found] * 20, [words(10)] * 20), Method())

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import datasets
@@ -84,7 +85,7 @@ def test_a_tuned_length_penalty_carries_over_to_plain_transformers():
     model.generation_config.length_penalty = 0.0
     result = tune(model, sources, [BEST_WORDS] * 2, num_beams=8, method="average")
     alpha = result.config.scorer.alpha
-    assert f"generate(num_beams=8, length_penalty={alpha:g}, early_stopping=True)" in result.table()
+    assert f"num_beams=8, length_penalty={alpha:g}, early_stopping=True, max_new_tokens=" in result.table()
     assert generate(model, sources, num_beams=8) == [""] * 2
     assert generate(model, sources, num_beams=8, length_penalty=alpha, early_stopping=True) == [BEST_WORDS] * 2
 
@@ -114,6 +115,8 @@ def test_tunings_of_other_beams_are_kept_while_they_still_hold(model, recwarn):
     both = tune(model, num_beams=6, config=narrow).config
     assert both.tunings == (*narrow.tunings, *tune(model, num_beams=6).config.tunings)
     assert [t.num_beams for t in tune(model, num_beams=6, config=narrow, prefix="w9 ").config.tunings] == [6]
+    elsewhere = replace(narrow, tunings=(replace(narrow.tunings[0], model="runs/other/final"),))
+    assert [t.num_beams for t in tune(model, num_beams=6, config=elsewhere).config.tunings] == [6]
     assert not [warning for warning in recwarn if "tuned" in str(warning.message)]
 
 
@@ -153,7 +156,7 @@ def test_bad_input_is_refused_before_any_decoding(model, decoded, options, messa
 
 
 def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "_BEAMS_PER_APPEND", 16)
+    monkeypatch.setattr(decoding, "sentences_per_batch", lambda model, num_beams: 1)
     path = tmp_path / "dev.jsonl"
     whole = tune(model, candidate_file=path)
     stored = path.read_bytes()
@@ -163,9 +166,13 @@ def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, mo
         tune_from_file(path)
     with pytest.raises(hlr.InputError, match="weights"):
         tune(tiny_model(seed=1), candidate_file=path, resume=True)
+    with monkeypatch.context() as patch, pytest.raises(hlr.InputError, match="generation config"):
+        patch.setattr(model.generation_config, "no_repeat_ngram_size", 2)
+        tune(model, candidate_file=path, resume=True)
     decoded.clear()
     assert tune(model, candidate_file=path, resume=True) == whole
-    assert decoded == [SOURCES[4:8], SOURCES[8:]]
+    longest_first = sorted(SOURCES, key=lambda text: -len(text.split()))
+    assert decoded == [longest_first[4:8], longest_first[8:]]
     assert path.read_bytes() == stored
     from_file = tune_from_file(path)
     assert (from_file.config, from_file.gain, from_file.decodes) == (whole.config, whole.gain, 0)
