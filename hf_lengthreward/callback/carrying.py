@@ -6,7 +6,7 @@ from typing import Any
 
 from ..config import GENERATION_CONFIG_KEY, LengthConfig
 from ..corpus import write_atomically
-from ..generation import enabled_config
+from ..generation import disable, enable, enabled_config
 from ..hub.layout import CONFIG_NAME, json_text
 
 
@@ -15,7 +15,11 @@ def is_adapter(model: Any) -> bool:
 
 
 def carry(model: Any, config: LengthConfig | None) -> None:
-    """Put `config` in the model's generation config; None takes it out."""
+    """Put `config` in the model's generation config and enable the model. None undoes both."""
+    if config is None:
+        disable(model)
+    else:
+        enable(model)
     # args.generation_config gives a PeftModel a generation config of its own, beside that of the model inside.
     for owner in (model, model.get_base_model()) if is_adapter(model) else (model,):
         owner.generation_config._from_model_config = False  # or the key is dropped on loading

@@ -11,6 +11,8 @@ from ..metrics import reference_lists
 
 logger = logging.getLogger(__name__)
 
+DEFAULT_SLICE = 1000  # of an evaluation set, or of a stream, which may have no end
+
 
 def tuning_pairs(data: Any, references: Any, tokenizer: Any, limit: int | None, prefix: str, **columns: Any) -> Pairs:
     """At most `limit` pairs from texts, from a dataset of texts, or from a tokenised dataset.
@@ -28,6 +30,8 @@ def tuning_pairs(data: Any, references: Any, tokenizer: Any, limit: int | None, 
     rows = _some_rows(data, limit)
     if not rows:
         raise InputError("WordRewardCallback's data is empty")
+    if not isinstance(rows[0], Mapping) and (columns.get("source_column") or columns.get("reference_column")):
+        raise InputError("source_column and reference_column need a dataset, not lists of texts")
     if isinstance(rows[0], str):
         return Pairs(rows, [])
     if not isinstance(rows[0], Mapping):
@@ -50,7 +54,7 @@ def _some_rows(data: Any, limit: int | None) -> list[Any]:
 
     if isinstance(data, Sized) and hasattr(data, "__getitem__") and not isinstance(data, IterableDataset):
         return [data[i] for i in _spread(len(data), limit)]
-    return list(islice(data, limit))
+    return list(islice(data, limit or DEFAULT_SLICE))
 
 
 def _detokenised(rows: Sequence[Mapping[str, Any]], tokenizer: Any, prefix: str) -> Pairs:

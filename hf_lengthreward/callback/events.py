@@ -3,30 +3,32 @@
 import inspect
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
 from ..config import LengthConfig
 from ..corpus import Pairs
 from ..errors import DecodingError, InputError, whole_number
-from ..generation import enable, enabled_config
+from ..generation import enabled_config, generate_enabled
 from ..hub import ConfigNotFoundError
+from ..scorers import WordRewardScorer
 from ..translation import Translator
 from ..translation.ranks import Ranks
 from ..tuning import TuneResult, tune
 from ..tuning.api import without_blanks
 from ..tuning.methods import Method
 from .carrying import carry, is_adapter, write_beside_adapter
-from .data import tuning_pairs
+from .data import DEFAULT_SLICE, tuning_pairs
 from .trainer import calling_trainer, refuse_sharding, resumed_checkpoint, training_set_aside
 
 logger = logging.getLogger(__name__)
 
-EVALUATION_SLICE = 1000
 _NOT_OPTIONS = {"model", "tokenizer", "sources", "references", "config", "accelerator", "candidate_file", "resume"}
 
 
@@ -68,6 +70,8 @@ class WordRewardCallback(TrainerCallback):
         if sources is None and references is not None:
             raise InputError("WordRewardCallback was given references but no sources")
         self._sources, self._references, self._tokenizer = sources, references, tokenizer
+        if references is not None and (source_column or reference_column):
+            raise InputError("source_column and reference_column need a dataset, not lists of texts")
         self._limit = None if max_sentences is None else whole_number("max_sentences", max_sentences, 1)
         self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
         self._columns = {"source_column": source_column, "reference_column": reference_column}
@@ -86,21 +90,24 @@ class WordRewardCallback(TrainerCallback):
         with training_set_aside(trainer.model):
             # Mistakes surface now, not hours later. Ranks that hold different data all take the first rank's.
             self._untuned, self._pairs = Ranks(trainer.accelerator).gather(lambda: self._prepare(trainer))[0]
-        self._last, self._tuned_step = enabled_config(trainer.model), None
-        carry(enable(trainer.model), None)
+        self._last = enabled_config(trainer.model) if self._method.initial_reward is None else None
+        self._tuned_step = None
+        carry(trainer.model, None)
         if folder := resumed_checkpoint():
             self._restore(trainer, folder, state.global_step)
         if args.eval_on_start and not self._only_at_end:
             self._tune_once(trainer)
+
+    def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The weights have moved on, and a save can come unannounced: after Ctrl-C, or on a signal.
+        if self._tuned_step == state.global_step:
+            carry(kwargs["model"], None)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         # The Trainer evaluates and saves straight after this event; on_evaluate and on_save come too late.
         is_final = control.should_training_stop and not args.load_best_model_at_end
         if is_final or (not self._only_at_end and (control.should_evaluate or control.should_save)):
             self._tune_once(calling_trainer())
-        elif self._only_at_end and self._tuned_step not in (None, state.global_step):
-            self._tuned_step = None
-            carry(kwargs["model"], None)  # a finished run was resumed, and its weights have moved on
 
     on_epoch_end = on_step_end
 
@@ -135,17 +142,31 @@ class WordRewardCallback(TrainerCallback):
         trainer_beams = getattr(trainer.args, "generation_num_beams", None)
         if trainer_beams == 1:
             raise InputError("a length correction does nothing with generation_num_beams=1: use 2 or more beams")
-        inherited = replace(enabled_config(trainer.model) or LengthConfig(), scorer=None, search_ratio=0, tunings=())
+        own = enabled_config(trainer.model) or LengthConfig()
+        inherited = replace(own, scorer=None, search_ratio=0 if own.tunings else own.search_ratio, tunings=())
         tokenizer = self._tokenizer_of(trainer)
         beams = self._num_beams or trainer_beams
         config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._options_of(Translator)).config
         data, limit = self._sources, self._limit
         if data is None:
-            data, limit = _evaluation_set(trainer), limit or EVALUATION_SLICE
+            data, limit = _evaluation_set(trainer), limit or DEFAULT_SLICE
         languages = {"source_lang": config.source_lang, "target_lang": config.target_lang}
         pairs = tuning_pairs(data, self._references, tokenizer, limit, config.prefix, **self._columns, **languages)
         self._method.check(bool(pairs.references), config.beam_style)
-        return config, without_blanks(pairs)
+        pairs = without_blanks(pairs)
+        self._rehearse(trainer, config, pairs.sources[0])
+        return config, pairs
+
+    def _rehearse(self, trainer: Any, config: LengthConfig, source: str) -> None:
+        """Decode two tokens as tuning and evaluation will: some options are refused only by the search itself."""
+        tokenizer = self._tokenizer_of(trainer)
+        options: dict[str, Any] = {**self._options_of(Translator), "max_new_tokens": 2}
+        with suppress(DecodingError):  # that is down to the weights, which will change
+            Translator(trainer.model, tokenizer, config, **options).candidates([source])
+            if getattr(trainer.args, "predict_with_generate", False):
+                ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
+                corrected = replace(config, scorer=WordRewardScorer(0))
+                generate_enabled(trainer.model, input_ids=ids, length_config=corrected, max_new_tokens=2)
 
     def _options_of(self, function: Any) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in inspect.signature(function).parameters}
@@ -169,8 +190,10 @@ class WordRewardCallback(TrainerCallback):
         try:
             with training_set_aside(trainer.model):
                 result = tune(trainer.model, self._tokenizer_of(trainer), self._pairs, **options)
-        except DecodingError as error:  # every rank gets it
-            logger.warning("step %d has no word reward, and training goes on: %s", self._tuned_step, error)
+        except (DecodingError, MemoryError) as error:
+            if isinstance(error, MemoryError) and trainer.accelerator.num_processes > 1:
+                raise  # unlike a DecodingError, it is not the same on every rank
+            logger.warning("step %d has no word reward, and training goes on: %r", self._tuned_step, error)
             return
         # The name and revision are those of the model that training began with, which these weights no longer are.
         tunings = tuple(replace(tuning, model=None, revision=None) for tuning in result.config.tunings)

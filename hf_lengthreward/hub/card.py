@@ -19,7 +19,16 @@ logger = logging.getLogger(__name__)
 BEGIN = "<!-- hf-lengthreward: saving the config rewrites the text from here to the closing comment -->"
 END = "<!-- hf-lengthreward: end -->"
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF", "length_ratio": "length ratio", "empty": "empty outputs"}
+_METADATA_BEGIN = "# hf-lengthreward: saving the config rewrites the keys below; put your own above this line\n"
+_METADATA_END = "# hf-lengthreward: end\n"
+_SYSTEM_NAMES = {"none": "no correction", "plain": "plain generate()", "tuned": "tuned"}
+_METRIC_NAMES = {
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "length_ratio": "length ratio",
+    "empty": "empty",
+    "cut": "cut at the cap",
+}
 _FORMULAS = {
     "none": "`s`, with no correction",
     "word_reward": "`s + {reward:.3g}·m`, a word reward (Murray and Chiang 2018)",
@@ -63,7 +72,9 @@ def updated_card(
     try:
         text = old.decode(json.detect_encoding(old)).replace("\r\n", "\n")
         front = _FRONT_MATTER.match(text)
-        metadata = dict((yaml.safe_load(front[1]) if front else None) or {})
+        above, _, below = (front[1] if front else "").partition(_METADATA_BEGIN)
+        written, _, below = below.partition(_METADATA_END)
+        theirs, earlier = (dict(yaml.safe_load(part) or {}) for part in (above + below, written))
     except (ValueError, TypeError, yaml.YAMLError):
         logger.warning("The README.md of %s cannot be read as a model card, so it was left as it is.", name)
         return None
@@ -75,26 +86,27 @@ def updated_card(
     if not end:
         return None
     details = details or CardDetails()
-    metadata.pop("model-index", None)  # those were the scores of the config that is being replaced
-    old_tags = metadata.get("tags") or []
-    metadata |= _metadata(config, name, details, old_tags if isinstance(old_tags, list) else [old_tags])
+    # The user's own lines are kept as text, comments and all, and their keys win.
+    metadata = {key: value for key, value in _metadata(config, name, details, earlier).items() if key not in theirs}
+    block = f"{_METADATA_BEGIN}{yaml.safe_dump(metadata, sort_keys=False) if metadata else ''}{_METADATA_END}"
     sections = [_summary(config), _usage(config, name, has_module), _method(config), _results(config, details)]
     ours = "\n\n".join([BEGIN, *filter(None, sections), END])
-    return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n{before}{ours}{after}"
+    return f"---\n{above}{block}{below}---\n{before}{ours}{after}"
 
 
-def _metadata(config: LengthConfig, name: str, details: CardDetails, old_tags: list[Any]) -> dict[str, Any]:
+def _metadata(config: LengthConfig, name: str, details: CardDetails, earlier: dict[str, Any]) -> dict[str, Any]:
     # The Hub refuses a card whose language is not a bare ISO 639 code, or whose base model is not a repo id.
     codes = details.languages or (config.source_lang, config.target_lang)
     found = (re.fullmatch(r"(?:>>|__)?([a-z]{2,3})(?:[-_<].*)?", code or "") for code in codes)
     languages = list(dict.fromkeys(match[1] for match in found if match))
     models = [m for m in _models(config) if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", m, re.ASCII) and not os.path.exists(m)]
     translates = len(languages) > 1 or bool(config.target_lang) or config.prefix.lower().startswith("translate")
+    old_tags = earlier["tags"] if isinstance(earlier.get("tags"), list) else []
     tags = ["hf-lengthreward", "beam-search", *details.tags]
     metadata: dict[str, Any] = {
         "library_name": "hf-lengthreward",
         "pipeline_tag": "translation" if translates else None,
-        "license": details.license,
+        "license": details.license or earlier.get("license"),
         "language": languages,
         "base_model": models,
         "base_model_relation": "adapter" if models else None,  # or the Hub would list it as a fine-tuned model
@@ -172,14 +184,16 @@ def _results(config: LengthConfig, details: CardDetails) -> str:
 
 
 def _held_out(result: HeldOutResult) -> str:
+    from ..metrics import Gain  # loading a config should not wait for sacreBLEU
+
     low, high = result.bleu_gain_interval
-    verdict = "a reliable gain" if low > 0 else "a reliable loss" if high < 0 else "no reliable difference"
+    gain = Gain("bleu", result.tuned["bleu"] - result.default["bleu"], low, high, 0.95, result.sentences)
     return (
         f"### Beam {result.num_beams}, held out\n\n"
         f"{_text(result.dataset)}: {result.sentences:,} sentences that were not tuned on.\n\n"
         f"{_score_table({'plain generate()': result.default, 'this config': result.tuned})}\n\n"
-        f"BLEU changes by {result.tuned['bleu'] - result.default['bleu']:+.2f} "
-        f"(95% paired bootstrap interval {low:+.2f} to {high:+.2f}): {verdict}."
+        f"BLEU changes by {gain.value:+.2f} "
+        f"(95% paired bootstrap interval {low:+.2f} to {high:+.2f}): {gain.verdict}."
     )
 
 
@@ -195,7 +209,10 @@ def _tuning(tuning: TuningRecord, details: CardDetails) -> str:
     }
     parts = [f"### Beam {tuning.num_beams}, tuning", "\n".join(f"- {k}: {v}" for k, v in facts.items() if v)]
     if tuning.scores:
-        parts += ["Scores on the tuning data:", _score_table(tuning.scores)]
+        parts += [
+            "Scores on the tuning data:",
+            _score_table({_SYSTEM_NAMES.get(k, k): v for k, v in tuning.scores.items()}),
+        ]
     return "\n\n".join(parts)
 
 
@@ -215,7 +232,7 @@ def _score_table(scores: Mapping[str, Mapping[str, float]]) -> str:
 def _number(metric: str, value: float | None) -> str:
     if value is None:
         return ""
-    return format(value, {"length_ratio": ".3f", "empty": "g"}.get(metric, ".2f"))
+    return format(value, {"length_ratio": ".3f", "empty": "g", "cut": "g"}.get(metric, ".2f"))
 
 
 def _models(config: LengthConfig) -> list[str]:

@@ -32,5 +32,7 @@ def generate_with_config(stored: Mapping[str, Any], model: Any, /, *args: Any, *
     """Generate as `model` would if it were enabled with the stored config. Published repos call this by name."""
     from ..generation import generate_enabled
 
+    config = LengthConfig.from_dict(stored)
+    config.check_model(model.config.name_or_path)
     given = {name: value for name, value in kwargs.items() if value is not None and name not in _HUB_OPTIONS}
-    return generate_enabled(model, *args, length_config=LengthConfig.from_dict(stored), **given)
+    return generate_enabled(model, *args, length_config=config, **given)

@@ -33,7 +33,7 @@ def load_config(
     path = Path(os.path.expanduser(name))
     if os.path.isdir(path):
         folder = path / (subfolder or "")
-        return _from_folder(lambda file: folder / file if (folder / file).is_file() else None, str(folder))
+        return find_config(lambda file: folder / file if (folder / file).is_file() else None, str(folder))
     if os.path.exists(path):
         stored = read_json(path, name)
         return _parse(stored.get(GENERATION_CONFIG_KEY, stored), name)
@@ -48,7 +48,8 @@ def load_config(
     return _from_hub(name, options)
 
 
-def _from_folder(find: Callable[[str], Path | None], place: str) -> LengthConfig:
+def find_config(find: Callable[[str], Path | None], place: str) -> LengthConfig:
+    """The config among the files that `find` gives by name."""
     # The generation config comes first, because it is the one that enable(model) uses.
     if path := find(GENERATION_CONFIG_NAME):
         label = f"{place}/{GENERATION_CONFIG_NAME}"
@@ -87,7 +88,7 @@ def _from_hub(repo_id: str, options: dict[str, Any]) -> LengthConfig:
         raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
 
     try:
-        return _from_folder(find, "/".join(filter(None, [repo_id, options["subfolder"]])))
+        return find_config(find, "/".join(filter(None, [repo_id, options["subfolder"]])))
     except ConfigNotFoundError:
         if CONFIG_NAME not in not_cached:
             raise

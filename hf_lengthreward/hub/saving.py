@@ -1,5 +1,6 @@
 """Saving a config to a folder, and pushing it to the Hub. Both keep whatever else is there."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +15,9 @@ from . import layout
 from .card import CardDetails, updated_card
 from .custom_generate import FIRST_LINE, module_source
 from .layout import json_text, read_json
+from .loading import find_config
+
+logger = logging.getLogger(__name__)
 
 Find = Callable[[str], Path | None]  # a file's name in the folder or repo → a local copy, if it is there
 
@@ -119,6 +123,7 @@ def _changed_files(
     config: LengthConfig, find: Find, place: str, name: str, card: CardDetails | None, custom_generate: bool | None
 ) -> dict[str, str]:
     """The text of each file to write. Nothing is written here, so a refusal leaves everything as it was."""
+    _warn_of_replaced_tunings(config, find, place)
     files = {}
     generation_config, is_adapter = _generation_config(find, place), bool(find(layout.ADAPTER_CONFIG_NAME))
     if generation_config is not None:
@@ -137,6 +142,20 @@ def _changed_files(
         if text is not None:
             files[layout.CARD_NAME] = text
     return files
+
+
+def _warn_of_replaced_tunings(config: LengthConfig, find: Find, place: str) -> None:
+    try:
+        old = find_config(find, place)
+    except InputError:
+        return
+    if lost := sorted({tuning.num_beams for tuning in old.tunings} - {tuning.num_beams for tuning in config.tunings}):
+        logger.warning(
+            "%s had tunings for the beam sizes %s, and this config replaces them; tuning with config=%r keeps them",
+            place,
+            lost,
+            place,
+        )
 
 
 def _generation_config(find: Find, place: str) -> dict[str, Any] | None:

@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 import torch
 from datasets import Dataset
@@ -43,6 +45,10 @@ def test_every_form_of_the_data_gives_the_same_pairs(make):
 
 def test_a_slice_is_spread_over_the_whole_set():
     assert read(SOURCES, REFERENCES, limit=3) == read(padded(), limit=3) == read([PAIRS[0], PAIRS[2], PAIRS[4]])
+
+
+def test_an_endless_stream_gives_a_slice():
+    assert len(read(cycle(PAIRS))) == 1000
 
 
 def test_unknown_tokens_stay_in_the_source():

@@ -17,6 +17,7 @@ from .training import CAP, REFERENCES, SOURCES, logged, lora, make_trainer, mari
 
 # The higher this rises the worse, so the first checkpoint is the best.
 FIRST_IS_BEST = {"load_best_model_at_end": True, "metric_for_best_model": "rising", "greater_is_better": False}
+SAMPLING = tf.GenerationConfig(do_sample=True, pad_token_id=0, eos_token_id=1, decoder_start_token_id=0)
 
 
 def rising():
@@ -39,12 +40,24 @@ def saved_reward(folder):
     return LengthConfig.from_pretrained(folder).word_reward
 
 
+def outcome_of(config):
+    """Two checkpoints may happen to share a reward; their scores tell them apart."""
+    return config.word_reward, config.tunings[0].scores
+
+
+def saved_outcome(folder):
+    return outcome_of(LengthConfig.from_pretrained(folder))
+
+
 class Listener(tf.TrainerCallback):
     def __init__(self):
-        self.logs, self.at_start = [], None
+        self.logs, self.at_start, self.in_evaluation = [], None, {}
 
     def on_log(self, args, state, control, logs, **kwargs):
         self.logs.append((state.global_step, dict(logs)))
+
+    def on_prediction_step(self, args, state, control, model, **kwargs):
+        self.in_evaluation[state.global_step] = enabled_config(model)
 
     def on_step_begin(self, args, state, control, model, **kwargs):
         self.at_start = self.at_start or [enabled_config(model)]
@@ -63,28 +76,32 @@ def run(tmp_path_factory):
     options = {"predict_with_generate": True, "generation_max_length": 17, "trainer_options": {"compute_metrics": keep}}
     trainer = trained(folder, listener, WordRewardCallback(**CAP), model=model, **options)
     trainer.save_model(folder / "final")
-    assert len(set(logged(trainer).values())) == 2, "these tests need a reward that moves"
-    return SimpleNamespace(folder=folder, trainer=trainer, logs=listener.logs, predictions=predictions)
+    assert saved_outcome(folder / "checkpoint-2") != saved_outcome(folder / "checkpoint-4")
+    return SimpleNamespace(folder=folder, trainer=trainer, listener=listener, predictions=predictions)
 
 
 def test_each_checkpoint_holds_what_tuning_its_weights_gives_from_the_last_value(run):
     start = None
     for step in (2, 4):
         expected = tuned_afresh(run.folder / f"checkpoint-{step}", start)
-        assert saved_reward(run.folder / f"checkpoint-{step}") == expected.word_reward == logged(run.trainer)[step]
+        assert saved_outcome(run.folder / f"checkpoint-{step}") == outcome_of(expected.config)
+        assert expected.word_reward == logged(run.trainer)[step]
         assert logged(run.trainer, "length_ratio")[step] == expected.length_ratio
         start = expected.word_reward
-    assert enabled_config(load_model(run.folder / "final")[0]).word_reward == start
+    assert outcome_of(enabled_config(load_model(run.folder / "final")[0])) == outcome_of(expected.config)
 
 
 def test_other_callbacks_hear_the_reward_and_still_every_loss(run):
-    assert {step: logs["word_reward"] for step, logs in run.logs if "word_reward" in logs} == logged(run.trainer)
-    assert [step for step, logs in run.logs if "loss" in logs] == [1, 2, 3, 4]
+    assert {step: logs["word_reward"] for step, logs in run.listener.logs if "word_reward" in logs} == logged(
+        run.trainer
+    )
+    assert [step for step, logs in run.listener.logs if "loss" in logs] == [1, 2, 3, 4]
 
 
 def test_an_evaluation_generates_with_the_reward_of_its_own_step(run):
     for step, predicted in zip((2, 4), run.predictions, strict=True):
         model, tokenizer = load_model(run.folder / f"checkpoint-{step}", device="cpu")
+        assert run.listener.in_evaluation[step] == enabled_config(model)
         assert predicted == hlr.Translator(model, tokenizer, **CAP)(SOURCES)
         assert predicted != hlr.Translator(model, tokenizer, LengthConfig(), **CAP)(SOURCES)
 
@@ -111,8 +128,8 @@ def test_a_checkpoint_from_without_the_callback_resumes_and_its_inherited_reward
 def test_the_best_model_gets_the_reward_of_its_own_weights(tmp_path, only_at_end):
     callback = WordRewardCallback(only_at_end=only_at_end, **CAP)
     trained(tmp_path, callback, trainer_options=rising(), **FIRST_IS_BEST).save_model(tmp_path / "final")
-    best, last = (tuned_afresh(tmp_path / f"checkpoint-{step}").word_reward for step in (2, 4))
-    assert saved_reward(tmp_path / "final") == best != last
+    best, last = (outcome_of(tuned_afresh(tmp_path / f"checkpoint-{step}").config) for step in (2, 4))
+    assert saved_outcome(tmp_path / "final") == best != last
 
 
 def test_only_at_end_tunes_once_and_earlier_checkpoints_hold_no_reward(tmp_path):
@@ -190,11 +207,26 @@ def test_weights_that_have_become_nan_cost_the_reward_but_not_the_run(tmp_path, 
             if state.global_step == 3:
                 model.final_logits_bias.fill_(torch.nan)
 
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), Diverge())
+    trainer = trained(
+        tmp_path, WordRewardCallback(**CAP), Diverge(), predict_with_generate=True, trainer_options=rising()
+    )
     assert list(logged(trainer)) == [2]
     assert "step 4 has no word reward" in caplog.text
     with pytest.raises(OSError, match="has no"):
         saved_reward(tmp_path / "checkpoint-4")
+
+
+def test_a_model_saved_after_ctrl_c_holds_no_reward_of_an_earlier_step(tmp_path):
+    class Interrupt(tf.TrainerCallback):
+        def on_step_end(self, args, state, control, **kwargs):
+            if state.global_step == 3:
+                raise KeyboardInterrupt
+
+    trainer = make_trainer(tmp_path, [WordRewardCallback(**CAP), Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    assert list(logged(trainer)) == [2]
+    assert enabled_config(trainer.model) is None
 
 
 def test_the_first_of_several_evaluation_sets_is_used(tmp_path):
@@ -214,6 +246,8 @@ def test_the_first_of_several_evaluation_sets_is_used(tmp_path):
         ("no references", {"sources": SOURCES}, {}),
         ("7 sources.* 2 ", {"sources": SOURCES, "references": REFERENCES[:2]}, {}),
         ("nothing to tune on", {"sources": [("w4", " ")]}, {}),
+        ("need a dataset", {"sources": SOURCES, "references": REFERENCES, "source_column": "en"}, {}),
+        ("do_sample", {}, {"predict_with_generate": True, "generation_config": SAMPLING}),
         ("generation_num_beams=1", {}, {"generation_num_beams": 1}),
         ("nothing to tune on", {}, {"eval_strategy": "no", "trainer_options": {"eval_dataset": None}}),
         ("needs a tokenizer", {}, {"trainer_options": {"processing_class": None, "data_collator": None}}),

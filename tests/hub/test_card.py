@@ -76,6 +76,16 @@ def test_saving_again_keeps_the_users_additions_and_drops_old_scores(config, tmp
     assert (card.data.license, card.data.tags[0], card.data.eval_results) == ("mit", "mine", None)
 
 
+def test_the_users_own_metadata_stays_word_for_word_and_wins(config, tmp_path):
+    theirs = "---\n# mine\nlanguage: [en, no]\nbase_model: me/other\nmodel-index: []\n"
+    (tmp_path / "README.md").write_text(theirs + "---\n")
+    for _ in range(2):
+        config.save_pretrained(tmp_path, card=held_out((0.1, 0.9)))
+    text = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert text.startswith(theirs)
+    assert [text.count(f"\n{key}:") for key in ("language", "base_model", "model-index", "tags")] == [1] * 4
+
+
 def test_the_empty_card_of_a_new_repo_is_filled_in(config, tmp_path):
     (tmp_path / "README.md").write_text("---\nlicense: mit\n---\n")
     card = card_of(config, tmp_path)

@@ -54,3 +54,11 @@ def test_beside_a_model_the_route_takes_over_only_if_its_code_is_trusted(tmp_pat
     )
     wary = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model")
     assert torch.equal(wary.generate(**CALL), marian().generate(**CALL))
+
+
+def test_the_route_warns_of_another_model(config, tmp_path):
+    config.with_options(copy_guard=False).save_pretrained(tmp_path / "tuned")
+    model = marian()
+    model.config.name_or_path = "org/stranger"
+    with pytest.warns(UserWarning, match="tuned on org/model, not on org/stranger"):
+        model.generate(**CALL, custom_generate=str(tmp_path / "tuned"), trust_remote_code=True)

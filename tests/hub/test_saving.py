@@ -29,10 +29,11 @@ def test_a_folder_of_its_own_gets_the_config_a_card_and_the_module(config, tmp_p
     assert set(contents(tmp_path / "bare")) == {CONFIG_NAME, "README.md"}
 
 
-def test_saving_again_leaves_nothing_of_the_old_config(config, tmp_path):
+def test_saving_again_leaves_nothing_of_the_old_config_and_says_which_tunings_went(config, tmp_path, caplog):
     config.save_pretrained(tmp_path)
     OTHER.save_pretrained(tmp_path, custom_generate=False)
     assert all(b"0.125" in text and b"0.625" not in text for text in contents(tmp_path).values())
+    assert "beam sizes [4, 64]" in caplog.text
 
 
 def test_beside_a_model_only_our_key_is_added_and_plain_generation_is_unchanged(config, tmp_path):
