@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import hf_lengthreward as hlr
+from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.corpus import Pairs, read_lines
 from hf_lengthreward.generation import own_scorer
 from hf_lengthreward.metrics import References
-from hf_lengthreward.translation import load_model
+from hf_lengthreward.translation import Translator, load_model
 from hf_lengthreward.translation.budgets import Budget
 from hf_lengthreward.translation.joining import Draft
 
@@ -46,7 +46,7 @@ def first_options(drafts: Sequence[Draft]) -> list[str]:
 
 
 def cut_with_max_new_tokens(
-    model: Any, tokenizer: Any, config: hlr.LengthConfig, sources: Sequence[str], free: Sequence[Draft], limits: Any
+    model: Any, tokenizer: Any, config: LengthConfig, sources: Sequence[str], free: Sequence[Draft], limits: Any
 ) -> list[str]:
     """The baseline at its best: only lines that are too long are cut, each at the most tokens that fitted before."""
     outputs, by_cap = first_options(free), defaultdict(list)
@@ -56,7 +56,7 @@ def cut_with_max_new_tokens(
             starts = tokenizer.batch_decode([tokens[:n] for n in range(1, len(tokens))], skip_special_tokens=True)
             by_cap[max(sum(len(start) <= limit for start in starts), 1)].append(line)
     for cap, lines in by_cap.items():
-        translator = hlr.Translator(model, tokenizer, config, max_new_tokens=cap)
+        translator = Translator(model, tokenizer, config, max_new_tokens=cap)
         for line, text in zip(lines, translator([sources[line] for line in lines]), strict=True):
             outputs[line] = text
     return outputs
@@ -93,10 +93,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     pairs = Pairs(read_lines(args.source), [read_lines(args.reference)])
     pairs = pairs.subset(pairs.filled()[:: args.every][: args.lines])
     model, tokenizer = load_model(args.model)
-    config, drafts = hlr.LengthConfig(num_beams=args.num_beams, prefix=args.prefix), {}
+    config, drafts = LengthConfig(num_beams=args.num_beams, prefix=args.prefix), {}
     for style in args.beam_styles:
         path = args.work / f"{style}-beam-{args.num_beams}-{len(pairs)}.jsonl"
-        found = kept_candidates(hlr.Translator(model, tokenizer, config, beam_style=style), pairs, path, args.model)
+        found = kept_candidates(Translator(model, tokenizer, config, beam_style=style), pairs, path, args.model)
         plain = style == "standard"  # as in Translator.translate, which would decode again for each budget
         drafts[style] = [Draft.of([found.subset([i])], own_scorer(model), None, plain) for i in range(len(pairs))]
     free = drafts[args.beam_styles[0]]

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-import hf_lengthreward as hlr
+from hf_lengthreward.candidates import Candidates
 from hf_lengthreward.corpus import CandidateFile, Pairs, read_lines
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.translation import load_model
+from hf_lengthreward.translation import Translator, load_model
+from hf_lengthreward.tuning import tune
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -61,18 +62,19 @@ def compare(model: Any, tokenizer: Any, args: argparse.Namespace, size: int) -> 
     options = {"prefix": args.prefix, "num_beams": args.num_beams}
     kept = args.work / f"{size}-sentences-{len(dev)}-{len(test)}"
     kept.mkdir(parents=True, exist_ok=True)
-    config = hlr.tune(model, tokenizer, dev, candidate_file=kept / "tuning.jsonl", resume=True, **options).config
-    whole = kept_candidates(hlr.Translator(model, tokenizer, config), test, kept / "whole.jsonl", args.model)
+    config = tune(model, tokenizer, dev, candidate_file=kept / "tuning.jsonl", resume=True, **options).config
+    assert config.scorer is not None  # the perceptron always gives a reward
+    whole = kept_candidates(Translator(model, tokenizer, config), test, kept / "whole.jsonl", args.model)
     systems = {"Transformers' default": plain_texts(whole), "tuned reward": texts(whole.best(config.scorer))}
     if not args.no_splitting:
-        translator = hlr.Translator(model, tokenizer, split_sentences=True, **options)
+        translator = Translator(model, tokenizer, split_sentences=True, **options)
         systems["split sentences"] = plain_texts(kept_candidates(translator, test, kept / "split.jsonl", args.model))
     print(f"\n{size} sentences: tuned on {len(dev)} paragraphs, tested on {len(test)}")
     print(f"{config.scorer}, search_ratio={config.search_ratio:.2f}\n")
     print_table(systems, test)
 
 
-def kept_candidates(translator: hlr.Translator, pairs: Pairs, path: Path, model_name: str) -> hlr.Candidates:
+def kept_candidates(translator: Translator, pairs: Pairs, path: Path, model_name: str) -> Candidates:
     """Decode what an earlier run has not left in `path`."""
     config = translator.config
     file = CandidateFile.create(path, pairs, config, config.settings(), {"model": model_name}, resume=True)
@@ -85,7 +87,7 @@ def texts(candidates: Iterable[Any]) -> list[str]:
     return [candidate.text for candidate in candidates]
 
 
-def plain_texts(candidates: hlr.Candidates) -> list[str]:
+def plain_texts(candidates: Candidates) -> list[str]:
     return texts(sentence.plain for sentence in candidates)
 
 
