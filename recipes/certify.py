@@ -24,8 +24,9 @@ WORDS = ((1, 4), (5, 8), (9, 14))
 def study(model: Any, inputs: Any, reward: float, args: argparse.Namespace) -> dict[str, int]:
     scorer = WordRewardScorer(reward)
     config = LengthConfig(scorer, args.num_beams)
-    plain = find_candidates(model, inputs, config).n_best(scorer, 1)
-    proven = find_candidates(model, inputs, config, certify=True, max_beams=args.max_beams)
+    cap = {"max_new_tokens": args.max_new_tokens} if args.max_new_tokens else {}
+    plain = find_candidates(model, inputs, config, **cap).n_best(scorer, 1)
+    proven = find_candidates(model, inputs, config, certify=True, max_beams=args.max_beams, **cap)
     counts = dict.fromkeys(("certified", "beam_missed", "empty"), 0)
     for [(_, beam_score)], [(best, score)], sentence in zip(plain, proven.n_best(scorer, 1), proven, strict=True):
         assert sentence.certificate is not None
@@ -45,6 +46,8 @@ def main() -> None:
     parser.add_argument("--per-length", type=int, default=20, help="sentences in each class of lengths")
     parser.add_argument("--num-beams", type=int, default=4)
     parser.add_argument("--max-beams", type=int, default=64)
+    parser.add_argument("--max-new-tokens", type=int, help="one cap for all, in the place of each sentence's own")
+    parser.add_argument("--max-words", type=int, default=WORDS[-1][1], help="leave out the classes past this length")
     args = parser.parse_args()
     lines = sorted({line for path in args.source for line in read_lines(path)})
     random.Random(0).shuffle(lines)
@@ -55,8 +58,8 @@ def main() -> None:
     print("| --- " * 6 + "|")
     for fewest, most in WORDS:
         texts = [args.prefix + line for line in lines if fewest <= len(line.split()) <= most][: args.per_length]
-        for reward in args.rewards if texts else ():
-            key = [args.model, args.num_beams, args.max_beams, reward, texts]
+        for reward in args.rewards if texts and most <= args.max_words else ():
+            key = [args.model, args.num_beams, args.max_beams, args.max_new_tokens, reward, texts]
             counts = next((row["counts"] for row in done if row["key"] == key), None)
             if counts is None:
                 counts = study(

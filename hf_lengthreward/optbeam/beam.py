@@ -19,6 +19,7 @@ from hf_lengthreward.optbeam.signatures import ENTRY, Checks
 UNLIMITED = 2**40
 _WORK_BETWEEN_PAUSES = 400_000  # some tens of milliseconds
 _MOST_BYTES = 2**30  # for any one array
+_SHORT_OF = {kernel.MORE_CANDIDATES: "candidates", kernel.MORE_HYPOTHESES: "hypotheses", kernel.MORE_POOL: "pool"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,10 @@ def beam_search(
     state = chart.state[0]
     while state["vertex"] < len(graph.stack):
         status = kernel.advance(graph, checks, chart, int(state["work"]) + _WORK_BETWEEN_PAUSES)
-        chart = _grow(chart, status)
-        full = max(chart.candidates.nbytes, chart.hypotheses.nbytes, chart.pool.nbytes) > _MOST_BYTES
+        full = status != kernel.PAUSED and 4 * getattr(chart, _SHORT_OF[status]).nbytes > _MOST_BYTES
         if state["vertex"] < len(graph.stack) and (full or expired()):
             return Outcome(None, np.inf, int(state["work"]))
+        chart = _grow(chart, status)
     kept = chart.hypotheses
     path = trace(kept["edge"], kept["left"], kept["right"], 1, missing=0) if kept["edge"][1] >= 0 else None
     return Outcome(path, float(state["discarded"]), int(state["work"]))

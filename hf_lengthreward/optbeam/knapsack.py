@@ -16,6 +16,7 @@ from hf_lengthreward.optbeam.errors import InfeasibleProblemError, MalformedProb
 
 _WIDTHS = (64, 1024, 16_384)
 _TOLERANCE = 1e-12  # of the sum of the chosen scores' sizes: closer totals are ties
+_LARGEST_SCORE = 1e100  # sums must not overflow
 _MOST_WORK = 300_000_000  # hypotheses that one pass may look at
 
 
@@ -51,7 +52,7 @@ class _Options:
 def choose_within_budget(scores: Sequence[np.ndarray], costs: Sequence[np.ndarray], budget: int) -> Choice:
     """Pick one option a group, with the best total score among the choices that cost at most `budget`.
 
-    Costs are whole numbers of at least 0. An option that scores -inf is never picked. Of a group's options with one
+    Costs are whole numbers of at least 0. An option under -1e100 is never picked. Of a group's options with one
     score, the cheapest and then the first is picked. If the widest beam cannot close the gap, which takes scores that
     are nearly proportional to very large costs, the best choice so far is returned uncertified.
 
@@ -95,9 +96,11 @@ def _frontier(group: int, scores: np.ndarray, costs: np.ndarray) -> tuple[np.nda
         raise MalformedProblemError(f"group {group} needs one score and one cost for each of at least one option")
     if not ((costs >= 0) & (costs < 2**40) & (costs == np.round(costs))).all():
         raise MalformedProblemError(f"group {group}: costs must be whole numbers from 0 to 2^40")
-    if not np.isfinite(scores.max()):
-        raise MalformedProblemError(f"group {group}: the best score must be finite, not {scores.max()}")
-    kept = _rising(scores, costs)
+    if not abs(scores.max()) <= _LARGEST_SCORE:
+        raise MalformedProblemError(
+            f"group {group}: the best score must be finite and within ±1e100, not {scores.max()}"
+        )
+    kept = _rising(np.where(scores < -_LARGEST_SCORE, -np.inf, scores), costs)
     return scores[kept], costs[kept], kept
 
 
@@ -135,7 +138,7 @@ def _search(options: _Options, budget: int) -> tuple[np.ndarray, float]:
         upper = min(upper, beam.run(width))
         if beam.lower > lower:
             columns, lower = beam.choice(base), beam.lower
-    return columns, upper - lower if upper > lower + tolerance else 0.0
+    return columns, 0.0 if upper <= lower + tolerance else upper - lower
 
 
 class _Beam:

@@ -9,13 +9,20 @@ from hf_lengthreward.optbeam._extra import compiled
 from hf_lengthreward.optbeam.hypergraph import Hypergraph
 from hf_lengthreward.optbeam.problem import Constraints
 
+_HEADROOM = 1e6  # times float64's 1e-16: the multipliers' rounding stays near 1e-10 of a typical edge's score
 _DAMPING = 0.35  # half the difference would even out one row, but the rows of a path all move together
 
 
 class Relaxation:
-    """`L(λ) = max θ·y + τ − λ·(A·y − b)`: the best path under the weights `θ − Aᵀλ` and the offset `τ + λ·b`."""
+    """`L(λ) = max θ·y + τ − λ·(A·y − b)`: the best path under the weights `θ − Aᵀλ` and the offset `τ + λ·b`.
 
-    def __init__(self, graph: Hypergraph, constraints: Constraints, offset: float, multipliers: np.ndarray) -> None:
+    Any λ gives a bound, so each is held within `±limit`, past which rounding would make the bound unsound.
+    """
+
+    def __init__(
+        self, graph: Hypergraph, constraints: Constraints, offset: float, multipliers: np.ndarray, limit: float = np.inf
+    ) -> None:
+        multipliers, self.limit = np.clip(multipliers, -limit, limit), limit
         self.graph, self.constraints, self.offset, self.multipliers = graph, constraints, offset, multipliers
         self.weights = _reweigh(graph, multipliers)
         self.inside, self._choice = paths.inside(graph, self.weights)
@@ -23,10 +30,10 @@ class Relaxation:
         self.bound = float(self.inside[-2]) + self.shift
 
     def at(self, multipliers: np.ndarray) -> "Relaxation":
-        return Relaxation(self.graph, self.constraints, self.offset, multipliers)
+        return Relaxation(self.graph, self.constraints, self.offset, multipliers, self.limit)
 
     def on(self, graph: Hypergraph) -> "Relaxation":
-        return Relaxation(graph, self.constraints, self.offset, self.multipliers)
+        return Relaxation(graph, self.constraints, self.offset, self.multipliers, self.limit)
 
     @cached_property
     def path(self) -> np.ndarray:
@@ -51,6 +58,15 @@ class Relaxation:
     @cached_property
     def _outside(self) -> tuple[np.ndarray, np.ndarray]:
         return paths.outside(self.graph, self.weights, self.inside, self.shift)
+
+
+def multiplier_limit(graph: Hypergraph, constraints: Constraints) -> float:
+    """The largest |λ| at which the terms of `λ·A·y` and `λ·b` are not much larger than a path's own scores."""
+    scores = np.abs(graph.scores[:: len(graph.scores) // 1000 + 1])
+    typical = float(np.median(scores[scores > 0])) if scores.any() else 1.0
+    entries = np.concatenate(([0], np.cumsum(np.abs(graph.values), dtype=np.float64)))
+    most = float(paths.inside(graph, np.diff(entries[graph.column]))[0][-2]) + float(np.abs(constraints.targets).sum())
+    return _HEADROOM * typical / max(most, 1.0)
 
 
 def violated(constraints: Constraints, excess: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from hf_lengthreward.optbeam.beam import beam_search
 from hf_lengthreward.optbeam.errors import MalformedProblemError
 from hf_lengthreward.optbeam.hypergraph import Hypergraph, prepare, restrict
 from hf_lengthreward.optbeam.problem import Problem, finite
-from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, violated
+from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, multiplier_limit, violated
 from hf_lengthreward.optbeam.result import Bounds, Result
 from hf_lengthreward.optbeam.signatures import prepare_checks
 
@@ -78,7 +78,8 @@ def relax(problem: Problem, multipliers: Any = None) -> Relaxation:
     start = np.zeros(len(constraints.targets)) if multipliers is None else np.array(finite("multipliers", multipliers))
     if start.shape != constraints.targets.shape or (start[constraints.at_most] < 0).any():
         raise MalformedProblemError("multipliers must hold one number for each row, and none below 0 for a ≤ row")
-    return Relaxation(prepare(problem), constraints, problem.offset, start)
+    graph = prepare(problem)
+    return Relaxation(graph, constraints, problem.offset, start, multiplier_limit(graph, constraints))
 
 
 def _typical_score(relaxation: Relaxation) -> float:

@@ -33,7 +33,7 @@ def optbeam(task: Task, seconds: float) -> Result:
 
 
 def plain_beam(task: Task, seconds: float, width: int) -> Result:
-    """One beam search. On a forest it keeps the best `width` combinations at each vertex, as cube pruning does."""
+    """One beam search. On a forest it keeps the best `width` combinations at each vertex. It may dead-end."""
     bounds, relaxation = _start(task, seconds)
     checks = prepare_checks(relaxation.graph, relaxation.constraints)
     found = beam_search(relaxation, checks, width, -math.inf, bounds.expired)

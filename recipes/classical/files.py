@@ -61,6 +61,6 @@ def read_number(path: Path, line: int, text: str) -> float:
         value = float(text)
     except ValueError:
         value = math.nan
-    if not math.isfinite(value):
-        raise ModelFileError(path, line, f"{text!r} is not a finite number")
+    if not abs(value) <= 1e90:  # the engine adds these up, and takes scores of up to 1e100
+        raise ModelFileError(path, line, f"{text!r} is not a finite number within ±1e90")
     return value

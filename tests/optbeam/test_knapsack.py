@@ -84,3 +84,8 @@ def test_an_impossible_budget_names_the_smallest_total():
 def test_malformed_groups_are_refused(scores, costs):
     with pytest.raises(InputError, match="group"):
         choose_within_budget(scores, costs, 5)
+
+
+def test_an_option_masked_with_the_lowest_float_is_never_picked():
+    choice = choose_within_budget([[np.finfo(float).min, -1], [-5, -4], [-9, -1]], [[1, 2]] * 3, 5)
+    assert (choice.score, choice.certified) == (-7, True)

@@ -124,3 +124,21 @@ def test_the_bound_alone_can_prove_that_nothing_is_valid():
 def test_a_bad_option_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         solve(subset_sum(), **options)
+
+
+@pytest.mark.parametrize("guess", [1e17, -1e17, 1e308])
+def test_a_huge_first_guess_cannot_round_the_optimum_away(guess):
+    problem = Problem([0, 1, 1], [-1, 0, 0], [0, 1, 2.0], 1, Constraints([[0, 1, 1]], [1]))
+    result = solve(problem, multipliers=[guess])
+    assert (result.score, result.certified) == (2, True)
+
+
+@pytest.mark.parametrize("guess", [None, [1000.0]])
+def test_huge_counts_cannot_round_the_optimum_away(guess):
+    for seed in range(25):
+        rng, heads = np.random.default_rng(seed), np.repeat(np.arange(6), 3)
+        small = rng.integers(0, 6, 18)
+        counts, scores = small + 2 * 10**8, small * 1000.0 + rng.random(18) * 1e-3
+        target = counts[np.arange(6) * 3 + rng.integers(0, 3, 6)].sum()
+        problem = Problem(heads, heads - 1, scores, 5, Constraints([counts], [target]))
+        assert solve(problem, multipliers=guess).upper_bound >= brute_force(problem) - 1e-6
