@@ -21,7 +21,7 @@ from hf_lengthreward.candidates import Candidate, Candidates
 from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.corpus import CandidateFile, Pairs, write_atomically
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.scorers import BeamScorer, LengthNormalizationScorer, LogProbScorer
+from hf_lengthreward.scorers import BeamScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from hf_lengthreward.translation import Translator, load_model
 from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.methods import Method
@@ -77,11 +77,14 @@ class Study:
                     table.add("plain generate()", num_beams, replay.outputs(None))
                 for system, scorer in FIXED.items():
                     table.add(system + suffix, num_beams, replay.outputs(scorer))
+                if self.args.reward is not None:
+                    given = WordRewardScorer(self.args.reward)
+                    table.add("given reward" + suffix, num_beams, replay.outputs(given), given)
                 tuner = Method().tuner(replay)
                 table.add("tuned reward" + suffix, num_beams, held_out_outputs(replay, tuner), tuner(ALL).scorer)
         return table.rows
 
-    def reward_for(self, lines: list[int], num_beams: int, guard: bool) -> BeamScorer:
+    def reward_for(self, lines: list[int], num_beams: int, guard: bool) -> BeamScorer | None:
         """The reward that the standard style's decode gives on all the other lines."""
         others = [line for line in self.lines if line not in lines]
         return Method().tuner(self.decode(others, num_beams=num_beams, copy_guard=guard))(ALL).scorer
@@ -148,18 +151,19 @@ def as_markdown(rows: list[Row]) -> str:
     return markdown_table(header, map(cells, sorted(rows, key=lambda row: systems.index(row["system"]))))
 
 
-def plot(rows: list[Row], path: Path) -> None:
+def plot(rows: list[Row], heading: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     colours = {
         "no correction": "#D55E00",
         "plain generate()": "#555555",
         "tuned reward": "#56B4E9",
+        "normalisation" + GUARDED: "#009E73",
         "tuned reward" + GUARDED: "#0072B2",
     }
-    figure = Figure(figsize=(8, 3.3), layout="constrained")
+    figure = Figure(figsize=(8, 3.7), layout="constrained")
     for axes, key, title in zip(figure.subplots(1, 2), ("bleu", "length_ratio"), ("BLEU", "length ratio"), strict=True):
-        for (system, colour), marker in zip(colours.items(), "vs^o", strict=True):
+        for (system, colour), marker in zip(colours.items(), "vs^Do", strict=True):
             beams, values = zip(*((r["num_beams"], r[key]) for r in rows if r["system"] == system), strict=True)
             axes.plot(beams, values, marker=marker, color=colour, label=system if key == "bleu" else None)
         axes.set(xscale="log", xlabel="beam size", ylabel=title)
@@ -167,7 +171,8 @@ def plot(rows: list[Row], path: Path) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.suptitle(heading, fontsize=10)
     figure.savefig(path, dpi=130)
 
 
@@ -176,6 +181,7 @@ def main(argv: list[str] | None = None) -> None:
     add = parser.add_argument
     add("--sentences", type=int, default=200, help="the size of the random sample")
     add("--beams", type=int, nargs="+", default=[4, 16, 100])
+    add("--reward", type=float, help="also score this reward, tuned elsewhere: a small sample tunes a noisy one")
     add("--widest", type=int, default=1000, help="one more beam, run on fewer sentences")
     add("--widest-sentences", type=int, default=20, help="0 leaves it out")
     add("--widest-max-words", type=int, default=12, help="take only sources this short for it")
@@ -195,7 +201,8 @@ def main(argv: list[str] | None = None) -> None:
     write_atomically(args.output / "results.json", json.dumps(results, indent=1))
     for part, rows in results.items():
         print(f"## {part}: {rows[0]['sentences']} sentences\n\n{as_markdown(rows)}\n")
-        plot(rows, args.output / f"{part}.png")
+        if part != "competing":
+            plot(rows, f"{args.model}, {rows[0]['sentences']} sentences", args.output / f"{part}.png")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def arguments(tmp_path, monkeypatch):
 
 
 def test_the_beam_study_shows_the_problem_and_the_cure_and_decodes_nothing_twice(arguments, tmp_path, monkeypatch):
-    monkeypatch.setattr(beam_problem, "plot", lambda rows, path: None)
+    monkeypatch.setattr(beam_problem, "plot", lambda rows, heading, path: None)
     arguments += ["--beams", "2", "--widest=8", "--widest-sentences=2", "--competing-sentences=1"]
     beam_problem.main(arguments)
     results = (tmp_path / "out/results.json").read_text()
