@@ -3,35 +3,63 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# Names load on first use, so that the command line starts without torch.
-_MODULES = {
-    "callback": ["WordRewardCallback"],
-    "candidates": ["Candidates"],
-    "config": ["LengthConfig"],
-    "errors": ["DecodingError", "InputError"],
-    "generation": ["WordRewardLogitsProcessor", "beam_search", "disable", "enable", "word_reward_kwargs"],
-    "metrics": ["make_compute_metrics"],
-    "scorers": [
-        "BeamScorer",
-        "BoundedRewardScorer",
-        "BrevityPenaltyScorer",
-        "GNMTScorer",
-        "LengthNormalizationScorer",
-        "LogProbScorer",
-        "WordRewardScorer",
-    ],
-    "translation": ["Translator"],
-    "tuning": ["tune", "tune_from_file"],
-}
-__all__ = [name for names in _MODULES.values() for name in names]
+from .candidates import Candidates
+from .config import LengthConfig
+from .errors import DecodingError, InputError
+from .scorers import (
+    BeamScorer,
+    BoundedRewardScorer,
+    BrevityPenaltyScorer,
+    GNMTScorer,
+    LengthNormalizationScorer,
+    LogProbScorer,
+    WordRewardScorer,
+)
 
-if not TYPE_CHECKING:
+__all__ = [
+    "BeamScorer",
+    "BoundedRewardScorer",
+    "BrevityPenaltyScorer",
+    "Candidates",
+    "DecodingError",
+    "GNMTScorer",
+    "InputError",
+    "LengthConfig",
+    "LengthNormalizationScorer",
+    "LogProbScorer",
+    "Translator",
+    "WordRewardCallback",
+    "WordRewardLogitsProcessor",
+    "WordRewardScorer",
+    "beam_search",
+    "disable",
+    "enable",
+    "make_compute_metrics",
+    "tune",
+    "tune_from_file",
+    "word_reward_kwargs",
+]
+
+if TYPE_CHECKING:
+    from .callback import WordRewardCallback
+    from .generation import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
+    from .metrics import make_compute_metrics
+    from .translation import Translator
+    from .tuning import tune, tune_from_file
+else:
+    # These load on first use, so that the command line starts without torch.
+    _HOMES = {
+        "Translator": "translation",
+        "WordRewardCallback": "callback",
+        "make_compute_metrics": "metrics",
+        "tune": "tuning",
+        "tune_from_file": "tuning",
+    }
 
     def __getattr__(name: str) -> Any:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(import_module(f".{module}", __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES.get(name, 'generation')}", __name__), name)
 
     def __dir__() -> list[str]:
-        return sorted(__all__)
+        return __all__

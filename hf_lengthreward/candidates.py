@@ -49,7 +49,7 @@ class SentenceCandidates:
 
     def ranking(self, scorer: BeamScorer, *, cut_last: bool = True) -> np.ndarray:
         """Candidate indices, best first. A loop collects a reward all the way to the cap, so cut ones come last."""
-        return np.lexsort((-self.scores(scorer), [cut_last and c.cut for c in self.candidates]))
+        return np.lexsort((-self.scores(scorer), np.array([cut_last and c.cut for c in self.candidates])))
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def _onednn_int8_kernel(weight: Tensor) -> Kernel:
     levels, scales = _int8_levels(weight)
     packed, zeros = torch.ops.onednn.qlinear_prepack(levels, None), torch.zeros(len(weight), dtype=torch.int64)
     # Activations are shifted by 128 to be unsigned. Undoing that in the bias is faster than a zero point.
-    rest = (packed, scales, zeros, -128 * levels.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
+    rest: tuple = (packed, scales, zeros, -128 * levels.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
     multiply = torch.ops.onednn.qlinear_pointwise.default
     return _scaled_by_row(lambda x: multiply(x.add_(128.5).to(torch.uint8), 1.0, 0, *rest))
 

@@ -149,7 +149,9 @@ class Job:
 
     def _pose_problem(self) -> tuple[Problem, Constraints]:
         call, prompts = self._call, self.layout.prompts
-        max_length, end_tokens, clocks, others = call.settings.max_length, [], [], []
+        max_length, end_tokens = call.settings.max_length, []
+        clocks: list[Any] = []
+        others: list[Any] = []
         for criterion in call.criteria:
             if type(criterion) is tf.MaxLengthCriteria:
                 max_length = min(max_length, criterion.max_length)
