@@ -59,7 +59,7 @@ def test_with_no_correction_the_lines_are_those_of_transformers(translate):
         ),
         ("--max-chars 20", {}, {"max_chars": 20}),
         ("--max-ratio 0.8", {}, {"max_ratio": 0.8}),
-        ("--total-budget TOTAL --budget-unit chars --chunk-lines 2", {}, {"budget_unit": "chars"}),
+        ("--total-budget TOTAL --budget-unit chars", {}, {"budget_unit": "chars"}),
         ("--n-best 3", {}, {"n_best": 3}),
         ("--int8", {"int8": True}, {}),
         ("--certify --word-reward -1", {"certify": True, "word_reward": -1}, {}),
