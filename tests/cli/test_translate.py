@@ -66,10 +66,11 @@ def test_with_no_correction_the_lines_are_those_of_transformers(translate):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags, options, call_options):
+def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags, options, call_options, monkeypatch):
     LengthConfig(WordRewardScorer(2.0), 3, prefix="w5 ").save_pretrained("tuned")
     model, tokenizer = load_model(model_folder)
     if "TOTAL" in flags:
+        monkeypatch.setattr("hf_lengthreward.corpus.feed.FIRST_CHUNK_LINES", 2)  # the budget must span chunks
         total = sum(len(translation.text) for translation in plain) - 10
         flags, call_options = flags.replace("TOTAL", str(total)), call_options | {"total_budget": total}
     expected = Translator(model, tokenizer, **options).translate(TEXTS, **call_options)
