@@ -37,7 +37,7 @@ class Automaton:
         known = np.array(sorted({*unigrams.values(), model.end}))
         column = np.full(len(model.length), -1)
         column[known] = np.arange(len(known))
-        self._columns = {word: int(column[unigram]) for word, unigram in unigrams.items()}
+        self.columns = {word: int(column[unigram]) for word, unigram in unigrams.items()}
         self.end, self.padding = int(column[model.end]), len(known)
 
         levels = _usable_ngrams(model, column)
@@ -64,7 +64,7 @@ class Automaton:
     def encode(self, phrases: Sequence[Sequence[str]]) -> np.ndarray:
         """(phrases, longest) columns, padded."""
         width = max(1, *map(len, phrases))
-        return np.array([[*map(self._columns.get, words), *[self.padding] * (width - len(words))] for words in phrases])
+        return np.array([[*map(self.columns.get, words), *[self.padding] * (width - len(words))] for words in phrases])
 
     def run(self, states: np.ndarray, phrases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score of each encoded phrase after its state, and the state that follows."""

@@ -1,26 +1,23 @@
-"""The methods that OptBeam is compared with, each put together from the engine's parts.
+"""The methods that OptBeam is compared with, put together from the parts of the engine and the models.
 
-Every method takes a task and a limit in seconds of processor time, and starts from the task's first multipliers.
+Every method takes a task and a limit in seconds of processor time. The engine's start from the task's multipliers.
 """
 
 import math
-import multiprocessing
-import signal
 import time
 from collections.abc import Callable
 from functools import partial
-from multiprocessing.connection import Connection
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
-from hf_lengthreward.optbeam import Constraints, Problem, Result, solve
+from hf_lengthreward.optbeam import Constraints, Result, solve
 from hf_lengthreward.optbeam.beam import UNLIMITED, beam_search
-from hf_lengthreward.optbeam.hypergraph import Hypergraph, prepare
 from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, row_sums
 from hf_lengthreward.optbeam.result import Bounds
 from hf_lengthreward.optbeam.signatures import Checks, prepare_checks
 from hf_lengthreward.optbeam.solver import Dual, relax
+from recipes.classical.integer_program import integer_program
 from recipes.classical.task import Task
 
 Method = Callable[[Task, float], Result]
@@ -33,7 +30,12 @@ def optbeam(task: Task, seconds: float) -> Result:
 
 
 def plain_beam(task: Task, seconds: float, width: int) -> Result:
-    """One beam search. On a forest it keeps the best `width` combinations at each vertex. It may dead-end."""
+    """Stack decoding or cube pruning. It always runs to a translation, whatever the time, and proves nothing."""
+    return Result(None, task.beam(width)[1], math.inf, False, ())
+
+
+def one_pass(task: Task, seconds: float, width: int) -> Result:
+    """One beam search of the engine's, which can certify its result but may dead-end."""
     bounds, relaxation = _start(task, seconds)
     checks = prepare_checks(relaxation.graph, relaxation.constraints)
     found = beam_search(relaxation, checks, width, -math.inf, bounds.expired)
@@ -72,27 +74,12 @@ def tightening(task: Task, seconds: float) -> Result:
     return bounds.result()
 
 
-def integer_program(task: Task, seconds: float) -> Result:
-    """HiGHS, in a child process that a timer ends: its own limit is by the wall clock, and not always kept."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_run_highs, args=(task.problem, seconds, sender))
-    child.start()
-    sender.close()
-    try:
-        score = receiver.recv()
-    except EOFError:
-        score = None
-    child.join()
-    if score is None and child.exitcode != -signal.SIGPROF:
-        raise RuntimeError(f"the integer program ended with exit code {child.exitcode}")
-    return Result(None, -math.inf, math.inf, False, ()) if score is None else Result(None, score, score, True, ())
-
-
 METHODS: dict[str, Method] = {
     "optbeam": optbeam,
     "beam-100": partial(plain_beam, width=100),
     "beam-1000": partial(plain_beam, width=1000),
+    "pass-100": partial(one_pass, width=100),
+    "pass-1000": partial(one_pass, width=1000),
     "a-star": a_star,
     "tightening": tightening,
     "ilp": integer_program,
@@ -148,34 +135,3 @@ def _descend_with(enforced: np.ndarray, relaxation: Relaxation, bounds: Bounds) 
         breaches += excess != 0
         relaxation = relaxation.at(steps.step(relaxation.multipliers, excess, bound, -math.inf))
     return best, breaches
-
-
-def _run_highs(problem: Problem, seconds: float, sender: Connection) -> None:
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    score = highs_optimum(problem)
-    signal.setitimer(signal.ITIMER_PROF, 0)
-    sender.send(score)
-
-
-def highs_optimum(problem: Problem) -> float:
-    """One 0-1 variable an edge, and one row for each vertex and each constraint."""
-    graph, constraints = prepare(problem), problem.constraints
-    flow, wanted = _flow(graph), np.zeros(len(graph.stack))
-    wanted[-1] = 1
-    matrix = sparse.csc_array((graph.values, graph.rows, graph.column), (len(constraints.targets), len(graph.scores)))
-    lowest = np.where(constraints.at_most, -np.inf, constraints.targets)
-    rows = [(flow, wanted, wanted), (matrix, lowest, constraints.targets)]
-    options = {"mip_rel_gap": 0.0, "presolve": False}  # on these programs, presolving costs more than it saves
-    found = optimize.milp(-graph.scores, integrality=1, bounds=(0, 1), constraints=rows, options=options)
-    if not found.success:
-        raise RuntimeError(found.message)
-    return float(graph.scores @ np.round(found.x)) + problem.offset
-
-
-def _flow(graph: Hypergraph) -> sparse.csc_array:
-    """(vertices, edges) how often an edge builds a vertex, less how often it uses it."""
-    heads = np.repeat(np.arange(len(graph.stack)), np.diff(graph.first))
-    ends = np.stack((heads, graph.left, graph.right))
-    kind, edges = np.nonzero(ends >= 0)
-    return sparse.csc_array((np.where(kind == 0, 1.0, -1.0), (ends[kind, edges], edges)))

@@ -62,7 +62,7 @@ def _settings(args: argparse.Namespace) -> str:
 
 def _warm_up(task: Task) -> None:
     """Compile or load the inner loops before anything is timed."""
-    for name in ("beam-100", "optbeam"):
+    for name in ("beam-100", "pass-100", "optbeam"):
         METHODS[name](task, 600)
     gc.freeze()  # or the collector's walks over the model would be charged to whichever method runs
 

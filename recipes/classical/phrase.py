@@ -18,6 +18,7 @@ from hf_lengthreward.optbeam import Constraints, Problem
 from recipes.classical.automaton import Automaton
 from recipes.classical.files import ModelFileError, read_fields, read_number
 from recipes.classical.language_model import LanguageModel
+from recipes.classical.stack_decoding import Options, stack_decode
 from recipes.classical.task import EdgeTable, Task
 
 Words = tuple[str, ...]
@@ -79,7 +80,7 @@ class PhraseModel:
         automaton = Automaton(self.language_model, (word for option in options for word in option.words), 1.0)
         phrases = automaton.encode([option.words for option in options])
         starts, stops, _, scores = zip(*options, strict=True)
-        arrays = _Arrays(np.array(starts), np.array(stops), phrases, np.array(scores))
+        arrays = Options(np.array(starts), np.array(stops), phrases, np.array(scores))
         edges, root = self._edges(arrays, automaton, len(source))
 
         positions = np.arange(len(source))[:, None]
@@ -91,7 +92,12 @@ class PhraseModel:
         # The usual future cost: the best share of a phrase's context-free score that each word can get.
         alone = arrays.scores + automaton.run(np.zeros(len(options), int), phrases)[0]
         shares = np.where(covers, alone / (arrays.stops - arrays.starts), -np.inf).max(axis=1)
-        return Task(problem, shares, partial(self._read, options, edges["option"]))
+        read, beam = partial(self._read, options, edges["option"]), partial(self._beam, options, arrays, automaton)
+        return Task(problem, shares, read, beam)
+
+    def _beam(self, options: list[Option], arrays: Options, automaton: Automaton, width: int) -> tuple[Words, float]:
+        chosen = stack_decode(arrays, automaton, self.distortion_limit, self.distortion_penalty, width)
+        return self._read(options, np.array(chosen), range(len(chosen)))
 
     def _read(self, options: list[Option], labels: np.ndarray, path: Sequence[int]) -> tuple[Words, float]:
         chosen = [options[label] for label in labels[list(path)] if label >= 0]
@@ -101,7 +107,7 @@ class PhraseModel:
         score = sum(option.score for option in chosen) - self.distortion_penalty * distance
         return words, score + self.language_model.score(words)
 
-    def _edges(self, options: "_Arrays", automaton: Automaton, length: int) -> tuple[dict[str, np.ndarray], int]:
+    def _edges(self, options: Options, automaton: Automaton, length: int) -> tuple[dict[str, np.ndarray], int]:
         """Lay out the edges that add one phrase, then repeat them for each count of translated words."""
         positions = np.arange(length + 1)
         jumps = positions[:-1] - positions[:, None]  # (stop, start)
@@ -140,14 +146,7 @@ class PhraseModel:
         return table.columns(), root
 
 
-class _Arrays(NamedTuple):
-    starts: np.ndarray
-    stops: np.ndarray
-    phrases: np.ndarray
-    scores: np.ndarray
-
-
-def _states_by_stop(options: _Arrays, automaton: Automaton, allowed: np.ndarray) -> np.ndarray:
+def _states_by_stop(options: Options, automaton: Automaton, allowed: np.ndarray) -> np.ndarray:
     """(stops, states) the language model's states after the phrases that stop at each position."""
     reached = np.zeros((len(allowed), len(automaton.moves)), bool)
     reached[0, automaton.start] = True

@@ -18,6 +18,7 @@ from scipy import sparse
 from hf_lengthreward.errors import whole_number
 from hf_lengthreward.optbeam import Constraints, Problem
 from recipes.classical.automaton import Automaton
+from recipes.classical.cube_pruning import cube_prune
 from recipes.classical.forest import Branch, Forest, parse
 from recipes.classical.grammar import Grammar, escape, unescape
 from recipes.classical.language_model import LanguageModel
@@ -59,7 +60,12 @@ class SyntaxModel:
         constraints = Constraints(matrix, np.zeros(matrix.shape[0], int), groups=possible.nonzero()[0])
         tails = np.stack((edges["left"], edges["right"]), axis=1)
         problem = Problem(edges["head"], tails, edges["score"], root, constraints, automaton.start_score)
-        return Task(problem, np.zeros(matrix.shape[0]), partial(self._read, branches, edges["branch"]))
+        read, beam = partial(self._read, branches, edges["branch"]), partial(self._beam, forest, automaton)
+        return Task(problem, np.zeros(matrix.shape[0]), read, beam)
+
+    def _beam(self, forest: Forest, automaton: Automaton, pop_limit: int) -> tuple[tuple[str, ...], float]:
+        used = cube_prune(forest, automaton, self.language_model.order, pop_limit)
+        return self._read([branch for node in forest for branch in node], np.array(used), range(len(used)))
 
     def _read(self, branches: list[Branch], labels: np.ndarray, path: Sequence[int]) -> tuple[tuple[str, ...], float]:
         used = [branches[label] for label in labels[list(path)] if label >= 0]

@@ -16,6 +16,7 @@ class Task:
     problem: Problem
     multipliers: np.ndarray  # a first guess
     read: Callable[[Sequence[int]], tuple[tuple[str, ...], float]]  # a path's words, and their score worked out afresh
+    beam: Callable[[int], tuple[tuple[str, ...], float]]  # the same from the model's usual search, at a given width
 
 
 class EdgeTable:

@@ -4,6 +4,7 @@ import pytest
 
 from recipes.classical import baselines
 from recipes.classical.baselines import METHODS
+from recipes.classical.integer_program import highs
 
 from . import test_phrase, test_syntax
 
@@ -15,11 +16,12 @@ def test_every_method_certifies_the_best_of_all_derivations(tmp_path, case, leng
     for seed in range(5):
         model, source, scores = case(seed, tmp_path, length)
         task, optimum = model.task(source), max(scores.values())
-        for name in ("optbeam", "beam-1000", "a-star", "tightening"):
+        for name in ("optbeam", "pass-1000", "a-star", "tightening"):
             result = METHODS[name](task, 600)
             assert (result.certified, result.score) == (True, pytest.approx(optimum)), name
-        assert baselines.highs_optimum(task.problem) == pytest.approx(optimum)
-        narrow = baselines.plain_beam(task, 600, width=1)
+        exact = highs(task.problem, 600)
+        assert (exact.certified, exact.score) == (True, pytest.approx(optimum))
+        narrow = baselines.one_pass(task, 600, width=1)
         assert narrow.score - 1e-9 <= optimum <= narrow.upper_bound + 1e-9
 
 

@@ -7,7 +7,7 @@ from recipes.classical.phrase import PhraseModel, read_phrase_table
 from .models import random_language_model, random_words, rng_and_order
 
 
-def random_case(seed, folder, length=4):
+def random_case(seed, folder, length=4, first_gap_rule=False):
     """A model, a sentence, and the best score of each translation, by trying every derivation."""
     rng, order = rng_and_order(seed)
     language_model, fluency = random_language_model(rng, folder, order)
@@ -25,6 +25,8 @@ def random_case(seed, folder, length=4):
             yield (), 0.0
         for start, stop in spans:
             if abs(start - last) <= limit and left >= (covered := set(range(start, stop))):
+                if first_gap_rule and stop - min(left - covered, default=stop) > limit:
+                    continue
                 rests = list(derivations(left - covered, stop))
                 for words, score in table.get(source[start:stop], [(source[start:stop], 0)] * (stop - start == 1)):
                     yield from ((words + more, score - penalty * abs(start - last) + rest) for more, rest in rests)
