@@ -33,6 +33,7 @@ def main(folder):
     }
     callback = hlr.WordRewardCallback(*data, **CAP)
     resumed = make_trainer(folder / "tuned", [callback], ddp_backend="gloo")
+    resumed._load_optimizer_and_scheduler = lambda _: None  # Transformers 5.17 cannot load these on CPU ranks
     resumed.train(resume_from_checkpoint=True)
     report["restored"] = enabled_config(resumed.model).word_reward
     (folder / f"rank-{rank}.json").write_text(json.dumps(report))
