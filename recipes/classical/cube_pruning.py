@@ -56,7 +56,7 @@ def _lay_out(forest: Forest, automaton: Automaton) -> tuple[_Cubes, np.ndarray]:
     """The forest as arrays, and each rule's branch."""
     branches = [branch for node in forest for branch in node]
     nodes = np.repeat(np.arange(len(forest)), [len(node) for node in forest])
-    codes: dict[str | int, int] = {**automaton.columns}
+    codes: dict[str | int, int] = dict(automaton.columns.items())
     codes.update((node, -1 - node) for node in range(len(forest)))
     lengths = np.array([len(branch.target) for branch in branches])
     symbols = np.full((len(branches), max(1, lengths.max())), automaton.padding)

@@ -3,7 +3,7 @@
 import graphlib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -40,8 +40,9 @@ def escape(words: Iterable[str]) -> tuple[str, ...]:
     return tuple(_ESCAPES.get(word, word) for word in words)
 
 
-def unescape(words: Iterable[str]) -> tuple[str, ...]:
-    brackets = {name: bracket for bracket, name in _ESCAPES.items()}
+def unescape(words: Iterable[str], source: Sequence[str]) -> tuple[str, ...]:
+    """Give the brackets back, unless the source itself spells them only by their names."""
+    brackets = {name: bracket for bracket, name in _ESCAPES.items() if bracket in source or name not in source}
     return tuple(brackets.get(word, word) for word in words)
 
 

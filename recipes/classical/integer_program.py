@@ -11,6 +11,7 @@ from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
 from hf_lengthreward.optbeam import Problem, Result
+from hf_lengthreward.optbeam.result import Round
 from recipes.classical.task import Task
 
 _GRACE = 1.0  # processor seconds past the limit, in which HiGHS can stop and hand over what it has
@@ -56,7 +57,8 @@ def highs(problem: Problem, seconds: float) -> Result:
         raise RuntimeError(found.message)
     score = -math.inf if found.x is None else float(scores @ np.round(found.x)) + problem.offset
     bound = math.inf if found.mip_dual_bound is None else problem.offset - found.mip_dual_bound
-    return Result(None, score, score if found.success else max(score, bound), bool(found.success), ())
+    bound = score if found.success else max(score, bound)
+    return Result(None, score, bound, bool(found.success), (Round(score, bound, 0, time.monotonic() - start),))
 
 
 def _usable_edges(problem: Problem) -> np.ndarray:

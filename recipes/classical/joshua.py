@@ -15,6 +15,7 @@ from recipes.classical.grammar import escape
 from recipes.classical.syntax import SyntaxModel
 
 _WIDEST_MARGIN = 5.0
+_SECONDS = 120.0  # for each sentence that is decoded
 _ROUNDING = 2e-3  # Joshua sums in single precision and prints three decimals
 
 
@@ -43,8 +44,10 @@ def forced_scores(forest: Forest, words: Sequence[str], margin: float = 0.0) -> 
     return [total for stop, total in ends(len(forest) - 1, 0) if stop == len(words)]
 
 
-def rescore(model: SyntaxModel, sources: list[tuple[str, ...]], path: Path) -> Iterator[tuple[int, float, float]]:
-    """Yield each output's sentence, Joshua's score, and the nearest score that a derivation of its words has here.
+def rescore(
+    model: SyntaxModel, sources: list[tuple[str, ...]], path: Path
+) -> Iterator[tuple[int, float, float, float]]:
+    """Yield each output's sentence, Joshua's score, and the nearest and the best scores of its derivations here.
 
     The format has no sentence numbers. A list ends where the score rises, an output repeats, or the forest lacks it.
     """
@@ -64,24 +67,31 @@ def rescore(model: SyntaxModel, sources: list[tuple[str, ...]], path: Path) -> I
         seen.add(words)
         if scores[0] > wanted + _ROUNDING:  # Joshua's pruning may have lost the best derivation of these words
             scores = forced_scores(forest, words, min(scores[0] - wanted + _ROUNDING, _WIDEST_MARGIN))
-        yield sentence, theirs, theirs + min((score - wanted for score in scores), key=abs)
+        yield (
+            sentence,
+            theirs,
+            theirs + min((score - wanted for score in scores), key=abs),
+            theirs + max(scores) - wanted,
+        )
 
 
 def check(args: argparse.Namespace) -> int:
     options.fill_in_example(args)
     model, sources = options.load_syntax_model(args), [source for source in read_sentences(args.input) if source]
     rows = list(rescore(model, sources, args.nbest))
-    firsts = {sentence: theirs for sentence, theirs, _ in reversed(rows)}
-    errors = [abs(ours - theirs) for _, theirs, ours in rows]
+    firsts = {sentence: theirs for sentence, theirs, _, _ in reversed(rows)}
+    errors = [abs(ours - theirs) for _, theirs, ours, _ in rows]
     wrong = sum(error > _ROUNDING for error in errors)
     print(f"{len(rows) - wrong} of {len(rows)} outputs of {len(firsts)} sentences have Joshua's score here.")
+    best = sum(abs(best - theirs) <= _ROUNDING for _, theirs, _, best in rows)
+    print(f"{best} match the best derivation of their words, and {len(rows) - wrong - best} only a worse one.")
     print(f"The largest difference is {max(errors, default=0):.4f}.")
 
     gaps = []
     for sentence, theirs in firsts.items():
         if len(sources[sentence]) <= args.solve_up_to:
             task = model.task(sources[sentence])
-            result = solve(task.problem, multipliers=task.multipliers)
+            result = solve(task.problem, multipliers=task.multipliers, time_limit=_SECONDS)
             gaps += [result.score - theirs] if result.certified else []
     if gaps:
         optimal, impossible = sum(abs(gap) <= _ROUNDING for gap in gaps), sum(gap < -_ROUNDING for gap in gaps)

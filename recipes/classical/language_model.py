@@ -104,6 +104,7 @@ class _Lines:
         self.counts: Counter[int] = Counter()
         self._path = path
         self._vocabulary: set[str] = set()
+        self._seen: set[str] = set()
 
     def __iter__(self) -> Iterator[str]:
         order = 0
@@ -130,7 +131,12 @@ class _Lines:
         elif not self._vocabulary.issuperset(words):
             raise ModelFileError(self._path, self.number, f"{min(set(words) - self._vocabulary)!r} is not a 1-gram")
         probability, *backoff = map(self._decimal, numbers)
-        return "\t".join((probability, " ".join(words), *backoff))
+        if float(probability) > 0:
+            raise ModelFileError(self._path, self.number, f"the log10 probability {fields[0]} is above 0")
+        if (ngram := " ".join(words)) in self._seen and "\ufffd" not in ngram:  # odd spaces all read alike
+            raise ModelFileError(self._path, self.number, f"a second entry for {ngram!r}")
+        self._seen.add(ngram)
+        return "\t".join((probability, ngram, *backoff))
 
     def _decimal(self, text: str) -> str:
         if _DECIMAL.fullmatch(text):

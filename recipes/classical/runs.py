@@ -25,6 +25,13 @@ class Run:
     certified: bool
     rounds: list[Any]  # lower bound, upper bound, beam width, seconds
 
+    def __post_init__(self) -> None:
+        numbers = (self.line, self.words, self.edges, self.build_seconds, self.time_limit, self.seconds, self.score)
+        if not all(isinstance(number, int | float) for row in (numbers, *self.rounds) for number in row):
+            raise ValueError("a number is missing")
+        if any(len(row) != 4 for row in self.rounds):
+            raise ValueError("a round must have four numbers")
+
     @property
     def found(self) -> bool:
         return self.score > -math.inf

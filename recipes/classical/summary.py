@@ -20,6 +20,8 @@ Sentence = dict[str, Run]  # by method
 
 def group(runs: list[Run]) -> list[Sentence]:
     """Each sentence's latest run of each method."""
+    if len({run.settings for run in runs}) > 1:
+        raise InputError("the runs are of more than one model or input")
     sentences: dict[int, Sentence] = {}
     for run in runs:
         sentences.setdefault(run.line, {})[run.method] = run
@@ -27,10 +29,10 @@ def group(runs: list[Run]) -> list[Sentence]:
 
 
 def table(sentences: list[Sentence]) -> Iterator[str]:
-    """Compare the methods on the sentences that all of them ran on. A run that took over its limit counts as failed."""
+    """Compare the methods on the sentences that all of them ran on. A late or empty-handed run never ends."""
     methods = list(dict.fromkeys(method for sentence in sentences for method in sentence))
-    yield "| words | sentences | method | median seconds | certified | optimal |"
-    yield "| --- | --- | --- | --- | --- | --- |"
+    yield "| words | sentences | method | median seconds | found a translation | certified | optimal |"
+    yield "| --- | --- | --- | --- | --- | --- | --- |"
     for name, lengths in _LENGTHS.items():
         rows = [s for s in sentences if len(s) == len(methods) and s[methods[0]].words in lengths]
         optima = [max((run.score for run in row.values() if run.certified), default=math.inf) for row in rows]
@@ -40,16 +42,19 @@ def table(sentences: list[Sentence]) -> Iterator[str]:
             certified = sum(run.certified and _ended(run, limit) for run in runs)
             optimal = sum(_held(run, limit) >= best - _SAME for run, best in zip(runs, optima, strict=True))
             shown = f"{seconds:.3f}" if seconds < math.inf else f"over {limit:g}"
-            shares = f"{certified / len(runs):.0%} | {optimal / len(runs):.0%}"
+            found = sum(_held(run, limit) > -math.inf for run in runs)
+            shares = " | ".join(f"{count / len(runs):.0%}" for count in (found, certified, optimal))
             yield f"| {name} | {len(runs)} | {method} | {shown} | {shares} |"
 
 
 def _ended(run: Run, limit: float) -> bool:
-    return run.seconds <= limit and (run.certified or run.method != "ilp")
+    return run.found and run.seconds <= limit and (run.certified or run.method != "ilp")
 
 
 def _held(run: Run, limit: float) -> float:
-    """The best score that the run had when the time was up."""
+    """The best score that the run had when the time was up. HiGHS hands its best one over a moment later."""
+    if run.method == "ilp" and run.time_limit <= limit:
+        return run.score
     earlier = [lower for lower, _, _, seconds in run.rounds if seconds <= limit]
     return run.score if run.seconds <= limit else max(earlier, default=-math.inf)
 
@@ -68,9 +73,11 @@ def coverage(sentences: list[Sentence]) -> Iterator[str]:
 def speed(sentences: list[Sentence]) -> Iterator[str]:
     pairs = [(s["optbeam"], s["ilp"]) for s in sentences if "optbeam" in s and "ilp" in s]
     if pairs:
-        alone = median(ilp.seconds / ours.seconds * ours.certified for ours, ilp in pairs)
+        alone = median(min(ilp.seconds, ilp.time_limit) / ours.seconds * ours.certified for ours, ilp in pairs)
         whole = median(
-            (ilp.seconds + ours.build_seconds) / (ours.seconds + ours.build_seconds) * ours.certified
+            (min(ilp.seconds, ilp.time_limit) + ours.build_seconds)
+            / (ours.seconds + ours.build_seconds)
+            * ours.certified
             for ours, ilp in pairs
         )
         yield f"The integer program finished {sum(ilp.certified for _, ilp in pairs)} of {len(pairs)} sentences."
@@ -78,13 +85,17 @@ def speed(sentences: list[Sentence]) -> Iterator[str]:
 
 
 def conflicts(sentences: list[Sentence]) -> list[Run]:
-    """The certified runs that another run of the same sentence beat."""
+    """The runs with a certified score or an upper bound that another run of the same sentence beat."""
     return [
         run
         for sentence in sentences
         for run in sentence.values()
-        if run.certified and any(other.score > run.score + _SAME for other in sentence.values())
+        if any(other.score > _ceiling(run) + _SAME for other in sentence.values())
     ]
+
+
+def _ceiling(run: Run) -> float:
+    return min([run.score if run.certified else math.inf, *(upper for _, upper, _, _ in run.rounds)])
 
 
 def plot(sentences: list[Sentence], path: Path) -> None:
@@ -114,7 +125,12 @@ def summarise(args: argparse.Namespace) -> int:
         raise InputError(f"{args.runs} holds no runs")
     wrong = conflicts(sentences)
     print(*table(sentences), "", *coverage(sentences), "", *speed(sentences), sep="\n")
-    print("Certified scores that another method beat:", [(run.line, run.method) for run in wrong] or "none")
+    if unknown := sum(not any(run.certified for run in sentence.values()) for sentence in sentences):
+        print(f"No method certified {unknown} sentence(s), so no result for them counts as optimal.")
+    print(
+        "Certified scores and upper bounds that another method beat:",
+        [(run.line, run.method) for run in wrong] or "none",
+    )
     if args.plot:
         plot(sentences, args.plot)
     return 1 if wrong else 0

@@ -60,14 +60,19 @@ class SyntaxModel:
         constraints = Constraints(matrix, np.zeros(matrix.shape[0], int), groups=possible.nonzero()[0])
         tails = np.stack((edges["left"], edges["right"]), axis=1)
         problem = Problem(edges["head"], tails, edges["score"], root, constraints, automaton.start_score)
-        read, beam = partial(self._read, branches, edges["branch"]), partial(self._beam, forest, automaton)
+        read = partial(self._read, source, branches, edges["branch"])
+        beam = partial(self._beam, source, forest, automaton)
         return Task(problem, np.zeros(matrix.shape[0]), read, beam)
 
-    def _beam(self, forest: Forest, automaton: Automaton, pop_limit: int) -> tuple[tuple[str, ...], float]:
+    def _beam(
+        self, source: Sequence[str], forest: Forest, automaton: Automaton, pop_limit: int
+    ) -> tuple[tuple[str, ...], float]:
         used = cube_prune(forest, automaton, self.language_model.order, pop_limit)
-        return self._read([branch for node in forest for branch in node], np.array(used), range(len(used)))
+        return self._read(source, [branch for node in forest for branch in node], np.array(used), range(len(used)))
 
-    def _read(self, branches: list[Branch], labels: np.ndarray, path: Sequence[int]) -> tuple[tuple[str, ...], float]:
+    def _read(
+        self, source: Sequence[str], branches: list[Branch], labels: np.ndarray, path: Sequence[int]
+    ) -> tuple[tuple[str, ...], float]:
         used = [branches[label] for label in labels[list(path)] if label >= 0]
         built: list[tuple[str, ...]] = []  # a path lists children in the translation's order, just before their parent
         for branch in used:
@@ -75,7 +80,7 @@ class SyntaxModel:
             for symbol in reversed(branch.target):
                 words = (built.pop() if isinstance(symbol, int) else (symbol,)) + words
             built.append(words)
-        return unescape(built[0]), sum(branch.score for branch in used) + self.fluency(built[0])
+        return unescape(built[0], source), sum(branch.score for branch in used) + self.fluency(built[0])
 
 
 class _Segments(NamedTuple):

@@ -71,10 +71,10 @@ def test_the_summary_holds_every_method_to_the_same_limit(tmp_path, capsys):
     assert summary.main([str(RUNS), "--plot", str(tmp_path / "plot.svg")]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[2:6] == [
-        "| 1-10 | 1 | optbeam | 0.100 | 100% | 100% |",
-        "| 1-10 | 1 | ilp | 1.900 | 100% | 100% |",
-        "| 11-20 | 1 | optbeam | over 5 | 0% | 100% |",
-        "| 11-20 | 1 | ilp | over 5 | 0% | 0% |",
+        "| 1-10 | 1 | optbeam | 0.100 | 100% | 100% | 100% |",
+        "| 1-10 | 1 | ilp | 1.900 | 100% | 100% | 100% |",
+        "| 11-20 | 1 | optbeam | over 5 | 100% | 0% | 100% |",
+        "| 11-20 | 1 | ilp | over 5 | 0% | 0% | 0% |",
     ]
     assert "at least 9.7 times its speed, or 5.2 times" in lines[-2]
     assert "upper bound" in (tmp_path / "plot.svg").read_text(encoding="utf-8")
@@ -86,11 +86,28 @@ def test_the_summary_fails_on_a_false_certificate(tmp_path, capsys):
     assert "[(1, 'optbeam')]" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "status", "message"),
+    [
+        ("[-7.0, -6.0, 4", "[-9.0, -8.0, 4", 1, "[(2, 'optbeam')]"),
+        ('-7.0, "certified": true', '-7.0, "certified": false', 0, "No method certified 1 sentence"),
+        ('4.99, "score": -Infinity', '5.2, "score": -7.0', 0, "| ilp | over 5 | 100% | 0% | 100% |"),
+        ('"score": -Infinity', '"score": null', 2, "line 4"),
+        ('"{}", "line": 2', '"other", "line": 2', 2, "more than one model"),
+    ],
+)
+def test_the_summary_reports_unusual_runs(tmp_path, capsys, old, new, status, message):
+    (tmp_path / "runs").write_text(RUNS.read_text().replace(old, new))
+    assert summary.main([str(tmp_path / "runs")]) == status
+    assert message in "".join(capsys.readouterr())
+
+
 @pytest.mark.parametrize(("error", "status"), [(0, 0), (0.1, 1), (-0.1, 1)])
-def test_the_joshua_check_accepts_only_scores_that_a_derivation_has(tmp_path, error, status):
+def test_the_joshua_check_accepts_only_scores_that_a_derivation_has(tmp_path, capsys, error, status):
     (tmp_path / "input").write_text("diese frage\n")
     model = LanguageModel(EXAMPLES / "english.arpa")
     one_span = -0.3 - 0.1 - 0.1 + 4 * 0.434294 + model.score(["this", "question"])
     (tmp_path / "nbest").write_text(f'"{one_span - 0.1 + error / 2:.3f} this question"\n')  # glued from two spans
     arguments = ["--input", str(tmp_path / "input"), "--nbest", str(tmp_path / "nbest"), "--solve-up-to", "2"]
     assert joshua.main(arguments) == status
+    assert f"0 match the best derivation of their words, and {1 - status} only" in capsys.readouterr().out

@@ -106,6 +106,7 @@ def test_other_labels_and_rules_of_one_gap_are_followed(tmp_path):
 def test_brackets_match_their_escapes_and_markers_in_the_input_are_plain_words(tmp_path):
     model = example(tmp_path, "[X] ||| -lsb- x ||| -lsb- we ||| 0\n")
     assert translate(model, "[ x ] </s> <s> [X,1]") == "[ we ] </s> <s> [X,1]"
+    assert translate(model, "-rsb-") == "-rsb-"
 
 
 @pytest.mark.parametrize(
