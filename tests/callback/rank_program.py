@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import GenerationConfig
+from transformers import GenerationConfig, TrainerCallback
 
 import hf_lengthreward as hlr
 from hf_lengthreward.generation import enabled_config
@@ -32,10 +32,14 @@ def main(folder):
         "writes": len(writes),
     }
     callback = hlr.WordRewardCallback(*data, **CAP)
-    resumed = make_trainer(folder / "tuned", [callback], ddp_backend="gloo")
+
+    class NoteRestored(TrainerCallback):  # at the start, since Transformers 5.17 trains a step past a finished run
+        def on_train_begin(self, args, state, control, model, **kwargs):
+            report["restored"] = enabled_config(model).word_reward
+
+    resumed = make_trainer(folder / "tuned", [callback, NoteRestored()], ddp_backend="gloo")
     resumed._load_optimizer_and_scheduler = lambda _: None  # Transformers 5.17 cannot load these on CPU ranks
     resumed.train(resume_from_checkpoint=True)
-    report["restored"] = enabled_config(resumed.model).word_reward
     (folder / f"rank-{rank}.json").write_text(json.dumps(report))
     torch.distributed.destroy_process_group()
 
