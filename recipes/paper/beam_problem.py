@@ -94,7 +94,9 @@ class Study:
         table = Table(self.all_pairs.subset(lines))
         for num_beams in sorted(self.args.competing_beams or self.args.beams):
             table.add("plain generate()", num_beams, self.decode(lines, num_beams=num_beams).outputs(None))
-            systems = [(system, scorer, False) for system, scorer in FIXED.items()]
+            systems: list[tuple[str, BeamScorer | None, bool]] = [
+                (system, scorer, False) for system, scorer in FIXED.items()
+            ]
             systems += [("tuned reward" + GUARDED * g, self.reward_for(lines, num_beams, g), g) for g in (False, True)]
             for system, scorer, guard in systems:
                 options = {"num_beams": num_beams, "beam_scorer": scorer, "copy_guard": guard}

@@ -1,6 +1,7 @@
 """Run by each of two ranks: train without the callback, then with it, and report what this rank saw."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main(folder):
     }
     callback = hlr.WordRewardCallback(*data, **CAP)
 
-    class NoteRestored(TrainerCallback):  # at the start, since Transformers 5.17 trains a step past a finished run
+    class NoteRestored(TrainerCallback):  # at the start, since the Trainer takes a step past the end of a finished run
         def on_train_begin(self, args, state, control, model, **kwargs):
             report["restored"] = enabled_config(model).word_reward
 
@@ -41,7 +42,8 @@ def main(folder):
     resumed._load_optimizer_and_scheduler = lambda _: None  # Transformers 5.17 cannot load these on CPU ranks
     resumed.train(resume_from_checkpoint=True)
     (folder / f"rank-{rank}.json").write_text(json.dumps(report))
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # torch now and then deadlocks while it frees a DDP model's Gloo group
 
 
 if __name__ == "__main__":

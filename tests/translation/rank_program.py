@@ -48,6 +48,7 @@ def main(folder):
     seen["different_texts"] = error_of(lambda: translator(TEXTS[: 3 + rank]))
     seen["afterwards"] = translator(TEXTS[1:2])
     Path(folder, f"{rank}.json").write_text(json.dumps(seen))
+    accelerator.wait_for_everyone()
     accelerator.end_training()
 
 
