@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ..errors import InputError
 from .columns import Columns
 from .delimited import delimited_rows
 from .lines import display_name, is_stream, iter_lines
 from .records import Row, json_rows, parquet_rows, record_rows
+from .splits import DatasetSplit
 
 MAX_TABLE_LINE_CHARS = 100_000_000  # a whole JSON array may be one line
 _SUFFIX = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet)(\.(gz|bz2|xz))?$", re.IGNORECASE)
@@ -65,57 +65,18 @@ class Table:
     def _dataset_rows(self) -> Iterator[Row]:
         if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
             raise InputError(f"cannot read {self.name}: No such file or directory")
+        dataset = DatasetSplit(self.name, self.config, self.split, self.usual_splits)
         try:
-            for file in (files := self._text_files()):
+            for file in (files := dataset.text_files()):
                 if is_table(file):
                     yield from replace(self, name=file)._file_rows()
                 else:
                     records = ({"text": line} for line in iter_lines(file, encoding=self.encoding))
                     yield from record_rows(enumerate(records, 1), self.columns, file)
             if not files:
-                yield from record_rows(enumerate(self._load(), 1), self.columns, self.name)
+                yield from record_rows(enumerate(dataset.load(), 1), self.columns, self.name)
         except InputError:
             raise
         except Exception as error:  # datasets, its file systems and its HTTP client share no base class
             known = "" if os.path.isdir(self.name) else " (it is no file or folder here)"
             raise InputError(f"cannot load the dataset {self.name}{known}: {error.__cause__ or error}") from None
-
-    @property
-    def _is_saved(self) -> bool:
-        return any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
-
-    def _text_files(self) -> list[str]:
-        """A folder's CSV, TSV or text files. datasets would read "None" as no text, and split lines at a stray CR."""
-        import datasets
-
-        if not os.path.isdir(self.name) or self._is_saved:
-            return []
-        builder = datasets.load_dataset_builder(self.name, self.config)
-        if builder.name not in ("csv", "text"):
-            return []
-        return list(map(str, self._choose_split(builder.config.data_files)))
-
-    def _load(self) -> Any:
-        import datasets
-
-        if self._is_saved:
-            if self.config:
-                raise InputError(f"{self.name} is a saved dataset, so it has no configs")
-            loaded = datasets.load_from_disk(self.name)
-        elif self.split and re.search(r"[\[+]", self.split):  # a slice or a sum of splits
-            return datasets.load_dataset(self.name, self.config, split=self.split)
-        else:  # streaming fetches only the split that is read, but cannot use the cache
-            loaded = datasets.load_dataset(self.name, self.config, streaming=not datasets.config.HF_HUB_OFFLINE)
-        if not isinstance(loaded, dict):
-            if self.split:
-                raise InputError(f"{self.name} is a single saved split: leave out --split")
-            return loaded
-        return self._choose_split(loaded)
-
-    def _choose_split(self, loaded: dict[str, Any]) -> Any:
-        wanted = [self.split] if self.split else [*self.usual_splits, *(loaded if len(loaded) == 1 else ())]
-        for split in wanted:
-            if split in loaded:
-                return loaded[split]
-        problem = f"has no split {self.split!r}" if self.split else "needs --split"
-        raise InputError(f"{self.name} {problem}; its splits are {', '.join(map(str, loaded))}")
