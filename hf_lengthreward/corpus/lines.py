@@ -52,8 +52,17 @@ def read_lines(path: PathName, *, encoding: str | None = None) -> list[str]:
     return list(iter_lines(path, encoding=encoding))
 
 
-def iter_lines(path: PathName, *, encoding: str | None = None, max_chars: int = MAX_LINE_CHARS) -> Iterator[str]:
-    """`read_lines`, one line at a time. From a pipe, each line comes as soon as it has ended."""
+def iter_lines(
+    path: PathName,
+    *,
+    encoding: str | None = None,
+    max_chars: int = MAX_LINE_CHARS,
+    remedy: str = "name the file's encoding, as in --encoding cp1252",
+) -> Iterator[str]:
+    """`read_lines`, one line at a time. From a pipe, each line comes as soon as it has ended.
+
+    `remedy` ends the error for invalid bytes. A program with no --encoding must give its own.
+    """
     name = display_name(path)
     blocks = _read_blocks(path)
     head = next(blocks, b"")
@@ -62,9 +71,7 @@ def iter_lines(path: PathName, *, encoding: str | None = None, max_chars: int = 
     warned = False
     for number, line in enumerate(_split_lines(texts, max_chars, is_stream(path)), 1):
         if _BAD_BYTES in line:
-            raise InputError(
-                f"{name}, line {number}: not valid {encoding}; name the file's encoding, as in --encoding cp1252"
-            )
+            raise InputError(f"{name}, line {number}: not valid {encoding}; {remedy}")
         if len(line) > max_chars:
             raise InputError(f"{name}, line {number}: over the limit of {max_chars:,} characters in a line")
         if not warned and (warned := line.count("\r") > 1):

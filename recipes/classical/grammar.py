@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_lengthreward.errors import InputError
-from recipes.classical.files import ModelFileError, read_fields, read_lines, read_number, split_words
+from recipes.classical.files import ModelFileError, read_fields, read_lines, read_number
 from recipes.classical.language_model import END, START
 
 _LABEL = re.compile(r"\[([^\s\[\]]+)\]")
@@ -50,7 +50,7 @@ def read_weights(path: Path) -> dict[str, float]:
     """Read `name value` lines. Settings, `key = value`, are skipped, so a whole Joshua configuration will do."""
     weights = {}
     for line, text in read_lines(path):
-        fields = split_words(text.partition("#")[0])
+        fields = text.partition("#")[0].split()
         if not fields or any("=" in field for field in fields):
             continue
         if len(fields) != 2:

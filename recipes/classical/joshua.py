@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hf_lengthreward.optbeam import solve
 from recipes.classical import options
-from recipes.classical.files import ModelFileError, read_lines, read_number, read_sentences, split_words
+from recipes.classical.files import ModelFileError, read_lines, read_number, read_sentences
 from recipes.classical.forest import Branch, Forest
 from recipes.classical.grammar import escape
 from recipes.classical.syntax import SyntaxModel
@@ -54,9 +54,9 @@ def rescore(
     sentence, last, forest = -1, -math.inf, Forest()
     seen: set[tuple[str, ...]] = set()
     for line, text in read_lines(path):
-        if not (fields := split_words(text[1:-1] if text.startswith('"') else text)):
+        if not (fields := (text[1:-1] if text.startswith('"') else text).split()):
             continue
-        theirs, words = read_number(path, line, fields[0]), fields[1:]
+        theirs, words = read_number(path, line, fields[0]), tuple(fields[1:])
         scores = forced_scores(forest, words) if theirs <= last and words not in seen else []
         if not scores and (sentence := sentence + 1) < len(sources):
             forest, seen = model.forest(sources[sentence]), set()

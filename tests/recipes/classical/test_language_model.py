@@ -68,7 +68,7 @@ def test_a_model_without_unk_gives_unknown_words_minus_100(tmp_path):
         (ARPA.replace("ngram 2", "gram 2"), "line 3: 'gram 2=2' is not"),
         (ARPA.replace("\\end\\\n", ""), "line 14: the file stops"),
         (ARPA.replace("</s>", "b"), "line 5: the 1-grams lack </s>"),
-        (ARPA.encode("latin-1"), "line 8: this is not UTF-8"),
+        (ARPA.encode("latin-1"), "line 8: not valid utf-8; save the file as UTF-8"),
         (ARPA.replace("-2\t", "2\t"), "line 8: the log10 probability 2 is above 0"),
         (ARPA.replace("\tä ä", "\t<s> ä"), "line 13: a second entry for '<s> ä'"),
         ("", "line 1: expected one ARPA model"),
