@@ -1,15 +1,12 @@
-"""Optimal Beam Search: best paths under linear constraints, with a certificate (Rush, Chang and Collins 2013)."""
+"""Optimal Beam Search: best paths under linear constraints, with a certificate (Rush, Chang and Collins 2013).
+
+The public names are those of `__all__`. The modules are internal.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hf_lengthreward.optbeam.errors import CyclicProblemError, InfeasibleProblemError, MalformedProblemError
-
-if TYPE_CHECKING:
-    from hf_lengthreward.optbeam.builder import ProblemBuilder
-    from hf_lengthreward.optbeam.problem import Constraints, Problem
-    from hf_lengthreward.optbeam.result import Result
-    from hf_lengthreward.optbeam.solver import solve
+from .errors import CyclicProblemError, InfeasibleProblemError, MalformedProblemError
 
 __all__ = [
     "Constraints",
@@ -22,17 +19,25 @@ __all__ = [
     "solve",
 ]
 
-# Loaded on first use, so that `knapsack` works without Numba and SciPy.
-_MODULES = {
-    "Constraints": "problem",
-    "Problem": "problem",
-    "ProblemBuilder": "builder",
-    "Result": "result",
-    "solve": "solver",
-}
+if TYPE_CHECKING:
+    from .builder import ProblemBuilder
+    from .problem import Constraints, Problem
+    from .result import Result
+    from .solver import solve
+else:
+    # These load on first use, so that `knapsack` works without Numba and SciPy.
+    _HOMES = {
+        "Constraints": "problem",
+        "Problem": "problem",
+        "ProblemBuilder": "builder",
+        "Result": "result",
+        "solve": "solver",
+    }
 
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    def __dir__() -> list[str]:
+        return __all__

@@ -8,9 +8,7 @@ try:
     import numba
     from scipy import sparse
 except ImportError as error:
-    raise ImportError(
-        f'Optimal Beam Search needs Numba and SciPy: pip install "hf-lengthreward[optbeam]" ({error})'
-    ) from error
+    raise ImportError(f"Optimal Beam Search needs Numba and SciPy: pip install numba scipy ({error})") from error
 
 __all__ = ["compiled", "in_place", "inner", "sparse"]
 

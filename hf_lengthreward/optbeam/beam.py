@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from hf_lengthreward.optbeam import chart as kernel
-from hf_lengthreward.optbeam.chart import Chart
-from hf_lengthreward.optbeam.paths import trace
-from hf_lengthreward.optbeam.relaxation import Relaxation
-from hf_lengthreward.optbeam.signatures import ENTRY, Checks
+from . import chart as kernel
+from .chart import Chart
+from .paths import trace
+from .relaxation import Relaxation
+from .signatures import ENTRY, Checks
 
 UNLIMITED = 2**40
 _WORK_BETWEEN_PAUSES = 400_000  # some tens of milliseconds

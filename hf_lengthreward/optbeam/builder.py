@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from hf_lengthreward.optbeam._extra import sparse
-from hf_lengthreward.optbeam.errors import MalformedProblemError
-from hf_lengthreward.optbeam.problem import Constraints, Problem, finite
+from ._extra import sparse
+from .errors import MalformedProblemError
+from .problem import Constraints, Problem, finite
 
 
 class ProblemBuilder:
@@ -52,7 +52,7 @@ class ProblemBuilder:
         width = max(map(len, self._tails))
         tails = [[numbers[tail] for tail in tails] + [-1] * (width - len(tails)) for tails in self._tails]
         heads = [numbers[head] for head in self._heads]
-        return Problem(heads, tails, self._scores, numbers[root], self._constraints(), names=list(numbers))
+        return Problem(heads, tails, self._scores, numbers[root], self._constraints(), _names=dict(enumerate(numbers)))
 
     def _constraints(self) -> Constraints:
         rows = {name: row for row, name in enumerate(self._limits)}
@@ -63,4 +63,4 @@ class ProblemBuilder:
         places = ([rows[name] for name, _, _ in self._counts], [edge for _, edge, _ in self._counts])
         matrix = sparse.coo_array((values, places), shape=(len(rows), len(self._heads)))
         limits = self._limits.values()
-        return Constraints(matrix, [target for target, _ in limits], [at_most for _, at_most in limits])
+        return Constraints(matrix, [target for target, _ in limits], at_most=[at_most for _, at_most in limits])

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_lengthreward.optbeam import signatures
-from hf_lengthreward.optbeam._extra import in_place, inner
-from hf_lengthreward.optbeam.hypergraph import Hypergraph
-from hf_lengthreward.optbeam.signatures import Checks
+from . import signatures
+from ._extra import in_place, inner
+from .hypergraph import Hypergraph
+from .signatures import Checks
 
 # `bound` is the score plus the outside bound. The signature is pool[start:start + size], and `code` is its hash.
 HYPOTHESIS = np.dtype(

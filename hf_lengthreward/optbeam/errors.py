@@ -1,6 +1,6 @@
 """The three ways in which a problem can have no answer."""
 
-from hf_lengthreward.errors import InputError
+from ..errors import InputError
 
 
 class MalformedProblemError(InputError):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_lengthreward.optbeam._extra import compiled
-from hf_lengthreward.optbeam.errors import CyclicProblemError, InfeasibleProblemError
-from hf_lengthreward.optbeam.problem import Problem
+from ._extra import compiled
+from .errors import CyclicProblemError, InfeasibleProblemError
+from .problem import Problem, vertex_count
 
 
 class Hypergraph(NamedTuple):
@@ -29,8 +29,8 @@ def prepare(problem: Problem) -> Hypergraph:
     by_head, first = _sort_by(heads, vertices)
     depth, cycle = _depths(first, by_head, left, right)
     if cycle.size:
-        known = problem.vertex_count
-        names = [repr(problem.names[v] if problem.names else v) for v in cycle.tolist() if v < known]
+        known = vertex_count(problem)
+        names = [repr(problem._names.get(v, v)) for v in cycle.tolist() if v < known]
         raise CyclicProblemError(f"a vertex is built from itself: {' <- '.join([*names, names[0]])}")
     matrix, joins = problem.constraints.matrix, len(heads) - len(problem.heads)
     unsorted = Hypergraph(
@@ -59,7 +59,7 @@ def restrict(graph: Hypergraph, keep: np.ndarray) -> Hypergraph:
 
 def _binarise(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Join each edge's tails from the left through new vertices, whose edges come after the problem's own."""
-    vertices = problem.vertex_count
+    vertices = vertex_count(problem)
     left, right = np.full((2, len(problem.heads)), -1, np.int32)
     parts = [(problem.heads, left, right)]
     for tail in problem.tails.T:

@@ -12,7 +12,7 @@ from numbers import Integral
 
 import numpy as np
 
-from hf_lengthreward.optbeam.errors import InfeasibleProblemError, MalformedProblemError
+from .errors import InfeasibleProblemError, MalformedProblemError
 
 _WIDTHS = (64, 1024, 16_384)
 _TOLERANCE = 1e-12  # of the sum of the chosen scores' sizes: closer totals are ties

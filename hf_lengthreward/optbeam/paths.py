@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hf_lengthreward.optbeam._extra import compiled
-from hf_lengthreward.optbeam.errors import MalformedProblemError
-from hf_lengthreward.optbeam.hypergraph import Hypergraph
+from ._extra import compiled
+from .errors import MalformedProblemError
+from .hypergraph import Hypergraph
 
 # A hypergraph whose edges use one tail twice has paths that are exponentially longer than itself.
 _LONGEST_PATH = 50_000_000

@@ -1,13 +1,13 @@
 """A constrained best-path problem, as arrays."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from hf_lengthreward.optbeam._extra import sparse
-from hf_lengthreward.optbeam.errors import MalformedProblemError
+from ._extra import sparse
+from .errors import MalformedProblemError
 
 _LARGEST = 2**31 - 1
 _LARGEST_SCORE = 1e100  # sums and squares must not overflow
@@ -27,6 +27,7 @@ class Constraints:
 
     matrix: Any
     targets: Any
+    _: KW_ONLY
     at_most: Any = False
     groups: Any = None
 
@@ -55,7 +56,6 @@ class Problem:
         root: the vertex at which a path ends.
         constraints: None for a plain best path.
         offset: added to every path's score.
-        names: what to call each vertex in an error.
     """
 
     heads: Any
@@ -63,8 +63,9 @@ class Problem:
     scores: Any
     root: int
     constraints: Any = None
+    _: KW_ONLY
     offset: float = 0.0
-    names: Sequence[Hashable] | None = field(default=None, repr=False)
+    _names: Mapping[int, Hashable] = field(default_factory=dict, repr=False)  # a builder's vertices, for errors
 
     def __post_init__(self) -> None:
         heads, tails = _integers("heads", self.heads), _integers("tails", self.tails)
@@ -92,12 +93,10 @@ class Problem:
         _check_shape("matrix", constraints.matrix, (len(constraints.targets), edges))
         _set(self, heads=heads, tails=tails, scores=scores, root=int(root), offset=float(offset))
         _set(self, constraints=constraints)
-        if self.names is not None and len(self.names) < self.vertex_count:
-            raise MalformedProblemError(f"there are {len(self.names)} names for {self.vertex_count} vertices")
 
-    @property
-    def vertex_count(self) -> int:
-        return int(max(self.heads.max(), self.tails.max(initial=0))) + 1
+
+def vertex_count(problem: Problem) -> int:
+    return int(max(problem.heads.max(), problem.tails.max(initial=0))) + 1
 
 
 def finite(name: str, values: Any) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_lengthreward.optbeam._extra import in_place, inner
-from hf_lengthreward.optbeam.hypergraph import Hypergraph
-from hf_lengthreward.optbeam.problem import Constraints
+from ._extra import in_place, inner
+from .hypergraph import Hypergraph
+from .problem import Constraints
 
 ENTRY = np.dtype([("row", np.int64), ("value", np.int64)])
 _ROW = np.dtype(

@@ -11,12 +11,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from hf_lengthreward.optbeam import Constraints, Result, solve
+from hf_lengthreward.optbeam import Constraints, Result
 from hf_lengthreward.optbeam.beam import UNLIMITED, beam_search
-from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, row_sums
-from hf_lengthreward.optbeam.result import Bounds
+from hf_lengthreward.optbeam.bounds import Bounds
+from hf_lengthreward.optbeam.dual import Dual
+from hf_lengthreward.optbeam.relaxation import Relaxation, relax, row_sums
 from hf_lengthreward.optbeam.signatures import Checks, prepare_checks
-from hf_lengthreward.optbeam.solver import Dual, relax
+from hf_lengthreward.optbeam.solver import close_gap
+from hf_lengthreward.optbeam.steps import Subgradient, balance
 from recipes.classical.integer_program import integer_program
 from recipes.classical.task import Task
 
@@ -26,7 +28,8 @@ _PRICING_STEPS = 4
 
 
 def optbeam(task: Task, seconds: float) -> Result:
-    return solve(task.problem, multipliers=task.multipliers, time_limit=seconds, clock=time.process_time)
+    """`solve`, by the processor's clock."""
+    return close_gap(Bounds(task.problem.offset, seconds, time.process_time), relax(task.problem, task.multipliers))
 
 
 def plain_beam(task: Task, seconds: float, width: int) -> Result:

@@ -11,6 +11,7 @@ from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
 from hf_lengthreward.optbeam import Problem, Result
+from hf_lengthreward.optbeam.problem import vertex_count
 from hf_lengthreward.optbeam.result import Round
 from recipes.classical.task import Task
 
@@ -63,7 +64,7 @@ def highs(problem: Problem, seconds: float) -> Result:
 
 def _usable_edges(problem: Problem) -> np.ndarray:
     """Leave out the edges that no start leads to, or that do not lead to the root."""
-    heads, tails, source = problem.heads, problem.tails, problem.vertex_count
+    heads, tails, source = problem.heads, problem.tails, vertex_count(problem)
     tails = np.where((tails < 0).all(axis=1, keepdims=True), source, tails)
     edges, slots = np.nonzero(tails >= 0)
     arcs = sparse.csr_array((np.ones(len(edges)), (tails[edges, slots], heads[edges])), (source + 1, source + 1))

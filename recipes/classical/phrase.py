@@ -87,7 +87,7 @@ class PhraseModel:
         covers = (arrays.starts <= positions) & (positions < arrays.stops)  # (source words, options)
         matrix = sparse.csc_array(np.pad(covers, ((0, 0), (0, 1))).astype(np.int32))[:, edges["option"]]
         constraints = Constraints(matrix, np.ones(len(source)))
-        problem = Problem(edges["head"], edges["tail"], edges["score"], root, constraints, automaton.start_score)
+        problem = Problem(edges["head"], edges["tail"], edges["score"], root, constraints, offset=automaton.start_score)
 
         # The usual future cost: the best share of a phrase's context-free score that each word can get.
         alone = arrays.scores + automaton.run(np.zeros(len(options), int), phrases)[0]

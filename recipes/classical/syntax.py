@@ -59,7 +59,7 @@ class SyntaxModel:
         matrix = sparse.csc_array(columns, shape=(possible.sum(), len(signed)))
         constraints = Constraints(matrix, np.zeros(matrix.shape[0], int), groups=possible.nonzero()[0])
         tails = np.stack((edges["left"], edges["right"]), axis=1)
-        problem = Problem(edges["head"], tails, edges["score"], root, constraints, automaton.start_score)
+        problem = Problem(edges["head"], tails, edges["score"], root, constraints, offset=automaton.start_score)
         read = partial(self._read, source, branches, edges["branch"])
         beam = partial(self._beam, source, forest, automaton)
         return Task(problem, np.zeros(matrix.shape[0]), read, beam)

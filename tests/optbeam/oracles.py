@@ -28,8 +28,8 @@ def random_problem(seed, vertices=7, edges=3, most_tails=None):
         targets = targets + rng.integers(-1, 2, rows) if seed % 10 else 0 * targets
     groups = rng.integers(0, 2, rows) if seed % 7 == 0 else None
     names, order = np.append(rng.permutation(vertices + 1)[:vertices], -1), rng.permutation(len(heads))
-    constraints = Constraints(matrix[:, order], targets, rng.random(rows) < 0.4, groups)
-    return Problem(names[heads[order]], names[tails[order]], scores[order], names[-2], constraints, rng.normal())
+    constraints = Constraints(matrix[:, order], targets, at_most=rng.random(rows) < 0.4, groups=groups)
+    return Problem(names[heads[order]], names[tails[order]], scores[order], names[-2], constraints, offset=rng.normal())
 
 
 def _random_path(rng, heads, tails, vertex):
@@ -56,7 +56,7 @@ def brute_force(problem):
 
 def integer_program(problem):
     """The optimum, or -inf, from HiGHS."""
-    vertices = np.arange(problem.vertex_count)[:, None]
+    vertices = np.arange(max(problem.heads.max(), problem.tails.max()) + 1)[:, None]
     flow = (problem.heads == vertices) - (problem.tails == vertices[:, :, None]).sum(axis=2)
     wanted, rules = 1.0 * (vertices[:, 0] == problem.root), problem.constraints
     rows = [

@@ -66,6 +66,11 @@ def test_a_cycle_is_named(head, tails, cycle):
         solve(builder.build("coast"))
 
 
+def test_a_cycle_in_arrays_is_listed_by_number():
+    with pytest.raises(CyclicProblemError, match="0 <- 1 <- 0"):
+        solve(Problem([0, 1], [1, 0], [0, 0], 1))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -100,7 +105,6 @@ def test_a_mistake_in_building_is_named(mistake, message):
         ({"offset": math.nan}, "offset"),
         ({"constraints": [[1, 1, 1]]}, "Constraints"),
         ({"constraints": Constraints([[1, 1]], [1])}, "matrix must have the shape"),
-        ({"names": ["a"]}, "names"),
     ],
 )
 def test_malformed_arrays_are_named(change, message):
@@ -108,10 +112,12 @@ def test_malformed_arrays_are_named(change, message):
         Problem(**CHAIN | change)
 
 
-@pytest.mark.parametrize("arguments", [([1, 1], [1]), ([[1, 1]], [1, 2]), ([[1, 1]], [0.5]), ([[1]], [1], [1, 0])])
-def test_malformed_constraints_are_refused(arguments):
-    with pytest.raises(MalformedProblemError):
-        Constraints(*arguments)
+@pytest.mark.parametrize(
+    "change", [{"matrix": [1, 1]}, {"targets": [1, 2]}, {"targets": [0.5]}, {"at_most": [1, 0]}, {"groups": [0, 0]}]
+)
+def test_malformed_constraints_are_named(change):
+    with pytest.raises(MalformedProblemError, match=next(iter(change))):
+        Constraints(**{"matrix": [[1, 1]], "targets": [1]} | change)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.coo_array])
@@ -142,4 +148,4 @@ from hf_lengthreward.optbeam import solve
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "1 False\n"
-    assert "hf-lengthreward[optbeam]" in run.stderr
+    assert "pip install numba scipy" in run.stderr

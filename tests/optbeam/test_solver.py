@@ -2,12 +2,14 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.optbeam import Constraints, InfeasibleProblemError, Problem, beam, solve
+from hf_lengthreward.optbeam import Constraints, InfeasibleProblemError, Problem, beam, solve, solver
+from hf_lengthreward.optbeam.bounds import Bounds
 
 from .oracles import brute_force, checked_score, integer_program, random_problem
 
@@ -76,10 +78,11 @@ def subset_sum(items=16, seed=0):
     return Problem(heads, heads - 1, rng.random(2 * items), items - 1, Constraints([sizes], [sizes[::6].sum()]))
 
 
-def test_a_time_limit_returns_sound_bounds_wherever_it_falls():
+def test_a_time_limit_returns_sound_bounds_wherever_it_falls(monkeypatch):
+    monkeypatch.setattr(solver, "Bounds", partial(Bounds, clock=itertools.count().__next__))
     problem = subset_sum()
     optimum = brute_force(problem)
-    endings = [check(problem, optimum, time_limit=ticks, clock=itertools.count().__next__) for ticks in range(0, 60, 3)]
+    endings = [check(problem, optimum, time_limit=ticks) for ticks in range(0, 60, 3)]
     assert endings[0] == "uncertified"
     assert check(problem, optimum) == "several rounds"
 

@@ -14,7 +14,7 @@ from .test_phrase import random_case
 
 def test_edges_that_no_path_can_use_do_not_count():
     heads, tails, scores = [0, 1, 1, 1, 3], [-1, 0, 0, 2, 0], [0, 1, 2, 50, 50.0]
-    result = highs(Problem(heads, tails, scores, 1, Constraints([[0, 0, 1, 0, 0]], [0], at_most=True), 10), 600)
+    result = highs(Problem(heads, tails, scores, 1, Constraints([[0, 0, 1, 0, 0]], [0], at_most=True), offset=10), 600)
     assert (result.score, result.upper_bound, result.certified) == (11, 11, True)
 
 
