@@ -41,6 +41,14 @@ def test_the_output_gets_its_name_only_when_it_is_whole():
     assert os.listdir() == ["out"]
 
 
+def test_a_run_can_be_resumed_twice():
+    unfinished()
+    with closing(FileOutput("out", resume=True)) as output:
+        output.write(["und"], None)
+    finish(resume=True)
+    assert Path("out").read_text() == "eins\nzwei\nund\ndrei\n"
+
+
 def test_a_checkpoint_of_version_1_is_resumed():
     shutil.copy(Path(__file__).with_name("checkpoint_v1.json"), "out.partial.json")
     Path("out.partial").write_bytes(b"eins\nzwei\nand half of a li")
