@@ -5,5 +5,15 @@ from .choice import why_not_native
 from .generic import GenericDecoder
 from .linear import forget_prepared_weights
 from .native import NativeDecoder, read_network
+from .source import encode, trimmed
 
-__all__ = ["Decoder", "GenericDecoder", "NativeDecoder", "forget_prepared_weights", "read_network", "why_not_native"]
+__all__ = [
+    "Decoder",
+    "GenericDecoder",
+    "NativeDecoder",
+    "encode",
+    "forget_prepared_weights",
+    "read_network",
+    "trimmed",
+    "why_not_native",
+]

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from .linear import Function
+from .kernels import Function
 from .network import Layer, Network, Product, Stack, Sublayer, activation
 
 

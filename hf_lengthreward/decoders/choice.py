@@ -1,5 +1,6 @@
 """Which models the native decoders reproduce exactly."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ READERS: dict[str, Callable[[Any, Product], Network]] = {
 }
 _TORCH_PARTS = (nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
+_ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -35,6 +37,8 @@ def why_not_native(model: Any) -> str | None:
         return "global module hooks are set"
     if getattr(model.config, "is_causal", None) is not None:
         return "its config sets is_causal"
+    if not (attention := model.config._attn_implementation or "eager").startswith(_ATTENTION):
+        return f"it uses the attention function {attention!r}"
     device = model.lm_head.weight.device if type(model.lm_head) is nn.Linear else None
     for name, module in model.named_modules():
         if fault := _fault(module, home, device):
@@ -56,6 +60,10 @@ def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | N
         return "has hooks"
     if _is_replaced(module, "forward"):
         return "has its forward replaced, as for offloading or mixed precision"
+    if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(("torch.", "transformers.")):
+        return "is of a class whose forward is patched"
+    if _is_replaced(module, "compute_bias"):
+        return "has its compute_bias replaced"
     if isinstance(module, nn.ModuleList) and not len(module):
         return "is empty"
     for weight in module._parameters.values():

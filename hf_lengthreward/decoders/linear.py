@@ -1,9 +1,8 @@
-"""Matrix products: plain, prepacked for the CPU, or in int8; and the store that keeps prepared weights fresh."""
+"""A model's linear layers as functions, and the store that keeps their prepared weights fresh."""
 
 import threading
-import warnings
 import weakref
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import torch
@@ -11,13 +10,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
+from .kernels import Function, Kernel, Prepare, best_kernel
 
-Function = Callable[[Tensor], Tensor]
-Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [out]) → [rows, out]
-Prepare = Callable[[Tensor], Kernel]  # weight [out, in] → its kernel
 
-# model → (layers' ids, kind of kernel) → (checksums of the weights, kernel). Nothing in a value refers to the model.
-_prepared: weakref.WeakKeyDictionary[nn.Module, dict[tuple, tuple[Tensor, Kernel]]] = weakref.WeakKeyDictionary()
+@dataclass(frozen=True)
+class _Prepared:
+    """Nothing here keeps the model alive."""
+
+    layers: list["weakref.ref[nn.Linear]"]
+    checksums: Tensor
+    kernel: Kernel
+
+
+# model → (the layers' ids, the kind of kernel) → what was prepared for them
+_prepared: weakref.WeakKeyDictionary[nn.Module, dict[tuple, _Prepared]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -26,18 +32,35 @@ def forget_prepared_weights(model: nn.Module) -> None:
         _prepared.pop(model, None)
 
 
+def forget_replaced_layers(model: nn.Module) -> None:
+    with _lock:
+        store = _prepared.get(model, {})
+        for key in [key for key, kept in store.items() if any(layer() is None for layer in kept.layers)]:
+            del store[key]
+
+
 def product(model: nn.Module, *layers: nn.Linear, int8: bool) -> Function:
     """The function that applies `layers` of `model` to one input and joins their outputs."""
     weight = layers[0].weight
     on_cpu = weight.is_cpu and weight.dtype == model.dtype == torch.float32
-    prepare = _best_kernel(int8) if on_cpu else None
-    if prepare is None:
-        if int8:
-            raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
-        return lambda x: _plain(x.to(weight.dtype), layers)
-    kernel = _fresh_kernel(model, layers, prepare)
-    bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-    return lambda x: kernel(x.float(), bias)
+    # Even small weights are packed: the last bits of a plain product change with their place in memory.
+    prepare = best_kernel(int8) if on_cpu else None
+    if int8 and prepare is None:
+        raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
+    if prepare is not None:
+        try:
+            kernel, bias = _fresh_kernel(model, layers, prepare), _joined_bias(layers)
+            return lambda x: kernel(x.float(), bias)
+        except (MemoryError, RuntimeError):  # no room for a second copy
+            if int8:
+                raise
+    return lambda x: _plain(x.to(weight.dtype), layers)
+
+
+def _joined_bias(layers: tuple[nn.Linear, ...]) -> Tensor | None:
+    if all(layer.bias is None for layer in layers):
+        return None
+    return torch.cat([x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias for x in layers])
 
 
 def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
@@ -52,18 +75,11 @@ def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], prepare: Prep
     key = (*map(id, layers), prepare)
     with _lock:
         store = _prepared.setdefault(model, {})
-        if key not in store:
-            weakref.finalize(layers[0], _drop, weakref.ref(model), key)
-        if key not in store or not torch.equal(store[key][0], checksums):
+        if key not in store or not torch.equal(store[key].checksums, checksums):
+            store.pop(key, None)
             weight = torch.cat([layer.weight.detach() for layer in layers])
-            store[key] = checksums, prepare(weight)
-        return store[key][1]
-
-
-def _drop(model: "weakref.ref[nn.Module]", key: tuple) -> None:
-    """Free what was prepared for a layer that has been replaced."""
-    if (owner := model()) is not None:
-        _prepared.get(owner, {}).pop(key, None)
+            store[key] = _Prepared([*map(weakref.ref, layers)], checksums, prepare(weight))
+        return store[key].kernel
 
 
 def _row_checksums(weight: Tensor) -> Tensor:
@@ -74,63 +90,3 @@ def _row_checksums(weight: Tensor) -> Tensor:
 @cache
 def _probe(size: int) -> Tensor:
     return torch.rand(size, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu") + 0.5
-
-
-def _packed_kernel(weight: Tensor) -> Kernel:
-    """oneDNN's product, with the weights laid out once in the order in which it reads them."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
-    multiply = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x, bias: multiply(x, packed, bias, "none", [], "")
-
-
-def _int8_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers, and a scale for each output. Without VNNI two products add up in 16 bits: 2 · 255 · 63 fits."""
-    scales = weight.abs().amax(1).clamp_min(1e-30) / 63
-    return (weight / scales[:, None]).round_().to(torch.int8), scales
-
-
-def _scaled_by_row(multiply: Function) -> Kernel:
-    """Feed `multiply` rows within ±127, each scaled on its own, so that no row depends on its neighbours."""
-
-    def kernel(x: Tensor, bias: Tensor | None) -> Tensor:
-        scales = x.abs().amax(1, keepdim=True).clamp_min_(1e-30).div_(127)
-        y = multiply(x / scales)
-        return y.mul_(scales) if bias is None else torch.addcmul(bias, y, scales, out=y)
-
-    return kernel
-
-
-def _fbgemm_int8_kernel(weight: Tensor) -> Kernel:
-    """Up to twice as fast as oneDNN's on few rows. It needs quantised tensors, which torch has deprecated."""
-    levels, scales = _int8_levels(weight)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*quantize")
-        zeros = torch.zeros(len(weight), dtype=torch.int64)
-        packed = torch.ops.quantized.linear_prepack(torch._make_per_channel_quantized_tensor(levels, scales, zeros, 0))
-    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
-    return _scaled_by_row(lambda x: multiply(x, 1.0, 128, packed))
-
-
-def _onednn_int8_kernel(weight: Tensor) -> Kernel:
-    levels, scales = _int8_levels(weight)
-    packed, zeros = torch.ops.onednn.qlinear_prepack(levels, None), torch.zeros(len(weight), dtype=torch.int64)
-    # Activations are shifted by 128 to be unsigned. Undoing that in the bias is faster than a zero point.
-    rest: tuple = (packed, scales, zeros, -128 * levels.sum(1) * scales, 1.0, 0, torch.float32, "none", [], "")
-    multiply = torch.ops.onednn.qlinear_pointwise.default
-    return _scaled_by_row(lambda x: multiply(x.add_(128.5).to(torch.uint8), 1.0, 0, *rest))
-
-
-def _works(prepare: Prepare, tolerance: float) -> bool:
-    """These kernels are private to torch and absent from some builds, so each is tried against a plain product."""
-    weight, x = torch.arange(256, dtype=torch.float32).sin().view(8, 32), torch.ones(3, 32, dtype=torch.float32).triu()
-    try:
-        return torch.allclose(prepare(weight)(x, None), x @ weight.T, atol=tolerance)
-    except (AttributeError, NotImplementedError, RuntimeError, TypeError):
-        return False
-
-
-@cache
-def _best_kernel(int8: bool) -> Prepare | None:
-    choices, tolerance = ((_fbgemm_int8_kernel, _onednn_int8_kernel), 0.2) if int8 else ((_packed_kernel,), 1e-4)
-    with _lock:
-        return next((prepare for prepare in choices if _works(prepare, tolerance)), None)

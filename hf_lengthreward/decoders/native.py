@@ -9,9 +9,9 @@ from torch import Tensor
 
 from .choice import READERS
 from .history import History
-from .linear import forget_prepared_weights, product
+from .linear import forget_prepared_weights, forget_replaced_layers, product
 from .network import Network
-from .source import Memory, Padding, encode
+from .source import Memory, Padding, trimmed
 
 # The C library maps larger blocks afresh at every step, and the page faults then cost a tenth of the time.
 _LARGEST_REUSED_BYTES = 30 * 2**20
@@ -21,21 +21,21 @@ def read_network(model: Any, *, int8: bool = False) -> Network:
     """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
     if model.device.type != "cpu" or model.dtype != torch.float32:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
+    forget_replaced_layers(model)
     network = READERS[type(model).__name__](model, partial(product, model, int8=int8))
     return Network(cache(network.encoder), network.decoder, network.output, network.vocabulary)
 
 
 class NativeDecoder:
-    def __init__(self, network: Network, source: Tensor, mask: Tensor) -> None:
-        """`source` is token ids [sentences, n] or the encoder's output [sentences, n, width]."""
-        longest = int(mask.any(0).nonzero().max()) + 1
-        source, padding = source[:, :longest], Padding(mask[:, :longest])
-        encoded = padding.remove(source).float() if source.dim() == 3 else encode(network.encoder(), source, padding)
-        self._network, self._device = network, source.device
-        self._memory = Memory(network.decoder, encoded, padding)
-        self._history = History(network.decoder, len(source), source.device)
+    def __init__(self, network: Network, encoded: Tensor, mask: Tensor, *, normalize: bool = True) -> None:
+        """`encoded` is [sentences, n, width]. A caller that will normalise the scores itself may ask for logits."""
+        encoded, mask = trimmed(encoded, mask)
+        padding = Padding(mask)
+        self._network, self._device, self._normalize = network, encoded.device, normalize
+        self._memory = Memory(network.decoder, padding.remove(encoded).float(), padding)
+        self._history = History(network.decoder, len(encoded), encoded.device)
         self._width = 1
-        self._log_probs = torch.empty(0, network.vocabulary, dtype=torch.float32, device=source.device)
+        self._log_probs = torch.empty(0, network.vocabulary, dtype=torch.float32, device=encoded.device)
 
     def step(self, ids: np.ndarray) -> Tensor:
         seen = self._history.length
@@ -60,12 +60,18 @@ class NativeDecoder:
         return x
 
     def _predict(self, x: Tensor) -> Tensor:
+        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary))) if x.is_cpu else 1
+        if parts == 1 and not self._normalize:
+            return self._network.output(x).float()
         if not x.is_cpu:
             return self._network.output(x).log_softmax(-1, dtype=torch.float32)
         if len(self._log_probs) < len(x):
             self._log_probs = self._log_probs.new_empty(len(x), self._network.vocabulary)
         log_probs = self._log_probs[: len(x)]
-        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary)))
         for rows, out in zip(x.tensor_split(parts), log_probs.tensor_split(parts), strict=True):
-            torch.log_softmax(self._network.output(rows).float(), -1, out=out)
+            logits = self._network.output(rows).float()
+            if self._normalize:
+                torch.log_softmax(logits, -1, out=out)
+            else:
+                out.copy_(logits)
         return log_probs

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .linear import Function
+from .kernels import Function
 
 # Activations with a kernel that is in place or fused. Any other is called as the model calls it.
 _ACTIVATIONS: dict[str, Function] = {

@@ -14,10 +14,9 @@ class Padding:
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask  # [sentences, n], true at real tokens
         self._real = mask.flatten().nonzero()[:, 0]
-        self._places = (mask.flatten().cumsum(0) - 1).clamp_min(0)
         # Padding repeats a real token of its own sentence, so that one sentence's NaN cannot reach another.
         first = mask.sum(1).cumsum(0) - mask.sum(1)
-        self._places = torch.maximum(self._places.view_as(mask), first[:, None]).flatten()
+        self._places = torch.maximum(mask.flatten().cumsum(0).view_as(mask) - 1, first[:, None]).flatten()
         self.any = len(self._real) < mask.numel()
 
     def remove(self, padded: Tensor) -> Tensor:
@@ -32,8 +31,15 @@ class Padding:
         return torch.where(self.mask, 0.0, -torch.inf)[:, None, None, :]
 
 
-def encode(encoder: Stack, ids: Tensor, padding: Padding) -> Tensor:
-    """The encoder's output at the real tokens."""
+def trimmed(source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Both without the columns at the end that are all padding."""
+    longest = int(mask.any(0).nonzero().max()) + 1
+    return source[:, :longest], mask[:, :longest]
+
+
+def encode(encoder: Stack, ids: Tensor, mask: Tensor) -> Tensor:
+    """The encoder's output [sentences, n, width]. What it holds at padding means nothing."""
+    padding = Padding(mask)
     bias = padding.bias()
     if encoder.position_bias is not None:
         bias = bias + encoder.position_bias(ids.shape[1], ids.shape[1]).contiguous()
@@ -47,14 +53,14 @@ def encode(encoder: Stack, ids: Tensor, padding: Padding) -> Tensor:
     for layer in encoder.layers:
         x = encoder.apply(layer.self_attention, x, attend)
         x = encoder.apply(layer.feed_forward, x, layer.activation)
-    return encoder.final(x)
+    return padding.restore(encoder.final(x))
 
 
 class Memory:
     """Each layer's keys and values of the source: one copy a sentence, however wide the beam."""
 
     def __init__(self, decoder: Stack, encoded: Tensor, padding: Padding) -> None:
-        self._scale = decoder.attention_scale
+        self._scale, self._padded = decoder.attention_scale, padding.any
         self._keys, self._values = [], []  # for each layer, [sentences, heads, n, head width]
         for layer in decoder.layers:
             assert layer.memory is not None
@@ -73,7 +79,8 @@ class Memory:
             )
             mixed = torch.bmm(scores.softmax(-1), values.flatten(0, 1)).view(query.shape)
         else:
-            mixed = F.scaled_dot_product_attention(query, keys, values, self._bias, scale=self._scale)
+            bias = self._bias if self._padded else None  # the fastest GPU kernel takes no mask
+            mixed = F.scaled_dot_product_attention(query, keys, values, bias, scale=self._scale)
         return mixed.transpose(1, 2).reshape(projected.shape)
 
     def keep(self, sentences: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .linear import Function
+from .kernels import Function
 from .network import Layer, Network, Product, Stack, Sublayer, activation
 
 

@@ -11,19 +11,16 @@ import transformers as tf
 from torch import Tensor
 from transformers.integrations import is_deepspeed_zero3_enabled
 from transformers.integrations.fsdp import is_fsdp_managed_module
-from transformers.modeling_outputs import BaseModelOutput
 
 from ..candidates import Candidates
 from ..config import LengthConfig
-from ..decoders import why_not_native
 from ..errors import InputError
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from .caps import model_limit
-from .job import Job, Prepared
+from .job import Job
 from .plan import DEFAULT_MAX_BEAMS, Plan, refuse_unsupported, unsupported_options
-
-# Inputs that only the model's own encoder or decoder understands.
-_OTHER_INPUTS = ("encoder_outputs", "inputs_embeds", "decoder_inputs_embeds", "decoder_attention_mask")
+from .prepared import Prepared
+from .starting import skipping_the_encoder
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ class Call:
         return type(self.model).generate(self.model, *self.args, **self.kwargs | more)
 
     def run_on_our_loop(self, plan: Plan, finish: Callable[[Plan, Prepared], Any]) -> Any:
-        call, more = self, {"custom_generate": partial(_loop, plan, finish)}
+        call, more = self, {"custom_generate": partial(_loop, partial(finish, plan))}
         if plan.own_caps and self.setting("max_new_tokens") is None:
             call = call.with_settings(max_length=model_limit(self.model))
         if self.setting("stop_strings") is not None and self.kwargs.get("tokenizer") is not None:
@@ -81,28 +78,11 @@ class Call:
             criterion = tf.StopStringCriteria(self.kwargs["tokenizer"], self.setting("stop_strings"))
             criteria = tf.StoppingCriteriaList([*(self.kwargs.get("stopping_criteria") or ()), criterion])
             more |= {"stopping_criteria": criteria, "stop_strings": None}  # type: ignore[dict-item]
-        if (ids := self._ids_to_encode_natively()) is not None:
-            # An output of no width keeps Transformers from running its encoder and repeating the result for each beam.
-            more["encoder_outputs"] = BaseModelOutput(last_hidden_state=torch.empty(*ids.shape, 0, device=ids.device))
-        return call.run_on_transformers(**more)
-
-    def _ids_to_encode_natively(self) -> Tensor | None:
-        ids = next(
-            (x for x in (*self.args, self.kwargs.get("inputs"), self.kwargs.get("input_ids")) if x is not None), None
-        )
-        if not isinstance(ids, Tensor) or ids.dim() != 2 or not ids.numel():
-            return None
-        mask = self.kwargs.get("attention_mask")
-        if mask is not None and not (mask.shape == ids.shape and mask.any(1).all()):
-            return None
-        if any(self.kwargs.get(name) is not None for name in _OTHER_INPUTS) or why_not_native(self.model):
-            return None
-        return ids
+        return call.run_on_transformers(**more | skipping_the_encoder(self.model, self.args, self.kwargs))
 
 
 def _loop(
-    plan: Plan,
-    finish: Callable[[Plan, Prepared], Any],
+    finish: Callable[[Prepared], Any],
     model: Any,
     input_ids: Tensor,
     logits_processor: Any,
@@ -111,16 +91,10 @@ def _loop(
     inputs_tensor: Tensor | None = None,
     **model_kwargs: Any,
 ) -> Any:
-    if finish is not _find and (generation_config.do_sample or generation_config.num_beams == 1):
-        # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
-        if not plan.is_drop_in:
-            refuse_unsupported(["do_sample" if generation_config.do_sample else "num_beams=1"])
-        loop = model._sample if generation_config.num_beams == 1 else model._beam_search
-        return loop(input_ids, logits_processor, stopping_criteria, generation_config, **model_kwargs)
-    call = Prepared(
-        model, inputs_tensor, input_ids, logits_processor, stopping_criteria, generation_config, model_kwargs
+    """The signature that `custom_generate` asks for."""
+    return finish(
+        Prepared(model, inputs_tensor, input_ids, logits_processor, stopping_criteria, generation_config, model_kwargs)
     )
-    return finish(plan, call)
 
 
 def _mixes_adapters(model: Any) -> bool:
@@ -131,7 +105,7 @@ def _mixes_adapters(model: Any) -> bool:
 
 def check_is_seq2seq(model: Any) -> None:
     if not (hasattr(type(model), "generate") and getattr(getattr(model, "config", None), "is_encoder_decoder", False)):
-        raise InputError(f"hf_lengthreward needs an encoder-decoder model with generate(), not {type(model).__name__}")
+        raise InputError(f"model must be a loaded encoder-decoder model with generate(), not a {type(model).__name__}")
 
 
 def own_scorer(model: Any) -> BeamScorer:
@@ -165,8 +139,4 @@ def find_candidates(
     call = Call(model, (), {**inputs, **fixed, **generate_kwargs})
     refuse_unsupported(call.unsupported())
     plan = Plan(config, not call.gives_length, int8, certify, max_beams, n_best, replayable)
-    return call.run_on_our_loop(plan, _find)
-
-
-def _find(plan: Plan, call: Prepared) -> Candidates:
-    return Job(plan, call).run()
+    return call.run_on_our_loop(plan, lambda plan, prepared: Job(plan, prepared).run())

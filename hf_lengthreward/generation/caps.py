@@ -4,19 +4,27 @@ from typing import Any
 
 import numpy as np
 
-CAP_RATIO, CAP_MARGIN = 3, 10
+from ..settings import CAP_MARGIN, CAP_RATIO
+
 TRANSFORMERS_DEFAULT = 20
 _NO_LIMIT = 2**20
 
 
-def model_limit(model: Any) -> int:
-    """The longest output, prompt included, that the model's positions and its generation config allow."""
-    config, max_length = getattr(model.config, "decoder", model.config), model.generation_config.max_length
+def position_limit(model: Any) -> int | None:
+    """The longest output, prompt included, that the model has positions for."""
+    config = getattr(model.config, "decoder", model.config)
     names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
-    limits = [getattr(config, name, None) for name in names]
-    if max_length != TRANSFORMERS_DEFAULT:  # old checkpoints store the library's default, which nobody chose
-        limits.append(max_length)
-    return min((limit for limit in limits if limit), default=_NO_LIMIT)
+    return min((limit for name in names if (limit := getattr(config, name, None))), default=None)
+
+
+def own_max_length(model: Any) -> int | None:
+    """That of its generation config. Old checkpoints store the library's default, which nobody chose."""
+    max_length = model.generation_config.max_length
+    return None if max_length == TRANSFORMERS_DEFAULT else max_length
+
+
+def model_limit(model: Any) -> int:
+    return min(position_limit(model) or _NO_LIMIT, own_max_length(model) or _NO_LIMIT)
 
 
 def own_caps(source_lengths: np.ndarray, least: int, most: int) -> np.ndarray:

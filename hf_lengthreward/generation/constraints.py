@@ -67,6 +67,12 @@ class Constraints:
         self.unbounded: list[str] = []  # those that may raise a log-probability above 0
         self._steps = [(processor, self._adapt(processor)) for processor in processors]
 
+    @property
+    def take_logits(self) -> bool:
+        """Whether logits give the same result as log-probabilities: bans, then normalisation, as opus-mt has."""
+        functions = [getattr(step, "func", step) for _, step in self._steps]
+        return functions[-1:] == [_renormalize] and all(f in (_ban, self._force_end) for f in functions[:-1])
+
     def __call__(self, beam: Beam, log_probs: Tensor) -> Tensor:
         for _, step in self._steps:
             log_probs = step(beam, log_probs)
@@ -138,7 +144,8 @@ def _on_live_rows(processor: Any, beam: Beam, log_probs: Tensor) -> Tensor:
 
 def _ban(tokens: list[int], until_length: float, beam: Beam, log_probs: Tensor) -> Tensor:
     if beam.ids.shape[-1] < until_length:
-        log_probs[:, [token for token in tokens if 0 <= token < log_probs.shape[1]]] = -torch.inf
+        known = [token for token in tokens if 0 <= token < log_probs.shape[1]]
+        log_probs[:, known[0] if len(known) == 1 else known] = -torch.inf  # a GPU must wait for a list
     return log_probs
 
 
@@ -159,5 +166,7 @@ def _allow(allowed_after: Callable[[int, Tensor], Any], overrules: bool, beam: B
 
 
 def _renormalize(beam: Beam, log_probs: Tensor) -> Tensor:
-    all_banned = (log_probs.amax(-1) == -torch.inf).nonzero()[:, 0]  # these would turn into NaN
-    return torch.log_softmax(log_probs, -1, out=log_probs).index_fill_(0, all_banned, -torch.inf)
+    all_banned = log_probs.amax(-1, keepdim=True) == -torch.inf  # these would turn into NaN
+    if log_probs.is_cpu and not all_banned.any():  # a GPU would have to wait for the answer
+        return torch.log_softmax(log_probs, -1, out=log_probs)
+    return log_probs.log_softmax(-1).masked_fill_(all_banned, -torch.inf)

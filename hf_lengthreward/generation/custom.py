@@ -1,21 +1,23 @@
 """`beam_search`: our loop for `generate(custom_generate=...)`, with no `enable`."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
-from transformers import MaxLengthCriteria
+from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
 
 from ..config import LengthConfig
 from ..errors import InputError
 from ..scorers import BeamScorer
 from .call import check_is_seq2seq
 from .caps import TRANSFORMERS_DEFAULT, model_limit
-from .job import Prepared
 from .output import generate_output
 from .plan import make_plan, merge_options, options_in, refuse_unsupported, stored_config, unsupported_options
+from .prepared import Prepared
 
 _DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}
+_LIMITED = (ForcedEOSTokenLogitsProcessor, MaxLengthCriteria)
 
 
 def beam_search(
@@ -74,16 +76,26 @@ def beam_search(
     if generation_config.num_beams == 1:
         raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
 
-    if not plan.is_drop_in and not _gives_length(model, generation_config, input_ids.shape[1]):
-        plan, before = replace(plan, own_caps=True), generation_config.max_length
-        generation_config.max_length = model_limit(model)
-        for part in (*logits_processor, *stopping_criteria):
-            if type(part).__name__ in (MaxLengthCriteria.__name__, "ForcedEOSTokenLogitsProcessor"):
-                part.max_length = generation_config.max_length if part.max_length == before else part.max_length
     call = Prepared(
         model, inputs_tensor, input_ids, logits_processor, stopping_criteria, generation_config, model_kwargs
     )
-    return generate_output(plan, call)
+    if plan.is_drop_in or _gives_length(model, generation_config, input_ids.shape[1]):
+        return generate_output(plan, call)
+    return generate_output(replace(plan, own_caps=True), _with_max_length(call, model_limit(model)))
+
+
+def _with_max_length(call: Prepared, limit: int) -> Prepared:
+    """`call` as `generate()` would have prepared it for this `max_length`. The caller's objects are not changed."""
+
+    def moved(part: Any) -> Any:
+        if not (part is call.settings or type(part) in _LIMITED) or part.max_length != call.settings.max_length:
+            return part
+        part = copy.copy(part)
+        part.max_length = limit
+        return part
+
+    processors, criteria = ([*map(moved, parts)] for parts in (call.processors, call.criteria))
+    return replace(call, processors=processors, criteria=criteria, settings=moved(call.settings))
 
 
 def _gives_length(model: Any, settings: Any, prompt: int) -> bool:

@@ -13,7 +13,8 @@ from ..errors import InputError
 from .call import Call, check_is_seq2seq
 from .custom import beam_search
 from .output import generate_output
-from .plan import OUR_OPTIONS, make_plan, merge_options, options_in, refuse_unsupported, stored_config
+from .plan import OUR_OPTIONS, Plan, make_plan, merge_options, options_in, refuse_unsupported, stored_config
+from .prepared import Prepared
 
 Model = TypeVar("Model")
 _STATE = "_hf_lengthreward"
@@ -34,15 +35,12 @@ def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = Non
     """
     host = _host(model)
     check_is_seq2seq(host)
-    if isinstance(config, str | PathLike):
-        config = LengthConfig.from_pretrained(config)
-    elif not isinstance(config, LengthConfig | None):
-        raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
     if config is None:
         stored_config(host.generation_config)  # a damaged one is reported now, not at the first call
     else:
+        config = config_for(host, config)
         config.check_model(host.config.name_or_path)
-    replaced = vars(host)[_STATE].replaced if is_enabled(host) else vars(host).get("generate")
+    replaced = vars(host)[_STATE].replaced if _STATE in vars(host) else vars(host).get("generate")
     if replaced is not None:
         warnings.warn("this model has a generate() of its own, which will not run until disable(model)", stacklevel=2)
     vars(host)[_STATE] = _Enabled(config, int8, replaced)
@@ -62,8 +60,13 @@ def disable(model: Model) -> Model:
     return model
 
 
-def is_enabled(model: Any) -> bool:
-    return _STATE in vars(_host(model))
+def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
+    """What every `config` argument means: a config, a folder or a Hub id; by default the model's own, if it has one."""
+    if isinstance(config, str | PathLike):
+        return LengthConfig.from_pretrained(config)
+    if not isinstance(config, LengthConfig | None):
+        raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
+    return config or enabled_config(model) or LengthConfig()
 
 
 def enabled_config(model: Any) -> LengthConfig | None:
@@ -99,7 +102,18 @@ def generate_enabled(model: Any, *args: Any, length_config: LengthConfig | None 
     refuse_unsupported(unsupported, "" if ours else " under the model's tuned config: disable(model) first")
     if one_beam:
         raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
-    return call.run_on_our_loop(replace(plan, own_caps=not (plan.is_drop_in or call.gives_length)), generate_output)
+    return call.run_on_our_loop(replace(plan, own_caps=not (plan.is_drop_in or call.gives_length)), _finish)
+
+
+def _finish(plan: Plan, call: Prepared) -> Any:
+    settings = call.settings
+    if not settings.do_sample and settings.num_beams > 1:
+        return generate_output(plan, call)
+    # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
+    if not plan.is_drop_in:
+        refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
+    loop = call.model._sample if settings.num_beams == 1 else call.model._beam_search
+    return loop(call.prompts, call.processors, call.criteria, settings, **call.model_kwargs)
 
 
 def _wants_every_score(call: Call) -> bool:

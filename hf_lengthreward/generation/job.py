@@ -1,19 +1,14 @@
 """From the arguments that `generate()` has prepared to the candidates of the batch."""
 
-import logging
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import transformers as tf
-from torch import Tensor
 
 from ..candidates import Candidates, SentenceCandidates
-from ..decoders import Decoder, GenericDecoder, NativeDecoder, read_network, why_not_native
-from ..decoders.generic import CACHE_NAMES
-from ..errors import InputError
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from ..search import CompetingRule, CopyGuard, PlainRule, Problem, Rule, StandardRule, certified_search, run_search
 from ..settings import SearchSettings
@@ -21,24 +16,9 @@ from .batches import max_rows, sorted_groups, splitting_on_memory
 from .caps import own_caps
 from .constraints import Constraints, Layout, out_of_time, stops
 from .plan import Plan
-from .processor import WordRewardLogitsProcessor, check_reward_takes_effect
-
-logger = logging.getLogger(__name__)
-
-_NATIVE_KWARGS = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep", *CACHE_NAMES}
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What `generate()` hands to a decoding loop. All tensors but `source` are repeated for each beam."""
-
-    model: Any
-    source: Tensor | None
-    prompts: Tensor
-    processors: list[Any]
-    criteria: list[Any]
-    settings: Any  # the GenerationConfig, with every default filled in
-    model_kwargs: dict[str, Any]
+from .prepared import Prepared
+from .refusals import check_certify, check_copy_guard, check_reward_processor
+from .starting import Start, Starter
 
 
 class Job:
@@ -46,12 +26,15 @@ class Job:
         self.plan, self._call = plan, call
         self.settings = replace(plan.config, num_beams=call.settings.num_beams).settings()
         self.scorer: BeamScorer = plan.config.scorer or LengthNormalizationScorer(call.settings.length_penalty)
-        self._encoded = call.model_kwargs["encoder_outputs"][0][:: self.settings.num_beams]
-        self._mask = self._source_mask()
         prompts = call.prompts[:: self.settings.num_beams].cpu().numpy()
-        self.layout = Layout(prompts, self.settings.num_beams, _padding(call.settings), call.prompts.device)
+        self.layout = Layout(prompts, self.settings.num_beams, call.padding, call.prompts.device)
         self.problem, self._constraints = self._pose_problem()
-        self._check()
+        check_reward_processor(plan, call)
+        if self.settings.copy_guard:
+            check_copy_guard(call)
+        if plan.certify:
+            check_certify(call.model, self.problem, self.scorer, self._constraints.unbounded)
+        self._starter = Starter(call, int8=plan.int8, logits_will_do=self._constraints.take_logits)
 
     def run(self) -> Candidates:
         lengths, num_beams = self.problem.source_lengths, self.settings.num_beams
@@ -72,11 +55,12 @@ class Job:
         )
 
     def _search(self, sentences: np.ndarray) -> list[SentenceCandidates]:
+        start = self._starter.for_group(sentences)
         if self.plan.certify:
             beams = self.settings.num_beams, self.plan.max_beams, max_rows(self._call.model)
-            return certified_search(self._start_decoder, self.problem, sentences, self.scorer, *beams)
-        rules, guard = self._rules(), self._copy_guard(sentences)
-        run_search(self._start_decoder(sentences), self.problem, sentences, rules, guard)
+            return certified_search(start, self.problem, sentences, self.scorer, *beams)
+        rules, guard = self._rules(), self._copy_guard(start, sentences)
+        run_search(start(sentences), self.problem, sentences, rules, guard)
         results = []
         for sentence in sentences.tolist():
             found = SentenceCandidates(rules[0].candidates(sentence), int(self.problem.source_lengths[sentence]))
@@ -96,56 +80,18 @@ class Job:
             return [StandardRule(problem, settings), *([] if settings.copy_guard else [plain()])]
         return [plain() if plan.is_drop_in else StandardRule(problem, settings, self.scorer, plan.n_best)]
 
-    def _copy_guard(self, sentences: np.ndarray) -> CopyGuard | None:
+    def _copy_guard(self, start: Start, sentences: np.ndarray) -> CopyGuard | None:
         source = self._call.source
         if not self.settings.copy_guard or source is None:
             return None
         # The caller's own processors and criteria are left out, so that they see one search only.
         problem = replace(self.problem, constrain=self._constraints.built_in, stops=None)
         greedy = StandardRule(problem, SearchSettings(num_beams=1))
-        run_search(self._start_decoder(sentences), problem, sentences, [greedy])
+        run_search(start(sentences), problem, sentences, [greedy])
         return CopyGuard(
-            {s: source[s][self._mask[s]].tolist() for s in sentences.tolist()},
+            {s: source[s][self._call.source_mask[s]].tolist() for s in sentences.tolist()},
             {s: greedy.candidates(s)[0].tokens for s in sentences.tolist()},
         )
-
-    def _start_decoder(self, sentences: np.ndarray) -> Decoder:
-        call = self._call
-        if self._network is None:
-            rows = sentences * self.settings.num_beams
-            return GenericDecoder(call.model, call.model_kwargs, rows, call.prompts.device)
-        source = call.source if self._left_to_encode else self._encoded
-        assert source is not None
-        return NativeDecoder(self._network, *(x[sentences].to(call.model.device) for x in (source, self._mask)))
-
-    @property
-    def _left_to_encode(self) -> bool:
-        """`call.run_on_our_loop` passes an encoder output of no width when the native encoder can do the work."""
-        return self._encoded.shape[-1] == 0
-
-    @cached_property
-    def _network(self) -> Any:
-        call = self._call
-        others = sorted(name for name, value in call.model_kwargs.items() if value is not None)
-        others = [name for name in others if name not in _NATIVE_KWARGS]
-        if self._left_to_encode:
-            reason = None
-        elif others or not self._mask.any(1).all():
-            reason = f"the call has {', '.join(others) or 'an empty source'}"
-        else:
-            reason = why_not_native(call.model)
-        if reason is None:
-            return read_network(call.model, int8=self.plan.int8)
-        if self.plan.int8:
-            raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
-        logger.debug("Using the generic decoder: %s", reason)
-        return None
-
-    def _source_mask(self) -> Tensor:
-        mask, shape = self._call.model_kwargs.get("attention_mask"), self._encoded.shape[:2]
-        if mask is None or mask.shape[1:] != shape[1:]:  # audio and image encoders shorten their input
-            return torch.ones(shape, dtype=torch.bool, device=self._encoded.device)
-        return mask[:: self.settings.num_beams].bool()
 
     def _pose_problem(self) -> tuple[Problem, Constraints]:
         call, prompts = self._call, self.layout.prompts
@@ -159,7 +105,7 @@ class Job:
                 end_tokens += criterion.eos_token_id.flatten().tolist()
             else:
                 (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
-        lengths, most = self._mask.sum(1).cpu().numpy(), max(1, max_length - prompts.shape[1])
+        lengths, most = call.source_mask.sum(1).cpu().numpy(), max(1, max_length - prompts.shape[1])
         least = (call.settings.min_length or 0) - prompts.shape[1]
         caps = own_caps(lengths, least, most) if self.plan.own_caps else np.full(len(lengths), most)
         constraints = Constraints(call.processors, self.layout, caps, max_length, self.plan.is_drop_in)
@@ -175,50 +121,3 @@ class Job:
             never_gains=not constraints.unbounded,
         )
         return problem, constraints
-
-    def _check(self) -> None:
-        call = self._call
-        if any(isinstance(processor, WordRewardLogitsProcessor) for processor in call.processors):
-            if not self.plan.is_drop_in:
-                raise InputError("WordRewardLogitsProcessor would add to the length correction: use one of the two")
-            check_reward_takes_effect(call.settings)
-        if self.settings.copy_guard:
-            if call.source is None or call.source.shape != self._mask.shape or call.source.min() < 0:
-                raise InputError("copy_guard needs the source as input_ids")
-            if not _shares_vocabulary(call.model.config):
-                raise InputError("copy_guard compares tokens, so it needs one vocabulary for source and target")
-        if self.plan.certify:
-            unsound = [*self._constraints.unbounded, *_inexact(call.model)]
-            if self.problem.stops or self.problem.out_of_time:
-                unsound.append("your stopping criteria")
-            if not self.scorer.monotone:
-                unsound.append(f"{type(self.scorer).__name__}, which does not declare `monotone = True`")
-            if unsound:
-                raise InputError(f"certify=True has no sound bound for {' or '.join(unsound)}")
-
-
-def _padding(settings: Any) -> int:
-    """What Transformers pads its beam search outputs with: the end token where the padding token is 0 or absent."""
-    pad, ends = settings._pad_token_tensor, settings._eos_token_tensor
-    if ends is not None and (pad is None or not pad):
-        return int(ends.flatten()[0])
-    return 0 if pad is None else int(pad)
-
-
-def _inexact(model: Any) -> list[str]:
-    """Why the model might score one output differently from batch to batch, by more than a certificate's tolerance."""
-    faults = {
-        "a model in training mode: call model.eval()": any(module.training for module in model.modules()),
-        "weights below float32": any(
-            weight.dtype not in (torch.float32, torch.float64) for weight in model.parameters()
-        ),
-        "a quantised model": getattr(model, "is_quantized", False),
-        "autocast": torch.is_autocast_enabled(model.device.type),
-    }
-    return [fault for fault, present in faults.items() if present]
-
-
-def _shares_vocabulary(config: Any) -> bool:
-    if hasattr(config, "encoder") and hasattr(config, "decoder"):
-        return getattr(config.encoder, "vocab_size", None) == config.decoder.vocab_size
-    return getattr(config, "share_encoder_decoder_embeddings", True) and not hasattr(config, "src_vocab_size")

@@ -10,8 +10,9 @@ from transformers.generation import GenerateBeamEncoderDecoderOutput
 
 from ..errors import InputError
 from ..search import Beam
-from .job import Job, Prepared
+from .job import Job
 from .plan import Plan
+from .prepared import Prepared
 
 
 @dataclass

@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 import torch
+import transformers as tf
 from peft import LoraConfig, PrefixTuningConfig, get_peft_model
 
 import hf_lengthreward as hlr
@@ -51,7 +52,20 @@ class Doubled(torch.nn.Linear):
         return 2 * super().forward(x)
 
 
+def sharpen_attention(model):
+    def sharp(module, query, key, value, mask, **options):
+        return tf.AttentionInterface()["sdpa"](module, 3 * query, key, value, mask, **options)
+
+    tf.AttentionInterface.register("sharp", sharp)
+    model.set_attn_implementation("sharp")
+
+
 CHANGES = {
+    "an attention function of the user's": (sharpen_attention, False),
+    "one of three fused layers without its bias": (
+        lambda m: setattr(first_layer(m).self_attn.q_proj, "bias", None),
+        True,
+    ),
     "a training step": (train, True),
     "load_state_dict": (lambda model: model.load_state_dict(tiny_model(seed=1).state_dict()), True),
     "a write through .data": (swap_two_rows_through_data, True),
@@ -101,10 +115,10 @@ def test_asking_for_hidden_states_once_does_not_cost_the_native_decoder():
     assert why_not_native(model) is None
 
 
-@pytest.mark.skipif(not linear._best_kernel(int8=False), reason="this build of torch prepares no weights")
+@pytest.mark.skipif(not linear.best_kernel(int8=False), reason="this build of torch prepares no weights")
 def test_weights_are_prepared_once_and_freed_with_the_model_or_by_disable():
     def kernels(model):
-        return [weakref.ref(kernel) for _, kernel in linear._prepared[model].values()]
+        return [weakref.ref(kept.kernel) for kept in linear._prepared[model].values()]
 
     model = hlr.enable(tiny_model())
     scores(model)
@@ -120,3 +134,26 @@ def test_weights_are_prepared_once_and_freed_with_the_model_or_by_disable():
     gc.collect()
     assert second
     assert not any(kernel() for kernel in second)
+
+
+def test_a_patched_class_or_position_bias_means_the_generic_decoder(monkeypatch):
+    t5, marian = tiny_model("t5"), tiny_model()
+    t5.decoder.block[0].layer[0].SelfAttention.compute_bias = lambda *args, **options: 0
+    monkeypatch.setattr(type(first_layer(marian)), "forward", lambda self, x, *args, **options: x)
+    assert "compute_bias" in why_not_native(t5) and "patched" in why_not_native(marian)
+
+
+@pytest.mark.skipif(not linear.best_kernel(int8=False), reason="this build of torch prepares no weights")
+def test_replaced_layers_leave_nothing_behind():
+    model, counts = hlr.enable(tiny_model()), set()
+    for _ in range(4):
+        first_layer(model).self_attn.v_proj = torch.nn.Linear(32, 32).eval()
+        scores(model)
+        counts.add(len(linear._prepared[model]))
+    assert len(counts) == 1
+
+
+def test_with_no_room_for_packed_weights_the_models_own_are_used(monkeypatch):
+    monkeypatch.setattr(linear, "best_kernel", lambda int8: lambda weight: torch.empty(2**60, dtype=torch.uint8))
+    model = hlr.enable(tiny_model())
+    torch.testing.assert_close(scores(model), transformers_scores(model), atol=1e-4, rtol=0)

@@ -3,7 +3,17 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.decoders import NativeDecoder, history, linear, read_network, why_not_native
+from hf_lengthreward.decoders import (
+    NativeDecoder,
+    encode,
+    history,
+    kernels,
+    linear,
+    native,
+    read_network,
+    why_not_native,
+)
+from tests.generation.helpers import sentence, teacher_forced, tokens
 from tests.models import FAMILIES, PAD, VOCAB, tiny_batch, tiny_model
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -14,7 +24,8 @@ def random_walk(model, batch, steps=12, int8=False):
     """Step a native decoder through random reorderings, widths and drops. Yields its and the model's log-probs."""
     random = np.random.default_rng(0)
     batch = {name: tensor.to(model.device) for name, tensor in batch.items()}
-    decoder = NativeDecoder(read_network(model, int8=int8), batch["input_ids"], batch["attention_mask"].bool())
+    network, mask = read_network(model, int8=int8), batch["attention_mask"].bool()
+    decoder = NativeDecoder(network, encode(network.encoder(), batch["input_ids"], mask), mask)
     owners, width = np.arange(len(batch["input_ids"])), 1
     ids = np.hstack([np.full((len(owners), 1), PAD), random.integers(4, VOCAB, (len(owners), 2))])
     if model.config.model_type == "m2m_100":
@@ -50,18 +61,33 @@ def test_padding_may_be_on_the_left(family):
 
 @pytest.mark.parametrize("family", ["marian", "flan_t5"])
 def test_a_build_without_the_fast_kernels_gets_the_same_result(family, monkeypatch):
-    monkeypatch.setattr(linear, "_best_kernel", lambda int8: None)
+    monkeypatch.setattr(linear, "best_kernel", lambda int8: None)
     monkeypatch.setattr(history, "_sparse_products_work", lambda: False)
     assert largest_error(tiny_model(family), tiny_batch()) < 2e-4
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 0.03), (torch.bfloat16, 0.25)])
-@pytest.mark.parametrize("family", ["marian", "flan_t5"])
-def test_half_precision_stays_close_and_scores_in_float32(family, dtype, tolerance, device):
-    for ours, theirs in random_walk(tiny_model(family).to(device, dtype), tiny_batch(), steps=5):
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("family", "sizes"), [("marian", {}), ("flan_t5", {"d_kv": 8})])  # 8: a GPU's fused kernels
+def test_half_precision_errs_no_more_than_the_models_own_and_scores_in_float32(family, sizes, dtype, device):
+    models = tiny_model(family, **sizes).to(device, dtype), tiny_model(family, **sizes).to(dtype).to(device).float()
+    errors = np.zeros(2)
+    for (ours, theirs), (_, exact) in zip(*(random_walk(m, tiny_batch(), steps=5) for m in models), strict=True):
         assert ours.dtype == torch.float32
-        assert (ours - theirs).abs().mean() < tolerance
+        errors += [(scores - exact).abs().mean().item() for scores in (ours, theirs)]
+    assert errors[0] < 1.5 * errors[1]
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("sentences", [1, 5])  # one has no padding, and so no mask
+@pytest.mark.parametrize(("family", "sizes"), [("marian", {}), ("t5", {"d_kv": 8})])
+def test_generate_in_float16_scores_its_outputs_as_the_float32_model_does(family, sizes, sentences, device):
+    exact, batch = tiny_model(family, **sizes), tiny_batch(sentences)
+    half = hlr.enable(tiny_model(family, **sizes).to(device, torch.float16))
+    options = {"num_beams": 4, "word_reward": 0.5, "max_new_tokens": 8, "return_dict_in_generate": True}
+    output = half.generate(**{name: x.to(device) for name, x in batch.items()}, **options, renormalize_logits=True)
+    expected = [teacher_forced(exact, sentence(batch, i), ids) for i, ids in enumerate(tokens(output.sequences))]
+    assert output.sequences_log_probs.tolist() == pytest.approx(expected, abs=0.2)
 
 
 def test_t5_may_keep_one_layer_in_float32_as_transformers_loads_it():
@@ -87,7 +113,33 @@ def test_a_source_past_the_models_positions_is_refused():
         hlr.enable(tiny_model()).generate(torch.full((1, 129), 5), num_beams=2, word_reward=0.5)
 
 
-@pytest.mark.parametrize("prepare", [linear._fbgemm_int8_kernel, linear._onednn_int8_kernel])
+@pytest.mark.skipif(not kernels.best_kernel(int8=False), reason="this build of torch has no packed kernel")
+@pytest.mark.parametrize("rows", [1, 3, 4, 5, 255, 256, 257, 770])
+def test_a_packed_product_is_right_for_any_number_of_rows(rows):
+    torch.manual_seed(0)
+    weight, bias, x = torch.randn(24, 16), torch.randn(24), torch.randn(rows, 16)
+    torch.testing.assert_close(kernels.best_kernel(int8=False)(weight)(x, bias), x @ weight.T + bias)
+
+
+def test_kernels_meet_a_bounded_number_of_shapes():
+    seen = set()
+    kernel = kernels._in_few_shapes(lambda x, bias: seen.add(len(x)) or x)
+    assert all(len(kernel(torch.zeros(rows, 1), None)) == rows for rows in range(1, 1200))
+    assert len(seen) == 3 + 256 // 4
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@torch.no_grad()
+def test_scores_that_are_computed_in_parts_equal_the_models(normalize, monkeypatch):
+    monkeypatch.setattr(native, "_LARGEST_REUSED_BYTES", 0)
+    model, batch, start = tiny_model(), tiny_batch(150), torch.full((150, 1), PAD)
+    encoded, mask = model.get_encoder()(**batch)[0], batch["attention_mask"].bool()
+    ours = NativeDecoder(read_network(model), encoded, mask, normalize=normalize).step(start.numpy())
+    logits = model(**batch, decoder_input_ids=start).logits[:, 0]
+    torch.testing.assert_close(ours, logits.log_softmax(-1) if normalize else logits, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("prepare", [kernels._fbgemm_int8_kernel, kernels._onednn_int8_kernel])
 def test_int8_is_close_and_no_row_depends_on_its_neighbours(prepare):
     try:
         prepare(torch.ones(2, 2))(torch.ones(2, 2), None)
@@ -102,7 +154,7 @@ def test_int8_is_close_and_no_row_depends_on_its_neighbours(prepare):
     torch.testing.assert_close(kernel(x, bias)[1:], kernel(x[1:], bias))
 
 
-@pytest.mark.skipif(not linear._best_kernel(int8=True), reason="this build of torch has no int8 kernels")
+@pytest.mark.skipif(not kernels.best_kernel(int8=True), reason="this build of torch has no int8 kernels")
 def test_an_int8_decoder_is_approximate_but_close():
     for ours, theirs in random_walk(tiny_model("marian"), tiny_batch(), steps=3, int8=True):
         assert 1e-3 < (ours - theirs).abs().mean() < 0.1 * theirs.std()

@@ -153,3 +153,13 @@ def test_a_copy_of_an_enabled_model_decodes_with_its_own_weights(duplicate):
     twin, other = duplicate(hlr.enable(tiny_model(), config)), hlr.enable(tiny_model(seed=1), config)
     twin.load_state_dict(other.state_dict())
     assert torch.equal(twin.generate(**tiny_batch()), other.generate(**tiny_batch()))
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"min_new_tokens": 5}, {"repetition_penalty": 1.5}, {"renormalize_logits": False}]
+)
+def test_scores_equal_transformers_whether_or_not_the_decoder_may_skip_its_softmax(more):
+    model = hlr.enable(tiny_model())
+    options = tiny_batch() | OPUS_MT | more | {"num_beams": 3, "return_dict_in_generate": True}
+    expected = transformers_generate(model, **options, output_scores=True).sequences_scores
+    torch.testing.assert_close(model.generate(**options).sequences_scores, expected, atol=1e-4, rtol=0)
