@@ -1,4 +1,7 @@
-"""Fast beam search with tuned length corrections for Transformers seq2seq models."""
+"""Fast beam search with tuned length corrections for Transformers seq2seq models.
+
+The public names are those of `__all__`, here and in `optbeam`. All other modules are internal.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -21,19 +24,23 @@ __all__ = [
     "BoundedRewardScorer",
     "BrevityPenaltyScorer",
     "Candidates",
+    "CardDetails",
     "DecodingError",
     "GNMTScorer",
     "InputError",
     "LengthConfig",
     "LengthNormalizationScorer",
     "LogProbScorer",
+    "Translation",
     "Translator",
+    "TuneResult",
     "WordRewardCallback",
     "WordRewardLogitsProcessor",
     "WordRewardScorer",
     "beam_search",
     "disable",
     "enable",
+    "load_model",
     "make_compute_metrics",
     "tune",
     "tune_from_file",
@@ -43,14 +50,19 @@ __all__ = [
 if TYPE_CHECKING:
     from .callback import WordRewardCallback
     from .generation import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
+    from .hub import CardDetails
     from .metrics import make_compute_metrics
-    from .translation import Translator
-    from .tuning import tune, tune_from_file
+    from .translation import Translation, Translator, load_model
+    from .tuning import TuneResult, tune, tune_from_file
 else:
     # These load on first use, so that the command line starts without torch.
     _HOMES = {
+        "CardDetails": "hub",
+        "Translation": "translation",
         "Translator": "translation",
+        "TuneResult": "tuning",
         "WordRewardCallback": "callback",
+        "load_model": "translation",
         "make_compute_metrics": "metrics",
         "tune": "tuning",
         "tune_from_file": "tuning",

@@ -39,11 +39,13 @@ class TuningRecord:
     sentences: int = 0
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # system → metric → value
     signature: str = ""  # sacreBLEU's
+    beam_style: str = "standard"
+    patience: float = 1.0
+    copy_guard: bool = False  # a wide beam may need it where a narrow one does not
 
     def __post_init__(self) -> None:
-        whole_number("num_beams", self.num_beams, 1, MAX_BEAMS)
+        SearchSettings(self.num_beams, **search_options(self))
         whole_number("sentences", self.sentences, 0)
-        finite_number("search_ratio", self.search_ratio, 0)
         _check_types(self, str, "method", "data_fingerprint", "signature")
         _check_types(self, str | None, "model", "revision")
         _check_types(self, BeamScorer | None, "scorer")
@@ -120,7 +122,7 @@ class LengthConfig:
             changes["num_beams"] = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
             if self.tunings and num_beams not in (1, self.num_beams) and scorer is None:
                 nearest = self._nearest_tuning(num_beams)
-                changes = {"scorer": nearest.scorer, "search_ratio": nearest.search_ratio} | changes
+                changes = {"scorer": nearest.scorer, **search_options(nearest)} | changes
         in_force = changes.get("scorer", self.scorer)
         if scorer is None and length_penalty is not None and in_force is not None:
             scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
@@ -133,14 +135,6 @@ class LengthConfig:
         if self.tunings and changes.get("prefix", self.prefix) != self.prefix:
             _warn_once(f"this config was tuned with the prefix {self.prefix!r}, not {changes['prefix']!r}")
         return replace(self, **changes)
-
-    def with_tuning(self, tuning: TuningRecord) -> "LengthConfig":
-        """Make `tuning` the default, and keep those of other beam sizes."""
-        others = [kept for kept in self.tunings if kept.num_beams != tuning.num_beams]
-        tunings = tuple(sorted([*others, tuning], key=lambda record: record.num_beams))
-        return replace(
-            self, scorer=tuning.scorer, num_beams=tuning.num_beams, search_ratio=tuning.search_ratio, tunings=tunings
-        )
 
     def check_model(self, name_or_path: str | None) -> None:
         """Warn once if this config was tuned on another model. A folder stands for a Hub model of the same name."""
@@ -199,6 +193,15 @@ class LengthConfig:
         from . import hub
 
         return hub.push_config(self, repo_id, **kwargs)
+
+
+def search_options(owner: LengthConfig | TuningRecord) -> dict[str, Any]:
+    return {name: getattr(owner, name) for name in SEARCH_OPTIONS}
+
+
+def changed_options(owner: LengthConfig | TuningRecord, *names: str) -> str:
+    """Those of the fields that are not at their defaults, as Python keywords."""
+    return ", ".join(f"{n}={getattr(owner, n)!r}" for n in names if getattr(owner, n) != getattr(LengthConfig, n))
 
 
 def _named_scorer(reward: float | None, normalization: str | None, alpha: float | None, scorer: Any) -> Any:

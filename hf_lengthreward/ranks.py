@@ -1,24 +1,24 @@
 """Work that several processes share. Each makes the same calls, and each gets every result or the same error."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from ..errors import InputError
-from .batching import Batch, Source, share_batches
+from .errors import InputError
 
 T = TypeVar("T")
-
-# Ranks meet after this many batches each: seldom enough that they hardly wait for one another, and often enough that
-# an error ends the run soon and no wait reaches the process group's timeout.
-BATCHES_PER_ROUND = 8
 
 
 class Ranks:
     def __init__(self, accelerator: Any = None) -> None:
+        self.accelerator = accelerator  # None for a single process
         self.count: int = 1 if accelerator is None else accelerator.num_processes
         self.index: int = 0 if accelerator is None else accelerator.process_index
+
+    @property
+    def is_first(self) -> bool:
+        """The first rank does all reading and writing, so the others need no access to the files."""
+        return self.index == 0
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -40,34 +40,13 @@ class Ranks:
             result = work()
         return self._exchange(result)
 
+    def from_first(self, work: Callable[[], T]) -> T:
+        """Run `work` on the first rank alone, and return what it gave on every rank."""
+        return cast(T, self.gather(lambda: work() if self.is_first else None)[0])
+
     def _exchange(self, value: T) -> list[T]:
         if self.count == 1:
             return [value]
         from accelerate.utils import gather_object
 
         return gather_object([value])
-
-    def map_batches(
-        self, batches: Sequence[Batch], work: Callable[[Batch], Sequence[T]], done: Callable[[Iterable[Source]], None]
-    ) -> dict[Source, T]:
-        """Share out whole batches. `done` hears of this rank's sources at once, and of the others' a little later."""
-        results: dict[Source, T] = {}
-
-        def run(share: list[Batch], earlier: Iterable[Source]) -> dict[Source, T]:
-            done(earlier)
-            found: dict[Source, T] = {}
-            for batch in share:
-                found.update(zip(batch, work(batch), strict=True))
-                done(batch)
-            return found
-
-        size = BATCHES_PER_ROUND * self.count
-        last_round: list[Source] = []
-        for start in range(0, len(batches), size):
-            share = share_batches(batches[start : start + size], self.count)[self.index]
-            gathered = self.gather(partial(run, share, last_round))
-            last_round = [source for found in gathered for source in found]
-            results.update(item for found in gathered for item in found.items())
-        with self.together():
-            done(last_round)
-        return results

@@ -7,6 +7,7 @@ from .errors import InputError, finite_number, whole_number
 BEAM_STYLES = ("standard", "exhaustive", "competing")
 DEFAULT_BEAMS = 4
 MAX_BEAMS = 10_000
+CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 
 
 @dataclass(frozen=True)

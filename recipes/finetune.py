@@ -95,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         model = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=args.lora, target_modules="all-linear"))
     languages = {"source_lang": args.source_lang, "target_lang": args.target_lang}
-    callback = WordRewardCallback(dev.sources, dev.references, max_sentences=1000, prefix=args.prefix, **languages)
+    callback = WordRewardCallback(dev.sources, dev.references, max_pairs=1000, prefix=args.prefix, **languages)
     trainer = tf.Seq2SeqTrainer(
         model,
         training_arguments,

@@ -50,7 +50,7 @@ def held_out(translator: Translator, pairs: Pairs, path: Path, name: str) -> Hel
     outputs = [[candidate.text for candidate in candidates] for candidates in chosen]
     gain = paired_bootstrap("bleu", *(references.statistics("bleu", texts) for texts in outputs))
     tuned, default = (references.scores(texts) | {"empty": texts.count("")} for texts in outputs)
-    return HeldOutResult(name, len(pairs), settings.num_beams, tuned, default, (gain.low, gain.high))
+    return HeldOutResult(name, len(pairs), settings.num_beams, tuned, default, gain)
 
 
 def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespace) -> None:

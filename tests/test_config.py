@@ -5,12 +5,13 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.config import TuningRecord
+from hf_lengthreward.retuning import with_tuning
 
 
 def tuned(model="org/config-test"):
     config = hlr.LengthConfig(target_lang="de")
     for beams, reward in ((32, 0.25), (4, 0.5)):
-        config = config.with_tuning(TuningRecord(beams, hlr.WordRewardScorer(reward), beams / 10, model=model))
+        config = with_tuning(config, TuningRecord(beams, hlr.WordRewardScorer(reward), beams / 10, model=model))
     return config
 
 

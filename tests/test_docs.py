@@ -1,28 +1,66 @@
 import re
+import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
 import transformers as tf
+from huggingface_hub import constants
 
 import hf_lengthreward as hlr
-from tests.models import tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
+from hf_lengthreward.cli.main import build_parser
+from tests.callback.training import marian, tokenised
+from tests.hub.conftest import hub, module_cache  # noqa: F401 (fixtures)
+from tests.hub.server import TOKEN
+from tests.models import tiny_batch, tiny_texts, tiny_tokenizer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/generate.md", "docs/certify.md"])
-def test_the_python_examples_run(page, monkeypatch):
-    monkeypatch.setattr(tf.AutoModelForSeq2SeqLM, "from_pretrained", lambda name: tiny_model())
-    monkeypatch.setattr(tf.AutoTokenizer, "from_pretrained", lambda name: tiny_tokenizer())
-    model = hlr.enable(tiny_model())
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def small_model(*_, **__):
+    model = marian()
     model.generation_config.max_length = 12
-    names = {"__name__": __name__, "model": model, "tokenizer": tiny_tokenizer(), "batch": tiny_batch(2)}
-    names |= {"sources": tiny_texts(6), "references": tiny_texts(6, seed=1)}
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert examples
-    for example in examples:
+    return model
+
+
+@pytest.mark.usefixtures("hub", "module_cache")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "optbeam"], ids=lambda p: p.name
+)
+def test_the_python_examples_run(page, monkeypatch, tmp_path):
+    """On a tiny model and a local Hub. The engine's page has a test of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setattr(tf.AutoModelForSeq2SeqLM, "from_pretrained", small_model)
+    monkeypatch.setattr(tf.AutoTokenizer, "from_pretrained", lambda name: tiny_tokenizer())
+    monkeypatch.setattr(hlr, "load_model", lambda name: (small_model(), tiny_tokenizer()))
+    monkeypatch.setattr(tf, "Seq2SeqTrainingArguments", partial(tf.Seq2SeqTrainingArguments, use_cpu=True))
+    hlr.LengthConfig(hlr.WordRewardScorer(0.5)).save_pretrained("tuned")
+    sources, references = tiny_texts(6), tiny_texts(6, seed=1)
+    names = {"__name__": __name__, "hlr": hlr, "model": small_model(), "tokenizer": tiny_tokenizer()}
+    names |= {"batch": tiny_batch(2), "texts": sources[:3], "sources": sources, "references": references}
+    names |= dict.fromkeys(("train", "dev"), tokenised(sources, references))
+    for example in blocks(page, "python"):
         exec(example, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
+    parser, text = build_parser(), "\n".join(blocks(page, "sh")).replace("\\\n", " ")
+    for command in re.findall(r"(?:^|&& )hf-lengthreward (.*)", text, re.MULTILINE):
+        assert parser.parse_args(shlex.split(command, comments=True)).run
+    sources = "".join(
+        path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")
+    )
+    if page.stem not in ("other-toolkits", "classical-decoding"):  # not ours; made from a dataclass
+        flags = set(re.findall(r"`(?:--no(?=-copy)|-)(-[a-z][a-z0-9-]*)", page.read_text(encoding="utf-8"))) - {"-help"}
+        assert [flag for flag in flags if f'"-{flag}"' not in sources] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

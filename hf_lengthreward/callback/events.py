@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
 from ..config import LengthConfig
 from ..corpus import Pairs
 from ..errors import DecodingError, InputError, whole_number
-from ..generation import enabled_config, generate_enabled
+from ..generation import config_for, enabled_config, generate_enabled
 from ..hub import ConfigNotFoundError
+from ..ranks import Ranks
+from ..retuning import untuned
 from ..scorers import WordRewardScorer
 from ..translation import Translator
-from ..translation.ranks import Ranks
 from ..tuning import TuneResult, tune
 from ..tuning.api import without_blanks
 from ..tuning.methods import Method
@@ -43,7 +43,7 @@ class WordRewardCallback(TrainerCallback):
             Trainer's evaluation set.
         references: The references, if `sources` is a list of texts.
         only_at_end: Tune just the final model.
-        max_sentences: Use at most this many sentences, evenly spaced.
+        max_pairs: Use at most this many pairs, evenly spaced.
         num_beams: By default `generation_num_beams`, else the model's if over 1, else 4.
         tokenizer: By default the Trainer's.
         source_column, reference_column: Where a raw dataset has its texts, if that is not plain to see.
@@ -56,7 +56,7 @@ class WordRewardCallback(TrainerCallback):
         references: Any = None,
         *,
         only_at_end: bool = False,
-        max_sentences: int | None = None,
+        max_pairs: int | None = None,
         num_beams: int | None = None,
         tokenizer: Any = None,
         source_column: str | None = None,
@@ -72,7 +72,7 @@ class WordRewardCallback(TrainerCallback):
         self._sources, self._references, self._tokenizer = sources, references, tokenizer
         if references is not None and (source_column or reference_column):
             raise InputError("source_column and reference_column need a dataset, not lists of texts")
-        self._limit = None if max_sentences is None else whole_number("max_sentences", max_sentences, 1)
+        self._limit = None if max_pairs is None else whole_number("max_pairs", max_pairs, 1)
         self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
         self._columns = {"source_column": source_column, "reference_column": reference_column}
         self._only_at_end = only_at_end
@@ -142,8 +142,7 @@ class WordRewardCallback(TrainerCallback):
         trainer_beams = getattr(trainer.args, "generation_num_beams", None)
         if trainer_beams == 1:
             raise InputError("a length correction does nothing with generation_num_beams=1: use 2 or more beams")
-        own = enabled_config(trainer.model) or LengthConfig()
-        inherited = replace(own, scorer=None, search_ratio=0 if own.tunings else own.search_ratio, tunings=())
+        inherited = untuned(config_for(trainer.model, None))
         tokenizer = self._tokenizer_of(trainer)
         beams = self._num_beams or trainer_beams
         config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._options_of(Translator)).config
@@ -204,8 +203,7 @@ class WordRewardCallback(TrainerCallback):
     def _restore(self, trainer: Any, checkpoint: str, step: int) -> bool:
         """Take over the checkpoint's config, if it was tuned for the checkpoint's own weights."""
         logged = any("length_ratio" in entry and entry["step"] == step for entry in trainer.state.log_history)
-        found = [_stored_config(checkpoint) if logged and trainer.accelerator.is_main_process else None]
-        (config,) = broadcast_object_list(found)
+        config = Ranks(trainer.accelerator).from_first(lambda: _stored_config(checkpoint) if logged else None)
         if config is not None:
             self._last, self._tuned_step = config, step
             carry(trainer.model, config)

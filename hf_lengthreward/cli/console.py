@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .ranks import launched_place
+from .launch import launched_place
 
 logger = logging.getLogger("hf_lengthreward")
 

@@ -10,8 +10,9 @@ from ..corpus.lines import display_name, is_stream, read_lines
 from ..corpus.output import check_lines_output, write_lines
 from ..corpus.pairs import read_parallel
 from ..errors import InputError
-from . import console, options, streaming
-from .ranks import Ranks, join_ranks
+from ..ranks import Ranks
+from . import console, inputs, loading, options, streaming
+from .launch import join_ranks
 
 _SPLITS = ("test", "validation", "dev")
 _LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf_signature": "chrF signature", "signature": "BLEU signature"}
@@ -43,16 +44,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
-    config = ranks.from_first(lambda: options.load_config(args))
+    config = ranks.from_first(lambda: loading.load_config(args))
     if not ranks.is_first:
         return streaming.follow(args, config, ranks)
     if args.output is not None:
         if is_stream(args.output):
             raise InputError("--output must be a file here: the scores go to standard output")
-        check_lines_output(args.output, options.input_paths(args))
-    pairs = options.read_pairs(args, splits=_SPLITS)
+        check_lines_output(args.output, inputs.input_paths(args))
+    pairs = inputs.read_pairs(args, splits=_SPLITS)
     metrics = _load_metrics(args.metric)
-    translator, _ = options.load_translator(args, config, ranks.accelerator)
+    translator, _ = loading.load_translator(args, config, ranks.accelerator)
 
     from ..translation import FlagSummary
 
@@ -73,13 +74,13 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
 def _evaluate_file(args: argparse.Namespace) -> None:
     unused = {*options.TRANSLATOR_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
     options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
-    options.check_one_reader(args)
+    inputs.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:
         options.refuse(args, "needs --dataset", *options.TABLE_OPTIONS)
         references = [lines[: args.max_pairs] for lines in read_parallel(args.reference, encoding=args.encoding)]
         pairs = Pairs(["".join(texts) for texts in zip(*references, strict=True)], references)  # sources are not scored
     else:
-        pairs = options.read_pairs(args, splits=_SPLITS)
+        pairs = inputs.read_pairs(args, splits=_SPLITS)
     outputs = _read_outputs(args.hypothesis, args.encoding)[: args.max_pairs]
     needed = max(pairs.filled(), default=0) + 1
     if len(outputs) < needed or any(map(str.strip, outputs[len(pairs) :])):

@@ -2,14 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
 
 from ..errors import InputError
+from ..ranks import Ranks
 
-T = TypeVar("T")
 _LAUNCHERS = (("RANK", "WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
 
 
@@ -25,25 +23,6 @@ def launched_place() -> tuple[int, int]:
         if rank.isdecimal() and size.isdecimal():
             return int(rank), max(int(size), 1)
     return 0, 1
-
-
-@dataclass(frozen=True)
-class Ranks:
-    """The first rank does all reading and writing, so the others need no access to the files."""
-
-    accelerator: Any = None  # None for a single process
-
-    @property
-    def is_first(self) -> bool:
-        return self.accelerator is None or self.accelerator.is_main_process
-
-    def from_first(self, make: Callable[[], T]) -> T:
-        """Call `make` on the first rank, and give every rank its result."""
-        if self.accelerator is None:
-            return make()
-        from accelerate.utils import broadcast_object_list
-
-        return broadcast_object_list([make() if self.is_first else None])[0]
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from ..errors import DecodingError, InputError
 from . import console
-from .ranks import launched_ranks
+from .launch import launched_ranks
 
 PROGRAM = "hf-lengthreward"
 COMMANDS = ("tune", "translate", "evaluate", "report")

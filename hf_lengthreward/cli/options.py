@@ -1,23 +1,13 @@
-"""The options that the commands share, and what they load."""
+"""The options that the commands share."""
 
 import argparse
 import math
-import os
 from collections.abc import Callable
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from ..config import LengthConfig
-from ..corpus.columns import Columns
-from ..corpus.lines import STANDARD_STREAM
-from ..corpus.pairs import Pairs, read_parallel
-from ..corpus.tables import Table, is_table
 from ..errors import InputError
 from ..settings import BEAM_STYLES, MAX_BEAMS
-from . import console
 
-SAMPLE = Path(__file__).parent.parent / "sample"
 TEXT_OPTIONS = ("prefix", "source_lang", "target_lang")
 SEARCH_OPTIONS = ("num_beams", "beam_style", "search_ratio", "copy_guard")
 CORRECTION_OPTIONS = ("word_reward", "length_normalization", "length_penalty", "patience")
@@ -26,8 +16,8 @@ TRANSLATOR_OPTIONS = (
     *("int8", "batch_size", "certify", "max_beams", "split_sentences", "max_new_tokens"),
 )
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
+PAIR_OPTIONS = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *TABLE_OPTIONS)
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
-_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
 
 
 def number(kind: type, minimum: float = -math.inf, maximum: float = math.inf) -> Callable[[str], Any]:
@@ -135,97 +125,6 @@ def refuse(args: argparse.Namespace, reason: str, *names: str) -> None:
     for name, value in given(args, *names).items():
         if value is not False:
             raise InputError(f"--{name.replace('_', '-')} {reason}")
-
-
-def input_paths(args: argparse.Namespace) -> list[str]:
-    """The files that a command reads, which no output may replace."""
-    paths = list(given(args, "input", "source", "dataset", "hypothesis", "config").values())
-    paths += getattr(args, "reference", None) or []
-    for folder in given(args, "config", "model").values():
-        paths += [str(path) for pattern in _MODEL_FILES for path in Path(folder).glob(pattern)]
-    return [path for path in paths if not os.path.isdir(path)]
-
-
-def check_one_reader(args: argparse.Namespace) -> None:
-    if input_paths(args).count(STANDARD_STREAM) > 1:
-        raise InputError("standard input can be read only once: give - for one file at most")
-
-
-def find_table(args: argparse.Namespace, path: str | None, columns: Columns, splits: tuple[str, ...]) -> Table | None:
-    """The table that the options name: `--dataset`, or `path` if its name or a column option makes it one."""
-    if args.dataset is None and not (path and (is_table(path) or columns.source or columns.references)):
-        refuse(args, "needs --dataset", *TABLE_OPTIONS)
-        return None
-    return Table(args.dataset or path or "", columns, args.encoding, args.dataset_config, args.split, splits)
-
-
-def read_pairs(
-    args: argparse.Namespace, *, references: bool = True, splits: tuple[str, ...] = ("validation", "dev", "test")
-) -> Pairs:
-    """The sources and references, blank ones included. With `references=False` there may be none."""
-    if not args.sample and args.source is None and args.dataset is None:
-        raise InputError("give the texts with --source and --reference, with --dataset, or with --sample")
-    if args.source is None:
-        refuse(args, "goes with --source; a table's references are named with --reference-column", "reference")
-    check_one_reader(args)
-    named = tuple(args.reference_column or ())
-    columns = Columns(args.source_column, named if named or references else None, args.source_lang, args.target_lang)
-    if table := find_table(args, None if args.reference else args.source, columns, splits):
-        pairs = Pairs.from_rows(islice(table.rows(), args.max_pairs), table.name)
-    else:
-        sample = [SAMPLE / "sample.en", *([SAMPLE / "sample.de"] if references else [])]
-        paths = sample if args.sample else [args.source, *(args.reference or ())]
-        if references and len(paths) == 1:
-            raise InputError("--source needs --reference, the file of its translations")
-        sources, *others = read_parallel(paths, encoding=None if args.sample else args.encoding)
-        pairs = Pairs(sources, others).subset(range(len(sources))[: args.max_pairs])
-    if not pairs.filled():
-        raise InputError(f"{args.dataset or args.source}: every pair has a blank side")
-    return pairs
-
-
-def load_config(args: argparse.Namespace) -> LengthConfig | None:
-    """Read `--config`, and refuse options that contradict it or each other while that costs no waiting."""
-    config = None if args.config is None else LengthConfig.from_pretrained(args.config)
-    options = given(args, *TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS)
-    if isinstance(options.get("num_beams"), list):
-        del options["num_beams"]
-    beams = (config or LengthConfig()).with_options(**options).num_beams
-    if beams is not None and (getattr(args, "n_best", None) or 1) > beams:
-        raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
-    if getattr(args, "total_budget", None) is None:
-        refuse(args, "needs --total-budget", "budget_unit")
-    else:
-        refuse(args, "cannot be used with --total-budget, which takes all lines at once", "chunk_lines")
-    if getattr(args, "certify", False):
-        unsound = ("int8", "copy_guard", "beam_style", "patience", "search_ratio", *BUDGET_OPTIONS)
-        refuse(args, "cannot be used with --certify", *unsound)
-        if (getattr(args, "n_best", None) or 1) > 1 or args.dtype not in (None, "float32"):
-            raise InputError("--certify proves one output a line, in float32: leave out --n-best and --dtype")
-    else:
-        refuse(args, "needs --certify", "max_beams")
-    return config
-
-
-def load_model(args: argparse.Namespace, accelerator: Any = None) -> tuple[Any, Any]:
-    """The model and its tokenizer, on this rank's device."""
-    from transformers.utils import logging
-
-    from .. import translation
-
-    if not console.shows_progress() or not os.isatty(2):
-        logging.disable_progress_bar()
-    device = args.device if accelerator is None else accelerator.device
-    dtype = "float32" if getattr(args, "certify", False) else args.dtype
-    return translation.load_model(args.model, device=device, dtype=dtype, revision=args.revision)
-
-
-def load_translator(args: argparse.Namespace, config: LengthConfig | None, accelerator: Any = None) -> tuple[Any, Any]:
-    """A `Translator` with the options' settings, and its tokenizer."""
-    from ..translation import Translator
-
-    model, tokenizer = load_model(args, accelerator)
-    return Translator(model, tokenizer, config, accelerator=accelerator, **given(args, *TRANSLATOR_OPTIONS)), tokenizer
 
 
 def _dtype(name: str) -> str:

@@ -10,12 +10,13 @@ from ..config import LengthConfig
 from ..corpus import Pairs
 from ..corpus.writing import check_output
 from ..errors import InputError
+from ..ranks import Ranks
 from ..settings import MAX_BEAMS
-from . import console, options
-from .ranks import Ranks, join_ranks
+from . import console, inputs, loading, options
+from .launch import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
-_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, "beam_style", "search_ratio", "copy_guard")
+_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, "beam_style", "search_ratio", "copy_guard", "patience")
 _COMPETING = "a report replays one decode for each beam, which the competing style cannot give"
 
 
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser, required=False)
     options.add_text_arguments(parser)
     options.add_pair_arguments(parser)
-    options.add_search_arguments(parser, beams=False)
+    options.add_stop_arguments(options.add_search_arguments(parser, beams=False))
     group = parser.add_argument_group("report")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
     kind = options.number(int, 2, MAX_BEAMS)
@@ -57,26 +58,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
-    folder, inputs = Path(args.output), [*options.input_paths(args), *(args.candidate_file or ())]
+    folder, kept = Path(args.output), [*inputs.input_paths(args), *(args.candidate_file or ())]
     for path in (args.output, folder / "plots", folder / "config", folder / "candidates"):
         check_output(path, folder=True)
     for name in ("report.html", "report.json", "config/length_config.json"):
-        check_output(folder / name, inputs)
+        check_output(folder / name, kept)
 
 
 def _load(args: argparse.Namespace) -> list[Any]:
     from ..tuning.replay import Replay
 
-    data = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *options.TABLE_OPTIONS)
-    model = ("config", "num_beams", "revision", "dtype", "int8", "batch_size", "restart")
-    options.refuse(
-        args, "needs --model: a candidate file has its own texts and settings", *_SEARCH_OPTIONS, *data, *model
-    )
+    model = ("config", "num_beams", "revision", "dtype", "int8", "batch_size", "max_new_tokens", "restart")
+    unused = (*_SEARCH_OPTIONS, *options.PAIR_OPTIONS, *model)
+    options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
     return [Replay.load(path) for path in args.candidate_file]
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
-    config, pairs = options.load_config(args), options.read_pairs(args)
+    config, pairs = loading.load_config(args), inputs.read_pairs(args)
     if (args.beam_style or (config and config.beam_style)) == "competing":
         raise InputError(_COMPETING)
     if len(pairs.filled()) < 2:
@@ -86,14 +85,15 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
 
 def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     base, given = ranks.from_first(lambda: _read_inputs(args))
-    model, tokenizer = options.load_model(args, ranks.accelerator)
+    model, tokenizer = loading.load_model(args, ranks.accelerator)
 
     from ..report.trace import trace
     from ..tuning.decoding import Decoding
     from ..tuning.methods import Method
 
     pairs, method, replays = given.subset(given.filled()), Method(), []
-    decoding = Decoding(model, tokenizer, args.int8, args.batch_size, None, ranks.accelerator, console.shows_progress())
+    running = options.given(args, "int8", "batch_size", "max_new_tokens")
+    decoding = Decoding(model, tokenizer, accelerator=ranks.accelerator, progress=console.shows_progress(), **running)
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
         search = options.given(args, *_SEARCH_OPTIONS)
         config = decoding.search_config(pairs, method, base, num_beams=num_beams, **search)

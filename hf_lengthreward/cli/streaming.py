@@ -1,14 +1,13 @@
 """The loop of `translate` and `evaluate`: chunks of lines through a `Translator`."""
 
 import argparse
-import zlib
 from collections.abc import Generator, Iterator
 from typing import Any
 
 from ..corpus.feed import Feed, chunks
 from ..errors import InputError
-from . import console, options
-from .ranks import Ranks
+from ..ranks import Ranks
+from . import console, loading, options
 
 BATCHES_PER_CHUNK = 16  # enough to sort by length with little padding; a crash costs at most one chunk
 MAX_CHUNK_LINES = 8192
@@ -30,21 +29,21 @@ def translated_chunks(
     call_options = options.given(args, "n_best", *options.BUDGET_OPTIONS)
     with console.progress_bar(feed.count, done) as bar:
         while chunk := ranks.from_first(lambda: next(work, None)):
-            first, sources = chunk
-            translations = translator.translate(sources, first_line=first, progress=bar.update, **call_options)
-            yield list(zip(range(first, first + len(sources)), sources, translations, strict=True))
+            numbers, sources = chunk
+            translations = translator.translate(sources, line_numbers=numbers, on_progress=bar.update, **call_options)
+            yield list(zip(numbers, sources, translations, strict=True))
 
 
 def follow(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
     """All that a rank other than the first does: its share of each chunk."""
-    translator, _ = options.load_translator(args, config, ranks.accelerator)
+    translator, _ = loading.load_translator(args, config, ranks.accelerator)
     for _ in translated_chunks(args, translator, Feed([]), ranks):
         pass
 
 
 def _numbered_chunks(
     args: argparse.Namespace, translator: Any, feed: Feed, done: int
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[tuple[range, list[str]]]:
     if args.total_budget is None:
         groups = chunks(feed.lines, chunk_lines(args, translator))
     else:  # the budget ties all lines together
@@ -52,7 +51,7 @@ def _numbered_chunks(
     first = 1
     for lines in groups:
         if first > done:
-            yield first, lines
+            yield range(first, first + len(lines)), lines
         elif first + len(lines) - 1 > done:
             raise InputError(f"cannot resume after line {done}, which ends no chunk; use --restart to start again")
         first += len(lines)
@@ -77,22 +76,3 @@ def report_flags(summary: Any, count: int) -> None:
     )
     for line in lines:
         console.logger.warning("%s", line)
-
-
-def model_identity(model: Any, tokenizer: Any) -> dict[str, Any]:
-    """What a model's name does not say: a folder or a Hub repo may have been updated in place."""
-    import torch
-
-    weights = 0
-    for tensor in model.parameters():
-        weights = zlib.crc32(tensor.detach().reshape(-1).view(torch.uint8).cpu().numpy(), weights)
-    settings = model.generation_config.to_diff_dict()
-    for name in ("transformers_version", "_from_model_config", "hf_lengthreward"):
-        settings.pop(name, None)
-    return {
-        "the model's weights": f"{weights:08x}",
-        "the model's generation config": settings,
-        "the tokenizer": f"{zlib.crc32(ascii(sorted(tokenizer.get_vocab().items())).encode()):08x}",
-        "--dtype": str(model.dtype),
-        "--device": model.device.type,
-    }

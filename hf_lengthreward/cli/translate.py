@@ -13,9 +13,10 @@ from ..corpus.feed import Feed
 from ..corpus.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
 from ..corpus.output import FileOutput, StreamOutput, check_lines_output
 from ..errors import DecodingError, InputError
+from ..ranks import Ranks
 from ..settings import MAX_BEAMS
-from . import console, options, streaming
-from .ranks import Ranks, join_ranks
+from . import console, inputs, loading, options, streaming
+from .launch import join_ranks
 
 # JSON allows these raw, but many readers of lines would split at them.
 _ESCAPED = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if args.format != "jsonl" and (args.n_best or 1) > 1:
         raise InputError("--n-best needs --format jsonl, because text has one translation a line")
     with join_ranks(args.device) as ranks:
-        config = ranks.from_first(lambda: options.load_config(args))
+        config = ranks.from_first(lambda: loading.load_config(args))
         if ranks.is_first:
             _lead(args, config, ranks)
         else:
@@ -53,20 +54,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
-    check_lines_output(
-        args.output, options.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None)
-    )
+    check_lines_output(args.output, inputs.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None))
     feed = _open_input(args)
     with closing(_open_output(args, resumable=feed.digest is not None)) as output:
         output.require({"the input": feed.digest} | _option_identity(args))
-        translator, tokenizer = options.load_translator(args, config, ranks.accelerator)
+        translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
+
+        from ..translation import FlagSummary, model_identity
+
         if isinstance(output, FileOutput):
-            output.require(
-                _translator_identity(args, translator) | streaming.model_identity(translator.model, tokenizer)
-            )
-
-        from ..translation import FlagSummary
-
+            output.require(_translator_identity(args, translator) | model_identity(translator.model, tokenizer))
         count = decoded = output.checkpoint.lines
         failed = 0
         summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
@@ -86,7 +83,7 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
 def _open_input(args: argparse.Namespace) -> Feed:
     path = STANDARD_STREAM if args.input is None else args.input
     columns = Columns(args.source_column, None, args.source_lang)
-    if table := options.find_table(args, path, columns, ("test", "validation", "dev")):
+    if table := inputs.find_table(args, path, columns, ("test", "validation", "dev")):
         path, read = table.name, table.sources
     else:
         read = partial(iter_lines, path, encoding=args.encoding)
@@ -124,6 +121,7 @@ def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str,
     settings = translator.config.to_dict()
     del settings["tunings"]
     return settings | {
+        "--device": translator.model.device.type,
         "--length-penalty": args.length_penalty,
         "--batch-size": streaming.batch_size(args, translator),
         "--chunk-lines": streaming.chunk_lines(args, translator),

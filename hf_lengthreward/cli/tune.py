@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-from dataclasses import replace
 from typing import Any
 
 from ..config import LengthConfig
@@ -12,8 +11,10 @@ from ..corpus.candidate_file import check_candidate_file
 from ..corpus.lines import is_stream
 from ..corpus.writing import check_output
 from ..errors import InputError
-from . import console, options
-from .ranks import Ranks, join_ranks
+from ..ranks import Ranks
+from ..retuning import with_other_beams
+from . import console, inputs, loading, options
+from .launch import join_ranks
 
 # The tuner's own list, which would cost --help the import of sacreBLEU.
 METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
@@ -64,13 +65,13 @@ def run(args: argparse.Namespace) -> int:
             try:
                 print(json.dumps(result.to_dict(), indent=2) if args.json else result.table(), flush=True)
             finally:  # a closed pipe must not cost the config
-                _save(args, _with_other_beams(result.config, saved))
+                _save(args, with_other_beams(result.config, saved or LengthConfig()))
     return 0
 
 
 def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
     config, pairs = ranks.from_first(lambda: _read_inputs(args))
-    model, tokenizer = options.load_model(args, ranks.accelerator)
+    model, tokenizer = loading.load_model(args, ranks.accelerator)
 
     from ..tuning import tune
 
@@ -93,14 +94,14 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
         options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
     if args.beam_style == "competing":
         options.refuse(args, "cannot go with --beam-style competing, which decodes for each reward", "candidate_file")
-    config = options.load_config(args)
-    pairs = options.read_pairs(args, references=args.length_ratio is None)
+    config = loading.load_config(args)
+    pairs = inputs.read_pairs(args, references=args.length_ratio is None)
     if args.candidate_file is None:
         options.refuse(args, "needs --candidate-file", "resume", "restart")
     elif is_stream(args.candidate_file):
         raise InputError("--candidate-file must be a file")
     else:
-        check_output(args.candidate_file, [*options.input_paths(args), args.output])
+        check_output(args.candidate_file, [*inputs.input_paths(args), args.output])
         if os.path.exists(args.candidate_file) and os.path.getsize(args.candidate_file):
             check_candidate_file(args.candidate_file)
             if not args.resume and not args.restart:
@@ -113,8 +114,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
 def _tune_from_file(args: argparse.Namespace) -> Any:
     from ..tuning import tune_from_file
 
-    data = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *options.TABLE_OPTIONS)
-    unused = (*_DECODE_OPTIONS, *data, "config", "restart", "revision", "dtype")
+    unused = (*_DECODE_OPTIONS, *options.PAIR_OPTIONS, "config", "restart", "revision", "dtype")
     options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
     return tune_from_file(args.candidate_file, **options.given(args, *_TUNER_OPTIONS))
 
@@ -146,22 +146,6 @@ def _check_repo(repo_id: str) -> None:
         raise InputError(f"--push-to-hub: {error}") from None
     if get_token() is None:
         raise InputError("--push-to-hub needs a token: run `hf auth login`, or set HF_TOKEN")
-
-
-def _with_other_beams(config: LengthConfig, saved: LengthConfig | None) -> LengthConfig:
-    """Keep what the output folder holds for other beam sizes, if it is for the same model, task and search."""
-    if saved is None:
-        return config
-
-    def task(of: LengthConfig) -> tuple[Any, ...]:
-        bare = replace(of, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
-        return bare, {(tuning.model, tuning.revision) for tuning in of.tunings}
-
-    if not saved.tunings or task(saved) != task(config):
-        console.logger.warning("the output folder had a config for another model, task or search, which is replaced")
-        return config
-    by_beam = {tuning.num_beams: tuning for tuning in (*saved.tunings, *config.tunings)}
-    return replace(config, tunings=tuple(by_beam[beams] for beams in sorted(by_beam)))
 
 
 def _save(args: argparse.Namespace, config: LengthConfig) -> None:

@@ -7,12 +7,15 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from ..config import LengthConfig, TuningRecord
+from ..config import LengthConfig, TuningRecord, changed_options
 from ..scorers import BeamScorer, scorer_to_dict
+
+if TYPE_CHECKING:  # loading a config should not wait for sacreBLEU
+    from ..metrics import Gain
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +24,7 @@ END = "<!-- hf-lengthreward: end -->"
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _METADATA_BEGIN = "# hf-lengthreward: saving the config rewrites the keys below; put your own above this line\n"
 _METADATA_END = "# hf-lengthreward: end\n"
-_SYSTEM_NAMES = {"none": "no correction", "plain": "plain generate()", "tuned": "tuned"}
+_SYSTEM_NAMES = {"none": "no correction", "plain": "plain generate()", "search": "the search alone", "tuned": "tuned"}
 _METRIC_NAMES = {
     "bleu": "BLEU",
     "chrf": "chrF",
@@ -48,7 +51,7 @@ class HeldOutResult:
     num_beams: int
     tuned: Mapping[str, float]
     default: Mapping[str, float]  # plain generate() at the same beam
-    bleu_gain_interval: tuple[float, float]  # 95%, by paired bootstrap
+    gain: "Gain"  # in BLEU, at 95%
 
 
 @dataclass(frozen=True)
@@ -184,16 +187,12 @@ def _results(config: LengthConfig, details: CardDetails) -> str:
 
 
 def _held_out(result: HeldOutResult) -> str:
-    from ..metrics import Gain  # loading a config should not wait for sacreBLEU
-
-    low, high = result.bleu_gain_interval
-    gain = Gain("bleu", result.tuned["bleu"] - result.default["bleu"], low, high, 0.95, result.sentences)
     return (
         f"### Beam {result.num_beams}, held out\n\n"
         f"{_text(result.dataset)}: {result.sentences:,} sentences that were not tuned on.\n\n"
         f"{_score_table({'plain generate()': result.default, 'this config': result.tuned})}\n\n"
-        f"BLEU changes by {gain.value:+.2f} "
-        f"(95% paired bootstrap interval {low:+.2f} to {high:+.2f}): {gain.verdict}."
+        f"BLEU changes by {result.gain.value:+.2f} "
+        f"(95% paired bootstrap interval {result.gain.low:+.2f} to {result.gain.high:+.2f}): {result.gain.verdict}."
     )
 
 
@@ -201,6 +200,7 @@ def _tuning(tuning: TuningRecord, details: CardDetails) -> str:
     facts = {
         "Ranking": _formula(tuning.scorer),
         "`search_ratio`": f"{tuning.search_ratio:.3g}",
+        "Other search options": _text(changed_options(tuning, "beam_style", "patience", "copy_guard")),
         "Tuner": _text(tuning.method),
         "Data": _text(", ".join(filter(None, [details.tuning_data, f"{tuning.sentences:,} sentences"]))),
         "Fingerprint of the data": _text(tuning.data_fingerprint),

@@ -11,6 +11,7 @@ from typing import Any
 from ..config import GENERATION_CONFIG_KEY, LengthConfig
 from ..corpus import write_atomically
 from ..errors import InputError
+from ..retuning import holding_beside
 from . import layout
 from .card import CardDetails, updated_card
 from .custom_generate import FIRST_LINE, module_source
@@ -149,13 +150,11 @@ def _warn_of_replaced_tunings(config: LengthConfig, find: Find, place: str) -> N
         old = find_config(find, place)
     except InputError:
         return
-    if lost := sorted({tuning.num_beams for tuning in old.tunings} - {tuning.num_beams for tuning in config.tunings}):
-        logger.warning(
-            "%s had tunings for the beam sizes %s, and this config replaces them; tuning with config=%r keeps them",
-            place,
-            lost,
-            place,
-        )
+    if config.tunings and old.tunings and not holding_beside(config, old):
+        logger.warning("%s had a config for another model, prefix or language pair, which is replaced", place)
+    elif lost := sorted({tuning.num_beams for tuning in old.tunings} - {t.num_beams for t in config.tunings}):
+        message = "%s had tunings for the beam sizes %s, which are replaced; tuning with config=%r keeps them"
+        logger.warning(message, place, lost, place)
 
 
 def _generation_config(find: Find, place: str) -> dict[str, Any] | None:

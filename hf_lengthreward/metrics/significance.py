@@ -6,7 +6,9 @@ import numpy as np
 
 from .statistics import corpus_value
 
-MIN_SENTENCES = 10  # with fewer, resampling says little about the spread
+MIN_CHANGED = (
+    10  # sentences that the two systems score differently; with fewer, resampling says little about the spread
+)
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,15 @@ class Gain:
     low: float
     high: float
     confidence: float
-    sentences: int
+    changed: int  # sentences
 
     @property
     def reliable(self) -> bool:
-        return self.low > 0 and self.sentences >= MIN_SENTENCES
+        return self.low > 0 and self.changed >= MIN_CHANGED
 
     @property
     def verdict(self) -> str:
-        if self.high < 0 and self.sentences >= MIN_SENTENCES:
+        if self.high < 0 and self.changed >= MIN_CHANGED:
             return "a reliable loss"
         return "a reliable gain" if self.reliable else "no reliable gain"
 
@@ -49,7 +51,7 @@ def paired_bootstrap(
     ours, theirs = (corpus_value(metric, half) for half in np.hsplit(sums, 2))
     low, high = np.quantile(ours - theirs, [(1 - confidence) / 2, (1 + confidence) / 2])
     value = corpus_value(metric, system.sum(0)) - corpus_value(metric, baseline.sum(0))
-    return Gain(metric, float(value), float(low), float(high), confidence, count)
+    return Gain(metric, float(value), float(low), float(high), confidence, int((system != baseline).any(1).sum()))
 
 
 def _draws(random: np.random.Generator, samples: int, count: int) -> np.ndarray:

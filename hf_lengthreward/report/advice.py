@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..config import SEARCH_OPTIONS, LengthConfig
+from ..candidates import Candidate
+from ..config import SEARCH_OPTIONS, LengthConfig, changed_options
 from ..metrics import Gain, paired_bootstrap
 from ..tuning.fitting import summarise
 from ..tuning.methods import Method
@@ -21,22 +22,23 @@ class Option:
     code: str  # the line of Python that applies it
     gain: Gain | None  # over plain generate() at this beam; None if that is the option
     compared: Mapping[str, Gain]
-    statistics: np.ndarray  # BLEU's, of its held-out outputs
+    held_out: list[Candidate]
+    statistics: np.ndarray  # BLEU's, of those outputs
 
     @classmethod
     def of(cls, replay: Replay) -> "Option":
         selection = select(replay, Method("auto"))
         config = summarise(replay, Method("auto"), selection).config
         config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams))
-        code, gain = (_enabling(config), selection.gain) if config.corrects else (replay.generate_call(), None)
+        code = _enabling(config, replay.origin.int8) if config.corrects else replay.generate_call()
+        gain = selection.gain if config.corrects else None
         statistics = replay.references.statistics("bleu", texts_of(selection.held_out))
-        return cls(config, code, gain, selection.compared, statistics)
+        return cls(config, code, gain, selection.compared, selection.held_out, statistics)
 
 
-def _enabling(config: LengthConfig) -> str:
-    ours, defaults = vars(config), vars(LengthConfig())
-    options = [f"{name}={ours[name]!r}" for name in ("num_beams", *SEARCH_OPTIONS) if ours[name] != defaults[name]]
-    return f"hlr.enable(model, hlr.LengthConfig(hlr.{config.scorer!r}, {', '.join(options)}))"
+def _enabling(config: LengthConfig, int8: bool) -> str:
+    options = changed_options(config, "num_beams", *SEARCH_OPTIONS)
+    return f"hlr.enable(model, hlr.LengthConfig(hlr.{config.scorer!r}, {options}){', int8=True' * int8})"
 
 
 def recommend(options: Sequence[Option]) -> Option:

@@ -47,7 +47,8 @@ def _check_replays(replays: Sequence[Replay]) -> None:
 
 def _task(replay: Replay) -> tuple[Any, ...]:
     config = replace(replay.config, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
-    return replay.pairs, replay.origin.model, replay.origin.revision, config
+    origin = replay.origin
+    return replay.pairs, config, origin.model, origin.revision, origin.weights, origin.dtype, origin.int8
 
 
 def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
@@ -55,23 +56,25 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     _check_replays(replays)
     replays = sorted(replays, key=lambda replay: replay.candidates.settings.num_beams)
     first, meteor = replays[0], _meteor(replays[0])
-    beams = [_beam(replay, meteor) for replay in replays]
     options = [Option.of(replay) for replay in replays]
+    beams = [_beam(replay, option, meteor) for replay, option in zip(replays, options, strict=True)]
     narrowest = first.statistics("bleu", None)
+    confidence = 1 - 0.05 / sum(len(option.compared) for option in options)  # it is the best of that many tries
     for beam, option in zip(beams, options, strict=True):
-        beam["best"] = _option(option)
-        beam["best"]["gain_over_narrowest"] = gain_to_dict(paired_bootstrap("bleu", option.statistics, narrowest))
+        gain = paired_bootstrap("bleu", option.statistics, narrowest, confidence=confidence)
+        beam["best"] = _option(option) | {"gain_over_narrowest": gain_to_dict(gain)}
         beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.compared.items()}
     return {
         "format_version": FORMAT_VERSION,
         "model": first.origin.model,
         "revision": first.origin.revision,
+        "decoded_with": {name: getattr(first.origin, name) for name in ("dtype", "int8", "max_new_tokens")},
         "plain_setting": describe(first.origin.own_scorer),
         "sentences": len(first),
         "skipped": first.origin.skipped,
         "length_unit": first.language.unit,
         "signature": first.references.signature(),
-        "warnings": list(filter(None, [shift_warning(first.pairs), swap_warning(first)])),
+        "warnings": list(filter(None, [shift_warning(first.pairs, first.origin.skipped), swap_warning(first)])),
         "recommendation": beams[options.index(recommend(options))]["best"],
         "beams": beams,
         "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
@@ -88,7 +91,7 @@ def _option(option: Option) -> Figures:
     }
 
 
-def _beam(replay: Replay, meteor: Meteor | None) -> Figures:
+def _beam(replay: Replay, option: Option, meteor: Meteor | None) -> Figures:
     started, tuner = time.perf_counter(), Method().tuner(replay)
     found = tuner(ALL)
     seconds, reward = time.perf_counter() - started, vars(found.scorer)["reward"]
@@ -98,6 +101,8 @@ def _beam(replay: Replay, meteor: Meteor | None) -> Figures:
         "normalisation": replay.outputs(LengthNormalizationScorer()),
         "reward": held_out_outputs(replay, tuner),
     }
+    if option.gain:
+        systems["best"] = option.held_out
     return {
         "num_beams": replay.config.num_beams,
         "search": vars(replay.candidates.settings),
@@ -156,8 +161,8 @@ def _bleu_by_length(replay: Replay, systems: Systems) -> Figures:
 
 
 def _changed_most(replay: Replay, systems: Systems) -> list[Figures]:
-    """From plain generate() to the reward, by sentence chrF, for better or worse."""
-    before, after = texts_of(systems["plain"]), texts_of(systems["reward"])
+    """From plain generate() to the best setting, or else to the reward, by sentence chrF, for better or worse."""
+    before, after = texts_of(systems["plain"]), texts_of(systems.get("best", systems["reward"]))
     old, new = (corpus_value("chrf", replay.references.statistics("chrf", texts)) for texts in (before, after))
     changed = [line for line in np.argsort(-abs(new - old), kind="stable") if before[line] != after[line]]
     return [
@@ -165,7 +170,7 @@ def _changed_most(replay: Replay, systems: Systems) -> list[Figures]:
             "source": replay.pairs.sources[line],
             "reference": replay.references.by_sentence[line][0],
             "plain": before[line],
-            "reward": after[line],
+            "corrected": after[line],
             "chrf_change": float(new[line] - old[line]),
         }
         for line in changed[:CHANGES_SHOWN]
@@ -177,7 +182,7 @@ def _example(replay: Replay, reward: float, tracer: Tracer | None) -> Figures:
     pairs = list(zip(replay.outputs(WordRewardScorer(reward)), replay.outputs(LogProbScorer()), strict=True))
     line = min(range(len(pairs)), key=lambda i: (pairs[i][0].cut, len(pairs[i][1].tokens) / len(pairs[i][0].tokens)))
     (translation, uncorrected), source = pairs[line], replay.pairs.sources[line]
-    endings = sorted((len(c.tokens), c.log_prob) for c in replay.candidates[line].candidates)
+    endings = sorted((len(c.tokens), c.log_prob) for c in replay.candidates[line].candidates if not c.cut)
     trace = (tracer and tracer(source, translation.tokens)) or {"running": [], "stopping": list(dict(endings).items())}
     return {
         "num_beams": replay.config.num_beams,

@@ -38,14 +38,22 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
                 old.unlink()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    command = ["hf-lengthreward", "translate", "--model", figures["model"] or "MODEL", "--config", f"{folder}/config"]
-    command += ["--revision", str(figures["revision"])] if figures["revision"] else []
     encoded = {name: base64.b64encode(svg).decode() for name, svg in images.items()}
     html = template.render(
-        figures, images=encoded, labels=LABELS, command=shlex.join(command), headline=headline(figures)
+        figures, images=encoded, labels=LABELS, command=_command(figures, folder), headline=headline(figures)
     )
     write_atomically(folder / "report.html", html.encode(errors="replace"))
     return folder / "report.html"
+
+
+def _command(figures: Figures, folder: Path) -> str:
+    """The one that decodes as the recommendation was scored."""
+    options = {"model": figures["model"] or "MODEL", "config": f"{folder}/config", "revision": figures["revision"]}
+    options |= {name: value for name, value in figures["decoded_with"].items() if value != "float32"}
+    words = ["hf-lengthreward", "translate"]
+    for name, value in options.items():
+        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])] if value else []
+    return shlex.join(words)
 
 
 def headline(figures: Figures) -> str:

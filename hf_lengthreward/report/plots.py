@@ -11,7 +11,13 @@ from matplotlib.ticker import MaxNLocator
 
 from .figures import Figures
 
-LABELS = {"plain": "plain generate()", "none": "no correction", "normalisation": "normalisation", "reward": "reward"}
+LABELS = {
+    "plain": "plain generate()",
+    "none": "no correction",
+    "normalisation": "normalisation",
+    "reward": "reward",
+    "best": "best setting",
+}
 _STYLES: dict[str, dict[str, Any]] = {  # Okabe and Ito's colours, which stay apart for colour-blind readers
     "plain": {"color": "#555555", "linestyle": ":", "zorder": 3},
     "none": {"color": "#D55E00", "linestyle": "-"},

@@ -1,7 +1,7 @@
 """From a user's texts to the pieces that the model reads."""
 
 import logging
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
@@ -27,13 +27,14 @@ class Line:
     too_long: bool = False
 
 
-def numbered_texts(texts: Iterable[str], numbers: Iterable[int]) -> list[tuple[int, str]]:
+def numbered_texts(texts: Iterable[str], numbers: Sequence[int] | None = None) -> list[tuple[int, str]]:
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"texts must be a list of strings, not one {type(texts).__name__}")
     texts = list(texts)
-    if isinstance(numbers, Sized) and len(numbers) != len(texts):
+    numbers = range(1, len(texts) + 1) if numbers is None else list(numbers)
+    if len(numbers) != len(texts):
         raise InputError(f"there are {len(numbers)} line numbers for {len(texts)} texts")
-    numbered = list(zip(numbers, texts, strict=False))
+    numbered = list(zip(numbers, texts, strict=True))
     for number, text in numbered:
         if not isinstance(text, str):
             raise InputError(f"line {number} must be a string, not {type(text).__name__}")

@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from os import PathLike
 from typing import Any
 
@@ -15,9 +14,9 @@ from .. import generation
 from ..candidates import Candidate, Candidates, SentenceCandidates
 from ..config import LengthConfig
 from ..errors import DecodingError, InputError, whole_number
+from ..ranks import Ranks
 from ..scorers import BeamScorer, LengthNormalizationScorer
-from ..settings import MAX_BEAMS
-from .batching import Source, make_batches
+from .batching import Source, make_batches, map_batches
 from .budgets import Budget
 from .codec import Codec
 from .flags import FLAGS, SPLIT_ADVICE, output_flags
@@ -25,7 +24,6 @@ from .joining import Draft, best_joins, join_candidates
 from .languages import base_language, resolve_languages
 from .lines import Line, numbered_texts, prepare_lines
 from .progress import LineProgress
-from .ranks import Ranks
 from .results import Translation
 from .searcher import Outcome, Searcher
 
@@ -71,21 +69,28 @@ class Translator:
         max_new_tokens: int | None = None,
         accelerator: Any = None,
     ) -> None:
-        self.model = model = _seq2seq(model)
-        config = _starting_config(model, config).with_options(
-            num_beams=num_beams,
-            prefix=prefix,
-            source_lang=source_lang,
-            target_lang=target_lang,
-            word_reward=word_reward,
-            length_normalization=length_normalization,
-            length_penalty=length_penalty,
-            beam_scorer=beam_scorer,
-            beam_style=beam_style,
-            patience=patience,
-            search_ratio=search_ratio,
-            copy_guard=copy_guard,
+        self.model = model = _unwrapped(model)
+        generation.check_is_seq2seq(getattr(model, "_orig_mod", model))
+        config = generation.config_for(model, config)
+        config.check_model(model.config.name_or_path)
+        keywords = {
+            "word_reward": word_reward,
+            "length_normalization": length_normalization,
+            "beam_scorer": beam_scorer,
+            "beam_style": beam_style,
+            "patience": patience,
+            "search_ratio": search_ratio,
+            "copy_guard": copy_guard,
+            "int8": int8,
+            "certify": certify,
+            "max_beams": max_beams,
+        }
+        plan = generation.make_plan(  # as generate() reads them, with the same refusals
+            config.with_options(prefix=prefix, source_lang=source_lang, target_lang=target_lang),
+            {name: value for name, value in keywords.items() if value is not None},
+            {"num_beams": num_beams, "length_penalty": length_penalty}.get,
         )
+        config = plan.config
         languages = resolve_languages(config, tokenizer, model.generation_config)
         self._num_beams = config.settings(model.generation_config.num_beams).num_beams
         self.config = replace(
@@ -94,21 +99,14 @@ class Translator:
         self._source_language = base_language(languages.source or getattr(tokenizer, "source_lang", None))
         self._target_language = base_language(languages.target or getattr(tokenizer, "target_lang", None))
         self._codec = Codec(tokenizer, model.config, languages, config.prefix)
-        self._options: dict[str, Any] = {"int8": int8, **languages.generate_kwargs}
+        self._options: dict[str, Any] = {"int8": int8, "max_beams": plan.max_beams, **languages.generate_kwargs}
         self._scorer = config.scorer or generation.own_scorer(model)
         if length_penalty is not None and config.scorer is None:
             self._options["length_penalty"], self._scorer = length_penalty, LengthNormalizationScorer(length_penalty)
         if max_new_tokens is not None:
-            self._options["max_new_tokens"] = _within_positions(
-                model, whole_number("max_new_tokens", max_new_tokens, 1)
-            )
-        if certify:
-            _check_certify(beam_style=beam_style, patience=patience, search_ratio=search_ratio)
-            _check_certify(int8=int8 or None, copy_guard=config.copy_guard or None)
-        if max_beams is not None:
-            if not certify:
-                raise InputError("max_beams is the budget of certify=True, and does nothing without it")
-            self._options["max_beams"] = whole_number("max_beams", max_beams, 1, MAX_BEAMS)
+            # A cap past the model's positions would end the first runaway output in an index error.
+            cap, positions = whole_number("max_new_tokens", max_new_tokens, 1), generation.position_limit(model)
+            self._options["max_new_tokens"] = min(cap, positions - 1) if positions else cap
         self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         self._certify, self._split_sentences, self._ranks = certify, split_sentences, Ranks(accelerator)
         self._advised = False
@@ -126,8 +124,8 @@ class Translator:
         max_ratio: float | None = None,
         total_budget: int | None = None,
         budget_unit: str = "words",
-        first_line: int = 1,
-        progress: Progress | None = None,
+        line_numbers: Sequence[int] | None = None,
+        on_progress: Progress | None = None,
     ) -> list[Translation]:
         """Translate each text, with its scores and flags.
 
@@ -136,11 +134,11 @@ class Translator:
             max_chars: A limit on each translation's characters: one for all, or one (or None) for each text.
             max_ratio: The same, as a multiple of the source's characters.
             total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
-            first_line: The number that messages give to the first text.
-            progress: Called with the number of texts that were finished since its last call.
+            line_numbers: The numbers that messages give to the texts; by default 1, 2, 3...
+            on_progress: Called with the number of texts that were finished since its last call.
         """
         with self._ranks.together():
-            lines = self._read(texts, count(first_line))
+            lines = self._read(texts, line_numbers)
             budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
             if whole_number("n_best", n_best, 1) > self._num_beams:
                 raise InputError(f"n_best={n_best} needs as many beams, and there are {self._num_beams}")
@@ -148,7 +146,7 @@ class Translator:
                 raise InputError("certify cannot go with a length budget: its certificate is for any length")
         # A budget may want any candidate, so its search must not stop once the best one is known.
         options = {"replayable": True} if budget else {"n_best": n_best, "certify": self._certify}
-        outcomes = self._decode(lines, progress, **options)
+        outcomes = self._decode(lines, on_progress, **options)
         plain = not self.config.corrects
         drafts = [Draft.of(_found(line, outcomes), self._scorer, self._target_language, plain) for line in lines]
         if budget:
@@ -158,16 +156,16 @@ class Translator:
         return results
 
     def candidates(
-        self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, progress: Progress | None = None
+        self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, on_progress: Progress | None = None
     ) -> Candidates:
         """Decode once, and return each text's candidates for any scorer to be replayed over.
 
         A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
-        `line_numbers` are the numbers that messages give to the texts; by default 1, 2, 3...
+        The options are those of `translate`.
         """
         with self._ranks.together():
-            lines = self._read(texts, count(1) if line_numbers is None else line_numbers)
-        outcomes = self._decode(lines, progress, replayable=True)
+            lines = self._read(texts, line_numbers)
+        outcomes = self._decode(lines, on_progress, replayable=True)
         if len(outcomes) > 1 and not any(outcome.found for outcome in outcomes.values()):  # nothing to tune on
             places = [place for place, line in enumerate(lines) if line.pieces]
             raise DecodingError(f"no line could be decoded: {next(iter(outcomes.values())).error}", places)
@@ -187,17 +185,17 @@ class Translator:
 
     def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
         """Lengths as the search counts them: a source with its prefix, a target with its end token."""
-        stripped = [text.strip() for _, text in numbered_texts(texts, count(1))]
+        stripped = [text.strip() for _, text in numbered_texts(texts)]
         return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
 
-    def _read(self, texts: Iterable[str], numbers: Iterable[int]) -> list[Line]:
+    def _read(self, texts: Iterable[str], numbers: Sequence[int] | None) -> list[Line]:
         return prepare_lines(numbered_texts(texts, numbers), self._codec, self._source_language, self._split_sentences)
 
     def _decode(self, lines: list[Line], progress: Progress | None, **options: Any) -> dict[Source, Outcome]:
         sources = [piece.ids for line in lines for piece in line.pieces]
         batches = make_batches(sources, self._agree_on_batch_size(sources))
         searcher = Searcher(self.model, self._codec, self.config, **self._options, **options)
-        outcomes = self._ranks.map_batches(batches, searcher, LineProgress(lines, progress).done)
+        outcomes = map_batches(self._ranks, batches, searcher, LineProgress(lines, progress).done)
         _report_failures(lines, outcomes)
         return outcomes
 
@@ -238,33 +236,10 @@ class Translator:
                 logger.warning("line %d: %s", line.number, SPLIT_ADVICE)
 
 
-def _seq2seq(model: Any) -> Any:
+def _unwrapped(model: Any) -> Any:
     while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
-    if not getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        raise InputError(f"Translator needs a loaded encoder-decoder (seq2seq) model, not a {type(model).__name__}")
     return model
-
-
-def _starting_config(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
-    if config is None:
-        config = generation.enabled_config(model) or LengthConfig()
-    elif not isinstance(config, LengthConfig):
-        config = LengthConfig.from_pretrained(config)
-    config.check_model(model.config.name_or_path)
-    return config
-
-
-def _within_positions(model: Any, max_new_tokens: int) -> int:
-    """A higher cap could not be reached: the first runaway output would end in an index error instead."""
-    decoder = getattr(model.config, "decoder", model.config)
-    names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
-    return min([max_new_tokens, *(limit - 1 for name in names if (limit := getattr(decoder, name, None)))])
-
-
-def _check_certify(**options: Any) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(f"certify=True cannot be used with {' or '.join(given)}")
 
 
 def _found(line: Line, outcomes: Mapping[Source, Outcome]) -> list[Candidates]:

@@ -12,7 +12,7 @@ _WINDOW, _FARTHEST_SHIFT = 30, 5
 _SAMPLE = 100
 
 
-def shift_warning(pairs: Pairs) -> str | None:
+def shift_warning(pairs: Pairs, skipped: int = 0) -> str | None:
     """A translation's length follows its source's. Look for a run of lines where it follows a neighbour's instead."""
     if not pairs.references:
         return None
@@ -26,8 +26,9 @@ def shift_warning(pairs: Pairs) -> str | None:
             shifted = _correlation(sources[inside], references[inside + shift])
             # Fisher's z: chance passes 5 about once in three million tries.
             if in_place < 0.6 * shifted and math.atanh(shifted) * math.sqrt(max(len(inside) - 3, 0)) > 5:
+                line = f"{start + 1:,}" + (f", not counting {skipped:,} with a blank side" if skipped else "")
                 return (
-                    f"The files look shifted from about line {start + 1:,}: by their lengths, source line n goes with "
+                    f"The files look shifted from about line {line}: by their lengths, source line n goes with "
                     f"reference line n {'+' if shift > 0 else '-'} {abs(shift)}."
                 )
     return None

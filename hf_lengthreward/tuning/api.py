@@ -10,6 +10,7 @@ from ..config import LengthConfig
 from ..corpus import Pairs, pairs_from_dataset
 from ..errors import InputError
 from ..metrics import reference_lists
+from ..ranks import Ranks
 from .alignment import shift_warning, swap_warning
 from .fitting import fit
 from .methods import Method
@@ -82,7 +83,7 @@ def tune_from_file(
 ) -> TuneResult:
     """Tune on the decode that `tune(candidate_file=...)` kept. This needs no model, and does not import torch."""
     chosen, replay = Method(method, length_ratio, initial_reward), Replay.load(candidate_file)
-    return _fit_and_warn(replay, chosen, _warn(shift_warning(replay.pairs)))
+    return _fit_and_warn(replay, chosen, _warn(shift_warning(replay.pairs, replay.origin.skipped)))
 
 
 def without_blanks(pairs: Pairs) -> Pairs:
@@ -116,6 +117,6 @@ def _fit_and_warn(replay: Replay, method: Method, warnings: tuple[str, ...], acc
 
 
 def _warn(message: str | None, accelerator: Any = None) -> tuple[str, ...]:
-    if message and (accelerator is None or accelerator.is_main_process):
+    if message and Ranks(accelerator).is_first:
         logger.warning(message)
     return (message,) if message else ()

@@ -1,6 +1,5 @@
 """Decode a development set for tuning, and keep it in a file if asked."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,25 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
-from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..config import LengthConfig
 from ..corpus import CandidateFile, Pairs
 from ..errors import InputError
-from ..generation import enabled_config, own_scorer, sentences_per_batch
+from ..generation import config_for, own_max_length, own_scorer, position_limit, sentences_per_batch
+from ..ranks import Ranks
+from ..retuning import tunings_that_hold, untuned
 from ..scorers import BeamScorer, WordRewardScorer
-from ..translation import Translator
-from ..translation.ranks import Ranks
+from ..translation import Translator, model_identity
 from .methods import Method
 from .replay import Origin, Replay
 from .selection import with_plain_search
 
 _COVERED = 0.9  # the search goes on as long as this share of the references, each measured against its source
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # between two writes to a candidate file
-_NOT_DECODING = (GENERATION_CONFIG_KEY, "transformers_version", "_from_model_config", "_commit_hash")
 
 Progress = Callable[[int], Any]
 
@@ -48,13 +46,9 @@ class Decoding:
 
     def search_config(self, pairs: Pairs, method: Method, config: Any = None, **options: Any) -> LengthConfig:
         """Lay `options`, which are fields of a config, over `config` or the model's, and choose `search_ratio`."""
-        if isinstance(config, str | PathLike):
-            config = LengthConfig.from_pretrained(config)
-        old = config or enabled_config(self.model) or LengthConfig()
-        # An untuned config's search_ratio is the user's own; a tuned one's came from other references.
-        ratio_given = options.get("search_ratio") is not None or (old.search_ratio > 0 and not old.tunings)
-        new = replace(old, scorer=None, tunings=(), search_ratio=0.0 if old.tunings else old.search_ratio)
-        new = new.with_options(**options)
+        old = config_for(self.model, config)
+        new = untuned(old).with_options(**options)
+        ratio_given = options.get("search_ratio") is not None or new.search_ratio > 0
         settings = new.settings(self.model.generation_config.num_beams)
         if settings.num_beams == 1:
             raise InputError("a length correction does nothing with num_beams=1: tune with 2 or more beams")
@@ -64,11 +58,8 @@ class Decoding:
         # Transformers' own loop has no search_ratio, and a tuned length_penalty should carry over to it.
         if not ratio_given and new.beam_style != "competing" and method.name != "average":
             new = replace(new, search_ratio=_search_ratio(translator, pairs, method.length_ratio or 1.0))
-        # A config has one prefix and one search for all its beams, so older tunings hold only if those are unchanged.
-        shared = ("prefix", "source_lang", "target_lang", "beam_style", "patience", "copy_guard")
-        unchanged = all(getattr(old, name) == getattr(new, name) for name in shared)
-        ours = tuple(tuning for tuning in old.tunings if (tuning.model or "") == self.model.config.name_or_path)
-        return replace(new, tunings=ours if unchanged else ())
+        origin = self._origin()
+        return replace(new, tunings=tunings_that_hold(old, new, origin.model, origin.revision))
 
     def replay(
         self,
@@ -81,7 +72,7 @@ class Decoding:
     ) -> Replay:
         """Decode the pairs that have no blank side."""
         lines = given.filled()
-        pairs, origin = given.subset(lines), _origin(self.model, skipped=len(given) - len(lines))
+        pairs, origin = given.subset(lines), replace(self._origin(), skipped=len(given) - len(lines))
         competing = config.beam_style == "competing"
         if competing and candidate_file is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
@@ -91,7 +82,7 @@ class Decoding:
         if candidate_file is not None:
             with ranks.together():  # if the first rank refuses the file, all must stop
                 stored = self._open(candidate_file, pairs, config, origin, resume)
-            sentences = ranks.gather(lambda: stored.sentences.copy() if stored else {})[0]
+            sentences = ranks.from_first(lambda: stored.sentences.copy() if stored else {})
             chunks = self._chunks(pairs.sources, [i for i in chunks[0] if i not in sentences], search, ranks)
         decodes, resumed = 0, len(sentences)
         with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), resumed) as advance:
@@ -110,6 +101,19 @@ class Decoding:
 
         seconds = None if resumed else time.perf_counter() - started
         return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
+
+    def _origin(self) -> Origin:
+        model = self.model
+        return Origin(
+            model.config.name_or_path or None,
+            _revision(model.config),
+            own_scorer(model),
+            own_cap=model.generation_config.max_new_tokens is not None or own_max_length(model) is not None,
+            positions=position_limit(model),
+            max_new_tokens=self.max_new_tokens,
+            int8=self.int8,
+            dtype=str(model.dtype).removeprefix("torch."),
+        )
 
     def _chunks(self, sources: list[str], missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
         """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
@@ -135,7 +139,7 @@ class Decoding:
         self, given: Pairs, lines: list[int], config: LengthConfig, advance: Progress | None = None
     ) -> Candidates:
         texts, numbers = [given.sources[line] for line in lines], [line + 1 for line in lines]
-        return self._translator(config).candidates(texts, line_numbers=numbers, progress=advance)
+        return self._translator(config).candidates(texts, line_numbers=numbers, on_progress=advance)
 
     def _translator(self, config: LengthConfig) -> Translator:
         if config not in self._translators:  # each copies the tokenizer
@@ -148,22 +152,14 @@ class Decoding:
     def _open(
         self, path: Any, pairs: Pairs, config: LengthConfig, origin: Origin, resume: bool
     ) -> CandidateFile | None:
-        if not self._is_main:
+        if not Ranks(self.accelerator).is_first:
             return None
-        meta = origin.to_dict() | {name: getattr(self, name) for name in ("int8", "batch_size", "max_new_tokens")}
-        meta |= {"dtype": str(self.model.dtype), "weights": _fingerprint(self.model)}
-        generation = self.model.generation_config.to_diff_dict().items()
-        meta["generation config"] = _digest(sorted(item for item in generation if item[0] not in _NOT_DECODING))
-        meta["tokenizer"] = _digest(sorted(self.tokenizer.get_vocab().items()))
+        meta = origin.to_dict() | {"batch_size": self.batch_size} | model_identity(self.model, self.tokenizer)
         return CandidateFile.create(path, pairs, config, config.settings(), meta, resume=resume)
-
-    @property
-    def _is_main(self) -> bool:
-        return self.accelerator is None or self.accelerator.is_main_process
 
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:
-        shown = self.progress and self._is_main and done < total
+        shown = self.progress and Ranks(self.accelerator).is_first and done < total
         with tqdm(desc=title, total=total, initial=done, unit=" lines", mininterval=1, disable=not shown) as bar:
             yield bar.update
 
@@ -176,16 +172,6 @@ def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> 
     return round(length_ratio * float(np.quantile(references / sources, _COVERED, method="lower")), 2)
 
 
-def _origin(model: Any, skipped: int) -> Origin:
-    generation = model.generation_config
-    own_cap = generation.max_new_tokens is not None or generation.max_length not in (None, 20)
-    return Origin(model.config.name_or_path or None, _revision(model.config), own_scorer(model), skipped, own_cap)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
 def _revision(model_config: Any) -> str | None:
     """The model's commit on the Hub. Newer Transformers forget it, but one lone version in the cache must be it."""
     name = model_config.name_or_path
@@ -193,12 +179,3 @@ def _revision(model_config: Any) -> str | None:
         return commit
     cached = list(Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}").glob("snapshots/*/config.json"))
     return cached[0].parent.name if len(cached) == 1 else None
-
-
-def _fingerprint(model: Any) -> str:
-    """A few values of each weight: enough to tell two checkpoints that were saved under one name."""
-    digest = hashlib.sha256()
-    for weight in model.parameters():
-        if not weight.is_meta:
-            digest.update(weight.detach().flatten()[-16:].to("cpu", torch.float32).numpy().tobytes())
-    return digest.hexdigest()[:16]

@@ -4,13 +4,14 @@ import hashlib
 import json
 from dataclasses import replace
 
-from ..config import LengthConfig, TuningRecord
+from ..config import LengthConfig, TuningRecord, changed_options, search_options
 from ..metrics import Gain
+from ..retuning import with_tuning
 from ..scorers import LengthNormalizationScorer, LogProbScorer
 from .methods import Method
 from .replay import Replay
 from .result import TuneResult
-from .selection import Selection, is_plain, select, with_plain_search
+from .selection import Selection, has_own_search, is_plain, select, with_plain_search
 
 
 def fit(replay: Replay, method: Method) -> TuneResult:
@@ -20,14 +21,14 @@ def fit(replay: Replay, method: Method) -> TuneResult:
 
 def summarise(replay: Replay, method: Method, selection: Selection) -> TuneResult:
     found, scorer, config = selection.found, selection.found.scorer, replay.config
-    if scorer is None and not is_plain(config):
-        config = replace(with_plain_search(config), tunings=())  # those were for the search that is dropped
-    systems = {"none": LogProbScorer(), "plain": None, "tuned": scorer}
+    systems = {"none": LogProbScorer(), "plain": None, "search": replay.origin.own_scorer, "tuned": scorer}
+    if not has_own_search(replay):
+        del systems["search"]
+    search = config if scorer else with_plain_search(config)
     scores = {name: replay.scores(replay.outputs(system)) for name, system in systems.items()}
     record = TuningRecord(
         num_beams=replay.candidates.settings.num_beams,
         scorer=scorer,
-        search_ratio=replay.config.search_ratio if scorer else 0.0,
         method=method.name,
         model=replay.origin.model,
         revision=replay.origin.revision,
@@ -35,8 +36,15 @@ def summarise(replay: Replay, method: Method, selection: Selection) -> TuneResul
         sentences=len(replay),
         scores=scores,
         signature=replay.references.signature() if replay.pairs.references else "",
+        **search_options(search),
     )
-    config = config.with_tuning(record)
+    config = with_tuning(config, record)
+    notes = [
+        found.note,
+        _credit(replay, selection),
+        _advice(replay, config, selection.gain),
+        _skipped(replay.origin.skipped),
+    ]
     return TuneResult(
         config=config,
         method=method.name,
@@ -50,11 +58,17 @@ def summarise(replay: Replay, method: Method, selection: Selection) -> TuneResul
         reachable=found.reachable,
         gain=selection.gain,
         compared=selection.compared,
-        notes=tuple(
-            filter(None, [found.note, _advice(replay, config, selection.gain), _skipped(replay.origin.skipped)])
-        ),
+        notes=tuple(filter(None, notes)),
         signature=record.signature,
     )
+
+
+def _credit(replay: Replay, selection: Selection) -> str:
+    """A scorer gets no credit for what the copy guard did."""
+    if (gain := selection.over_search) is None:
+        return ""
+    search = changed_options(replay.config, "beam_style", "patience", "copy_guard")
+    return f"That includes what {search} does. Against the search alone, held out: {gain}: {gain.verdict}."
 
 
 def _advice(replay: Replay, config: LengthConfig, gain: Gain | None) -> str:

@@ -31,6 +31,11 @@ def perceptron(shortfall: Callable[[float], float], reward: float = START) -> di
     return tried
 
 
+def _reached(tried: dict[float, float]) -> bool:
+    """Whether a pass came close enough to the length, or two lie on either side of it."""
+    return min(tried.values()) < CLOSE_ENOUGH and max(tried.values()) > -CLOSE_ENOUGH
+
+
 @dataclass(frozen=True)
 class Fit:
     """What a tuner found."""
@@ -49,19 +54,31 @@ class Perceptron:
     initial_reward: float = START
 
     def __call__(self, lines: Lines = ALL) -> Fit:
-        """Tune on some of the sentences."""
+        """Tune on some of the sentences. A fold aims at what the whole set aims at: the length, or else BLEU.
+
+        Otherwise the held-out gain could be that of another tuner than the one whose reward is saved.
+        """
         if self.replay.decode_again and lines is not ALL:
             # A pass costs a decode here, so a fold chooses among the passes that the whole set made.
-            tried = {reward: self._shortfall(reward, lines) for reward in self._passes(ALL)}
+            tried = {reward: self._shortfall(reward, lines) for reward in self._whole_set}
         else:
-            tried = self._passes(lines)
+            tried = self._whole_set if lines is ALL else self._passes(lines)
+        if self._aims_at_bleu or not _reached(tried):
+            return self._fall_back(tried, lines)
         nearest = min(tried, key=lambda reward: abs(tried[reward]))
         if abs(tried[nearest]) < CLOSE_ENOUGH:
             return Fit(WordRewardScorer(nearest), passes=len(tried))
-        if min(tried.values()) < 0 < max(tried.values()):
-            note = "The length jumps past its target as the reward grows, so the nearest pass was kept."
-            return Fit(WordRewardScorer(nearest), False, len(tried), note=note)
-        return self._fall_back(tried, lines)
+        note = "The length jumps past its target as the reward grows, so the nearest pass was kept."
+        return Fit(WordRewardScorer(nearest), False, len(tried), note=note)
+
+    @cached_property
+    def _whole_set(self) -> dict[float, float]:
+        return self._passes(ALL)
+
+    @property
+    def _aims_at_bleu(self) -> bool:
+        """Only when the length is missed, and it is not a length that the user asked for."""
+        return bool(self.replay.pairs.references) and self.length_ratio == 1 and not _reached(self._whole_set)
 
     def _shortfall(self, reward: float, lines: Lines) -> float:
         output, reference = self.replay.statistics("length_ratio", WordRewardScorer(reward))[lines].T
@@ -82,7 +99,7 @@ class Perceptron:
         """Every pass erred the same way. The last γ is only where it had run to, so keep the one that scored best."""
         replay, scorers = self.replay, [WordRewardScorer(reward) for reward in tried]
         scorer: BeamScorer
-        if not replay.pairs.references or self.length_ratio != 1:  # the user wants a length, not BLEU
+        if not self._aims_at_bleu:
             least = min(map(abs, tried.values())) + CLOSE_ENOUGH
             scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
             kept = "the first reward that came about as close as any"

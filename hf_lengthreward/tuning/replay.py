@@ -14,6 +14,7 @@ from ..corpus import CandidateFile, Pairs
 from ..errors import InputError, whole_number
 from ..metrics import Language, References, corpus_value
 from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+from ..settings import CAP_MARGIN, CAP_RATIO
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
@@ -28,15 +29,29 @@ class Origin:
     own_scorer: BeamScorer = field(default_factory=LengthNormalizationScorer)  # the model's length_penalty
     skipped: int = 0  # pairs with a blank side
     own_cap: bool = False  # whether its generation config sets a length; if not, generate() stops at 20 tokens
+    positions: int | None = None  # the longest output that the model can give
+    max_new_tokens: int | None = None  # the caller's cap
+    int8: bool = False
+    dtype: str | None = None
+    weights: str | None = None  # a checksum, which only a file has
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
 
     @classmethod
     def from_dict(cls, meta: Mapping[str, Any]) -> "Origin":
-        scorer = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
-        skipped = whole_number("skipped", meta.get("skipped", 0), 0)
-        return cls(meta.get("model"), meta.get("revision"), scorer, skipped, bool(meta.get("own_cap")))
+        known = {name: value for name in vars(cls()) if (value := meta.get(name)) is not None}
+        for name in known.keys() & {"skipped", "positions", "max_new_tokens"}:
+            whole_number(name, known[name], 0)
+        return cls(**known | {"own_scorer": scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()})
+
+    @property
+    def cap(self) -> str | None:
+        """As code, the `max_new_tokens` that plain generate() needs for outputs as long as those that were scored."""
+        if self.max_new_tokens or self.own_cap:
+            return str(self.max_new_tokens) if self.max_new_tokens else None
+        ours = f'{CAP_RATIO} * batch["input_ids"].shape[1] + {CAP_MARGIN}'
+        return f"min({ours}, {self.positions - 1})" if self.positions else ours
 
 
 @dataclass(eq=False)
@@ -105,13 +120,9 @@ class Replay:
         return scores | {"empty": sum(not text.strip() for text in texts), "cut": sum(c.cut for c in outputs)}
 
     def generate_call(self, *options: str) -> str:
-        """Plain generate() at this beam, as code, with room for outputs as long as those that were scored."""
-        options = (f"num_beams={self.config.num_beams}", *options)
-        if not self.origin.own_cap:
-            longest = max(
-                len(c.tokens) for sentence in self.candidates for c in (*sentence.candidates, sentence.plain) if c
-            )
-            options += (f"max_new_tokens={max(longest, min(2 * longest, 500))}",)  # many models have 512 positions
+        """Plain generate() at this beam, as code."""
+        cap = [f"max_new_tokens={self.origin.cap}"] if self.origin.cap else []
+        options = (f"num_beams={self.config.num_beams}", *options, *cap)
         return f"model.generate(**batch, {', '.join(options)})"
 
     @cached_property

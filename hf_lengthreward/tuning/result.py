@@ -37,7 +37,8 @@ def describe(scorer: BeamScorer | None) -> str:
 class TuneResult:
     config: LengthConfig  # ready to use or save
     method: str
-    # On the tuning sentences, for "none" (no correction), "plain" (Transformers' generate()) and "tuned".
+    # On the tuning sentences, for "none" (no correction), "plain" (Transformers' generate()) and "tuned". With a copy
+    # guard, a style or a patience, also for "search": the model's own scorer on that search.
     scores: Mapping[str, Mapping[str, float]]
     own_scorer: BeamScorer  # the model's length_penalty
     sentences: int
@@ -65,6 +66,7 @@ class TuneResult:
         labels = {
             "none": "no correction",
             "plain": f"plain generate(), {describe(self.own_scorer)}",
+            "search": f"the search alone, {describe(self.own_scorer)}",
             "tuned": f"tuned: {describe(self.config.scorer)}",
         }
         columns = [name for name in COLUMNS if name in self.scores["tuned"]]

@@ -21,6 +21,7 @@ class Selection:
     held_out: list[Candidate] = field(default_factory=list)
     gain: Gain | None = None  # of `held_out` over plain generate()
     compared: Mapping[str, Gain] = field(default_factory=dict)
+    over_search: Gain | None = None  # of `held_out` over the search alone
 
 
 def select(replay: Replay, method: Method) -> Selection:
@@ -32,7 +33,12 @@ def select(replay: Replay, method: Method) -> Selection:
     if not replay.pairs.references or len(replay) < 2:
         return Selection(found)
     outputs = held_out_outputs(replay, tuner)
-    return Selection(found, outputs, gain_over_plain(replay, outputs, method.metric))
+    selection = Selection(found, outputs, gain_over_plain(replay, outputs, method.metric))
+    if not has_own_search(replay):
+        return selection
+    ours = replay.references.statistics(method.metric, texts_of(outputs))
+    alone = replay.statistics(method.metric, replay.origin.own_scorer)
+    return replace(selection, over_search=paired_bootstrap(method.metric, ours, alone))
 
 
 def _auto(replay: Replay) -> Selection:
@@ -58,6 +64,11 @@ def _auto(replay: Replay) -> Selection:
     found = tuners[winner](ALL)
     found = replace(found, note=f"Chose {winner!r}. {found.note}".strip())
     return Selection(found, outputs[winner], gains[winner], gains)
+
+
+def has_own_search(replay: Replay) -> bool:
+    """Whether the model's own scorer can be replayed over a search that is not Transformers'."""
+    return not is_plain(replay.config) and not replay.decode_again
 
 
 def is_plain(config: LengthConfig) -> bool:

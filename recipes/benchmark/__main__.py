@@ -3,19 +3,22 @@
     python -m recipes.benchmark --source news.en --reference news.de --output benchmark
     python -m recipes.benchmark --device cuda --dtype float16 --output benchmark     # needs no network
 
-Finished runs are kept in the output folder, so the same command goes on where it stopped.
+Finished runs are kept in the output folder, so the same command on the same code goes on where it stopped.
 """
 
 import argparse
+import hashlib
 import importlib.util
 import json
 import multiprocessing
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import hf_lengthreward
 from hf_lengthreward.corpus import read_lines, write_atomically
 from hf_lengthreward.metrics import score_corpus
 
@@ -89,8 +92,9 @@ def _report(name: str, args: argparse.Namespace) -> None:
 
     lengths = (200, False) if workload.real else (workload.forced_tokens, True)
     machine = args.device, args.dtype, args.threads
+    digest = _digest(texts, machine, args.together)
     runs = {
-        args.output / f"{name}-{count}-{system}-{size}-{'-'.join(map(str, machine))}.json": Run(
+        args.output / f"{name}-{system}-{size}-{digest}.json": Run(
             system, model, converted, texts, workload.num_beams, size, *lengths, *machine
         )
         for size in ((1,) if workload.batch_sizes == (1,) else sizes)
@@ -98,14 +102,20 @@ def _report(name: str, args: argparse.Namespace) -> None:
     }
 
     def keep(path: Path) -> None:
-        write_atomically(path, json.dumps(_in_own_process(measure, runs[path]) | {"batch": runs[path].batch_size}))
+        run = runs[path]
+        path.unlink(missing_ok=True)
+        try:
+            write_atomically(path, json.dumps(_in_own_process(measure, run) | {"batch": run.batch_size}))
+        except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
+            print(f"{name}: {run.system} failed at batch size {run.batch_size}: {error}", file=sys.stderr)
 
+    missing = [path for path in runs if not path.exists()]
     with ThreadPoolExecutor(len(runs) if args.together and runs else 1) as pool:
-        list(pool.map(keep, [path for path in runs if not path.exists()]))
+        list(pool.map(keep, runs if missing and args.together else missing))
     best: dict[str, dict[str, Any]] = {}
-    for path, run in runs.items():
-        result = json.loads(path.read_text(encoding="utf-8"))
-        best[run.system] = min(best.get(run.system, result), result, key=lambda kept: kept["seconds"])
+    for path in filter(Path.exists, runs):
+        system, result = runs[path].system, json.loads(path.read_text(encoding="utf-8"))
+        best[system] = min(best.get(system, result), result, key=lambda kept: kept["seconds"])
     for system, result in best.items():
         print(
             f"| {name} | {len(texts)} | {system} | {_figures(result, best.get('transformers'), references)} |",
@@ -113,13 +123,19 @@ def _report(name: str, args: argparse.Namespace) -> None:
         )
 
 
+def _digest(*inputs: Any) -> str:
+    """Of all that a kept time depends on, our own code included."""
+    code = [path.read_bytes() for path in sorted(Path(hf_lengthreward.__file__).parent.rglob("*.py"))]
+    return hashlib.sha256(ascii([inputs, code]).encode()).hexdigest()[:12]
+
+
 def _figures(result: dict[str, Any], baseline: dict[str, Any] | None, references: list[str] | None) -> str:
     outputs, speed_up, identical = result["outputs"], "", ""
     if baseline is not None:
-        speed_up = f"{baseline['seconds'] / result['seconds']:.1f}"
+        speed_up = f"{baseline['seconds'] / result['seconds']:.2f}"
         identical = f"{sum(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)) / len(outputs):.0%}"
     bleu = f"{score_corpus(outputs, [references])['bleu']:.1f}" if references else ""
-    seconds, peak = f"{result['seconds']:.1f}", f"{result['peak_bytes'] / 1e9:.1f}"
+    seconds, peak = f"{result['seconds']:.2f}", f"{result['peak_bytes'] / 1e9:.1f}" if result["peak_bytes"] else ""
     return " | ".join([str(result["batch"]), seconds, speed_up, peak, bleu, identical])
 
 

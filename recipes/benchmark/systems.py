@@ -33,13 +33,15 @@ class Run:
 
 
 def measure(run: Run) -> dict[str, Any]:
-    """Translate the texts, sorted by length. Loading and a two-step warm-up are not timed."""
+    """Translate the texts, sorted by length. Loading and a warm-up are not timed: two steps, or on a GPU a batch."""
     torch.set_num_threads(run.threads)
     tf.logging.disable_progress_bar()
     tokenizer = tf.AutoTokenizer.from_pretrained(run.model)
     translate = (_ctranslate2 if run.system.startswith("ctranslate2") else _generate)(run, tokenizer)
     order = sorted(range(len(run.texts)), key=lambda index: -len(tokenizer(run.texts[index]).input_ids))
     translate([run.texts[order[-1]]], 2)
+    if run.device != "cpu":
+        translate([run.texts[index] for index in order[: run.batch_size]], run.max_tokens)
     # With one thread, CPU time is the wall time of an idle machine, and other programs disturb it less.
     clock = time.process_time if (run.device, run.threads) == ("cpu", 1) else time.perf_counter
     outputs: dict[int, str] = {}
@@ -51,7 +53,7 @@ def measure(run: Run) -> dict[str, Any]:
     seconds = clock() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     if run.device != "cpu":
-        peak = torch.cuda.max_memory_allocated()  # blind to CTranslate2, which shows as 0
+        peak = torch.cuda.max_memory_allocated()  # blind to CTranslate2
     return {"seconds": seconds, "peak_bytes": peak, "outputs": [outputs[index] for index in sorted(outputs)]}
 
 

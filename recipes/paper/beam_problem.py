@@ -64,11 +64,14 @@ class Study:
         with tqdm(desc=name, total=len(lines), unit=" lines") as bar:
             for chunk in (lines[start : start + size] for start in range(0, len(lines), size)):
                 self.clock.check()
-                found = translator.candidates([self.all_pairs.sources[line] for line in chunk], progress=bar.update)
+                found = translator.candidates([self.all_pairs.sources[line] for line in chunk], on_progress=bar.update)
                 stored.append(dict(zip(chunk, found, strict=True)))
 
     def standard(self, lines: list[int], beams: list[int]) -> list[Row]:
-        """One decode for each beam, with and without the guard; every system is a replay."""
+        """One decode for each beam, with and without the guard; every system is a replay.
+
+        The reward is cross-validated. That is noisy on a part of the sample, so a part also borrows that of the rest.
+        """
         table = Table(self.all_pairs.subset(lines))
         for guard in (False, True):
             for num_beams in beams:
@@ -82,6 +85,9 @@ class Study:
                     table.add("given reward" + suffix, num_beams, replay.outputs(given), given)
                 tuner = Method().tuner(replay)
                 table.add("tuned reward" + suffix, num_beams, held_out_outputs(replay, tuner), tuner(ALL).scorer)
+                if len(lines) < len(self.lines):
+                    borrowed = self.reward_for(lines, min(num_beams, max(self.args.beams)), guard)
+                    table.add("borrowed reward" + suffix, num_beams, replay.outputs(borrowed), borrowed)
         return table.rows
 
     def reward_for(self, lines: list[int], num_beams: int, guard: bool) -> BeamScorer | None:

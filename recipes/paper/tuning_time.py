@@ -30,7 +30,7 @@ class Timings:
         self._path, self._clock = args.output / "timings.json", Clock(args.minutes)
         self.now = time.process_time if args.clock == "cpu" else time.perf_counter
         self._settings = [args.model, args.prefix, args.source, args.sentences, args.max_words]
-        self._settings += [args.int8, args.dtype, args.clock]
+        self._settings += [args.reference, args.int8, args.dtype, args.device, args.clock]
         self._done = json.loads(self._path.read_text()) if self._path.exists() else {}
         args.output.mkdir(parents=True, exist_ok=True)
 

@@ -10,7 +10,7 @@ import sys
 import time
 from types import SimpleNamespace
 
-from hf_lengthreward.cli import options, streaming
+from hf_lengthreward.cli import loading, streaming
 from hf_lengthreward.cli.main import main
 from hf_lengthreward.config import LengthConfig
 
@@ -28,17 +28,22 @@ class Summary(list):
         return [f"flagged: {self}"]
 
 
-def translate(texts, first_line, progress):
-    if int(os.environ.get("WAIT_AT", 0)) in range(first_line, first_line + len(texts)):
+def translate(texts, line_numbers, on_progress):
+    if int(os.environ.get("WAIT_AT", 0)) in line_numbers:
         print("waiting", file=sys.stderr, flush=True)
         time.sleep(300)
-    progress(len(texts))
+    on_progress(len(texts))
     return [SimpleNamespace(text=f"{text.upper()} {len(texts)}", flags=["odd"] * (text[:1] == "!")) for text in texts]
 
 
 def load_translator(args, config, accelerator):
     config = LengthConfig().with_options(num_beams=args.num_beams, word_reward=args.word_reward)
-    return SimpleNamespace(translate=translate, config=config, model=args.model), None
+    model = SimpleNamespace(name=args.model, device=SimpleNamespace(type="cpu"))
+    return SimpleNamespace(translate=translate, config=config, model=model), None
+
+
+def identity(model, tokenizer):
+    return {"the model": model.name}
 
 
 if __name__ == "__main__":
@@ -47,8 +52,7 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
-    sys.modules["hf_lengthreward.translation"] = SimpleNamespace(FlagSummary=Summary)
-    options.load_translator = load_translator
-    streaming.model_identity = lambda model, tokenizer: {"the model": model}
+    sys.modules["hf_lengthreward.translation"] = SimpleNamespace(FlagSummary=Summary, model_identity=identity)
+    loading.load_translator = load_translator
     streaming.batch_size = lambda args, translator: 4
     sys.exit(main())

@@ -7,7 +7,7 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward import tuning
-from hf_lengthreward.cli import options
+from hf_lengthreward.cli import inputs
 from hf_lengthreward.cli import tune as command
 from hf_lengthreward.corpus import read_lines
 from hf_lengthreward.translation import load_model
@@ -103,7 +103,7 @@ def test_the_config_is_pushed_on_request(tune, monkeypatch):
 
 
 def test_the_sample_has_sixty_distinct_pairs():
-    english, german = (read_lines(options.SAMPLE / name) for name in ("sample.en", "sample.de"))
+    english, german = (read_lines(inputs.SAMPLE / name) for name in ("sample.en", "sample.de"))
     assert len(set(english)) == len(set(german)) == len(english) == len(german) == 60
 
 

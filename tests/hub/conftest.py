@@ -4,6 +4,7 @@ import pytest
 from huggingface_hub import HfApi, constants, hf_hub_url
 
 from hf_lengthreward.config import LengthConfig, TuningRecord
+from hf_lengthreward.retuning import with_tuning
 from hf_lengthreward.scorers import GNMTScorer, WordRewardScorer
 
 from .server import Hub
@@ -14,10 +15,12 @@ def config():
     """The config that length_config_v1.json stores."""
     shared = {"model": "org/model", "revision": "0123abc", "data_fingerprint": "f00d", "sentences": 1000}
     scores = {"plain": {"bleu": 20.5, "length_ratio": 0.9}, "tuned": {"bleu": 21.25, "length_ratio": 1.0}}
-    narrow = TuningRecord(4, WordRewardScorer(0.625), 1.25, "perceptron", scores=scores, signature="a:1|b:2", **shared)
-    wide = TuningRecord(64, GNMTScorer(0.75), 1.5, "bleu", **shared)
+    narrow = TuningRecord(
+        4, WordRewardScorer(0.625), 1.25, "perceptron", scores=scores, signature="a:1|b:2", copy_guard=True, **shared
+    )
+    wide = TuningRecord(64, GNMTScorer(0.75), 1.5, "bleu", beam_style="exhaustive", patience=2.0, **shared)
     base = LengthConfig(copy_guard=True, prefix="übersetze: ", source_lang="eng_Latn", target_lang="deu_Latn")
-    return base.with_tuning(wide).with_tuning(narrow)
+    return with_tuning(with_tuning(base, wide), narrow)
 
 
 @pytest.fixture
@@ -38,3 +41,10 @@ def hub(monkeypatch, tmp_path):
     yield server
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def module_cache(tmp_path, monkeypatch):
+    """Where Transformers copies a repo's code to."""
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.syspath_prepend(tmp_path / "modules")

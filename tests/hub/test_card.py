@@ -7,6 +7,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from hf_lengthreward.hub import CardDetails, HeldOutResult
+from hf_lengthreward.metrics import Gain
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
 
@@ -17,7 +18,8 @@ def card_of(config, folder, **options):
 
 
 def held_out(interval):
-    return CardDetails("mit", held_out=[HeldOutResult("News 19", 500, 4, {"bleu": 21.5}, {"bleu": 21.0}, interval)])
+    gain = Gain("bleu", 0.5, *interval, 0.95, 200)
+    return CardDetails("mit", held_out=[HeldOutResult("News 19", 500, 4, {"bleu": 21.5}, {"bleu": 21.0}, gain)])
 
 
 def with_model(config, model):

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM, dynamic_module_utils
+from transformers import AutoModelForSeq2SeqLM
 
 import hf_lengthreward as hlr
-from hf_lengthreward.generation import enabled_config, is_enabled
+from hf_lengthreward.generation import enabled_config
 
 from ..callback.training import marian
 from ..models import tiny_batch
@@ -13,10 +13,7 @@ CONFIG = hlr.LengthConfig(hlr.WordRewardScorer(3.0), num_beams=3, search_ratio=2
 CALL = tiny_batch() | {"max_new_tokens": 20}
 
 
-@pytest.fixture(autouse=True)
-def module_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
-    monkeypatch.syspath_prepend(tmp_path / "modules")
+pytestmark = pytest.mark.usefixtures("module_cache")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +27,7 @@ def test_a_saved_folder_applies_its_config_to_one_call(tmp_path, expected):
     CONFIG.save_pretrained(tmp_path / "tuned")
     route, model = {"custom_generate": str(tmp_path / "tuned"), "trust_remote_code": True}, marian()
     assert torch.equal(model.generate(**CALL, **route), expected)
-    assert not is_enabled(model)
+    assert "generate" not in vars(model)
 
     other = hlr.LengthConfig(hlr.WordRewardScorer(-3.0), num_beams=3, search_ratio=2.0)
     hlr.enable(model, other)

@@ -140,6 +140,8 @@ def test_no_gain_is_reliable_for_equal_systems_or_a_handful_of_sentences():
     ones = np.ones((50, 2))
     assert paired_bootstrap("length_ratio", ones, ones).verdict == "no reliable gain"
     assert paired_bootstrap("length_ratio", ones[:3] * [2, 1], ones[:3]).verdict == "no reliable gain"
+    few = ones + np.outer(np.arange(50) < 5, [1, 0])
+    assert paired_bootstrap("length_ratio", few, ones).verdict == "no reliable gain"
     assert paired_bootstrap("length_ratio", ones, ones * [2, 1]).verdict == "a reliable loss"
 
 

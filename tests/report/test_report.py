@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -67,9 +68,30 @@ def test_the_json_keeps_every_key_of_format_version_1():
     assert keys(sample) <= keys(collect_figures([uniform([SHORT, GOOD], 4)]))
 
 
-def test_the_line_for_plain_generate_leaves_room_past_transformers_20_tokens():
-    code = collect_figures([uniform([candidate(words(30), -1)], 4)])["recommendation"]["code"]
-    assert code == "model.generate(**batch, num_beams=4, max_new_tokens=62)"
+@pytest.mark.parametrize(
+    ("origin", "cap"),
+    [
+        ({}, 3 * 40 + 10),
+        ({"positions": 64}, 63),
+        ({"max_new_tokens": 7, "own_cap": True}, 7),
+        ({"own_cap": True}, None),
+    ],
+)
+def test_the_line_for_plain_generate_has_the_cap_that_was_scored(origin, cap):
+    replay = uniform([GOOD], 4)
+    replay.origin = replace(replay.origin, **origin)
+    names = {"model": SimpleNamespace(generate=dict), "batch": {"input_ids": torch.zeros(2, 40)}}
+    assert eval(collect_figures([replay])["recommendation"]["code"], names).get("max_new_tokens") == cap
+
+
+def test_the_page_shows_the_setting_that_it_recommends_and_how_it_was_decoded(tmp_path):
+    replay = uniform([SHORT, GOOD], 4, prefix="to French: ")
+    replay.origin = replace(replay.origin, int8=True, dtype="float32", max_new_tokens=30)
+    figures = collect_figures([replay])
+    assert figures["beams"][0]["systems"]["best"]["bleu"] == pytest.approx(100)
+    assert figures["recommendation"]["code"].endswith("int8=True)")
+    text = Page(write_page(figures, tmp_path).read_text("utf-8")).text
+    assert "config --int8 --max-new-tokens 30" in text and "to French: " in text
 
 
 def test_the_line_of_code_applies_the_recommended_config():
@@ -103,7 +125,9 @@ def test_the_figures_equal_sacrebleus_on_the_same_outputs():
 
     changes = [abs(change["chrf_change"]) for change in beam["changed_most"]]
     first = beam["changed_most"][0]
-    after, before = (sacrebleu.sentence_chrf(first[name], [first["reference"]]).score for name in ("reward", "plain"))
+    after, before = (
+        sacrebleu.sentence_chrf(first[name], [first["reference"]]).score for name in ("corrected", "plain")
+    )
     assert changes == sorted(changes, reverse=True) and first["chrf_change"] == pytest.approx(after - before)
 
 

@@ -36,14 +36,14 @@ def main(folder):
     seen = {"results": results(translator)}
 
     hook = model.get_encoder().register_forward_hook(lambda *_: batches.append(1))
-    translator(TEXTS, progress=steps.append)
+    translator(TEXTS, on_progress=steps.append)
     hook.remove()
     seen |= {"batches": len(batches), "progress": sum(steps)}
 
     hook = model.get_encoder().register_forward_hook(lambda *_: 1 / 0 if rank == 1 else None)
     seen["decode_error"] = error_of(lambda: translator(TEXTS))
     hook.remove()
-    seen["progress_error"] = error_of(lambda: translator(TEXTS[:5], progress=lambda _: 1 / rank))
+    seen["progress_error"] = error_of(lambda: translator(TEXTS[:5], on_progress=lambda _: 1 / rank))
     seen["input_error"] = error_of(lambda: translator(["w4", None if rank else "w5"]))
     seen["different_texts"] = error_of(lambda: translator(TEXTS[: 3 + rank]))
     seen["afterwards"] = translator(TEXTS[1:2])

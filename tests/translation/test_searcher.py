@@ -21,7 +21,7 @@ def with_embedding_of_w99(value, dtype):
 def test_a_row_that_overflows_in_half_precision_is_decoded_again_in_float32(tokenizer, caplog):
     model = with_embedding_of_w99(torch.linspace(-6e4, 6e4, 32), torch.float16)
     translator = Translator(model, tokenizer, max_new_tokens=8)
-    first, second, third = translator.translate(TEXTS, first_line=11)
+    first, second, third = translator.translate(TEXTS, line_numbers=range(11, 14))
     assert [message for message in caplog.messages if "float32" in message] == [
         "line 12 failed in half precision and was decoded again in float32"
     ]

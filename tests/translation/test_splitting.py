@@ -56,7 +56,7 @@ def test_chinese_and_japanese_are_joined_without_spaces(scripted, target_lang, o
 
 
 def test_an_over_long_line_is_split_at_sentence_ends_with_a_warning_that_names_it(scripted, caplog):
-    short, long = scripted(bracket, limit=40).translate(["Yes. No.", PARAGRAPH], first_line=41)
+    short, long = scripted(bracket, limit=40).translate(["Yes. No.", PARAGRAPH], line_numbers=[41, 42])
     assert long.text == "[Dr. Lee paid 3.50 on Jan. 5.] [Was it fair?] [It was not.]"
     assert short.text == "[Yes. No.]"
     assert "split" in long.flags and "split" not in short.flags
@@ -96,7 +96,7 @@ def test_no_splitter_loses_a_character():
 def test_dropped_sentences_bring_the_suggestion_once_and_in_the_summary(scripted, caplog):
     translator, summary = scripted(lambda _: "Dr. Lee zahlte am 5. Januar 3,50."), FlagSummary()
     for number in (1, 2):
-        summary.add(number, translator.translate([PARAGRAPH], first_line=number)[0])
+        summary.add(number, translator.translate([PARAGRAPH], line_numbers=[number])[0])
     assert len(caplog.messages) == 1 and "line 1" in caplog.text and "--split-sentences" in caplog.text
     assert "--split-sentences" in summary.lines()[-1]
 

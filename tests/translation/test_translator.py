@@ -63,7 +63,7 @@ def test_scores_do_not_depend_on_the_order_of_the_texts_or_on_earlier_calls(mode
 
 def test_blank_lines_stay_blank_in_place_and_count_as_progress(model, tokenizer):
     translator, steps = Translator(model, tokenizer, batch_size=1), []
-    results = translator.translate(["", TEXTS[0], " \t\r", TEXTS[1], "\ufeff", TEXTS[0]], progress=steps.append)
+    results = translator.translate(["", TEXTS[0], " \t\r", TEXTS[1], "\ufeff", TEXTS[0]], on_progress=steps.append)
     first, second = translator(TEXTS[:2])
     assert [result.text for result in results] == ["", first, "", second, "", first]
     assert [results[i].flags for i in (0, 2, 4)] == [()] * 3
@@ -160,7 +160,7 @@ def test_threads_may_share_translators_and_a_training_model(tokenizer):
     ("texts", "options", "message"),
     [
         ("w4 w5", {}, "list of strings"),
-        (["w4", None], {"first_line": 7}, "line 8 must be a string"),
+        (["w4", None], {"line_numbers": [7, 8]}, "line 8 must be a string"),
         (["w4 \udc80"], {}, "line 1 is not valid Unicode"),
         (["w4"], {"n_best": 5}, "needs as many beams"),
         (["w4"], {"n_best": 0}, "n_best must be at least 1"),
@@ -184,7 +184,7 @@ def test_bad_options_are_refused_at_once(model, tokenizer):
     "option", [{"patience": 2}, {"beam_style": "standard"}, {"search_ratio": 1}, {"int8": True}, {"copy_guard": True}]
 )
 def test_certify_refuses_what_it_cannot_honour(model, tokenizer, option):
-    with pytest.raises(InputError, match=f"certify=True cannot be used with {next(iter(option))}"):
+    with pytest.raises(InputError, match=f"certify=True .* {next(iter(option))}"):
         Translator(model, tokenizer, certify=True, **option)
 
 

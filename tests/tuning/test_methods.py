@@ -152,3 +152,12 @@ def test_every_method_copes_with_a_sentence_or_two_and_its_result_is_json(method
 def test_wrong_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Method(**options)
+
+
+def test_a_reward_gets_no_credit_for_what_the_copy_guard_did():
+    replay = replay_of([[candidate(words(10), -4)]] * 20, [words(10)] * 20, copy_guard=True)
+    copies = tuple(replace(s, plain=candidate(words(10, "s"), -1)) for s in replay.candidates)
+    replay.candidates = replace(replay.candidates, sentences=copies)
+    result = fit(replay, Method())
+    assert result.gain.reliable and result.scores["search"] == result.scores["tuned"]
+    assert "copy_guard=True does. Against the search alone, held out: +0.00 BLEU" in result.table()

@@ -73,3 +73,13 @@ def test_with_no_references_it_aims_at_a_ratio_to_the_sources():
     result = fit(replay_of(ladder(), None), Method(length_ratio=1.4))
     assert (result.word_reward, result.length_ratio, result.gain) == (0.7, 1.4, None)
     assert "BLEU" not in result.table()
+
+
+def test_the_held_out_gain_is_that_of_the_tuner_whose_reward_is_saved():
+    """The whole set reaches the length with junk. Most folds just miss it, and must not turn to BLEU instead."""
+    short, good = candidate(words(8), -1), candidate(words(11), -2)
+    lists = [[short, good, candidate(words(12, "x" if i % 3 else "w"), -3.25)] for i in range(200)]
+    lists[1:40:3] = [[candidate(words(10), -1)]] * 13
+    result = fit(replay_of(lists, [words(12)] * 200), Method())
+    loss = result.scores["tuned"]["bleu"] - result.scores["plain"]["bleu"]
+    assert loss < -20 and result.gain.value == pytest.approx(loss, abs=1)
