@@ -22,7 +22,11 @@ MEMBERS = {
 
 def parameters(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        if parameter.name not in ("self", "cls") and parameter.kind is not parameter.VAR_POSITIONAL:
+        if (
+            parameter.name not in ("self", "cls")
+            and parameter.name[0] != "_"
+            and parameter.kind is not parameter.VAR_POSITIONAL
+        ):
             where = f" at {place}" * (parameter.kind is parameter.POSITIONAL_OR_KEYWORD)
             default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
             yield f"{name}({parameter.name}{default}){where}"

@@ -57,7 +57,7 @@ def iter_lines(
     *,
     encoding: str | None = None,
     max_chars: int = MAX_LINE_CHARS,
-    remedy: str = "name the file's encoding, as in --encoding cp1252",
+    remedy: str = "save it as UTF-8, or tell hf-lengthreward its encoding, as in --encoding cp1252",
 ) -> Iterator[str]:
     """`read_lines`, one line at a time. From a pipe, each line comes as soon as it has ended.
 

@@ -40,10 +40,11 @@ class Origin:
 
     @classmethod
     def from_dict(cls, meta: Mapping[str, Any]) -> "Origin":
-        known = {name: value for name in vars(cls()) if (value := meta.get(name)) is not None}
+        known: dict[str, Any] = {name: value for name in vars(cls()) if (value := meta.get(name)) is not None}
         for name in known.keys() & {"skipped", "positions", "max_new_tokens"}:
             whole_number(name, known[name], 0)
-        return cls(**known | {"own_scorer": scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()})
+        known["own_scorer"] = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
+        return cls(**known)
 
     @property
     def cap(self) -> str | None:
