@@ -1,6 +1,6 @@
 """Fast beam search with tuned length corrections for Transformers seq2seq models.
 
-The public names are those of `__all__`, here and in `optbeam`. All other modules are internal.
+docs/reference.md lists the public names. All others are internal.
 """
 
 from importlib import import_module
@@ -69,6 +69,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
+        if name in ("hub", "optbeam"):
+            return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f".{_HOMES.get(name, 'generation')}", __name__), name)

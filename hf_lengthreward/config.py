@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from os import PathLike
 from typing import Any
 
@@ -20,6 +20,7 @@ from .scorers import (
 from .settings import DEFAULT_BEAMS, MAX_BEAMS, SearchSettings
 
 FORMAT_VERSION = 1
+CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_KEY = "hf_lengthreward"  # a config beside its model is this one key of generation_config.json
 SCORER_OPTIONS = ("word_reward", "length_normalization", "beam_scorer")
 SEARCH_OPTIONS = ("beam_style", "patience", "search_ratio", "copy_guard")
@@ -42,12 +43,13 @@ class TuningRecord:
     beam_style: str = "standard"
     patience: float = 1.0
     copy_guard: bool = False  # a wide beam may need it where a narrow one does not
+    weights: str | None = None  # "dtype:checksum"
 
     def __post_init__(self) -> None:
         SearchSettings(self.num_beams, **search_options(self))
         whole_number("sentences", self.sentences, 0)
         _check_types(self, str, "method", "data_fingerprint", "signature")
-        _check_types(self, str | None, "model", "revision")
+        _check_types(self, str | None, "model", "revision", "weights")
         _check_types(self, BeamScorer | None, "scorer")
         if not isinstance(self.scores, Mapping) or not all(isinstance(row, Mapping) for row in self.scores.values()):
             raise InputError("scores must map each system to its metrics")
@@ -62,6 +64,7 @@ class LengthConfig:
 
     scorer: BeamScorer | None = None  # None: the model's own length_penalty
     num_beams: int | None = None  # None: the model's if over 1, else 4
+    _: KW_ONLY
     beam_style: str = "standard"
     patience: float = 1.0
     search_ratio: float = 0.0
@@ -79,6 +82,8 @@ class LengthConfig:
         for name in (*SEARCH_OPTIONS, *(() if self.num_beams is None else ("num_beams",))):
             object.__setattr__(self, name, getattr(settings, name))
         object.__setattr__(self, "tunings", tuple(self.tunings))
+        if not all(isinstance(tuning, TuningRecord) for tuning in self.tunings):
+            raise InputError("tunings come from tune() or from a stored config: use LengthConfig.from_dict for a dict")
         if len({tuning.num_beams for tuning in self.tunings}) < len(self.tunings):
             raise InputError("a config holds at most one tuning for each beam size")
         if self.corrects and self.num_beams == 1:
@@ -120,9 +125,12 @@ class LengthConfig:
             changes = {"patience": 1.0, "search_ratio": 0.0} | changes
         if num_beams is not None:
             changes["num_beams"] = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
-            if self.tunings and num_beams not in (1, self.num_beams) and scorer is None:
-                nearest = self._nearest_tuning(num_beams)
+            if nearest := other_tuning(self, num_beams):
                 changes = {"scorer": nearest.scorer, **search_options(nearest)} | changes
+                if scorer is None and nearest.num_beams != num_beams:
+                    _warn_once(
+                        f"this config was not tuned for beam {num_beams}: using what was tuned for {nearest.num_beams}"
+                    )
         in_force = changes.get("scorer", self.scorer)
         if scorer is None and length_penalty is not None and in_force is not None:
             scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
@@ -141,12 +149,6 @@ class LengthConfig:
         tuned_on = sorted({tuning.model for tuning in self.tunings if tuning.model})
         if name_or_path and tuned_on and _last_part(name_or_path) not in map(_last_part, tuned_on):
             _warn_once(f"this config was tuned on {', '.join(tuned_on)}, not on {name_or_path}")
-
-    def _nearest_tuning(self, num_beams: int) -> TuningRecord:
-        nearest = min(self.tunings, key=lambda tuning: abs(math.log(tuning.num_beams / num_beams)))
-        if nearest.num_beams != num_beams:
-            _warn_once(f"this config was not tuned for beam {num_beams}: using what was tuned for {nearest.num_beams}")
-        return nearest
 
     def to_dict(self) -> dict[str, Any]:
         """The stored form, ready for JSON."""
@@ -193,6 +195,14 @@ class LengthConfig:
         from . import hub
 
         return hub.push_config(self, repo_id, **kwargs)
+
+
+def other_tuning(config: LengthConfig, num_beams: int | None) -> TuningRecord | None:
+    """The tuning nearest to `num_beams`, unless the config's own settings are for that beam."""
+    if not config.tunings or num_beams is None or num_beams in (1, config.num_beams):
+        return None
+    beams = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
+    return min(config.tunings, key=lambda tuning: abs(math.log(tuning.num_beams / beams)))
 
 
 def search_options(owner: LengthConfig | TuningRecord) -> dict[str, Any]:

@@ -1,24 +1,44 @@
 """What a config keeps when it is tuned again. All its beams are for one model, prefix and language pair."""
 
+import os
 from dataclasses import replace
+from typing import Protocol
 
-from .config import LengthConfig, TuningRecord, search_options
+from .config import LengthConfig, TuningRecord, other_tuning, search_options
 
 _SHARED_BY_ALL_BEAMS = ("prefix", "source_lang", "target_lang")
 
 
-def untuned(config: LengthConfig) -> LengthConfig:
-    """Where a new tuning starts. A `search_ratio` stays if it is the user's own and not an earlier tuning's."""
-    return replace(config, scorer=None, search_ratio=0.0 if config.tunings else config.search_ratio, tunings=())
+class TunedModel(Protocol):
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def weights(self) -> str | None: ...
 
 
-def tunings_that_hold(
-    old: LengthConfig, new: LengthConfig, model: str | None, revision: str | None
-) -> tuple[TuningRecord, ...]:
-    """Those of `old` that are right for this model under `new`'s settings. A revision that is not known may be any."""
+def untuned(config: LengthConfig, num_beams: int | None = None) -> LengthConfig:
+    """Where a tuning at this beam starts. A `search_ratio` stays if it is the user's own and not a tuning's."""
+    search = search_options(other_tuning(config, num_beams) or config)
+    if config.tunings:
+        search["search_ratio"] = 0.0
+    return replace(config, scorer=None, tunings=(), **search)
+
+
+def tunings_that_hold(old: LengthConfig, new: LengthConfig, model: TunedModel) -> tuple[TuningRecord, ...]:
+    """Those of `old` that are right for `model` under `new`'s prefix and languages."""
     if any(getattr(old, name) != getattr(new, name) for name in _SHARED_BY_ALL_BEAMS):
         return ()
-    return tuple(t for t in old.tunings if t.model == model and len({t.revision, revision} - {None}) <= 1)
+    return tuple(tuning for tuning in old.tunings if _same_model(tuning, model))
+
+
+def _same_model(a: TunedModel, b: TunedModel) -> bool:
+    """The weights decide, if both were read in one dtype. Otherwise the names do, and any revisions that are known."""
+    if a.weights and b.weights and a.weights.partition(":")[0] == b.weights.partition(":")[0]:
+        return a.weights == b.weights
+    same_name = os.path.normpath(a.model or "") == os.path.normpath(b.model or "")
+    return same_name and len({a.revision, b.revision} - {None}) <= 1
 
 
 def with_tuning(config: LengthConfig, tuning: TuningRecord) -> LengthConfig:
@@ -29,14 +49,15 @@ def with_tuning(config: LengthConfig, tuning: TuningRecord) -> LengthConfig:
 
 def with_other_beams(config: LengthConfig, old: LengthConfig) -> LengthConfig:
     """Add to a tuned config what `old` has for other beam sizes, where that still holds."""
-    return _with_tunings(config, *holding_beside(config, old), *config.tunings)
+    others = (tuning for tuning in holding_beside(config, old) if tuning.num_beams != config.num_beams)
+    return _with_tunings(config, *config.tunings, *others)  # a candidate file may have brought older ones
 
 
 def holding_beside(config: LengthConfig, old: LengthConfig) -> tuple[TuningRecord, ...]:
     """The tunings of `old` that are for the model and the task that `config` was tuned for."""
     if not config.tunings:
         return ()
-    return tunings_that_hold(old, config, config.tunings[0].model, config.tunings[0].revision)
+    return tunings_that_hold(old, config, config.tunings[0])
 
 
 def _with_tunings(config: LengthConfig, *tunings: TuningRecord) -> LengthConfig:

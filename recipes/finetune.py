@@ -15,13 +15,8 @@ import transformers as tf
 from datasets import Dataset
 from transformers.trainer_utils import get_last_checkpoint
 
-from hf_lengthreward.callback import WordRewardCallback
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.corpus import Pairs
-from hf_lengthreward.corpus.pairs import read_parallel
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.metrics import make_compute_metrics
-from hf_lengthreward.translation import load_model
+import hf_lengthreward as hlr
+from hf_lengthreward.corpus.pairs import Pairs, read_parallel
 from hf_lengthreward.translation.languages import resolve_languages
 
 
@@ -63,7 +58,7 @@ def read_pairs(paths: Sequence[str]) -> Pairs:
 
 def set_languages(model: Any, tokenizer: Any, args: argparse.Namespace) -> str:
     """Tell a multilingual model and its tokenizer the languages, and return what each source must begin with."""
-    config = LengthConfig(prefix=args.prefix, source_lang=args.source_lang, target_lang=args.target_lang)
+    config = hlr.LengthConfig(prefix=args.prefix, source_lang=args.source_lang, target_lang=args.target_lang)
     languages = resolve_languages(config, tokenizer, model.generation_config)
     if languages.token_ids:
         tokenizer.src_lang, tokenizer.tgt_lang = languages.source, languages.target
@@ -88,14 +83,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     args, training_arguments = parse_arguments(argv)
     training, dev = read_pairs(args.train), read_pairs(args.dev)
     tf.set_seed(training_arguments.seed)
-    model, tokenizer = load_model(args.model, device="cpu", dtype="float32")  # the Trainer places it
+    model, tokenizer = hlr.load_model(args.model, device="cpu", dtype="float32")  # the Trainer places it
     start = set_languages(model, tokenizer, args)
     if args.lora:
         from peft import LoraConfig, get_peft_model
 
         model = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=args.lora, target_modules="all-linear"))
     languages = {"source_lang": args.source_lang, "target_lang": args.target_lang}
-    callback = WordRewardCallback(dev.sources, dev.references, max_pairs=1000, prefix=args.prefix, **languages)
+    callback = hlr.WordRewardCallback(dev.sources, dev.references, max_pairs=1000, prefix=args.prefix, **languages)
     trainer = tf.Seq2SeqTrainer(
         model,
         training_arguments,
@@ -103,7 +98,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         train_dataset=tokenised(training, tokenizer, start, args.max_tokens),
         eval_dataset=tokenised(dev, tokenizer, start, args.max_tokens),
         processing_class=tokenizer,
-        compute_metrics=make_compute_metrics(tokenizer, target_lang=args.target_lang),
+        compute_metrics=hlr.make_compute_metrics(tokenizer, target_lang=args.target_lang),
         callbacks=[callback],
     )
     trainer.train(resume_from_checkpoint=training_arguments.resume_from_checkpoint or get_last_checkpoint(args.output))
@@ -113,5 +108,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except InputError as error:
+    except hlr.InputError as error:
         raise SystemExit(f"error: {error}") from None

@@ -8,6 +8,9 @@ from pathlib import Path
 import hf_lengthreward as hlr
 from hf_lengthreward import hub, optbeam
 from hf_lengthreward.cli.main import build_parser
+from hf_lengthreward.generation.output import BeamSearchOutput
+from hf_lengthreward.generation.plan import OUR_OPTIONS
+from hf_lengthreward.translation.flags import FLAGS
 
 REFERENCE = (Path(__file__).parent.parent / "docs/reference.md").read_text(encoding="utf-8")
 MEMBERS = {
@@ -15,6 +18,7 @@ MEMBERS = {
     "Candidates": ["best", "n_best"],
     "LengthConfig": ["from_dict", "from_pretrained", "push_to_hub", "save_pretrained", "to_dict"],
     "Translation": ["to_dict"],
+    "optbeam.ProblemBuilder": ["add_edge", "build", "require"],
     "Translator": ["__call__", "candidates", "token_lengths", "translate"],
     "TuneResult": ["table", "to_dict"],
 }
@@ -23,7 +27,7 @@ MEMBERS = {
 def parameters(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         if (
-            parameter.name not in ("self", "cls")
+            parameter.name not in ("self", "cls", "held_out")
             and parameter.name[0] != "_"
             and parameter.kind is not parameter.VAR_POSITIONAL
         ):
@@ -39,14 +43,28 @@ def promises():
             yield prefix + name
             if name in ("Translation", "TuneResult", "Result"):  # users read these, and do not make them
                 yield from (f"{prefix}{name}.{field.name}" for field in dataclasses.fields(value))
-            elif name != "Candidates" and not name.endswith("Error"):
+            elif name not in ("Candidates", "beam_search") and not name.endswith("Error"):
                 yield from parameters(prefix + name, value)
             for member in MEMBERS.get(prefix + name, ()):
                 yield f"{name}.{member}"
                 yield from parameters(f"{name}.{member}", getattr(value, member))
     yield from parameters("hub.generate_with_config", hub.generate_with_config)
+    for name, function in {
+        "from_pretrained": hub.load_config,
+        "push_to_hub": hub.push_config,
+        "save_pretrained": hub.save_config,
+    }.items():
+        yield from (line for line in parameters(f"LengthConfig.{name}", function) if " at " not in line)
+    yield from (f"generate({name})" for name in OUR_OPTIONS)
+    yield from (
+        f"generate().{field.name}"
+        for field in dataclasses.fields(BeamSearchOutput)
+        if field.name in vars(BeamSearchOutput)
+    )
+    yield from (f"flag {name}" for name in FLAGS)
     for command, parser in build_parser()._subparsers._group_actions[0].choices.items():
-        yield from (f"{command} {flag}" for flag in parser._option_string_actions if flag not in ("-h", "--help"))
+        for flag, action in parser._option_string_actions.items():
+            yield from (f"{command} {flag} {choice}".strip() for choice in action.choices or [""])
 
 
 def test_the_names_arguments_and_flags_are_the_promised_ones():
@@ -55,5 +73,5 @@ def test_the_names_arguments_and_flags_are_the_promised_ones():
 
 def test_the_reference_has_every_public_name():
     quoted = set(re.findall(r"`\.?(\w+)", REFERENCE))
-    members = {member for members in MEMBERS.values() for member in members} - {"__call__"}
+    members = {member for name, members in MEMBERS.items() if "." not in name for member in members} - {"__call__"}
     assert {*hlr.__all__, *optbeam.__all__, *members} <= quoted

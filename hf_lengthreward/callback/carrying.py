@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig
 from ..corpus import write_atomically
 from ..generation import disable, enable, enabled_config
-from ..hub.layout import CONFIG_NAME, json_text
+from ..hub.layout import json_text
 
 
 def is_adapter(model: Any) -> bool:

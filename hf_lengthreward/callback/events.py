@@ -75,6 +75,7 @@ class WordRewardCallback(TrainerCallback):
         self._limit = None if max_pairs is None else whole_number("max_pairs", max_pairs, 1)
         self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
         self._columns = {"source_column": source_column, "reference_column": reference_column}
+        self._references_named = references is not None or reference_column is not None
         self._only_at_end = only_at_end
         self._options: dict[str, Any] = {"progress": False} | tune_options
         self._untuned, self._pairs = LengthConfig(), Pairs([], [])
@@ -142,15 +143,17 @@ class WordRewardCallback(TrainerCallback):
         trainer_beams = getattr(trainer.args, "generation_num_beams", None)
         if trainer_beams == 1:
             raise InputError("a length correction does nothing with generation_num_beams=1: use 2 or more beams")
-        inherited = untuned(config_for(trainer.model, None))
         tokenizer = self._tokenizer_of(trainer)
         beams = self._num_beams or trainer_beams
+        inherited = untuned(config_for(trainer.model, None), beams)
         config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._options_of(Translator)).config
         data, limit = self._sources, self._limit
         if data is None:
             data, limit = _evaluation_set(trainer), limit or DEFAULT_SLICE
         languages = {"source_lang": config.source_lang, "target_lang": config.target_lang}
         pairs = tuning_pairs(data, self._references, tokenizer, limit, config.prefix, **self._columns, **languages)
+        if self._method.length_ratio is not None and not self._references_named:
+            pairs = Pairs(pairs.sources, [])  # as in tune(): the ratio is then to the sources
         self._method.check(bool(pairs.references), config.beam_style)
         pairs = without_blanks(pairs)
         self._rehearse(trainer, config, pairs.sources[0])
@@ -165,7 +168,7 @@ class WordRewardCallback(TrainerCallback):
             if getattr(trainer.args, "predict_with_generate", False):
                 ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
                 corrected = replace(config, scorer=WordRewardScorer(0))
-                generate_enabled(trainer.model, input_ids=ids, length_config=corrected, max_new_tokens=2)
+                generate_enabled(trainer.model, corrected, input_ids=ids, max_new_tokens=2)
 
     def _options_of(self, function: Any) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in inspect.signature(function).parameters}

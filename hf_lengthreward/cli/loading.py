@@ -6,17 +6,19 @@ from typing import Any
 
 from ..config import LengthConfig
 from ..errors import InputError
+from ..retuning import untuned
 from . import console
 from .options import BUDGET_OPTIONS, CORRECTION_OPTIONS, SEARCH_OPTIONS, TEXT_OPTIONS, TRANSLATOR_OPTIONS, given, refuse
 
 
-def load_config(args: argparse.Namespace) -> LengthConfig | None:
+def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthConfig | None:
     """Read `--config`, and refuse options that contradict it or each other while that costs no waiting."""
     config = None if args.config is None else LengthConfig.from_pretrained(args.config)
     options = given(args, *TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS)
     if isinstance(options.get("num_beams"), list):
         del options["num_beams"]
-    beams = (config or LengthConfig()).with_options(**options).num_beams
+    base = config or LengthConfig()
+    beams = (untuned(base, options.get("num_beams")) if to_tune else base).with_options(**options).num_beams
     if beams is not None and (getattr(args, "n_best", None) or 1) > beams:
         raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
     if getattr(args, "total_budget", None) is None:

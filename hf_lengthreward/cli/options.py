@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .. import config
 from ..errors import InputError
 from ..settings import BEAM_STYLES, MAX_BEAMS
 
 TEXT_OPTIONS = ("prefix", "source_lang", "target_lang")
-SEARCH_OPTIONS = ("num_beams", "beam_style", "search_ratio", "copy_guard")
-CORRECTION_OPTIONS = ("word_reward", "length_normalization", "length_penalty", "patience")
+SEARCH_OPTIONS = ("num_beams", *config.SEARCH_OPTIONS)
+CORRECTION_OPTIONS = ("word_reward", "length_normalization", "length_penalty")
 TRANSLATOR_OPTIONS = (
     *(*TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS),
     *("int8", "batch_size", "certify", "max_beams", "split_sentences", "max_new_tokens"),

@@ -6,17 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..config import LengthConfig
+from ..config import SEARCH_OPTIONS, LengthConfig
 from ..corpus import Pairs
+from ..corpus.candidate_file import OtherWorkError
 from ..corpus.writing import check_output
 from ..errors import InputError
 from ..ranks import Ranks
+from ..retuning import untuned
 from ..settings import MAX_BEAMS
 from . import console, inputs, loading, options
 from .launch import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
-_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, "beam_style", "search_ratio", "copy_guard", "patience")
+_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, *SEARCH_OPTIONS)
 _COMPETING = "a report replays one decode for each beam, which the competing style cannot give"
 
 
@@ -75,7 +77,7 @@ def _load(args: argparse.Namespace) -> list[Any]:
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
-    config, pairs = loading.load_config(args), inputs.read_pairs(args)
+    config, pairs = loading.load_config(args, to_tune=True), inputs.read_pairs(args)
     if (args.beam_style or (config and config.beam_style)) == "competing":
         raise InputError(_COMPETING)
     if len(pairs.filled()) < 2:
@@ -87,10 +89,12 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     base, given = ranks.from_first(lambda: _read_inputs(args))
     model, tokenizer = loading.load_model(args, ranks.accelerator)
 
+    from ..generation import config_for
     from ..report.trace import trace
     from ..tuning.decoding import Decoding
     from ..tuning.methods import Method
 
+    base = untuned(config_for(model, base))  # one kind of search for all the beams
     pairs, method, replays = given.subset(given.filled()), Method(), []
     running = options.given(args, "int8", "batch_size", "max_new_tokens")
     decoding = Decoding(model, tokenizer, accelerator=ranks.accelerator, progress=console.shows_progress(), **running)
@@ -102,8 +106,6 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
         path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
         try:
             replays.append(decoding.replay(given, config, method, path, resume=not args.restart))
-        except InputError as error:
-            if str(error).startswith("cannot resume"):
-                raise InputError(f"{error} (--restart replaces it)") from None
-            raise
+        except OtherWorkError as error:
+            raise InputError(f"{error} (--restart replaces it)") from None
     return replays, partial(trace, model, tokenizer, config)

@@ -60,10 +60,11 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
         output.require({"the input": feed.digest} | _option_identity(args))
         translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
 
-        from ..translation import FlagSummary, model_identity
+        from ..translation import FlagSummary, settings_identity, weights_identity
 
         if isinstance(output, FileOutput):
-            output.require(_translator_identity(args, translator) | model_identity(translator.model, tokenizer))
+            model = {"weights": weights_identity(translator.model), **settings_identity(translator.model, tokenizer)}
+            output.require(_translator_identity(args, translator) | model)
         count = decoded = output.checkpoint.lines
         failed = 0
         summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
@@ -119,7 +120,7 @@ def _option_identity(args: argparse.Namespace) -> dict[str, Any]:
 
 def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str, Any]:
     settings = translator.config.to_dict()
-    del settings["tunings"]
+    del settings["tunings"], settings["format_version"]
     return settings | {
         "--device": translator.model.device.type,
         "--length-penalty": args.length_penalty,

@@ -22,7 +22,6 @@ _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward")
 _DECODE_OPTIONS = (
     *options.TEXT_OPTIONS,
     *options.SEARCH_OPTIONS,
-    "patience",
     "int8",
     "batch_size",
     "max_new_tokens",
@@ -94,7 +93,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
         options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
     if args.beam_style == "competing":
         options.refuse(args, "cannot go with --beam-style competing, which decodes for each reward", "candidate_file")
-    config = loading.load_config(args)
+    config = loading.load_config(args, to_tune=True)
     pairs = inputs.read_pairs(args, references=args.length_ratio is None)
     if args.candidate_file is None:
         options.refuse(args, "needs --candidate-file", "resume", "restart")

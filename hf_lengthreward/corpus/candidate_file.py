@@ -21,6 +21,10 @@ FORMAT_VERSION = 1
 _START = json.dumps({"format": FORMAT})[:-1].encode()
 
 
+class OtherWorkError(InputError):
+    """The file holds a decode of other texts, of another model or with other settings."""
+
+
 @dataclass
 class CandidateFile:
     """JSON Lines: a header with the texts and the settings, then one line for each call of `append`.
@@ -136,8 +140,8 @@ class CandidateFile:
 
     def _same_work_as(self, new: "CandidateFile") -> "CandidateFile":
         before, now = self._identity(), new._identity()
-        if changed := [name for name in before | now if before.get(name) != now.get(name)]:
-            raise InputError(f"cannot resume {self.path}: these have changed since it began: {', '.join(changed)}")
+        if changed := [name for name in before if before[name] != now.get(name)]:  # a later release may know more
+            raise OtherWorkError(f"cannot resume {self.path}: these have changed since it began: {', '.join(changed)}")
         self.config = new.config
         return self
 

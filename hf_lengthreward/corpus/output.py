@@ -105,7 +105,7 @@ class FileOutput:
     def require(self, identity: Mapping[str, Any]) -> None:
         """Record part of what decides the output. A resumed run must agree with the one that it goes on with."""
         now, before = json.loads(json.dumps(identity)), self.checkpoint.identity
-        if self.checkpoint.lines and (changed := [name for name in now if before.get(name) != now[name]]):
+        if self.checkpoint.lines and (changed := [name for name in now if before.get(name, now[name]) != now[name]]):
             changes = ", ".join(_change(name, before.get(name), now[name]) for name in changed)
             raise InputError(f"cannot resume {self._partial}, because of a change in {changes}; {_START_AGAIN}")
         self.checkpoint = replace(self.checkpoint, identity=before | now)

@@ -45,7 +45,7 @@ def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = Non
         warnings.warn("this model has a generate() of its own, which will not run until disable(model)", stacklevel=2)
     vars(host)[_STATE] = _Enabled(config, int8, replaced)
     # Unlike a closure, a partial follows the model into its copies and pickles.
-    host.generate = partial(generate_enabled, host)
+    host.generate = partial(generate_enabled, host, None)
     return model
 
 
@@ -75,8 +75,8 @@ def enabled_config(model: Any) -> LengthConfig | None:
     return vars(host).get(_STATE, _Enabled()).config or stored_config(host.generation_config)
 
 
-def generate_enabled(model: Any, *args: Any, length_config: LengthConfig | None = None, **kwargs: Any) -> Any:
-    """What `generate()` does on an enabled model. `length_config` stands in for the model's config."""
+def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **kwargs: Any) -> Any:
+    """What `generate()` does on an enabled model. A `config` stands in for the model's config."""
     if len(args) > 1:
         kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
     if kwargs.get("custom_generate") is beam_search:
@@ -87,14 +87,16 @@ def generate_enabled(model: Any, *args: Any, length_config: LengthConfig | None 
     passed, state = kwargs.get("generation_config"), vars(_host(model)).get(_STATE, _Enabled())
     ours = {name: value for name in OUR_OPTIONS if (value := kwargs.pop(name, None)) is not None}
     ours = merge_options(options_in(model.generation_config), options_in(passed), ours)
-    config = length_config or state.config or stored_config(passed) or enabled_config(model) or LengthConfig()
+    config = config or state.config or stored_config(passed) or enabled_config(model) or LengthConfig()
     call = Call(model, args[:1], kwargs)
     plan, unsupported = make_plan(config, ours, call.given, int8=state.int8), call.unsupported()
     may_pass_on = plan.is_drop_in and not ours.get("int8")
     if may_pass_on and unsupported:
         return call.run_on_transformers()
 
-    if num_beams := plan.config.num_beams or (None if may_pass_on else model.generation_config.num_beams):
+    own_beams = model.generation_config.num_beams
+    fallback = config.settings(own_beams).num_beams if config.corrects else own_beams
+    if num_beams := plan.config.num_beams or (None if may_pass_on else fallback):
         call = call.with_settings(num_beams=num_beams)
     one_beam = call.setting("num_beams") in (None, 1)
     if may_pass_on and (one_beam or _wants_every_score(call)):

@@ -2,12 +2,10 @@
 
 from .card import CardDetails, HeldOutResult
 from .custom_generate import generate_with_config
-from .layout import CONFIG_NAME
 from .loading import ConfigNotFoundError, load_config
 from .saving import push_config, save_config
 
 __all__ = [
-    "CONFIG_NAME",
     "CardDetails",
     "ConfigNotFoundError",
     "HeldOutResult",

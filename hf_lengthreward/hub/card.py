@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -62,7 +62,12 @@ class CardDetails:
     languages: Sequence[str] = ()  # default: the config's source and target language
     tags: Sequence[str] = ()
     tuning_data: str = ""
-    held_out: Sequence[HeldOutResult] = ()
+    held_out: Sequence[HeldOutResult] = field(default=(), kw_only=True)  # not public: for recipes/model_cards.py
+
+    def __post_init__(self) -> None:
+        for name in ("languages", "tags"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, (getattr(self, name),))
 
 
 def updated_card(

@@ -35,4 +35,4 @@ def generate_with_config(stored: Mapping[str, Any], model: Any, /, *args: Any, *
     config = LengthConfig.from_dict(stored)
     config.check_model(model.config.name_or_path)
     given = {name: value for name, value in kwargs.items() if value is not None and name not in _HUB_OPTIONS}
-    return generate_enabled(model, *args, length_config=config, **given)
+    return generate_enabled(model, config, *args, **given)

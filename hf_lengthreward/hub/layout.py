@@ -7,7 +7,6 @@ from typing import Any
 
 from ..errors import InputError
 
-CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_NAME = "generation_config.json"
 MODEL_CONFIG_NAME = "config.json"
 ADAPTER_CONFIG_NAME = "adapter_config.json"

@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig
 from ..errors import InputError
-from .layout import CONFIG_NAME, GENERATION_CONFIG_NAME, read_json
+from .layout import GENERATION_CONFIG_NAME, read_json
 
 
 class ConfigNotFoundError(InputError, OSError):

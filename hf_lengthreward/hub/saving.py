@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig
 from ..corpus import write_atomically
 from ..errors import InputError
 from ..retuning import holding_beside
@@ -131,8 +131,8 @@ def _changed_files(
         # While _from_model_config is true, Transformers drops the keys that it does not know on loading.
         ours = {"_from_model_config": False, GENERATION_CONFIG_KEY: config.to_dict()}
         files[layout.GENERATION_CONFIG_NAME] = json_text(generation_config | ours)
-    if generation_config is None or is_adapter or find(layout.CONFIG_NAME):
-        files[layout.CONFIG_NAME] = json_text(config.to_dict())
+    if generation_config is None or is_adapter or find(CONFIG_NAME):
+        files[CONFIG_NAME] = json_text(config.to_dict())
     alone = generation_config is None and not is_adapter
     if _writes_module(find(layout.CUSTOM_GENERATE_NAME), place, custom_generate, alone):
         files[layout.CUSTOM_GENERATE_NAME] = module_source(config)
@@ -153,8 +153,8 @@ def _warn_of_replaced_tunings(config: LengthConfig, find: Find, place: str) -> N
     if config.tunings and old.tunings and not holding_beside(config, old):
         logger.warning("%s had a config for another model, prefix or language pair, which is replaced", place)
     elif lost := sorted({tuning.num_beams for tuning in old.tunings} - {t.num_beams for t in config.tunings}):
-        message = "%s had tunings for the beam sizes %s, which are replaced; tuning with config=%r keeps them"
-        logger.warning(message, place, lost, place)
+        message = "%s had tunings for the beam sizes %s, which are replaced; to keep them, tune with that as the config"
+        logger.warning(message, place, lost)
 
 
 def _generation_config(find: Find, place: str) -> dict[str, Any] | None:

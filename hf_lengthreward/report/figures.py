@@ -48,7 +48,7 @@ def _check_replays(replays: Sequence[Replay]) -> None:
 def _task(replay: Replay) -> tuple[Any, ...]:
     config = replace(replay.config, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
     origin = replay.origin
-    return replay.pairs, config, origin.model, origin.revision, origin.weights, origin.dtype, origin.int8
+    return replay.pairs, config, origin.model, origin.revision, origin.weights, origin.int8
 
 
 def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:

@@ -39,7 +39,6 @@ class Budget:
         unit: str,
     ) -> "Budget | None":
         """Validate a caller's options. None if they set no limit."""
-        unit = "chars" if unit == "characters" else unit
         if unit not in UNITS:
             raise InputError(f"budget_unit must be one of {', '.join(UNITS)}, not {unit!r}")
         given = list(max_chars) if isinstance(max_chars, Iterable) else [max_chars] * len(texts)

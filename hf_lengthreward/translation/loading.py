@@ -9,7 +9,7 @@ import torch
 import transformers as tf
 from transformers.utils import cached_file, find_adapter_config_file
 
-from ..config import GENERATION_CONFIG_KEY, LengthConfig
+from ..config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig
 from ..errors import InputError
 
 _DTYPES = {
@@ -91,7 +91,7 @@ def _load_adapter(name: str, revision: str | None, dtype: Any) -> tuple[Any, Any
     vars(model.config).pop("_commit_hash", None)
     if _has_file(name, revision, "generation_config.json"):
         model.generation_config = tf.GenerationConfig.from_pretrained(name, revision=revision or "main")
-    if _has_file(name, revision, "length_config.json"):
+    if _has_file(name, revision, CONFIG_NAME):
         setattr(
             model.generation_config,
             GENERATION_CONFIG_KEY,

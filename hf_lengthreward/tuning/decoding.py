@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ..generation import config_for, own_max_length, own_scorer, position_limit,
 from ..ranks import Ranks
 from ..retuning import tunings_that_hold, untuned
 from ..scorers import BeamScorer, WordRewardScorer
-from ..translation import Translator, model_identity
+from ..translation import Translator, settings_identity, weights_identity
 from .methods import Method
 from .replay import Origin, Replay
 from .selection import with_plain_search
@@ -47,7 +48,7 @@ class Decoding:
     def search_config(self, pairs: Pairs, method: Method, config: Any = None, **options: Any) -> LengthConfig:
         """Lay `options`, which are fields of a config, over `config` or the model's, and choose `search_ratio`."""
         old = config_for(self.model, config)
-        new = untuned(old).with_options(**options)
+        new = untuned(old, options.get("num_beams")).with_options(**options)
         ratio_given = options.get("search_ratio") is not None or new.search_ratio > 0
         settings = new.settings(self.model.generation_config.num_beams)
         if settings.num_beams == 1:
@@ -58,8 +59,7 @@ class Decoding:
         # Transformers' own loop has no search_ratio, and a tuned length_penalty should carry over to it.
         if not ratio_given and new.beam_style != "competing" and method.name != "average":
             new = replace(new, search_ratio=_search_ratio(translator, pairs, method.length_ratio or 1.0))
-        origin = self._origin()
-        return replace(new, tunings=tunings_that_hold(old, new, origin.model, origin.revision))
+        return replace(new, tunings=tunings_that_hold(old, new, self._origin))
 
     def replay(
         self,
@@ -72,7 +72,7 @@ class Decoding:
     ) -> Replay:
         """Decode the pairs that have no blank side."""
         lines = given.filled()
-        pairs, origin = given.subset(lines), replace(self._origin(), skipped=len(given) - len(lines))
+        pairs, origin = given.subset(lines), replace(self._origin, skipped=len(given) - len(lines))
         competing = config.beam_style == "competing"
         if competing and candidate_file is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
@@ -102,6 +102,7 @@ class Decoding:
         seconds = None if resumed else time.perf_counter() - started
         return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
 
+    @cached_property
     def _origin(self) -> Origin:
         model = self.model
         return Origin(
@@ -112,7 +113,7 @@ class Decoding:
             positions=position_limit(model),
             max_new_tokens=self.max_new_tokens,
             int8=self.int8,
-            dtype=str(model.dtype).removeprefix("torch."),
+            weights=weights_identity(model),
         )
 
     def _chunks(self, sources: list[str], missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
@@ -154,7 +155,7 @@ class Decoding:
     ) -> CandidateFile | None:
         if not Ranks(self.accelerator).is_first:
             return None
-        meta = origin.to_dict() | {"batch_size": self.batch_size} | model_identity(self.model, self.tokenizer)
+        meta = origin.to_dict() | settings_identity(self.model, self.tokenizer)
         return CandidateFile.create(path, pairs, config, config.settings(), meta, resume=resume)
 
     @contextmanager

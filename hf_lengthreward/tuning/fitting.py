@@ -32,6 +32,7 @@ def summarise(replay: Replay, method: Method, selection: Selection) -> TuneResul
         method=method.name,
         model=replay.origin.model,
         revision=replay.origin.revision,
+        weights=replay.origin.weights,
         data_fingerprint=hashlib.sha256(json.dumps(vars(replay.pairs)).encode()).hexdigest()[:16],
         sentences=len(replay),
         scores=scores,

@@ -32,8 +32,7 @@ class Origin:
     positions: int | None = None  # the longest output that the model can give
     max_new_tokens: int | None = None  # the caller's cap
     int8: bool = False
-    dtype: str | None = None
-    weights: str | None = None  # a checksum, which only a file has
+    weights: str | None = None  # "dtype:checksum"
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
@@ -43,8 +42,14 @@ class Origin:
         known: dict[str, Any] = {name: value for name in vars(cls()) if (value := meta.get(name)) is not None}
         for name in known.keys() & {"skipped", "positions", "max_new_tokens"}:
             whole_number(name, known[name], 0)
+        if not all(isinstance(known.get(name, ""), str) for name in ("model", "revision", "weights")):
+            raise InputError("model, revision and weights must be texts")
         known["own_scorer"] = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
         return cls(**known)
+
+    @property
+    def dtype(self) -> str | None:
+        return self.weights and self.weights.partition(":")[0]
 
     @property
     def cap(self) -> str | None:

@@ -282,3 +282,10 @@ def test_another_method_is_tuned_at_every_checkpoint(tmp_path):
     trained(tmp_path, WordRewardCallback(method="chrf", **CAP), max_steps=2, save_steps=1)
     methods = [LengthConfig.from_pretrained(tmp_path / f"checkpoint-{step}").tunings[0].method for step in (1, 2)]
     assert methods == ["chrf", "chrf"]
+
+
+def test_a_length_ratio_is_to_the_sources_as_in_tune(tmp_path):
+    trainer = make_trainer(tmp_path, [hlr.WordRewardCallback(length_ratio=1.2, only_at_end=True, **CAP)], max_steps=1)
+    trainer.train()
+    expected = hlr.tune(trainer.model, tiny_tokenizer(), SOURCES, length_ratio=1.2, progress=False, **CAP)
+    assert logged(trainer, "length_ratio") == {1: pytest.approx(expected.length_ratio)}

@@ -42,8 +42,7 @@ def load_translator(args, config, accelerator):
     return SimpleNamespace(translate=translate, config=config, model=model), None
 
 
-def identity(model, tokenizer):
-    return {"the model": model.name}
+IDENTITY = {"weights_identity": lambda model: model.name, "settings_identity": lambda model, tokenizer: {}}
 
 
 if __name__ == "__main__":
@@ -52,7 +51,7 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
-    sys.modules["hf_lengthreward.translation"] = SimpleNamespace(FlagSummary=Summary, model_identity=identity)
+    sys.modules["hf_lengthreward.translation"] = SimpleNamespace(FlagSummary=Summary, **IDENTITY)
     loading.load_translator = load_translator
     streaming.batch_size = lambda args, translator: 4
     sys.exit(main())

@@ -63,7 +63,7 @@ def test_a_killed_run_resumes_unless_something_changed():
     Path("other").write_text("\n".join([*SOURCES[:-1], "a new last line"]))
     for change, named in [
         ("--input other", "the input"),
-        ("--model n", "the model"),
+        ("--model n", "weights"),
         ("--word-reward 0.5", "scorer"),
         ("--max-chars 9", "--max-chars (None before, 9 now)"),
     ]:

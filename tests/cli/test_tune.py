@@ -62,6 +62,7 @@ def test_a_kept_decode_resumes_and_needs_no_model(cli, tune):
     assert "num_beams" in tune(f"{FILES} --candidate-file c --resume --num-beams 3").err
     assert tune(f"{FILES} --candidate-file c --resume").status == 0
     assert Path("c").read_bytes() == whole
+    assert tune(f"{FILES} --candidate-file c --resume --batch-size 1").status == 0
     assert json.loads(cli("tune --candidate-file c --json").out)["config"] == first["config"]
 
 
@@ -72,6 +73,7 @@ def test_a_folder_collects_the_beams_of_one_task(tune):
     for beam in (5, 2):
         tune(f"{FILES} --output tuned --num-beams {beam}")
     assert beams() == [2, 5]
+    assert "not tuned" not in tune(f"{FILES} --config tuned --num-beams 7").err
     assert "replaced" in tune(f"{FILES} --output tuned --num-beams 3 --prefix w5").err
     assert beams() == [3]
 

@@ -287,3 +287,25 @@ def test_our_options_count_inside_a_generation_config_too(model, route):
 def test_a_decoder_only_model_is_refused():
     with pytest.raises(hlr.InputError, match="encoder-decoder"):
         hlr.enable(tf.GPT2LMHeadModel(tf.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=8)))
+
+
+def test_a_certified_batch_equals_its_sentences_though_they_leave_in_different_rounds(model):
+    options = {"num_beams": 2, "word_reward": 0.0, "max_new_tokens": 6, "min_new_tokens": 3, "max_beams": 128}
+    found = find_candidates(
+        model,
+        BATCH,
+        hlr.LengthConfig(hlr.LogProbScorer(), 2),
+        certify=True,
+        max_beams=128,
+        max_new_tokens=6,
+        min_new_tokens=3,
+    )
+    assert len({one.certificate.num_beams for one in found}) > 1
+    alone = [model.generate(**sentence(BATCH, i), **options, certify=True).lower_bounds.item() for i in range(6)]
+    assert [one.certificate.lower_bound for one in found] == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_config_that_names_no_beam_gets_four_as_everywhere_else(model):
+    configured = hlr.enable(tiny_model("t5"), hlr.LengthConfig(hlr.WordRewardScorer(1.0)))
+    expected = model.generate(**BATCH, max_new_tokens=8, num_beams=4, word_reward=1.0)
+    assert torch.equal(configured.generate(**BATCH, max_new_tokens=8), expected)

@@ -14,6 +14,7 @@ from .server import Hub
 def config():
     """The config that length_config_v1.json stores."""
     shared = {"model": "org/model", "revision": "0123abc", "data_fingerprint": "f00d", "sentences": 1000}
+    shared["weights"] = "float32:0badc0de"
     scores = {"plain": {"bleu": 20.5, "length_ratio": 0.9}, "tuned": {"bleu": 21.25, "length_ratio": 1.0}}
     narrow = TuningRecord(
         4, WordRewardScorer(0.625), 1.25, "perceptron", scores=scores, signature="a:1|b:2", copy_guard=True, **shared

@@ -100,3 +100,8 @@ def test_somebody_elses_readme_is_left_alone(config, tmp_path, theirs):
     (tmp_path / "README.md").write_bytes(theirs)
     config.save_pretrained(tmp_path)
     assert (tmp_path / "README.md").read_bytes() == theirs
+
+
+def test_one_tag_or_language_may_be_a_plain_string(config, tmp_path):
+    data = card_of(config, tmp_path, card=CardDetails(languages="de", tags="mine")).data
+    assert (data.language, data.tags[-1]) == (["de"], "mine")

@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 from hf_lengthreward import InputError, LengthConfig
-from hf_lengthreward.hub import CONFIG_NAME
+from hf_lengthreward.config import CONFIG_NAME
 from hf_lengthreward.hub.layout import MAX_BYTES
 
 from .server import TOKEN

@@ -8,7 +8,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
 from hf_lengthreward import InputError, LengthConfig
-from hf_lengthreward.hub import CONFIG_NAME
+from hf_lengthreward.config import CONFIG_NAME
 
 from ..models import tiny_batch, tiny_model
 from .server import TOKEN

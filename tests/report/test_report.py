@@ -86,7 +86,7 @@ def test_the_line_for_plain_generate_has_the_cap_that_was_scored(origin, cap):
 
 def test_the_page_shows_the_setting_that_it_recommends_and_how_it_was_decoded(tmp_path):
     replay = uniform([SHORT, GOOD], 4, prefix="to French: ")
-    replay.origin = replace(replay.origin, int8=True, dtype="float32", max_new_tokens=30)
+    replay.origin = replace(replay.origin, int8=True, weights="float32:0", max_new_tokens=30)
     figures = collect_figures([replay])
     assert figures["beams"][0]["systems"]["best"]["bleu"] == pytest.approx(100)
     assert figures["recommendation"]["code"].endswith("int8=True)")

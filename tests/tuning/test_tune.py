@@ -115,7 +115,7 @@ def test_tunings_of_other_beams_are_kept_while_they_still_hold(model, recwarn):
     both = tune(model, num_beams=6, config=narrow).config
     assert both.tunings == (*narrow.tunings, *tune(model, num_beams=6).config.tunings)
     assert [t.num_beams for t in tune(model, num_beams=6, config=narrow, prefix="w9 ").config.tunings] == [6]
-    elsewhere = replace(narrow, tunings=(replace(narrow.tunings[0], model="runs/other/final"),))
+    elsewhere = replace(narrow, tunings=(replace(narrow.tunings[0], weights="float32:0"),))
     assert [t.num_beams for t in tune(model, num_beams=6, config=elsewhere).config.tunings] == [6]
     assert not [warning for warning in recwarn if "tuned" in str(warning.message)]
 
@@ -166,7 +166,7 @@ def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, mo
         tune_from_file(path)
     with pytest.raises(hlr.InputError, match="weights"):
         tune(tiny_model(seed=1), candidate_file=path, resume=True)
-    with monkeypatch.context() as patch, pytest.raises(hlr.InputError, match="generation config"):
+    with monkeypatch.context() as patch, pytest.raises(hlr.InputError, match="generation_config"):
         patch.setattr(model.generation_config, "no_repeat_ngram_size", 2)
         tune(model, candidate_file=path, resume=True)
     decoded.clear()
