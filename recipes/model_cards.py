@@ -34,6 +34,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=list(LANGUAGES))
     parser.add_argument("--num-beams", type=int, default=4)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use one line in N, to save time")
+    parser.add_argument("--test-every", type=int, metavar="N", help="another N for the held-out lines")
     return parser.parse_args(argv)
 
 
@@ -57,10 +58,10 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
     sources, references = read_parallel([args.data / "news.en", args.data / f"news.{language}"])
     pairs, name = Pairs(sources, [references]), f"{Path(args.model).name}-en-{language}"
     tuning_lines = range(len(pairs))[: FIRST_HELD_OUT : args.every]
-    test_lines = range(len(pairs))[FIRST_HELD_OUT :: args.every]
+    test_lines = range(len(pairs))[FIRST_HELD_OUT :: args.test_every or args.every]
     if not test_lines:
         raise InputError(f"the data has {len(pairs):,} lines, and the held-out ones start after {FIRST_HELD_OUT:,}")
-    stem = f"{name}-beam-{args.num_beams}-every-{args.every}"
+    stem = f"{name}-beam-{args.num_beams}-every"
     result = tune(
         model,
         tokenizer,
@@ -69,11 +70,13 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
         prefix=f"translate English to {LANGUAGES[language]}: ",
         source_lang="en",
         target_lang=language,
-        candidate_file=args.work / f"{stem}-tuning.jsonl",
+        candidate_file=args.work / f"{stem}-{tuning_lines.step}-tuning.jsonl",
         resume=True,
     )
     translator = Translator(model, tokenizer, result.config)
-    scores = held_out(translator, pairs.subset(test_lines), args.work / f"{stem}-test.jsonl", _named(test_lines))
+    scores = held_out(
+        translator, pairs.subset(test_lines), args.work / f"{stem}-{test_lines.step}-test.jsonl", _named(test_lines)
+    )
     credit = "Federmann, Kocmi and Xin 2022; CC BY-SA 4.0"
     details = CardDetails("apache-2.0", tuning_data=f"{_named(tuning_lines)} ({credit})", held_out=[scores])
     result.config.save_pretrained(args.output / name, card=details, repo_id=f"model_cards/{name}")

@@ -6,10 +6,6 @@ import numpy as np
 
 from .statistics import corpus_value
 
-MIN_CHANGED = (
-    10  # sentences that the two systems score differently; with fewer, resampling says little about the spread
-)
-
 
 @dataclass(frozen=True)
 class Gain:
@@ -20,15 +16,20 @@ class Gain:
     low: float
     high: float
     confidence: float
-    changed: int  # sentences
+    changed: int  # the sentences that the two score differently
+
+    @property
+    def _enough_changed(self) -> bool:
+        """Resampling cannot see that a few changes may all fall one way by chance. A sign test can."""
+        return 0.5**self.changed <= (1 - self.confidence) / 2
 
     @property
     def reliable(self) -> bool:
-        return self.low > 0 and self.changed >= MIN_CHANGED
+        return self.low > 0 and self._enough_changed
 
     @property
     def verdict(self) -> str:
-        if self.high < 0 and self.changed >= MIN_CHANGED:
+        if self.high < 0 and self._enough_changed:
             return "a reliable loss"
         return "a reliable gain" if self.reliable else "no reliable gain"
 

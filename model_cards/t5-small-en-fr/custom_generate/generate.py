@@ -34,7 +34,11 @@ CONFIG = {'format_version': 1,
                                    'length_ratio': 0.9963536918869644,
                                    'empty': 0,
                                    'cut': 0}},
-              'signature': 'nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0'}]}
+              'signature': 'nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0',
+              'beam_style': 'standard',
+              'patience': 1.0,
+              'copy_guard': False,
+              'weights': 'float32:60cf415e'}]}
 
 
 def generate(*args, model, **kwargs):
