@@ -28,7 +28,7 @@ from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import ALL, Replay, texts_of
 from hf_lengthreward.tuning.validation import held_out_outputs
 
-from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs
+from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, style_by_beam
 
 Row = dict[str, Any]
 FIXED: dict[str, BeamScorer] = {"no correction": LogProbScorer(), "normalisation": LengthNormalizationScorer()}
@@ -174,11 +174,8 @@ def plot(rows: list[Row], heading: str, path: Path) -> None:
         for (system, colour), marker in zip(colours.items(), "vs^Do", strict=True):
             beams, values = zip(*((r["num_beams"], r[key]) for r in rows if r["system"] == system), strict=True)
             axes.plot(beams, values, marker=marker, color=colour, label=system if key == "bleu" else None)
-        axes.set(xscale="log", xlabel="beam size", ylabel=title)
-        axes.set_xticks(beams, map(str, beams))
-        axes.minorticks_off()
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
+        style_by_beam(axes, beams)
+        axes.set_ylabel(title)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(heading, fontsize=10)
     figure.savefig(path, dpi=130)

@@ -2,7 +2,7 @@
 
     python -m recipes.paper.small_marian --source pairs.en --reference pairs.fr --output runs/small-marian
 
-The same command goes on after an interruption. docs/small-marian.md has the results and the options for a GPU.
+The same command goes on after an interruption. docs/findings.md has the results and the options for a GPU.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from hf_lengthreward.translation import Translator, load_model
 from hf_lengthreward.tuning import tune
 
 from .small_marian_training import make_tokenizer, split, train
+from .study import markdown_table, style_by_beam
 
 SYSTEMS = {"none": "no correction", "plain": "plain generate()", "reward": "tuned reward"}
 _NOT_TRAINING = {"output", "percents", "beams", "sentences", "widest_sentences", "only_train"}
@@ -39,14 +40,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--beams", type=int, nargs="+", default=[10, 100, 1000], help="beam sizes")
     add("--held-out", type=int, default=500, help="sources kept back for tuning, and as many for testing")
     add("--sentences", type=int, default=200, help="of those, how many to decode")
-    add("--widest-sentences", type=int, default=60, help="the same, at beams over 100")
+    add("--widest-sentences", type=int, default=50, help="the same, at beams over 100")
     add("--only-train", action="store_true", help="stop once the models are trained")
     add("--pieces", type=int, default=1000, help="SentencePiece pieces for each language")
-    add("--width", type=int, default=64, help="the model's width")
+    add("--width", type=int, default=96, help="the model's width")
     add("--layers", type=int, default=2, help="of the encoder, and of the decoder")
     add("--steps", type=int, default=1800, help="updates on all the data; a share gets its square root's worth")
-    add("--train-batch-size", type=int, default=40, help="pairs in an update")
-    add("--learning-rate", type=float, default=4e-3, help="at its peak")
+    add("--train-batch-size", type=int, default=96, help="pairs in an update")
+    add("--learning-rate", type=float, default=3e-3, help="at its peak")
     add("--label-smoothing", type=float, default=0.0, help="opus-mt uses 0.1")
     add("--max-tokens", type=int, default=60, help="train on pairs of at most this many tokens, both sides together")
     add("--evaluation-size", type=int, default=100, help="tuning sentences that are used during training")
@@ -94,13 +95,32 @@ def score(decoded: dict[str, Any], test: Pairs, count: int, target_lang: str) ->
 def table(rows: list[dict[str, Any]]) -> str:
     """Each system's cell is BLEU / chrF (length ratio)."""
     header = ["data", "beam", "γ", *SYSTEMS.values(), "empty without correction", "chrF, reward − plain"]
-    lines = [header, ["---"] * len(header)]
+    lines = []
     for row in rows:
         cells = ["{bleu:.1f} / {chrf:.1f} ({length_ratio:.2f})".format(**row[system]) for system in SYSTEMS]
         gain = "{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["chrf_gain"])
         empty = f"{row['none']['empty'] / row['sentences']:.0%}"
         lines.append([f"{row['percent']}%", str(row["beam"]), f"{row['word_reward']:.2f}", *cells, empty, gain])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(header, lines)
+
+
+def plot(rows: list[dict[str, Any]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    percents = sorted({row["percent"] for row in rows})
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    for axes, percent in zip(figure.subplots(1, len(percents), sharey=True, squeeze=False)[0], percents, strict=True):
+        own = [row for row in rows if row["percent"] == percent]
+        beams = [row["beam"] for row in own]
+        for (system, label), colour, marker in zip(
+            SYSTEMS.items(), ("#D55E00", "#555555", "#0072B2"), "vso", strict=True
+        ):
+            axes.plot(beams, [row[system]["length_ratio"] for row in own], color=colour, marker=marker, label=label)
+        style_by_beam(axes, beams)
+        axes.set_title(f"{percent}% of the data", fontsize=10)
+    figure.axes[0].set_ylabel(f"length ratio, {rows[0]['sentences']} sentences")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=130)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -126,6 +146,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         ]
         print(f"\n{count} test sentences, BLEU / chrF (length ratio)\n\n{table(rows)}")
         results += rows
+    plot(rows, args.output / "length-ratio.png")  # the last table has every beam
     write_atomically(args.output / "results.json", json.dumps(results, indent=2))
 
 

@@ -1,4 +1,4 @@
-"""What the studies of a pretrained model share: their options, a fixed sample of lines, and tables."""
+"""What the studies share: their options, a fixed sample of lines, tables and plots."""
 
 import argparse
 import random
@@ -53,3 +53,11 @@ class Clock:
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def style_by_beam(axes: Any, beams: Sequence[int]) -> None:
+    axes.set(xscale="log", xlabel="beam size")
+    axes.set_xticks(beams, map(str, beams))
+    axes.minorticks_off()
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
