@@ -24,6 +24,7 @@ CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_KEY = "hf_lengthreward"  # a config beside its model is this one key of generation_config.json
 SCORER_OPTIONS = ("word_reward", "length_normalization", "beam_scorer")
 SEARCH_OPTIONS = ("beam_style", "patience", "search_ratio", "copy_guard")
+UNTUNED_SEARCH_OPTIONS = tuple(name for name in SEARCH_OPTIONS if name != "search_ratio")  # only a user sets these
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,6 @@ class WordRewardCallback(TrainerCallback):
         self._limit = None if max_pairs is None else whole_number("max_pairs", max_pairs, 1)
         self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
         self._columns = {"source_column": source_column, "reference_column": reference_column}
-        self._references_named = references is not None or reference_column is not None
         self._only_at_end = only_at_end
         self._options: dict[str, Any] = {"progress": False} | tune_options
         self._untuned, self._pairs = LengthConfig(), Pairs([], [])
@@ -152,7 +151,8 @@ class WordRewardCallback(TrainerCallback):
             data, limit = _evaluation_set(trainer), limit or DEFAULT_SLICE
         languages = {"source_lang": config.source_lang, "target_lang": config.target_lang}
         pairs = tuning_pairs(data, self._references, tokenizer, limit, config.prefix, **self._columns, **languages)
-        if self._method.length_ratio is not None and not self._references_named:
+        references_named = self._references is not None or self._columns["reference_column"] is not None
+        if self._method.length_ratio is not None and not references_named:
             pairs = Pairs(pairs.sources, [])  # as in tune(): the ratio is then to the sources
         self._method.check(bool(pairs.references), config.beam_style)
         pairs = without_blanks(pairs)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..config import SEARCH_OPTIONS, LengthConfig
+from ..config import CONFIG_NAME, SEARCH_OPTIONS, LengthConfig
 from ..corpus import Pairs
 from ..corpus.candidate_file import OtherWorkError
 from ..corpus.writing import check_output
@@ -63,7 +63,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
     folder, kept = Path(args.output), [*inputs.input_paths(args), *(args.candidate_file or ())]
     for path in (args.output, folder / "plots", folder / "config", folder / "candidates"):
         check_output(path, folder=True)
-    for name in ("report.html", "report.json", "config/length_config.json"):
+    for name in ("report.html", "report.json", f"config/{CONFIG_NAME}"):
         check_output(folder / name, kept)
 
 

@@ -60,11 +60,12 @@ class NativeDecoder:
         return x
 
     def _predict(self, x: Tensor) -> Tensor:
-        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary))) if x.is_cpu else 1
+        if not x.is_cpu:
+            logits = self._network.output(x)
+            return logits.log_softmax(-1, dtype=torch.float32) if self._normalize else logits.float()
+        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary)))
         if parts == 1 and not self._normalize:
             return self._network.output(x).float()
-        if not x.is_cpu:
-            return self._network.output(x).log_softmax(-1, dtype=torch.float32)
         if len(self._log_probs) < len(x):
             self._log_probs = self._log_probs.new_empty(len(x), self._network.vocabulary)
         log_probs = self._log_probs[: len(x)]

@@ -87,7 +87,7 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
     passed, state = kwargs.get("generation_config"), vars(_host(model)).get(_STATE, _Enabled())
     ours = {name: value for name in OUR_OPTIONS if (value := kwargs.pop(name, None)) is not None}
     ours = merge_options(options_in(model.generation_config), options_in(passed), ours)
-    config = config or state.config or stored_config(passed) or enabled_config(model) or LengthConfig()
+    config = config_for(model, config or state.config or stored_config(passed))
     call = Call(model, args[:1], kwargs)
     plan, unsupported = make_plan(config, ours, call.given, int8=state.int8), call.unsupported()
     may_pass_on = plan.is_drop_in and not ours.get("int8")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from ..config import LengthConfig, TuningRecord, changed_options
+from ..config import UNTUNED_SEARCH_OPTIONS, LengthConfig, TuningRecord, changed_options
 from ..scorers import BeamScorer, scorer_to_dict
 
 if TYPE_CHECKING:  # loading a config should not wait for sacreBLEU
@@ -205,7 +205,7 @@ def _tuning(tuning: TuningRecord, details: CardDetails) -> str:
     facts = {
         "Ranking": _formula(tuning.scorer),
         "`search_ratio`": f"{tuning.search_ratio:.3g}",
-        "Other search options": _text(changed_options(tuning, "beam_style", "patience", "copy_guard")),
+        "Other search options": _text(changed_options(tuning, *UNTUNED_SEARCH_OPTIONS)),
         "Tuner": _text(tuning.method),
         "Data": _text(", ".join(filter(None, [details.tuning_data, f"{tuning.sentences:,} sentences"]))),
         "Fingerprint of the data": _text(tuning.data_fingerprint),

@@ -78,7 +78,7 @@ def push_config(
     config.to_dict()  # a config that cannot be stored must fail before it leaves an empty repo behind
     if tags:
         card = card or CardDetails()
-        card = replace(card, tags=(*card.tags, *([tags] if isinstance(tags, str) else tags)))
+        card = replace(card, tags=(*card.tags, *CardDetails(tags=tags).tags))
     api = HfApi(token=token)
     repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
     head = _head(api, repo_id, revision)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 
-from ..config import LengthConfig, TuningRecord, changed_options, search_options
+from ..config import UNTUNED_SEARCH_OPTIONS, LengthConfig, TuningRecord, changed_options, search_options
 from ..metrics import Gain
 from ..retuning import with_tuning
 from ..scorers import LengthNormalizationScorer, LogProbScorer
@@ -68,7 +68,7 @@ def _credit(replay: Replay, selection: Selection) -> str:
     """A scorer gets no credit for what the copy guard did."""
     if (gain := selection.over_search) is None:
         return ""
-    search = changed_options(replay.config, "beam_style", "patience", "copy_guard")
+    search = changed_options(replay.config, *UNTUNED_SEARCH_OPTIONS)
     return f"That includes what {search} does. Against the search alone, held out: {gain}: {gain.verdict}."
 
 

@@ -54,8 +54,10 @@ class Origin:
     @property
     def cap(self) -> str | None:
         """As code, the `max_new_tokens` that plain generate() needs for outputs as long as those that were scored."""
-        if self.max_new_tokens or self.own_cap:
-            return str(self.max_new_tokens) if self.max_new_tokens else None
+        if self.max_new_tokens:
+            return str(self.max_new_tokens)
+        if self.own_cap:
+            return None
         ours = f'{CAP_RATIO} * batch["input_ids"].shape[1] + {CAP_MARGIN}'
         return f"min({ours}, {self.positions - 1})" if self.positions else ours
 

@@ -48,7 +48,7 @@ def _auto(replay: Replay) -> Selection:
     if len(replay) < 2:
         return Selection(Fit(None, note=note))
     tuners: dict[str, Tuner] = {name: Method(name).tuner(replay) for name in COMPARED_BY_AUTO}
-    if not is_plain(replay.config):
+    if has_own_search(replay):
         tuners[SEARCH_ALONE] = lambda lines: Fit(replay.origin.own_scorer)
     confidence = 1 - 0.05 / len(tuners)  # Bonferroni: the best of several tries is flattered by luck
     outputs = {name: held_out_outputs(replay, tuner) for name, tuner in tuners.items()}
