@@ -48,21 +48,21 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .callback import WordRewardCallback
-    from .generation import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
-    from .hub import CardDetails
+    from .config import CardDetails
+    from .hf import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
+    from .hf.callback import WordRewardCallback
     from .metrics import make_compute_metrics
-    from .translation import Translation, Translator, load_model
+    from .text import Translation, Translator, load_model
     from .tuning import TuneResult, tune, tune_from_file
 else:
     # These load on first use, so that the command line starts without torch.
     _HOMES = {
-        "CardDetails": "hub",
-        "Translation": "translation",
-        "Translator": "translation",
+        "CardDetails": "config",
+        "Translation": "text",
+        "Translator": "text",
         "TuneResult": "tuning",
-        "WordRewardCallback": "callback",
-        "load_model": "translation",
+        "WordRewardCallback": "hf.callback",
+        "load_model": "text",
         "make_compute_metrics": "metrics",
         "tune": "tuning",
         "tune_from_file": "tuning",
@@ -73,7 +73,7 @@ else:
             return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_HOMES.get(name, 'generation')}", __name__), name)
+        return getattr(import_module(f".{_HOMES.get(name, 'hf')}", __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

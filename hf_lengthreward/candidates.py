@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from .errors import InputError
+from .options import Search
 from .scorers import BeamScorer, apply_scorer
-from .settings import SearchSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,7 @@ class SentenceCandidates:
     # length cap. It need not be among `candidates`. None where the search did not follow it.
     plain: Candidate | None = None
     certificate: Certificate | None = None
+    error: str = ""  # why there are no candidates after all, where the caller asked to go on past a failure
 
     def scores(self, scorer: BeamScorer) -> np.ndarray:
         """Each candidate's corrected score."""
@@ -57,7 +58,7 @@ class Candidates:
     """The candidates of many sentences, with the search that found them."""
 
     sentences: tuple[SentenceCandidates, ...]
-    settings: SearchSettings
+    search: Search
     searched_with: BeamScorer | None = None  # the scorer that the search looked at; no other can be replayed
     plain_rule: bool = False  # the search was Transformers' own: cut candidates rank like any other
 

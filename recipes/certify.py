@@ -8,25 +8,26 @@ Finished parts are kept in the output file, so the same command goes on where it
 import argparse
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.corpus import read_lines
-from hf_lengthreward.generation import find_candidates
+from hf_lengthreward import engine
+from hf_lengthreward.files import read_lines
+from hf_lengthreward.options import Search
 from hf_lengthreward.scorers import WordRewardScorer
 from hf_lengthreward.search.certified import TOLERANCE
-from hf_lengthreward.translation import load_model
+from hf_lengthreward.text import load_model
 
 WORDS = ((1, 4), (5, 8), (9, 14))
 
 
 def study(model: Any, inputs: Any, reward: float, args: argparse.Namespace) -> dict[str, int]:
     scorer = WordRewardScorer(reward)
-    config = LengthConfig(scorer, args.num_beams)
-    cap = {"max_new_tokens": args.max_new_tokens} if args.max_new_tokens else {}
-    plain = find_candidates(model, inputs, config, **cap).n_best(scorer, 1)
-    proven = find_candidates(model, inputs, config, certify=True, max_beams=args.max_beams, **cap)
+    search = Search(scorer=scorer, num_beams=args.num_beams, max_new_tokens=args.max_new_tokens)
+    requests = engine.requests_for(model, list(map(tuple, inputs["input_ids"])), search)
+    plain = engine.decode(model, requests, search).n_best(scorer, 1)
+    proven = engine.decode(model, requests, replace(search, certify=True, max_beams=args.max_beams))
     counts = dict.fromkeys(("certified", "beam_missed", "empty"), 0)
     for [(_, beam_score)], [(best, score)], sentence in zip(plain, proven.n_best(scorer, 1), proven, strict=True):
         assert sentence.certificate is not None
@@ -62,9 +63,7 @@ def main() -> None:
             key = [args.model, args.num_beams, args.max_beams, args.max_new_tokens, reward, texts]
             counts = next((row["counts"] for row in done if row["key"] == key), None)
             if counts is None:
-                counts = study(
-                    model, tokenizer(texts, padding=True, return_tensors="pt").to(model.device), reward, args
-                )
+                counts = study(model, tokenizer(texts), reward, args)
                 with args.output.open("a", encoding="utf-8") as file:
                     print(json.dumps({"key": key, "counts": counts}), file=file)
             print(f"| {fewest}-{most} | {reward:g} | {' | '.join(map(str, counts.values()))} |", flush=True)

@@ -16,8 +16,8 @@ from datasets import Dataset
 from transformers.trainer_utils import get_last_checkpoint
 
 import hf_lengthreward as hlr
-from hf_lengthreward.corpus.pairs import Pairs, read_parallel
-from hf_lengthreward.translation.languages import resolve_languages
+from hf_lengthreward.files.pairs import Pairs, read_parallel
+from hf_lengthreward.text.languages import resolve_languages
 
 
 def parse_arguments(argv: Sequence[str] | None) -> tuple[argparse.Namespace, Any]:

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.corpus import Pairs, read_lines
-from hf_lengthreward.generation import own_scorer
+from hf_lengthreward.engine import own_scorer
+from hf_lengthreward.files import Pairs, read_lines
 from hf_lengthreward.metrics import References
-from hf_lengthreward.translation import Translator, load_model
-from hf_lengthreward.translation.budgets import Budget
-from hf_lengthreward.translation.joining import Draft
+from hf_lengthreward.text import Translator, load_model
+from hf_lengthreward.text.budgets import Budget
+from hf_lengthreward.text.joining import Draft
 
 from .paragraphs import kept_candidates
 

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.corpus import CandidateFile, Pairs
 from hf_lengthreward.corpus.pairs import read_parallel
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.hub import CardDetails, HeldOutResult
-from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.translation import Translator, load_model
+
+from hf_lengthreward.config import CardDetails, HeldOutResult, LengthConfig
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.tuning import tune
 
 LANGUAGES = {"de": "German", "fr": "French", "ro": "Romanian"}
@@ -40,7 +40,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def held_out(translator: Translator, pairs: Pairs, path: Path, name: str) -> HeldOutResult:
     """One decode gives both the tuned output and that of plain generate()."""
-    config, settings = translator.config, translator.config.settings()
+    config, settings = translator.config, translator.config.search()
     search = LengthConfig(prefix=config.prefix, **vars(settings))
     file = CandidateFile.create(path, pairs, search, settings, {"model": config.tunings[0].model}, resume=True)
     while chunk := file.missing[:CHUNK]:

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from hf_lengthreward.candidates import Candidates
-from hf_lengthreward.corpus import CandidateFile, Pairs, read_lines
+from hf_lengthreward.files import CandidateFile, Pairs, read_lines
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.translation import Translator, load_model
+from hf_lengthreward.text import Translator, load_model
 from hf_lengthreward.tuning import tune
 
 
@@ -77,7 +77,7 @@ def compare(model: Any, tokenizer: Any, args: argparse.Namespace, size: int) -> 
 def kept_candidates(translator: Translator, pairs: Pairs, path: Path, model_name: str) -> Candidates:
     """Decode what an earlier run has not left in `path`."""
     config = translator.config
-    file = CandidateFile.create(path, pairs, config, config.settings(), {"model": model_name}, resume=True)
+    file = CandidateFile.create(path, pairs, config, config.search(), {"model": model_name}, resume=True)
     while chunk := file.missing[:100]:
         file.append(dict(zip(chunk, translator.candidates([pairs.sources[i] for i in chunk]), strict=True)))
     return file.candidates()

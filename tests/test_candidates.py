@@ -3,7 +3,7 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
-from hf_lengthreward.settings import SearchSettings
+from hf_lengthreward.options import Search
 from tests.scorers import SCORERS
 
 
@@ -14,7 +14,7 @@ def random_candidates(seed):
         return Candidate((7,) * random.integers(1, 9), -float(random.integers(1, 9)), bool(random.random() < 0.4))
 
     lists = [tuple(candidate() for _ in range(random.integers(1, 7))) for _ in range(200)]
-    return Candidates(tuple(SentenceCandidates(found, int(random.integers(1, 6))) for found in lists), SearchSettings())
+    return Candidates(tuple(SentenceCandidates(found, int(random.integers(1, 6))) for found in lists), Search())
 
 
 @pytest.mark.parametrize("scorer", [s for s in SCORERS if not isinstance(s, hlr.GNMTScorer)], ids=repr)
@@ -29,7 +29,7 @@ def test_replay_picks_the_first_best_and_a_cut_candidate_only_if_all_are(scorer)
 
 
 def test_a_search_that_looked_at_its_scorer_refuses_another():
-    found = Candidates(random_candidates(1).sentences, SearchSettings(), searched_with=hlr.WordRewardScorer(1))
+    found = Candidates(random_candidates(1).sentences, Search(), searched_with=hlr.WordRewardScorer(1))
     assert len(found.best(hlr.WordRewardScorer(1.0))) == len(found)
     with pytest.raises(hlr.InputError, match="decode again"):
         found.best(hlr.WordRewardScorer(0.5))

@@ -9,10 +9,11 @@ from huggingface_hub import constants
 
 import hf_lengthreward as hlr
 from hf_lengthreward.cli.main import build_parser
-from tests.callback.training import marian, tokenised
-from tests.hub.conftest import hub, module_cache  # noqa: F401 (fixtures)
-from tests.hub.server import TOKEN
-from tests.models import tiny_batch, tiny_texts, tiny_tokenizer
+from hf_lengthreward.options import OPTIONS, flag
+from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
+from tests.config.server import TOKEN
+from tests.hf.callback.training import marian, tokenised
+from tests.tiny import tiny_batch, tiny_texts, tiny_tokenizer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,9 +59,10 @@ def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
     sources = "".join(
         path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")
     )
+    sources += "".join(f'"{flag(name)}"' for name in OPTIONS)
     if page.stem not in ("other-toolkits", "classical-decoding"):  # not ours; made from a dataclass
-        flags = set(re.findall(r"`(?:--no(?=-copy)|-)(-[a-z][a-z0-9-]*)", page.read_text(encoding="utf-8"))) - {"-help"}
-        assert [flag for flag in flags if f'"-{flag}"' not in sources] == []
+        flags = set(re.findall(r"`(?:--no(?=-)|-)(-[a-z][a-z0-9-]*)", page.read_text(encoding="utf-8"))) - {"-help"}
+        assert [each for each in flags if f'"-{each}"' not in sources] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,12 +4,12 @@ import argparse
 import json
 from typing import Any
 
-from ..corpus import Pairs
-from ..corpus.feed import Feed
-from ..corpus.lines import display_name, is_stream, read_lines
-from ..corpus.output import check_lines_output, write_lines
-from ..corpus.pairs import read_parallel
 from ..errors import InputError
+from ..files import Pairs
+from ..files.feed import Feed
+from ..files.lines import display_name, is_stream, read_lines
+from ..files.output import check_lines_output, write_lines
+from ..files.pairs import read_parallel
 from ..ranks import Ranks
 from . import console, inputs, loading, options, streaming
 from .launch import join_ranks
@@ -20,7 +20,6 @@ _LABELS = {"bleu": "BLEU", "chrf": "chrF", "chrf_signature": "chrF signature", "
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser, required=False)
-    options.add_text_arguments(parser)
     options.add_pair_arguments(parser)
     group = parser.add_argument_group("scoring")
     add = group.add_argument
@@ -55,7 +54,7 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
     metrics = _load_metrics(args.metric)
     translator, _ = loading.load_translator(args, config, ranks.accelerator)
 
-    from ..translation import FlagSummary
+    from ..text import FlagSummary
 
     outputs, summary = [], FlagSummary()
     for chunk in streaming.translated_chunks(args, translator, Feed(pairs.sources, len(pairs)), ranks):
@@ -72,7 +71,7 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
 
 
 def _evaluate_file(args: argparse.Namespace) -> None:
-    unused = {*options.TRANSLATOR_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
+    unused = {*options.DECODING_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
     options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
     inputs.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:

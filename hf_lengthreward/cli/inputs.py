@@ -5,11 +5,11 @@ import os
 from itertools import islice
 from pathlib import Path
 
-from ..corpus.columns import Columns
-from ..corpus.lines import STANDARD_STREAM
-from ..corpus.pairs import Pairs, read_parallel
-from ..corpus.tables import Table, is_table
 from ..errors import InputError
+from ..files.columns import Columns
+from ..files.lines import STANDARD_STREAM
+from ..files.pairs import Pairs, read_parallel
+from ..files.tables import Table, is_table
 from .options import TABLE_OPTIONS, given, refuse
 
 SAMPLE = Path(__file__).parent.parent / "sample"

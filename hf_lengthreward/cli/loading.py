@@ -5,16 +5,17 @@ import os
 from typing import Any
 
 from ..config import LengthConfig
+from ..config.retuning import untuned
 from ..errors import InputError
-from ..retuning import untuned
+from ..options import OPTIONS
 from . import console
-from .options import BUDGET_OPTIONS, CORRECTION_OPTIONS, SEARCH_OPTIONS, TEXT_OPTIONS, TRANSLATOR_OPTIONS, given, refuse
+from .options import BUDGET_OPTIONS, DECODING_OPTIONS, given, refuse
 
 
 def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthConfig | None:
     """Read `--config`, and refuse options that contradict it or each other while that costs no waiting."""
     config = None if args.config is None else LengthConfig.from_pretrained(args.config)
-    options = given(args, *TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS)
+    options = given(args, *DECODING_OPTIONS)
     if isinstance(options.get("num_beams"), list):
         del options["num_beams"]
     base = config or LengthConfig()
@@ -26,8 +27,8 @@ def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthCon
     else:
         refuse(args, "cannot be used with --total-budget, which takes all lines at once", "chunk_lines")
     if getattr(args, "certify", False):
-        unsound = ("int8", "copy_guard", "beam_style", "patience", "search_ratio", *BUDGET_OPTIONS)
-        refuse(args, "cannot be used with --certify", *unsound)
+        unsound = [name for name, declared in OPTIONS.items() if declared.stop_rule or not declared.exact]
+        refuse(args, "cannot be used with --certify", *unsound, *BUDGET_OPTIONS)
         if (getattr(args, "n_best", None) or 1) > 1 or args.dtype not in (None, "float32"):
             raise InputError("--certify proves one output a line, in float32: leave out --n-best and --dtype")
     else:
@@ -39,18 +40,18 @@ def load_model(args: argparse.Namespace, accelerator: Any = None) -> tuple[Any, 
     """The model and its tokenizer, on this rank's device."""
     from transformers.utils import logging
 
-    from .. import translation
+    from .. import text
 
     if not console.shows_progress() or not os.isatty(2):
         logging.disable_progress_bar()
     device = args.device if accelerator is None else accelerator.device
     dtype = "float32" if getattr(args, "certify", False) else args.dtype
-    return translation.load_model(args.model, device=device, dtype=dtype, revision=args.revision)
+    return text.load_model(args.model, device=device, dtype=dtype, revision=args.revision)
 
 
 def load_translator(args: argparse.Namespace, config: LengthConfig | None, accelerator: Any = None) -> tuple[Any, Any]:
     """A `Translator` with the options' settings, and its tokenizer."""
-    from ..translation import Translator
+    from ..text import Translator
 
     model, tokenizer = load_model(args, accelerator)
-    return Translator(model, tokenizer, config, accelerator=accelerator, **given(args, *TRANSLATOR_OPTIONS)), tokenizer
+    return Translator(model, tokenizer, config, accelerator=accelerator, **given(args, *DECODING_OPTIONS)), tokenizer

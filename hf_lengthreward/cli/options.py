@@ -2,20 +2,15 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from .. import config
+from ..declaring import SWITCH, OneOf, Option, Real, Whole, options_of
 from ..errors import InputError
-from ..settings import BEAM_STYLES, MAX_BEAMS
+from ..options import Correction, Search, Task, flag, taken_by
 
-TEXT_OPTIONS = ("prefix", "source_lang", "target_lang")
-SEARCH_OPTIONS = ("num_beams", *config.SEARCH_OPTIONS)
-CORRECTION_OPTIONS = ("word_reward", "length_normalization", "length_penalty")
-TRANSLATOR_OPTIONS = (
-    *(*TEXT_OPTIONS, *SEARCH_OPTIONS, *CORRECTION_OPTIONS),
-    *("int8", "batch_size", "certify", "max_beams", "split_sentences", "max_new_tokens"),
-)
+DECODING_OPTIONS = tuple(taken_by("flags"))
+TUNING_OPTIONS = tuple(name for name in DECODING_OPTIONS if name in taken_by("tune"))
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 PAIR_OPTIONS = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *TABLE_OPTIONS)
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
@@ -49,45 +44,38 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
     add("--revision", metavar="REV", help="the model's branch, tag or commit on the Hub")
     add("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
     add("--dtype", choices=["float32", "float16", "bfloat16"], type=_dtype, help="the type of the weights")
-    add("--int8", action="store_true", help="faster, approximate matrix products on a CPU")
-    add("--batch-size", type=COUNT, metavar="N", help="sentences in a batch (default: by beam and device)")
 
 
-def add_text_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("task").add_argument
-    add("--config", metavar="NAME", help="a tuned config: a folder, a file or a Hub name; other options win over it")
-    add("--prefix", metavar="TEXT", help='put before each source, as in "translate English to German: "')
-    add("--source-lang", metavar="CODE", help="for a multilingual model, as in en_XX or eng_Latn")
-    add("--target-lang", metavar="CODE", help="for a multilingual model, as in fr_XX, fra_Latn or fra")
+def add_declared_arguments(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
+    """`--config`, and a flag for each of these options."""
+    for title, table in {"task": Task, "search": Search, "length correction": Correction}.items():
+        add = parser.add_argument_group(title).add_argument
+        if table is Task:
+            add(
+                "--config",
+                metavar="NAME",
+                help="a tuned config: a folder, a file or a Hub name; other options win over it",
+            )
+        for name, declared in options_of(table).items():
+            if name in names:
+                default = f" (default: {declared.default})" if declared.default else ""
+                add(flag(name), help=(declared.help + default).replace("%", "%%"), **_parsing(declared))
 
 
-def add_search_arguments(parser: argparse.ArgumentParser, *, beams: bool = True) -> Any:
-    group = parser.add_argument_group("search")
-    add = group.add_argument
-    if beams:
-        kind = number(int, 1, MAX_BEAMS)
-        add("--num-beams", type=kind, metavar="K", help="default: the config's, else the model's if over 1, else 4")
-    add("--beam-style", choices=BEAM_STYLES, help="when a hypothesis may finish (default: standard)")
-    add("--search-ratio", type=number(float, 0, 100), metavar="R", help="search for at least R steps per source token")
-    add("--copy-guard", action=argparse.BooleanOptionalAction, help="prune untranslated copies of the source")
-    return group
-
-
-def add_stop_arguments(group: Any) -> None:
-    add = group.add_argument
-    add("--patience", type=REAL, metavar="P", help="stop once P times as many hypotheses as beams have finished")
-    add("--max-new-tokens", type=COUNT, metavar="N", help="cut outputs here (default: by the source's length)")
+def _parsing(declared: Option) -> dict[str, Any]:
+    """The value is None unless the flag is given, so that a config can decide."""
+    kind = declared.kind
+    if kind is SWITCH:
+        return {"action": argparse.BooleanOptionalAction}
+    if isinstance(kind, OneOf):
+        return {"choices": kind.choices}
+    if isinstance(kind, Whole):
+        return {"type": number(int, kind.minimum, kind.maximum), "metavar": declared.metavar}
+    return {"type": number(float, kind.minimum) if isinstance(kind, Real) else str, "metavar": declared.metavar}
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
-    add_stop_arguments(add_search_arguments(parser))
-    add = parser.add_argument_group("decoding").add_argument
-    add("--word-reward", type=REAL, metavar="G", help="add G to the log-probability for each token")
-    add("--length-normalization", choices=["average", "gnmt", "none"], help="divide by a power of the length")
-    add("--length-penalty", type=REAL, metavar="A", help="that power")
-    add("--split-sentences", action="store_true", help="translate a line's sentences one by one, and join them")
-    add("--certify", action="store_true", help="widen the beam until the output is proved the best, within a budget")
-    add("--max-beams", type=number(int, 1, MAX_BEAMS), metavar="K", help="that budget: the widest beam (default: 256)")
+    add_declared_arguments(parser, DECODING_OPTIONS)
     add = parser.add_argument_group("length budgets").add_argument
     add("--max-chars", type=COUNT, metavar="N", help="give each line its best translation of at most N characters")
     add("--max-ratio", type=RATIO, metavar="R", help="the same, with a limit of R times the source's characters")
@@ -125,7 +113,7 @@ def refuse(args: argparse.Namespace, reason: str, *names: str) -> None:
     """An option that would have no effect is a mistake."""
     for name, value in given(args, *names).items():
         if value is not False:
-            raise InputError(f"--{name.replace('_', '-')} {reason}")
+            raise InputError(f"{flag(name)} {reason}")
 
 
 def _dtype(name: str) -> str:

@@ -6,27 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..config import CONFIG_NAME, SEARCH_OPTIONS, LengthConfig
-from ..corpus import Pairs
-from ..corpus.candidate_file import OtherWorkError
-from ..corpus.writing import check_output
+from ..config import CONFIG_NAME, LengthConfig, config_for
+from ..config.retuning import untuned
 from ..errors import InputError
+from ..files import Pairs
+from ..files.candidate_file import OtherWorkError
+from ..files.writing import check_output
+from ..options import MAX_BEAMS
 from ..ranks import Ranks
-from ..retuning import untuned
-from ..settings import MAX_BEAMS
 from . import console, inputs, loading, options
 from .launch import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
-_SEARCH_OPTIONS = (*options.TEXT_OPTIONS, *SEARCH_OPTIONS)
+_FOR_ALL_BEAMS = tuple(name for name in options.TUNING_OPTIONS if name != "num_beams")
 _COMPETING = "a report replays one decode for each beam, which the competing style cannot give"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser, required=False)
-    options.add_text_arguments(parser)
     options.add_pair_arguments(parser)
-    options.add_stop_arguments(options.add_search_arguments(parser, beams=False))
+    options.add_declared_arguments(parser, _FOR_ALL_BEAMS)
     group = parser.add_argument_group("report")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
     kind = options.number(int, 2, MAX_BEAMS)
@@ -70,8 +69,8 @@ def _check_outputs(args: argparse.Namespace) -> None:
 def _load(args: argparse.Namespace) -> list[Any]:
     from ..tuning.replay import Replay
 
-    model = ("config", "num_beams", "revision", "dtype", "int8", "batch_size", "max_new_tokens", "restart")
-    unused = (*_SEARCH_OPTIONS, *options.PAIR_OPTIONS, *model)
+    model = ("config", "num_beams", "revision", "dtype", "restart")
+    unused = (*_FOR_ALL_BEAMS, *options.PAIR_OPTIONS, *model)
     options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
     return [Replay.load(path) for path in args.candidate_file]
 
@@ -89,18 +88,17 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     base, given = ranks.from_first(lambda: _read_inputs(args))
     model, tokenizer = loading.load_model(args, ranks.accelerator)
 
-    from ..generation import config_for
     from ..report.trace import trace
     from ..tuning.decoding import Decoding
     from ..tuning.methods import Method
 
     base = untuned(config_for(model, base))  # one kind of search for all the beams
     pairs, method, replays = given.subset(given.filled()), Method(), []
-    running = options.given(args, "int8", "batch_size", "max_new_tokens")
-    decoding = Decoding(model, tokenizer, accelerator=ranks.accelerator, progress=console.shows_progress(), **running)
+    decoding = Decoding(
+        model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress()
+    )
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
-        search = options.given(args, *_SEARCH_OPTIONS)
-        config = decoding.search_config(pairs, method, base, num_beams=num_beams, **search)
+        config = decoding.search_config(pairs, method, base, num_beams=num_beams)
         if config.beam_style == "competing":  # from the model's own config
             raise InputError(_COMPETING)
         path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from ..corpus.feed import Feed, chunks
 from ..errors import InputError
+from ..files.feed import Feed, chunks
 from ..ranks import Ranks
 from . import console, loading, options
 
@@ -60,9 +60,9 @@ def _numbered_chunks(
 def batch_size(args: argparse.Namespace, translator: Any) -> int:
     if args.batch_size:
         return args.batch_size
-    from ..generation import sentences_per_batch
+    from ..engine import sentences_per_batch
 
-    return sentences_per_batch(translator.model, translator.config.num_beams)
+    return sentences_per_batch(translator.model, translator.search)
 
 
 def chunk_lines(args: argparse.Namespace, translator: Any) -> int:

@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..corpus.columns import Columns
-from ..corpus.feed import Feed
-from ..corpus.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
-from ..corpus.output import FileOutput, StreamOutput, check_lines_output
+from ..declaring import options_of
 from ..errors import DecodingError, InputError
+from ..files.columns import Columns
+from ..files.feed import Feed
+from ..files.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
+from ..files.output import FileOutput, StreamOutput, check_lines_output
+from ..options import MAX_BEAMS, Search, Task, flag
 from ..ranks import Ranks
-from ..settings import MAX_BEAMS
 from . import console, inputs, loading, options, streaming
 from .launch import join_ranks
 
@@ -24,7 +25,6 @@ _ESCAPED = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser)
-    options.add_text_arguments(parser)
     group = parser.add_argument_group("input")
     one_of = group.add_mutually_exclusive_group().add_argument
     one_of("--input", metavar="FILE", help="one text a line (default: standard input)")
@@ -60,7 +60,7 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
         output.require({"the input": feed.digest} | _option_identity(args))
         translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
 
-        from ..translation import FlagSummary, settings_identity, weights_identity
+        from ..text import FlagSummary, settings_identity, weights_identity
 
         if isinstance(output, FileOutput):
             model = {"weights": weights_identity(translator.model), **settings_identity(translator.model, tokenizer)}
@@ -105,17 +105,11 @@ def _open_output(args: argparse.Namespace, resumable: bool) -> FileOutput | Stre
 
 def _option_identity(args: argparse.Namespace) -> dict[str, Any]:
     """The options that no config or model fills in, so that they can be compared before the model loads."""
-    names = (
-        "format",
-        "n_best",
-        "int8",
-        "certify",
-        "max_beams",
-        "split_sentences",
-        "max_new_tokens",
-        *options.BUDGET_OPTIONS,
-    )
-    return {f"--{name.replace('_', '-')}": getattr(args, name) for name in names}
+    identity = {flag(name): getattr(args, name) for name in ("format", "n_best", *options.BUDGET_OPTIONS)}
+    for name, declared in (options_of(Task) | options_of(Search)).items():
+        if declared.decides and not declared.stored:
+            identity[flag(name)] = options.given(args, name).get(name, declared.default)
+    return identity
 
 
 def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str, Any]:

@@ -6,34 +6,25 @@ import os
 from typing import Any
 
 from ..config import LengthConfig
-from ..corpus import Pairs
-from ..corpus.candidate_file import check_candidate_file
-from ..corpus.lines import is_stream
-from ..corpus.writing import check_output
+from ..config.retuning import with_other_beams
 from ..errors import InputError
+from ..files import Pairs
+from ..files.candidate_file import check_candidate_file
+from ..files.lines import is_stream
+from ..files.writing import check_output
 from ..ranks import Ranks
-from ..retuning import with_other_beams
 from . import console, inputs, loading, options
 from .launch import join_ranks
 
 # The tuner's own list, which would cost --help the import of sacreBLEU.
 METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
 _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward")
-_DECODE_OPTIONS = (
-    *options.TEXT_OPTIONS,
-    *options.SEARCH_OPTIONS,
-    "int8",
-    "batch_size",
-    "max_new_tokens",
-    "resume",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser, required=False)
-    options.add_text_arguments(parser)
     options.add_pair_arguments(parser)
-    options.add_stop_arguments(options.add_search_arguments(parser))
+    options.add_declared_arguments(parser, options.TUNING_OPTIONS)
     add = parser.add_argument_group("tuning").add_argument
     add("--method", choices=METHODS, help="what to tune, and how (default: perceptron)")
     add(
@@ -82,7 +73,7 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
         config=config,
         accelerator=ranks.accelerator,
         progress=console.shows_progress(),
-        **options.given(args, *_TUNER_OPTIONS, *_DECODE_OPTIONS, "candidate_file"),
+        **options.given(args, *_TUNER_OPTIONS, *options.TUNING_OPTIONS, "resume", "candidate_file"),
     )
 
 
@@ -113,14 +104,14 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
 def _tune_from_file(args: argparse.Namespace) -> Any:
     from ..tuning import tune_from_file
 
-    unused = (*_DECODE_OPTIONS, *options.PAIR_OPTIONS, "config", "restart", "revision", "dtype")
+    unused = (*options.TUNING_OPTIONS, "resume", *options.PAIR_OPTIONS, "config", "restart", "revision", "dtype")
     options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
     return tune_from_file(args.candidate_file, **options.given(args, *_TUNER_OPTIONS))
 
 
 def _check_outputs(args: argparse.Namespace) -> LengthConfig | None:
     """Refuse a place where the config could not be saved, and return the config that is there now."""
-    from ..hub import ConfigNotFoundError
+    from ..config import ConfigNotFoundError
 
     if args.push_to_hub is None:
         options.refuse(args, "needs --push-to-hub", "private")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..candidates import Candidate
-from ..config import SEARCH_OPTIONS, LengthConfig, changed_options
+from ..config import LengthConfig, changed_options
 from ..metrics import Gain, paired_bootstrap
 from ..tuning.fitting import summarise
 from ..tuning.methods import Method
@@ -37,7 +37,7 @@ class Option:
 
 
 def _enabling(config: LengthConfig, int8: bool) -> str:
-    options = changed_options(config, "num_beams", *SEARCH_OPTIONS)
+    options = ", ".join(filter(None, [f"num_beams={config.num_beams}", changed_options(config)]))
     return f"hlr.enable(model, hlr.LengthConfig(hlr.{config.scorer!r}, {options}){', int8=True' * int8})"
 
 

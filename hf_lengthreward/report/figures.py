@@ -14,6 +14,7 @@ from ..candidates import Candidate
 from ..errors import InputError
 from ..metrics import corpus_value, paired_bootstrap
 from ..metrics.extra import installed_metric
+from ..options import stored_values
 from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from ..tuning.alignment import shift_warning, swap_warning
 from ..tuning.methods import Method
@@ -54,7 +55,7 @@ def _task(replay: Replay) -> tuple[Any, ...]:
 def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
     """`replays` has one decode for each beam size. `tracer` needs the model; without it one plot shows less."""
     _check_replays(replays)
-    replays = sorted(replays, key=lambda replay: replay.candidates.settings.num_beams)
+    replays = sorted(replays, key=lambda replay: replay.candidates.search.num_beams)
     first, meteor = replays[0], _meteor(replays[0])
     options = [Option.of(replay) for replay in replays]
     beams = [_beam(replay, option, meteor) for replay, option in zip(replays, options, strict=True)]
@@ -105,7 +106,7 @@ def _beam(replay: Replay, option: Option, meteor: Meteor | None) -> Figures:
         systems["best"] = option.held_out
     return {
         "num_beams": replay.config.num_beams,
-        "search": vars(replay.candidates.settings),
+        "search": stored_values(replay.candidates.search),
         "word_reward": reward,
         "converged": found.converged,
         "note": found.note,

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
+from ..atomic import write_atomically
 from ..config import LengthConfig
-from ..corpus import write_atomically
 from ..errors import InputError
 from .figures import Figures
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from ..config import LengthConfig
-from ..translation.codec import Codec
-from ..translation.languages import resolve_languages
+from ..text.codec import Codec
+from ..text.languages import resolve_languages
 
 Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
 

@@ -1,19 +1,8 @@
 """Beam search and certified search, over any decoder."""
 
-from .beam import run_search
-from .certified import certified_search
-from .copy_guard import CopyGuard
-from .problem import Beam, Problem
-from .rules import CompetingRule, PlainRule, Rule, StandardRule
+from .constraint import Constraint, take_logits
+from .hypotheses import Beam, Continuations
+from .request import Cap, Request
+from .strategy import search_batch
 
-__all__ = [
-    "Beam",
-    "CompetingRule",
-    "CopyGuard",
-    "PlainRule",
-    "Problem",
-    "Rule",
-    "StandardRule",
-    "certified_search",
-    "run_search",
-]
+__all__ = ["Beam", "Cap", "Constraint", "Continuations", "Request", "search_batch", "take_logits"]

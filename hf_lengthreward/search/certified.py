@@ -5,15 +5,15 @@ certain. One whose bound does not beat the best score so far is dropped for good
 width never dropped one whose bound does (the pruning check), the best score is the optimum.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..candidates import Certificate, SentenceCandidates
-from ..decoders import Decoder
+from ..models import Decoder
+from ..options import DEFAULT_MAX_BEAMS, Search
 from ..scorers import BeamScorer, apply_scorer, best_reachable
 from .beam import run_search
-from .problem import Continuations, Problem
+from .constraint import Chain
+from .hypotheses import Batch, Continuations
 from .rules import Rule
 
 TOLERANCE = 1e-4  # in the scorer's units: about the rounding of a float32 log-probability
@@ -25,12 +25,12 @@ class _BoundingRule(Rule):
 
     spare_continuations = 1  # the best one that the beam has no room for
 
-    def __init__(self, problem: Problem, num_beams: int, max_beams: int, scorer: BeamScorer) -> None:
-        super().__init__(problem, num_beams)
-        self.scores_every_ending = len(problem.end_tokens) > 0
+    def __init__(self, batch: Batch, num_beams: int, max_beams: int, scorer: BeamScorer) -> None:
+        super().__init__(batch, num_beams)
+        self.scores_every_ending = len(batch.end_tokens) > 0
         self._scorer, self._max_beams = scorer, max_beams
-        self.lower = np.full(len(problem.caps), -np.inf)  # the best score of an output that ended by itself
-        self.pruned = np.full(len(problem.caps), -np.inf)  # the highest bound that this round had no room for
+        self.lower = np.full(len(batch.caps), -np.inf)  # the best score of an output that ended by itself
+        self.pruned = np.full(len(batch.caps), -np.inf)  # the highest bound that this round had no room for
 
     def is_stuck(self, sentence: int) -> bool:
         wider_may_help = self.num_beams < self._max_beams and self.pruned[sentence] > -np.inf
@@ -39,13 +39,13 @@ class _BoundingRule(Rule):
     def add_endings(self, endings: Continuations) -> None:
         sentences = endings.beam.sentences
         best = endings.best_of(self._finish(endings, 1) & ~endings.cut)
-        scores = apply_scorer(self._scorer, best, endings.length, self.problem.source_lengths[sentences])
+        scores = apply_scorer(self._scorer, best, endings.length, self.batch.source_lengths[sentences])
         self.lower[sentences] = np.maximum(self.lower[sentences], scores)
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences = step.beam.sentences
         self._finish(step, 1)  # at the cap there may be nothing but a cut output
-        caps, source_lengths = self.problem.caps[sentences, None], self.problem.source_lengths[sentences, None]
+        caps, source_lengths = self.batch.caps[sentences, None], self.batch.source_lengths[sentences, None]
         log_probs = np.where(step.best_live(self.num_beams + 1), step.log_probs, -np.inf)
         bounds = best_reachable(self._scorer, log_probs, step.length + 1, caps, source_lengths)
         in_beam = step.best_live(self.num_beams)
@@ -54,23 +54,18 @@ class _BoundingRule(Rule):
 
 
 def certified_search(
-    start_decoder: Callable[[np.ndarray], Decoder],
-    problem: Problem,
-    sentences: np.ndarray,
-    scorer: BeamScorer,
-    num_beams: int,
-    max_beams: int,
-    max_rows: int,
+    decoder: Decoder, batch: Batch, constraints: Chain, search: Search, max_rows: int
 ) -> list[SentenceCandidates]:
     """Widen the beam from `num_beams` to `max_beams` for the sentences that have no certificate yet."""
-    rule = _BoundingRule(problem, num_beams, max_beams, scorer)
-    upper, widest = np.full(len(problem.caps), np.inf), np.zeros(len(problem.caps), dtype=np.int64)
+    sentences, max_beams = np.arange(len(batch.caps)), search.max_beams or DEFAULT_MAX_BEAMS
+    rule = _BoundingRule(batch, search.num_beams, max_beams, search.scorer_in_force)
+    upper, widest = np.full(len(batch.caps), np.inf), np.zeros(len(batch.caps), dtype=np.int64)
     unproven = sentences
     while len(unproven):
         rule.pruned[unproven], widest[unproven] = -np.inf, rule.num_beams
         size = max(1, max_rows // rule.num_beams)
         for group in np.split(unproven, range(size, len(unproven), size)):
-            run_search(start_decoder(group), problem, group, [rule])
+            run_search(decoder, group, [rule], constraints)
         upper[unproven] = np.minimum(upper[unproven], rule.pruned[unproven])
         unproven = unproven[upper[unproven] > rule.lower[unproven] + TOLERANCE]
         if rule.num_beams >= max_beams:
@@ -87,5 +82,5 @@ def certified_search(
             int(widest[sentence]),
         )
         found = rule.candidates(sentence)
-        results.append(SentenceCandidates(found, int(problem.source_lengths[sentence]), certificate=certificate))
+        results.append(SentenceCandidates(found, int(batch.source_lengths[sentence]), certificate=certificate))
     return results

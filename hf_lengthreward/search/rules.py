@@ -6,20 +6,20 @@ from collections import defaultdict
 import numpy as np
 
 from ..candidates import Candidate
+from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer, apply_scorer, best_reachable
-from ..settings import SearchSettings
-from .problem import Continuations, Problem
+from .hypotheses import Batch, Continuations
 
 
 class Rule(ABC):
-    """Collects the candidates of one search. Its arrays are indexed by place in the problem's batch."""
+    """Collects the candidates of one search. Its arrays are indexed by sentence."""
 
     scores_every_ending = False  # whether it wants `add_endings` before each `advance`
     spare_continuations = 0  # how many it wants to see beyond those that fill the beam
 
-    def __init__(self, problem: Problem, num_beams: int) -> None:
-        self.problem, self.num_beams = problem, num_beams
-        self.open = np.ones(len(problem.caps), dtype=bool)
+    def __init__(self, batch: Batch, num_beams: int) -> None:
+        self.batch, self.num_beams = batch, num_beams
+        self.open = np.ones(len(batch.caps), dtype=bool)
         # Keyed by tokens, since a step's best ending may also rank in its top k.
         self._found: dict[int, dict[tuple[int, ...], Candidate]] = defaultdict(dict)
 
@@ -52,15 +52,15 @@ class Rule(ABC):
 class _Leaders:
     """The best few corrected scores among each sentence's finished hypotheses."""
 
-    def __init__(self, problem: Problem, scorer: BeamScorer, count: int) -> None:
-        self._problem, self._scorer = problem, scorer
-        self._scores = np.full((len(problem.caps), count), -np.inf)  # worst first
+    def __init__(self, batch: Batch, scorer: BeamScorer, count: int) -> None:
+        self._batch, self._scorer = batch, scorer
+        self._scores = np.full((len(batch.caps), count), -np.inf)  # worst first
 
     def add(self, step: Continuations, finished: np.ndarray) -> None:
         if finished.any():
             sentences = step.beam.sentences
             log_probs = np.where(finished, step.log_probs, -np.inf)
-            new = apply_scorer(self._scorer, log_probs, step.length, self._problem.source_lengths[sentences, None])
+            new = apply_scorer(self._scorer, log_probs, step.length, self._batch.source_lengths[sentences, None])
             self._scores[sentences] = np.sort(np.hstack([self._scores[sentences], new]))[:, new.shape[1] :]
 
     def worst(self, sentences: np.ndarray) -> np.ndarray:
@@ -71,15 +71,13 @@ class _Leaders:
 class StandardRule(Rule):
     """The standard and exhaustive styles. Given a `scorer`, it also stops once the `n_best` cannot change."""
 
-    def __init__(
-        self, problem: Problem, settings: SearchSettings, scorer: BeamScorer | None = None, n_best: int = 1
-    ) -> None:
-        super().__init__(problem, settings.num_beams)
-        self.scores_every_ending = settings.beam_style == "exhaustive" and len(problem.end_tokens) > 0
-        self._missing = np.full(len(problem.caps), round(settings.num_beams * settings.patience, 9))
-        self._least_steps = np.ceil(np.round(settings.search_ratio * problem.source_lengths, 9))
-        self._scorer = scorer if scorer is not None and scorer.monotone and problem.never_gains else None
-        self._leaders = self._scorer and _Leaders(problem, self._scorer, n_best)
+    def __init__(self, batch: Batch, search: Search, scorer: BeamScorer | None = None) -> None:
+        super().__init__(batch, search.num_beams)
+        self.scores_every_ending = search.beam_style == "exhaustive" and len(batch.end_tokens) > 0
+        self._missing = np.full(len(batch.caps), round(search.num_beams * search.patience, 9))
+        self._least_steps = np.ceil(np.round(search.search_ratio * batch.source_lengths, 9))
+        self._scorer = scorer if scorer is not None and scorer.monotone and batch.never_gains else None
+        self._leaders = self._scorer and _Leaders(batch, self._scorer, search.n_best)
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences, live = step.beam.sentences, step.best_live(self.num_beams)
@@ -90,10 +88,10 @@ class StandardRule(Rule):
 
         if self._scorer and self._leaders:
             self._leaders.add(step, finished & ~step.cut)
-            to_beat, caps = self._leaders.worst(sentences), self.problem.caps[sentences]
+            to_beat, caps = self._leaders.worst(sentences), self.batch.caps[sentences]
             if to_beat.max() > -np.inf:
                 last_step = np.where(enough, np.minimum(self._least_steps[sentences], caps), caps).astype(np.int64)
-                source_lengths = self.problem.source_lengths[sentences]
+                source_lengths = self.batch.source_lengths[sentences]
                 bound = best_reachable(self._scorer, step.best_of(live), step.length + 1, last_step, source_lengths)
                 self.open[sentences] &= (bound > to_beat) | (to_beat == -np.inf)
         return live
@@ -102,10 +100,10 @@ class StandardRule(Rule):
 class PlainRule(Rule):
     """Transformers' own rule, for each value of its `early_stopping`."""
 
-    def __init__(self, problem: Problem, num_beams: int, length_penalty: float, early_stopping: bool | str) -> None:
-        super().__init__(problem, num_beams)
-        self.scorer, self._early_stopping = LengthNormalizationScorer(length_penalty), early_stopping
-        self._leaders = _Leaders(problem, self.scorer, num_beams)
+    def __init__(self, batch: Batch, search: Search) -> None:
+        super().__init__(batch, search.num_beams)
+        self.scorer, self._early_stopping = LengthNormalizationScorer(search.length_penalty), search.early_stopping
+        self._leaders = _Leaders(batch, self.scorer, search.num_beams)
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences, live = step.beam.sentences, step.best_live(self.num_beams)
@@ -115,7 +113,7 @@ class PlainRule(Rule):
             self.open[sentences] &= to_beat == -np.inf
         elif to_beat.max() > -np.inf:
             to_the_cap = self._early_stopping == "never" and self.scorer.alpha > 0
-            length = self.problem.caps[sentences] if to_the_cap else step.length
+            length = self.batch.caps[sentences] if to_the_cap else step.length
             self.open[sentences] &= apply_scorer(self.scorer, step.best_of(live), length, 0) > to_beat
         return live
 
@@ -123,14 +121,14 @@ class PlainRule(Rule):
 class CompetingRule(Rule):
     """Murray and Chiang's beam: finished hypotheses keep their places, and compete under the corrected score."""
 
-    def __init__(self, problem: Problem, num_beams: int, scorer: BeamScorer) -> None:
-        super().__init__(problem, num_beams)
+    def __init__(self, batch: Batch, num_beams: int, scorer: BeamScorer) -> None:
+        super().__init__(batch, num_beams)
         self._scorer = scorer
-        self._seated = np.full((len(problem.caps), num_beams), -np.inf)  # the finished ones still in the beam
+        self._seated = np.full((len(batch.caps), num_beams), -np.inf)  # the finished ones still in the beam
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences, k = step.beam.sentences, self.num_beams
-        new = apply_scorer(self._scorer, step.log_probs, step.length, self.problem.source_lengths[sentences, None])
+        new = apply_scorer(self._scorer, step.log_probs, step.length, self.batch.source_lengths[sentences, None])
         scores = np.hstack([self._seated[sentences], new])
         in_beam = (np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < k) & (scores > -np.inf)
         finished = np.hstack([in_beam[:, :k], self._finish(step, new.shape[1], in_beam[:, k:])])
@@ -139,7 +137,7 @@ class CompetingRule(Rule):
 
     def candidates(self, sentence: int) -> tuple[Candidate, ...]:
         """Those left in the beam; or, if the cap cut all of them, those that they pushed out too."""
-        found, source_length = super().candidates(sentence), self.problem.source_lengths[sentence]
+        found, source_length = super().candidates(sentence), self.batch.source_lengths[sentence]
         scores = apply_scorer(self._scorer, [c.log_prob for c in found], [len(c.tokens) for c in found], source_length)
         seated = tuple(c for c, stayed in zip(found, np.isin(scores, self._seated[sentence]), strict=True) if stayed)
         return found if all(c.cut for c in seated) else seated

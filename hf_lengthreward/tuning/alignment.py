@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..corpus import Pairs
+from ..files import Pairs
 from ..metrics import References, corpus_value
 from .replay import Replay, texts_of
 

@@ -7,9 +7,10 @@ from os import PathLike
 from typing import Any
 
 from ..config import LengthConfig
-from ..corpus import Pairs, pairs_from_dataset
 from ..errors import InputError
+from ..files import Pairs, pairs_from_dataset
 from ..metrics import reference_lists
+from ..options import given_options, shows_options
 from ..ranks import Ranks
 from .alignment import shift_warning, swap_warning
 from .fitting import fit
@@ -20,33 +21,24 @@ from .result import TuneResult
 logger = logging.getLogger(__name__)
 
 
+@shows_options("tune")
 def tune(
     model: Any,
     tokenizer: Any,
     sources: Any,
     references: Sequence[str] | Sequence[Sequence[str]] | None = None,
     *,
-    num_beams: int | None = None,
     method: str = "perceptron",
     config: LengthConfig | str | PathLike[str] | None = None,
-    prefix: str | None = None,
-    source_lang: str | None = None,
-    target_lang: str | None = None,
-    beam_style: str | None = None,
-    patience: float | None = None,
-    search_ratio: float | None = None,
-    copy_guard: bool | None = None,
     length_ratio: float | None = None,
     initial_reward: float | None = None,
     source_column: str | None = None,
     reference_column: str | Sequence[str] | None = None,
-    int8: bool = False,
-    batch_size: int | None = None,
-    max_new_tokens: int | None = None,
     accelerator: Any = None,
     candidate_file: str | PathLike[str] | None = None,
     resume: bool = False,
     progress: bool = True,
+    **options: Any,
 ) -> TuneResult:
     """Decode a development set once, and tune a length correction on it. The model is left as it was.
 
@@ -58,17 +50,17 @@ def tune(
     """
     from .decoding import Decoding  # imports torch
 
+    options = given_options("tune", options)
     chosen = Method(method, length_ratio, initial_reward)
     if resume and candidate_file is None:
         raise InputError("resume needs the candidate_file to go on with")
     with_references = length_ratio is None or reference_column is not None
     columns = {"source_column": source_column, "reference_column": reference_column, "with_references": with_references}
-    languages = {"source_lang": source_lang, "target_lang": target_lang}
+    languages = {name: options.get(name) for name in ("source_lang", "target_lang")}
     given = _as_pairs(sources, references, **columns, **languages)
     pairs = without_blanks(given)
-    decoding = Decoding(model, tokenizer, int8, batch_size, max_new_tokens, accelerator, progress)
-    search = {"beam_style": beam_style, "patience": patience, "search_ratio": search_ratio, "copy_guard": copy_guard}
-    config = decoding.search_config(pairs, chosen, config, num_beams=num_beams, prefix=prefix, **languages, **search)
+    decoding = Decoding(model, tokenizer, options, accelerator, progress)
+    config = decoding.search_config(pairs, chosen, config)
     shifted = _warn(shift_warning(given), accelerator)
     replay = decoding.replay(given, config, chosen, candidate_file, resume=resume)
     return _fit_and_warn(replay, chosen, shifted, accelerator)

@@ -1,7 +1,7 @@
 """Decode a development set for tuning, and keep it in a file if asked."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,14 +14,15 @@ from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
-from ..config import LengthConfig
-from ..corpus import CandidateFile, Pairs
+from ..config import LengthConfig, config_for
+from ..config.retuning import tunings_that_hold, untuned
+from ..engine import own_max_length, own_scorer, position_limit, sentences_per_batch
 from ..errors import InputError
-from ..generation import config_for, own_max_length, own_scorer, position_limit, sentences_per_batch
+from ..files import CandidateFile, Pairs
+from ..options import OPTIONS, taken_by
 from ..ranks import Ranks
-from ..retuning import tunings_that_hold, untuned
 from ..scorers import BeamScorer, WordRewardScorer
-from ..translation import Translator, settings_identity, weights_identity
+from ..text import Translator, settings_identity, weights_identity
 from .methods import Method
 from .replay import Origin, Replay
 from .selection import with_plain_search
@@ -38,19 +39,17 @@ class Decoding:
 
     model: Any
     tokenizer: Any
-    int8: bool = False
-    batch_size: int | None = None
-    max_new_tokens: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # those of `tune` that are given
     accelerator: Any = None
     progress: bool = True
     _translators: dict[LengthConfig, Translator] = field(default_factory=dict, init=False)
 
     def search_config(self, pairs: Pairs, method: Method, config: Any = None, **options: Any) -> LengthConfig:
-        """Lay `options`, which are fields of a config, over `config` or the model's, and choose `search_ratio`."""
-        old = config_for(self.model, config)
+        """Lay the options, and these, over `config` or the model's, and choose `search_ratio`."""
+        old, options = config_for(self.model, config), {**self.options, **options}
         new = untuned(old, options.get("num_beams")).with_options(**options)
         ratio_given = options.get("search_ratio") is not None or new.search_ratio > 0
-        settings = new.settings(self.model.generation_config.num_beams)
+        settings = new.search(self.model.generation_config.num_beams)
         if settings.num_beams == 1:
             raise InputError("a length correction does nothing with num_beams=1: tune with 2 or more beams")
         method.check(bool(pairs.references), new.beam_style)
@@ -77,7 +76,7 @@ class Decoding:
         if competing and candidate_file is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
         search = replace(config, scorer=WordRewardScorer(method.start) if competing else None, tunings=())
-        started, settings, ranks = time.perf_counter(), config.settings(), Ranks(self.accelerator)
+        started, settings, ranks = time.perf_counter(), config.search(), Ranks(self.accelerator)
         stored, sentences, chunks = None, {}, [list(range(len(pairs)))]
         if candidate_file is not None:
             with ranks.together():  # if the first rank refuses the file, all must stop
@@ -111,8 +110,8 @@ class Decoding:
             own_scorer(model),
             own_cap=model.generation_config.max_new_tokens is not None or own_max_length(model) is not None,
             positions=position_limit(model),
-            max_new_tokens=self.max_new_tokens,
-            int8=self.int8,
+            max_new_tokens=self.options.get("max_new_tokens"),
+            int8=self.options.get("int8", False),
             weights=weights_identity(model),
         )
 
@@ -120,9 +119,7 @@ class Decoding:
         """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
         lengths = self._translator(search).token_lengths(sources, target=False)
         order = sorted(missing, key=lambda i: -lengths[i])
-        batch = min(
-            ranks.gather(lambda: self.batch_size or sentences_per_batch(self.model, search.settings().num_beams))
-        )
+        batch = min(ranks.gather(lambda: sentences_per_batch(self.model, self._translator(search).search)))
         size = batch * max(_CPU_BATCHES if self.model.device.type == "cpu" else _GPU_BATCHES, ranks.count)
         return [order[start : start + size] for start in range(0, len(order), size)]
 
@@ -146,8 +143,10 @@ class Decoding:
         if config not in self._translators:  # each copies the tokenizer
             if len(self._translators) > 2:
                 self._translators.clear()
-            options = {name: getattr(self, name) for name in ("int8", "batch_size", "max_new_tokens", "accelerator")}
-            self._translators[config] = Translator(self.model, self.tokenizer, config, **options)
+            options = {name: value for name, value in self.options.items() if not OPTIONS[name].stored}
+            self._translators[config] = Translator(
+                self.model, self.tokenizer, config, accelerator=self.accelerator, **options
+            )
         return self._translators[config]
 
     def _open(
@@ -155,8 +154,10 @@ class Decoding:
     ) -> CandidateFile | None:
         if not Ranks(self.accelerator).is_first:
             return None
-        meta = origin.to_dict() | settings_identity(self.model, self.tokenizer)
-        return CandidateFile.create(path, pairs, config, config.settings(), meta, resume=resume)
+        unstored = {name: each for name, each in taken_by("tune").items() if each.decides and not each.stored}
+        meta = {name: self.options.get(name, each.default) for name, each in unstored.items()}
+        meta |= origin.to_dict() | settings_identity(self.model, self.tokenizer)
+        return CandidateFile.create(path, pairs, config, config.search(), meta, resume=resume)
 
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:

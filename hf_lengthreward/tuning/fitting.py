@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import replace
 
-from ..config import UNTUNED_SEARCH_OPTIONS, LengthConfig, TuningRecord, changed_options, search_options
+from ..config import LengthConfig, TuningRecord, changed_options, search_options
+from ..config.retuning import with_tuning
 from ..metrics import Gain
-from ..retuning import with_tuning
 from ..scorers import LengthNormalizationScorer, LogProbScorer
 from .methods import Method
 from .replay import Replay
@@ -27,7 +27,7 @@ def summarise(replay: Replay, method: Method, selection: Selection) -> TuneResul
     search = config if scorer else with_plain_search(config)
     scores = {name: replay.scores(replay.outputs(system)) for name, system in systems.items()}
     record = TuningRecord(
-        num_beams=replay.candidates.settings.num_beams,
+        num_beams=replay.candidates.search.num_beams,
         scorer=scorer,
         method=method.name,
         model=replay.origin.model,
@@ -68,7 +68,7 @@ def _credit(replay: Replay, selection: Selection) -> str:
     """A scorer gets no credit for what the copy guard did."""
     if (gain := selection.over_search) is None:
         return ""
-    search = changed_options(replay.config, *UNTUNED_SEARCH_OPTIONS)
+    search = changed_options(replay.config, "search_ratio")
     return f"That includes what {search} does. Against the search alone, held out: {gain}: {gain.verdict}."
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..candidates import Candidate, Candidates
 from ..config import LengthConfig
-from ..corpus import CandidateFile, Pairs
 from ..errors import InputError, whole_number
+from ..files import CandidateFile, Pairs
 from ..metrics import Language, References, corpus_value
+from ..options import CAP_MARGIN, CAP_RATIO, stored_values
 from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
-from ..settings import CAP_MARGIN, CAP_RATIO
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
@@ -88,7 +88,7 @@ class Replay:
             origin = Origin.from_dict(stored.meta)
         except InputError as error:
             raise InputError(f"{path}, line 1: {error}") from None
-        return cls(stored.pairs, replace(stored.config, **vars(stored.settings)), candidates, origin)
+        return cls(stored.pairs, replace(stored.config, **stored_values(stored.search)), candidates, origin)
 
     def __len__(self) -> int:
         return len(self.pairs)

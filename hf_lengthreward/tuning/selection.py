@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..candidates import Candidate
 from ..config import LengthConfig
 from ..metrics import Gain, paired_bootstrap
-from ..settings import SearchSettings
+from ..options import OPTIONS
 from .methods import COMPARED_BY_AUTO, Method, Tuner
 from .perceptron import Fit
 from .replay import ALL, Replay, texts_of
@@ -73,9 +73,8 @@ def has_own_search(replay: Replay) -> bool:
 
 def is_plain(config: LengthConfig) -> bool:
     """Whether, `search_ratio` aside, the search is Transformers' own."""
-    settings = config.settings()
-    return settings == SearchSettings(settings.num_beams, search_ratio=settings.search_ratio)
+    return set(config.search().own_rules) <= {"search_ratio"}
 
 
 def with_plain_search(config: LengthConfig) -> LengthConfig:
-    return replace(config, scorer=None, beam_style="standard", patience=1.0, search_ratio=0.0, copy_guard=False)
+    return replace(config, scorer=None, **{name: OPTIONS[name].default for name in config.search().own_rules})

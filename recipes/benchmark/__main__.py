@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import hf_lengthreward
-from hf_lengthreward.corpus import read_lines, write_atomically
+from hf_lengthreward.atomic import write_atomically
+from hf_lengthreward.files import read_lines
 from hf_lengthreward.metrics import score_corpus
 
 from .models import random_sentences, save_random_opus_mt
@@ -161,7 +162,7 @@ def _available(system: str, args: argparse.Namespace) -> bool:
 def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["transformers.models.auto.modeling_auto", "hf_lengthreward.generation", "transformers.models.t5.modeling_t5"]
+        ["transformers.models.auto.modeling_auto", "hf_lengthreward.hf", "transformers.models.t5.modeling_t5"]
     )
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()

@@ -17,12 +17,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.candidates import Candidate, Candidates
 from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.corpus import CandidateFile, Pairs, write_atomically
+from hf_lengthreward.files import CandidateFile, Pairs
 from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.scorers import BeamScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
-from hf_lengthreward.translation import Translator, load_model
+from hf_lengthreward.text import Translator, load_model
 from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import ALL, Replay, texts_of
@@ -51,16 +52,16 @@ class Study:
         meta = {"model": self.args.model, "int8": self.args.int8, "dtype": self.args.dtype}
         path = self.args.output / f"{''.join(c if c.isalnum() or c in '.-' else '_' for c in name)}.jsonl"
         stored = CandidateFile.create(
-            path, self.all_pairs, config, config.settings(), meta, searched_with=config.scorer, resume=True
+            path, self.all_pairs, config, config.search(), meta, searched_with=config.scorer, resume=True
         )
         if missing := [line for line in lines if line not in stored.sentences]:
             self._fill(stored, sorted(missing, key=lambda line: len(self.all_pairs.sources[line])), name)
-        found = Candidates(tuple(stored.sentences[line] for line in lines), stored.settings, config.scorer)
+        found = Candidates(tuple(stored.sentences[line] for line in lines), stored.search, config.scorer)
         return Replay(self.all_pairs.subset(lines), config, found)
 
     def _fill(self, stored: CandidateFile, lines: list[int], name: str) -> None:
         translator = Translator(self.model, self.tokenizer, stored.config, int8=self.args.int8)
-        size = max((200 if self.model.device.type == "cpu" else 20_000) // stored.settings.num_beams, 1)
+        size = max((200 if self.model.device.type == "cpu" else 20_000) // stored.search.num_beams, 1)
         with tqdm(desc=name, total=len(lines), unit=" lines") as bar:
             for chunk in (lines[start : start + size] for start in range(0, len(lines), size)):
                 self.clock.check()

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.corpus import Pairs
-from hf_lengthreward.corpus.pairs import read_parallel
+from hf_lengthreward.files import Pairs
+from hf_lengthreward.files.pairs import read_parallel
 
 
 def make_parser(description: str | None) -> argparse.ArgumentParser:

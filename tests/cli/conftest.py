@@ -31,7 +31,7 @@ def cli(capfd, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
-    from tests.models import tiny_model, tiny_tokenizer
+    from tests.tiny import tiny_model, tiny_tokenizer
 
     folder = tmp_path_factory.mktemp("models") / "tiny"
     tiny_model("t5").save_pretrained(folder)

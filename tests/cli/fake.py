@@ -51,7 +51,7 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
-    sys.modules["hf_lengthreward.translation"] = SimpleNamespace(FlagSummary=Summary, **IDENTITY)
+    sys.modules["hf_lengthreward.text"] = SimpleNamespace(FlagSummary=Summary, **IDENTITY)
     loading.load_translator = load_translator
     streaming.batch_size = lambda args, translator: 4
     sys.exit(main())

@@ -5,7 +5,7 @@ import pytest
 import sacrebleu
 
 from hf_lengthreward.cli.main import main
-from tests.models import tiny_texts
+from tests.tiny import tiny_texts
 
 OUTPUTS = ["the cat sat on the mat", "", "it was raining all night long"]
 FIRST = ["the cat sat on a mat", "good morning", "it rained all night"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.models import tiny_texts
+from tests.tiny import tiny_texts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.models import tiny_texts
+from tests.tiny import tiny_texts
 from tests.tuning.made_up import random_replay, save
 
 DATA = "--source dev.src --reference dev.ref"

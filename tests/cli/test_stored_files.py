@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward.corpus import CandidateFile
-from hf_lengthreward.translation import FlagSummary, Translator
+from hf_lengthreward.files import CandidateFile
+from hf_lengthreward.text import FlagSummary, Translator
 
 STORED = Path(__file__).with_name("stored")
 

@@ -10,9 +10,9 @@ import torch
 
 from hf_lengthreward import LengthConfig, Translator, WordRewardScorer
 from hf_lengthreward.cli.main import build_parser
-from hf_lengthreward.cli.options import TRANSLATOR_OPTIONS
-from hf_lengthreward.translation import load_model
-from tests.models import tiny_model, tiny_texts, tiny_tokenizer
+from hf_lengthreward.cli.options import DECODING_OPTIONS
+from hf_lengthreward.text import load_model
+from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 TEXTS = tiny_texts(9)
 
@@ -70,7 +70,7 @@ def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags
     LengthConfig(WordRewardScorer(2.0), 3, prefix="w5 ").save_pretrained("tuned")
     model, tokenizer = load_model(model_folder)
     if "TOTAL" in flags:
-        monkeypatch.setattr("hf_lengthreward.corpus.feed.FIRST_CHUNK_LINES", 2)  # the budget must span chunks
+        monkeypatch.setattr("hf_lengthreward.files.feed.FIRST_CHUNK_LINES", 2)  # the budget must span chunks
         total = sum(len(translation.text) for translation in plain) - 10
         flags, call_options = flags.replace("TOTAL", str(total)), call_options | {"total_budget": total}
     expected = Translator(model, tokenizer, **options).translate(TEXTS, **call_options)
@@ -84,7 +84,7 @@ def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags
 def test_every_keyword_of_translator_has_a_flag_that_reaches_it():
     keywords = set(inspect.signature(Translator).parameters) - {"model", "tokenizer", "config", "accelerator"}
     flags = set(vars(build_parser().parse_args(["translate", "--model", "m"])))
-    assert keywords - {"beam_scorer"} == set(TRANSLATOR_OPTIONS) <= flags
+    assert keywords - {"beam_scorer"} == set(DECODING_OPTIONS) <= flags
 
 
 def test_files_as_people_save_them_give_the_same_output(translate):

@@ -9,9 +9,9 @@ import hf_lengthreward as hlr
 from hf_lengthreward import tuning
 from hf_lengthreward.cli import inputs
 from hf_lengthreward.cli import tune as command
-from hf_lengthreward.corpus import read_lines
-from hf_lengthreward.translation import load_model
-from tests.models import tiny_texts
+from hf_lengthreward.files import read_lines
+from hf_lengthreward.text import load_model
+from tests.tiny import tiny_texts
 
 SOURCES, REFERENCES = tiny_texts(12), tiny_texts(12, seed=1, shortest=6, longest=14)
 FILES = "--source en --reference de"

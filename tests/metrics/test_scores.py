@@ -14,7 +14,7 @@ from hf_lengthreward.metrics import (
     paired_bootstrap,
     score_corpus,
 )
-from tests.models import tiny_tokenizer
+from tests.tiny import tiny_tokenizer
 
 CHINESE = (["今天的天气很好。", "我们明天去北京看朋友。"], ["今天天气非常好。", "我们明天去北京看老朋友。"])
 JAPANESE = (

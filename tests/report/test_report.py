@@ -13,8 +13,8 @@ import hf_lengthreward as hlr
 from hf_lengthreward.report import collect_figures, write_page
 from hf_lengthreward.report.page import headline
 from hf_lengthreward.report.trace import trace
-from hf_lengthreward.translation import Translator
-from tests.models import EOS, tiny_model, tiny_tokenizer
+from hf_lengthreward.text import Translator
+from tests.tiny import EOS, tiny_model, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, candidate, label_biased_model, random_replay, replay_of, words
 
 MARKUP = '<script>alert("x")</script> <img src=x> &amp; {{ 7*7 }} $\\frac$'

@@ -8,7 +8,9 @@ from functools import cache
 import numpy as np
 import torch
 
-from hf_lengthreward.search import Problem
+from hf_lengthreward.search.beam import run_search
+from hf_lengthreward.search.constraint import Chain
+from hf_lengthreward.search.hypotheses import Batch
 
 END, WORDS = 0, (1, 2, 3)
 
@@ -23,25 +25,38 @@ def next_log_probs(seed, prefix):
 
 
 class ScriptedDecoder:
-    """Sentence s has the seed s. It follows `reorder` as a real decoder must, and checks the search's rows by it."""
+    """Sentence s has the seed s. It knows its rows only from the tokens and parents that it is given."""
 
-    def __init__(self, sentences, model=next_log_probs):
-        self.rows, self.model, self.rows_stepped = [(int(sentence), ()) for sentence in sentences], model, 0
+    def __init__(self, model=next_log_probs):
+        self.model, self.rows_stepped = model, 0
 
-    def step(self, ids):
-        prefixes = [tuple(row) for row in ids.tolist()]
-        assert [prefix[:-1] for prefix in prefixes] == [prefix for _, prefix in self.rows]
-        self.rows = [(seed, prefix) for (seed, _), prefix in zip(self.rows, prefixes, strict=True)]
-        self.rows_stepped += len(ids)
-        return torch.tensor([self.model(seed, prefix[1:]) for seed, prefix in self.rows])
+    def encode(self, inputs):
+        return np.array([len(each.source) for each in inputs])
 
-    def reorder(self, rows):
-        self.rows = [self.rows[row] for row in rows.ravel()]
+    def start(self, sentences):
+        return self._predict([(int(sentence), ()) for sentence in sentences])
+
+    def step(self, tokens, parents):
+        rows = zip(tokens.tolist(), parents.tolist(), strict=True)
+        return self._predict([(self.rows[row][0], (*self.rows[row][1], token)) for token, row in rows])
+
+    def _predict(self, rows):
+        seeds = [seed for seed, _ in itertools.groupby(seed for seed, _ in rows)]
+        assert len(seeds) == len(set(seeds)) and len(rows) == len(set(rows))  # adjacent, and none is spare
+        self.rows, self.rows_stepped = rows, self.rows_stepped + len(rows)
+        return torch.tensor([self.model(seed, prefix) for seed, prefix in rows])
 
 
 def problem(count, longest_cap):
     sentences = np.arange(count)
-    return Problem(np.full((count, 1), 9), 1 + sentences % 4, longest_cap - sentences % 3, np.array([END]))
+    return Batch(sentences, np.full((count, 1), 9), 1 + sentences % 4, longest_cap - sentences % 3, np.array([END]))
+
+
+def run(rule, *constraints, model=next_log_probs):
+    """Search the rule's whole batch, and return how many rows that took."""
+    decoder = ScriptedDecoder(model)
+    run_search(decoder, np.arange(len(rule.batch.caps)), [rule], Chain(constraints))
+    return decoder.rows_stepped
 
 
 @cache

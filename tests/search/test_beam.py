@@ -5,25 +5,24 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.candidates import Candidates, SentenceCandidates
-from hf_lengthreward.search import CompetingRule, StandardRule, run_search
-from hf_lengthreward.settings import SearchSettings
+from hf_lengthreward.options import Search
+from hf_lengthreward.search import Constraint
+from hf_lengthreward.search.rules import CompetingRule, StandardRule
 from tests.scorers import SCORERS
 from tests.search.scripted import (
-    ScriptedDecoder,
     next_log_probs,
     optimum,
     problem,
     reference_competing,
     reference_standard,
+    run,
 )
 
 
-def search(posed, rule, model=next_log_probs):
-    sentences = np.arange(len(posed.caps))
-    decoder = ScriptedDecoder(sentences, model)
-    run_search(decoder, posed, sentences, [rule])
-    found = tuple(SentenceCandidates(rule.candidates(s), posed.source_lengths[s]) for s in sentences)
-    return Candidates(found, SearchSettings()), decoder.rows_stepped
+def search(posed, rule, model=next_log_probs, constraints=()):
+    rows = run(rule, *constraints, model=model)
+    found = tuple(SentenceCandidates(rule.candidates(s), n) for s, n in enumerate(posed.source_lengths))
+    return Candidates(found, Search()), rows
 
 
 def outputs(found, scorer):
@@ -34,7 +33,7 @@ def outputs(found, scorer):
 @pytest.mark.parametrize("scorer", SCORERS, ids=repr)
 def test_with_no_pruning_every_scorer_equals_brute_force(scorer, style):
     posed, k = problem(12, 5), 400
-    rule = StandardRule(posed, SearchSettings(k, style), scorer) if style != "competing" else None
+    rule = StandardRule(posed, Search(num_beams=k, beam_style=style), scorer) if style != "competing" else None
     found, _ = search(posed, rule or CompetingRule(posed, k, scorer))
     assert outputs(found, scorer) == [optimum(seed, posed, SCORERS[scorer])[1] for seed in range(12)]
 
@@ -47,12 +46,12 @@ def test_the_scorers_disagree_on_the_scripted_model():
 @pytest.mark.parametrize(
     "settings",
     [
-        SearchSettings(1),
-        SearchSettings(3),
-        SearchSettings(3, patience=2),
-        SearchSettings(4, patience=0.6),
-        SearchSettings(2, search_ratio=2.5),
-        SearchSettings(2, "exhaustive", search_ratio=1),
+        Search(num_beams=1),
+        Search(num_beams=3),
+        Search(num_beams=3, patience=2),
+        Search(num_beams=4, patience=0.6),
+        Search(num_beams=2, search_ratio=2.5),
+        Search(num_beams=2, beam_style="exhaustive", search_ratio=1),
     ],
     ids=repr,
 )
@@ -76,18 +75,22 @@ def test_the_competing_style_equals_the_reference_search(scorer):
 
 @pytest.mark.parametrize("n_best", [1, 3])
 def test_stopping_early_for_a_known_scorer_saves_steps_and_changes_nothing(n_best):
-    posed, settings = problem(60, 14), SearchSettings(3, search_ratio=3)
+    posed, settings = problem(60, 14), Search(num_beams=3, search_ratio=3)
     everything, all_steps = search(posed, StandardRule(posed, settings))
     for scorer in SCORERS:
-        found, steps = search(posed, StandardRule(posed, settings, scorer, n_best))
+        found, steps = search(posed, StandardRule(posed, replace(settings, n_best=n_best), scorer))
         assert found.n_best(scorer, n_best) == everything.n_best(scorer, n_best)
         assert steps < all_steps or scorer != hlr.LogProbScorer()
 
 
 def test_a_processor_that_raises_scores_turns_early_stopping_off():
-    posed = replace(problem(30, 8), constrain=lambda beam, log_probs: log_probs + 2, never_gains=False)
-    settings, plain = SearchSettings(3, search_ratio=3), problem(30, 8)
-    found, _ = search(posed, StandardRule(posed, settings, hlr.LogProbScorer()))
+    class Raise(Constraint):
+        def mask(self, beam, log_probs):
+            return log_probs + 2
+
+    posed = replace(problem(30, 8), never_gains=False)
+    settings, plain = Search(num_beams=3, search_ratio=3), problem(30, 8)
+    found, _ = search(posed, StandardRule(posed, settings, hlr.LogProbScorer()), constraints=[Raise()])
     rewarded, _ = search(plain, StandardRule(plain, settings))
     assert outputs(found, hlr.LogProbScorer()) == outputs(rewarded, hlr.WordRewardScorer(2))
 
@@ -97,6 +100,8 @@ def test_a_broken_step_names_its_sentence(value, message):
     posed = problem(4, 6)
     with pytest.raises(hlr.DecodingError, match=message) as caught:
         search(
-            posed, StandardRule(posed, SearchSettings(2)), lambda s, p: [value] * 4 if s == 2 else next_log_probs(s, p)
+            posed,
+            StandardRule(posed, Search(num_beams=2)),
+            lambda s, p: [value] * 4 if s == 2 else next_log_probs(s, p),
         )
     assert caught.value.sentences == (2,)

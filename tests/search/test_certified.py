@@ -1,7 +1,8 @@
-import numpy as np
 import pytest
 
-from hf_lengthreward.search import certified_search
+from hf_lengthreward.options import Search
+from hf_lengthreward.search.certified import certified_search
+from hf_lengthreward.search.constraint import Chain
 from tests.scorers import SCORERS
 from tests.search.scripted import ScriptedDecoder, optimum, problem
 
@@ -12,7 +13,8 @@ COUNT = 120
 def test_no_certificate_is_false_and_the_bounds_enclose_the_optimum_in_every_round(scorer):
     posed, certified, missed = problem(COUNT, 6), [], 0
     for max_beams in (1, 4, 16, 256):
-        found = certified_search(ScriptedDecoder, posed, np.arange(COUNT), scorer, 1, max_beams, 2000)
+        search = Search(scorer=scorer, num_beams=1, certify=True, max_beams=max_beams)
+        found = certified_search(ScriptedDecoder(), posed, Chain(), search, 2000)
         for seed, sentence in enumerate(found):
             (best, tokens), certificate = optimum(seed, posed, SCORERS[scorer]), sentence.certificate
             winner = sentence.ranking(scorer)[0]

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward.generation import find_candidates
-from hf_lengthreward.search import CopyGuard, Problem, StandardRule, run_search
-from hf_lengthreward.settings import SearchSettings
-from tests.generation.helpers import tokens
-from tests.models import tiny_batch, tiny_model
+from hf_lengthreward.options import Search
+from hf_lengthreward.search.bans import Allow, Ban
+from hf_lengthreward.search.copy_guard import CopyGuard
+from hf_lengthreward.search.hypotheses import Batch
+from hf_lengthreward.search.rules import StandardRule
+from tests.hf.helpers import find_candidates, tokens
 from tests.scorers import SCORERS
-from tests.search.scripted import END, ScriptedDecoder
+from tests.search.scripted import END, run
+from tests.tiny import tiny_batch, tiny_model
 
 SOURCE, TRANSLATION = (1, 2, 3, 4, 5, 6, END), (7, 8, 9, 10, 11, 12, END)
 
@@ -32,9 +34,9 @@ def two_paths(copy_start):
 
 
 def best(model, num_beams, guard=None, style="standard"):
-    posed, sentences = Problem(np.array([[9]]), np.array([7]), np.array([9]), np.array([END])), np.array([0])
-    rule = StandardRule(posed, SearchSettings(num_beams, style, search_ratio=1))
-    run_search(ScriptedDecoder(sentences, model), posed, sentences, [rule], guard)
+    posed = Batch(np.array([0]), np.array([[9]]), np.array([7]), np.array([9]), np.array([END]))
+    rule = StandardRule(posed, Search(num_beams=num_beams, beam_style=style, search_ratio=1))
+    run(rule, *filter(None, [guard]), model=model)
     return max(rule.candidates(0), key=lambda candidate: candidate.log_prob).tokens
 
 
@@ -43,7 +45,7 @@ def best(model, num_beams, guard=None, style="standard"):
 def test_a_copy_is_pruned_unless_greedy_search_makes_it_too(copy_start, guarded, style):
     model = two_paths(copy_start)
     assert best(model, 4, style=style) == SOURCE
-    assert best(model, 4, CopyGuard({0: SOURCE}, {0: best(model, 1)}), style) == guarded
+    assert best(model, 4, CopyGuard([SOURCE], [best(model, 1)]), style) == guarded
 
 
 def test_replay_stays_exact_under_the_guard():
@@ -51,8 +53,9 @@ def test_replay_stays_exact_under_the_guard():
     # Three words make every kind of pair, in the sources and in the outputs.
     batch["input_ids"] = batch["input_ids"].where(batch["input_ids"] < 4, 4 + batch["input_ids"] % 3)
     options = {"max_new_tokens": 12, "min_new_tokens": 6, "prefix_allowed_tokens_fn": lambda *_: [1, 4, 5, 6]}
+    bans = Ban([1], until_length=7), Allow(options["prefix_allowed_tokens_fn"])
     guarded, free = (
-        find_candidates(model, batch, hlr.LengthConfig(num_beams=8, copy_guard=on), replayable=True, **options)
+        find_candidates(model, batch, Search(num_beams=8, copy_guard=on, replayable=True, max_new_tokens=12), *bans)
         for on in (True, False)
     )
     assert [s.candidates for s in guarded] != [s.candidates for s in free]

@@ -12,7 +12,7 @@ def test_the_two_stage_top_equals_a_full_sort(width, vocabulary, count, boosted)
     log_probs[..., boosted] += 5
     totals[1, 1:] = -torch.inf
     scores = (log_probs + totals[..., None]).flatten(1)
-    best, places = top_continuations(log_probs, totals, count)
+    best, places = top_continuations(log_probs.flatten(0, 1), totals, count)
     assert torch.equal(best, scores.sort(descending=True).values[:, :count])
     assert torch.equal(scores.gather(1, places), best)
     assert all(len(set(row)) == len(row) for row in places.tolist())
@@ -21,4 +21,15 @@ def test_the_two_stage_top_equals_a_full_sort(width, vocabulary, count, boosted)
 def test_one_nan_in_a_large_vocabulary_comes_first():
     log_probs = torch.zeros(1, 2, 9001)
     log_probs[0, 1, 4321] = torch.nan
-    assert top_continuations(log_probs, torch.zeros(1, 2), 4)[0][0, 0].isnan()
+    assert top_continuations(log_probs[0], torch.zeros(1, 2), 4)[0][0, 0].isnan()
+
+
+@pytest.mark.parametrize("vocabulary", [40, 5001])
+def test_sentences_may_have_different_numbers_of_rows(vocabulary):
+    torch.manual_seed(0)
+    log_probs, rows = torch.randn(6, vocabulary), torch.tensor([[0, 0, 0], [1, 2, 3], [4, 5, 4]])
+    totals = torch.randn(3, 3).masked_fill(torch.tensor([[0, 1, 1], [0, 0, 0], [0, 0, 1]]).bool(), -torch.inf)
+    scores = (log_probs[rows] + totals[..., None]).flatten(1)
+    best, places = top_continuations(log_probs, totals, 6, rows)
+    assert torch.equal(best, scores.sort(descending=True).values[:, :6])
+    assert torch.equal(scores.gather(1, places), best)

@@ -6,10 +6,10 @@ import torch
 
 from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
 from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.corpus import CandidateFile, Pairs
+from hf_lengthreward.files import CandidateFile, Pairs
 from hf_lengthreward.scorers import LengthNormalizationScorer
 from hf_lengthreward.tuning.replay import Origin, Replay
-from tests.models import EOS, PAD, VOCAB, tiny_model
+from tests.tiny import EOS, PAD, VOCAB, tiny_model
 
 
 def words(count, letter="w"):
@@ -30,7 +30,7 @@ def replay_of(lists, references, sources=None, **config):
         sentences.append(SentenceCandidates(tuple(found), len(source.split()) + 1, plain))
     pairs = Pairs(sources, [references] if references else [])
     origin = Origin("some/model", own_scorer=LengthNormalizationScorer())
-    return Replay(pairs, config, Candidates(tuple(sentences), config.settings()), origin)
+    return Replay(pairs, config, Candidates(tuple(sentences), config.search()), origin)
 
 
 def ladder(count=20, cost=0.05, longest=40):
@@ -53,7 +53,7 @@ def random_replay(seed, count=30, **config):
 
 
 def save(replay, path):
-    stored = CandidateFile.create(path, replay.pairs, replay.config, replay.config.settings(), replay.origin.to_dict())
+    stored = CandidateFile.create(path, replay.pairs, replay.config, replay.config.search(), replay.origin.to_dict())
     stored.append(dict(enumerate(replay.candidates)))
     return path
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from hf_lengthreward.translation import Translator
+from hf_lengthreward.text import Translator
 from recipes.paper import beam_problem, tuning_time
-from tests.models import tiny_texts, tiny_tokenizer
+from tests.tiny import tiny_texts, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, label_biased_model
 
 

@@ -8,9 +8,9 @@ import pytest
 import sacrebleu
 
 import hf_lengthreward as hlr
-from hf_lengthreward.corpus import CandidateFile
+from hf_lengthreward.files import CandidateFile
 from hf_lengthreward.tuning import decoding, tune_from_file
-from tests.models import tiny_model, tiny_texts, tiny_tokenizer
+from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, label_biased_model, random_replay, save
 
 SOURCES, REFERENCES = tiny_texts(12), tiny_texts(12, seed=1, shortest=6)
@@ -156,7 +156,7 @@ def test_bad_input_is_refused_before_any_decoding(model, decoded, options, messa
 
 
 def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "sentences_per_batch", lambda model, num_beams: 1)
+    monkeypatch.setattr(decoding, "sentences_per_batch", lambda model, search: 1)
     path = tmp_path / "dev.jsonl"
     whole = tune(model, candidate_file=path)
     stored = path.read_bytes()

@@ -1,0 +1,202 @@
+"""What a config holds: a correction, its search, and how it was tuned."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..declaring import TEXT, Instance, check_options, options_of, stored_part
+from ..errors import InputError, finite_number, whole_number
+from ..options import DEFAULT_BEAMS, MAX_BEAMS, Correction, Search, Task, changed, part_for, stored_values
+from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+
+FORMAT_VERSION = 1
+Config = TypeVar("Config", bound="ConfigData")
+_SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
+
+if TYPE_CHECKING:
+    StoredSearch = Search
+    StoredTask = Task
+else:
+    StoredSearch, StoredTask = stored_part(Search, "num_beams"), stored_part(Task)
+
+
+@dataclass(frozen=True)
+class TuningRecord(StoredSearch):
+    """The outcome of tuning at one beam size, and how to get it again. Each beam has search options of its own."""
+
+    num_beams: int
+    scorer: BeamScorer | None  # None: the model's own setting was kept
+    _: KW_ONLY
+    method: str = ""
+    model: str | None = None
+    revision: str | None = None
+    data_fingerprint: str = ""
+    sentences: int = 0
+    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # system → metric → value
+    signature: str = ""  # sacreBLEU's
+    weights: str | None = None  # "dtype:checksum"
+
+    def __post_init__(self) -> None:
+        Search(**stored_values(self))
+        whole_number("sentences", self.sentences, 0)
+        _SCORER.check("scorer", self.scorer)
+        for name in ("method", "data_fingerprint", "signature"):
+            TEXT.check(name, getattr(self, name))
+        for name in ("model", "revision", "weights"):
+            Instance(str | None, "str or None").check(name, getattr(self, name))
+        if not isinstance(self.scores, Mapping) or not all(isinstance(row, Mapping) for row in self.scores.values()):
+            raise InputError("scores must map each system to its metrics")
+        for system, row in self.scores.items():
+            for metric, value in row.items():
+                finite_number(f"the {metric} of {system}", value)
+
+
+@dataclass(frozen=True)
+class ConfigData(StoredSearch, StoredTask):
+    """All of `LengthConfig` but its ways to files and the Hub."""
+
+    scorer: BeamScorer | None = None  # None: the model's own length_penalty
+    num_beams: int | None = None  # type: ignore[assignment]  # None: the model's if over 1, else 4
+    _: KW_ONLY
+    tunings: tuple[TuningRecord, ...] = ()  # at most one for each beam size
+
+    def __post_init__(self) -> None:
+        _SCORER.check("scorer", self.scorer)
+        check_options(self)
+        if self.num_beams is not None:
+            object.__setattr__(self, "num_beams", self.search().num_beams)
+        object.__setattr__(self, "tunings", tuple(self.tunings))
+        if not all(isinstance(tuning, TuningRecord) for tuning in self.tunings):
+            raise InputError("tunings come from tune() or from a stored config: use LengthConfig.from_dict for a dict")
+        if len({tuning.num_beams for tuning in self.tunings}) < len(self.tunings):
+            raise InputError("a config holds at most one tuning for each beam size")
+        if self.corrects and self.num_beams == 1:
+            raise InputError("a length correction does nothing with num_beams=1: use 2 or more beams")
+
+    @property
+    def corrects(self) -> bool:
+        """Whether this differs from Transformers' own beam search."""
+        return bool(self.search().own_rules) or self.scorer is not None
+
+    @property
+    def word_reward(self) -> float | None:
+        """γ, if the scorer has one."""
+        return getattr(self.scorer, "reward", None)
+
+    def search(self, model_beams: int | None = None, **more: Any) -> Search:
+        """The stored options and `more` fields, for a model whose generation config asks for `model_beams`."""
+        fallback = model_beams if model_beams and model_beams > 1 else DEFAULT_BEAMS
+        num_beams = fallback if self.num_beams is None else self.num_beams
+        return Search(**{**stored_values(self), "num_beams": num_beams, **more})
+
+    def with_options(self: Config, **options: Any) -> Config:
+        """Lay a caller's stored options and corrections over this config; None means "not given".
+
+        `length_penalty` alone names no correction: it replaces one if there is one, and is else left to the caller.
+        """
+        correction = Correction(**part_for(Correction, options))
+        scorer, length_penalty, num_beams = correction.scorer(), correction.length_penalty, options.get("num_beams")
+        changes = {name: value for name, value in part_for(self, options).items() if value is not None}
+        if changes.get("beam_style") == "competing":
+            changes = {"patience": 1.0, "search_ratio": 0.0} | changes
+        if num_beams is not None:
+            changes["num_beams"] = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
+            if nearest := other_tuning(self, num_beams):
+                changes = {"scorer": nearest.scorer, **search_options(nearest)} | changes
+                if scorer is None and nearest.num_beams != num_beams:
+                    warn_once(
+                        f"this config was not tuned for beam {num_beams}: using what was tuned for {nearest.num_beams}"
+                    )
+        in_force = changes.get("scorer", self.scorer)
+        if scorer is None and length_penalty is not None and in_force is not None:
+            scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
+        if scorer is not None:
+            changes["scorer"] = scorer
+        for side in ("source_lang", "target_lang"):
+            tuned_for = getattr(self, side)
+            if self.tunings and tuned_for is not None and changes.get(side, tuned_for) != tuned_for:
+                warn_once(f"this config was tuned with {side}={tuned_for!r}, not {changes[side]!r}")
+        if self.tunings and changes.get("prefix", self.prefix) != self.prefix:
+            warn_once(f"this config was tuned with the prefix {self.prefix!r}, not {changes['prefix']!r}")
+        return replace(self, **changes)
+
+    def check_model(self, name_or_path: str | None) -> None:
+        """Warn once if this config was tuned on another model. A folder stands for a Hub model of the same name."""
+        tuned_on = sorted({tuning.model for tuning in self.tunings if tuning.model})
+        if name_or_path and tuned_on and _last_part(name_or_path) not in map(_last_part, tuned_on):
+            warn_once(f"this config was tuned on {', '.join(tuned_on)}, not on {name_or_path}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The stored form, ready for JSON."""
+        tunings = [
+            {"num_beams": tuning.num_beams, "scorer": None}
+            | vars(tuning)
+            | {"scorer": scorer_to_dict(tuning.scorer), "scores": {k: dict(v) for k, v in tuning.scores.items()}}
+            for tuning in self.tunings
+        ]
+        first = {"format_version": FORMAT_VERSION, "scorer": scorer_to_dict(self.scorer), "num_beams": self.num_beams}
+        return first | {name: getattr(self, name) for name in options_of(self)} | {"tunings": tunings}
+
+    @classmethod
+    def from_dict(cls: type[Config], stored: Any) -> Config:
+        """Undo `to_dict`, refusing whatever is damaged or comes from a newer version."""
+        if not isinstance(stored, Mapping) or "format_version" not in stored:
+            raise InputError("not a hf_lengthreward config: it has no format_version")
+        values = dict(stored)
+        version = whole_number("format_version", values.pop("format_version"), 1)
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"this config has format version {version}, and this hf_lengthreward reads up to {FORMAT_VERSION}: "
+                "upgrade hf_lengthreward"
+            )
+        tunings = values.pop("tunings", [])
+        if not isinstance(tunings, list | tuple):
+            raise InputError("tunings must be a list")
+        return cls(**_stored_fields(cls, values), tunings=tuple(map(_tuning_from_dict, tunings)))
+
+
+def other_tuning(config: ConfigData, num_beams: int | None) -> TuningRecord | None:
+    """The tuning nearest to `num_beams`, unless the config's own settings are for that beam."""
+    if not config.tunings or num_beams is None or num_beams in (1, config.num_beams):
+        return None
+    beams = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
+    return min(config.tunings, key=lambda tuning: abs(math.log(tuning.num_beams / beams)))
+
+
+def search_options(owner: ConfigData | TuningRecord) -> dict[str, Any]:
+    """The stored search options, but for the beam."""
+    return {name: getattr(owner, name) for name in options_of(StoredSearch) if name != "num_beams"}
+
+
+def changed_options(owner: ConfigData | TuningRecord, *left_out: str) -> str:
+    """Those of them that are not at their defaults, as Python keywords."""
+    shown = search_options(owner).keys() - left_out
+    return ", ".join(f"{name}={value!r}" for name, value in changed(owner).items() if name in shown)
+
+
+def _tuning_from_dict(stored: Any) -> TuningRecord:
+    if not isinstance(stored, Mapping) or "num_beams" not in stored:
+        raise InputError("each tuning must be an object with num_beams")
+    return TuningRecord(**_stored_fields(TuningRecord, stored))
+
+
+def _stored_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := sorted(set(stored) - {known.name for known in fields(kind)}):
+        raise InputError(f"unknown keys in the config: {', '.join(unknown)}")
+    return {**stored, "scorer": scorer_from_dict(stored.get("scorer"))}
+
+
+def _last_part(name_or_path: str) -> str:
+    return name_or_path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+_warned: set[str] = set()
+
+
+def warn_once(message: str) -> None:
+    # Python's own "once" is forgotten whenever a library touches the warning filters.
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,55 @@
+"""Which config is in force for a model, and the search that a caller's options make of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from ..errors import InputError
+from ..options import OPTIONS, Search, part_for
+from ..wrappers import inner_model
+from .layout import GENERATION_CONFIG_KEY
+from .length_config import LengthConfig
+
+ENABLED = "_hf_lengthreward"  # the attribute of an enabled model that holds its `Enabled`
+
+
+@dataclass(frozen=True)
+class Enabled:
+    config: LengthConfig | None = None
+    int8: bool = False
+    replaced: Any = None  # a `generate` that the instance had of its own
+
+
+def enabled_state(model: Any) -> Enabled:
+    return vars(inner_model(model)).get(ENABLED, Enabled())
+
+
+def stored_config(generation_config: Any) -> LengthConfig | None:
+    """The config that was saved beside the model, if there is one."""
+    stored = getattr(generation_config, GENERATION_CONFIG_KEY, None)
+    return None if stored is None else LengthConfig.from_dict(stored)
+
+
+def enabled_config(model: Any) -> LengthConfig | None:
+    """The config that `enable` was given, else the one saved beside the model."""
+    return enabled_state(model).config or stored_config(inner_model(model).generation_config)
+
+
+def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
+    """What every `config` argument means: a config, a folder or a Hub id; by default the model's own, if it has one."""
+    if isinstance(config, str | PathLike):
+        return LengthConfig.from_pretrained(config)
+    if not isinstance(config, LengthConfig | None):
+        raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
+    return config or enabled_config(model) or LengthConfig()
+
+
+def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | None) -> tuple[LengthConfig, Search]:
+    """The config and the search that the `given` options make of `config`. Every entrance reads options this way."""
+    config = config.with_options(**given)
+    unstored = {name: value for name, value in part_for(Search, given).items() if not OPTIONS[name].stored}
+    search = config.search(model_beams, scorer=config.scorer, **unstored)
+    if search.certify and (stop_rules := sorted(name for name in given if OPTIONS[name].stop_rule)):
+        raise InputError(f"certify=True has its own stop rule, and cannot honour {' or '.join(stop_rules)}")
+    return config, search

@@ -1,0 +1,8 @@
+"""Requests in, candidates out. `generate()` and `Translator` both come here."""
+
+from .batching import sentences_per_batch
+from .decoding import decode
+from .limits import own_max_length, position_limit
+from .settings import own_scorer, requests_for
+
+__all__ = ["decode", "own_max_length", "own_scorer", "position_limit", "requests_for", "sentences_per_batch"]

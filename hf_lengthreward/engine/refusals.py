@@ -1,0 +1,44 @@
+"""Searches that cannot be run on this model or these requests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..errors import InputError
+from ..options import Search
+from ..search import Request
+
+
+def check_search(model: Any, requests: Sequence[Request], search: Search) -> None:
+    if search.copy_guard:
+        if not all(request.source and min(request.source) >= 0 for request in requests):
+            raise InputError("copy_guard needs the source as input_ids")
+        if not _shares_vocabulary(model.config):
+            raise InputError("copy_guard compares tokens, so it needs one vocabulary for source and target")
+    if search.certify:
+        constraints = (constraint for request in requests for constraint in request.constraints)
+        unsound = [*dict.fromkeys(each.name for each in constraints if each.voids_bounds), *_inexact(model)]
+        if not search.scorer_in_force.monotone:
+            unsound.append(f"{type(search.scorer).__name__}, which does not declare `monotone = True`")
+        if unsound:
+            raise InputError(f"certify=True has no sound bound for {' or '.join(unsound)}")
+
+
+def _inexact(model: Any) -> list[str]:
+    """Why the model might score one output differently from batch to batch, by more than a certificate's tolerance."""
+    faults = {
+        "a model in training mode: call model.eval()": any(module.training for module in model.modules()),
+        "weights below float32": any(
+            weight.dtype not in (torch.float32, torch.float64) for weight in model.parameters()
+        ),
+        "a quantised model": getattr(model, "is_quantized", False),
+        "autocast": torch.is_autocast_enabled(model.device.type),
+    }
+    return [fault for fault, present in faults.items() if present]
+
+
+def _shares_vocabulary(config: Any) -> bool:
+    if hasattr(config, "encoder") and hasattr(config, "decoder"):
+        return getattr(config.encoder, "vocab_size", None) == config.decoder.vocab_size
+    return getattr(config, "share_encoder_decoder_embeddings", True) and not hasattr(config, "src_vocab_size")

@@ -1,0 +1,96 @@
+"""A model's generation settings, as the caps, end tokens and constraints of requests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+import transformers as tf
+
+from ..errors import InputError
+from ..options import OPTIONS, Search, changed
+from ..scorers import BeamScorer, LengthNormalizationScorer
+from ..search import Cap, Constraint, Request
+from ..wrappers import inner_model
+from .criteria import OutOfTime, StopsOnWholeBatch
+from .limits import model_limit, position_limit
+from .processors import Layout, as_constraint
+from .unsupported import refuse_unsupported, sharding, unsupported_options
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `generate()` prepares from a generation config."""
+
+    config: Any  # the GenerationConfig, with every default filled in
+    processors: Iterable[Any]
+    criteria: Iterable[Any]
+
+
+def own_scorer(model: Any) -> BeamScorer:
+    """The model's own `length_penalty` as a scorer."""
+    alpha = model.generation_config.length_penalty
+    return LengthNormalizationScorer(1.0 if alpha is None else alpha)
+
+
+def blank_request(settings: Settings, prompt: int, layout: Layout | None, *, own_cap: bool, drop_in: bool) -> Request:
+    """What all the requests of a call have in common, for prompts of this length. Both entrances read settings here.
+
+    `layout` is that of the caller's tensors. Without one, every processor must treat all rows alike.
+    """
+    max_length, end_tokens = settings.config.max_length, []
+    clocks: list[Any] = []
+    others: list[Any] = []
+    for criterion in settings.criteria:
+        if type(criterion) is tf.MaxLengthCriteria:
+            max_length = min(max_length, criterion.max_length)
+        elif type(criterion) is tf.EosTokenCriteria:
+            end_tokens += criterion.eos_token_id.flatten().tolist()
+        else:
+            (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
+    constraints: list[Constraint] = [as_constraint(each, layout, max_length, drop_in) for each in settings.processors]
+    if others and layout is not None:
+        constraints.append(StopsOnWholeBatch(others, layout))
+    if clocks:
+        constraints.append(OutOfTime(clocks, foreign=layout is not None))
+    cap = Cap(max(1, max_length - prompt), own_cap, (settings.config.min_length or 0) - prompt)
+    return Request(source=(), prompt=(), cap=cap, end_tokens=tuple(end_tokens), constraints=tuple(constraints))
+
+
+def requests_for(
+    model: Any, sources: Sequence[tuple[int, ...]], search: Search, overrides: Mapping[str, Any] | None = None
+) -> list[Request]:
+    """Requests for tokenised sources, under the model's generation config, the search's settings and `overrides`."""
+    model = inner_model(model)
+    given = {name: value for name, value in changed(search).items() if OPTIONS[name].setting} | dict(overrides or {})
+    config = _generation_config(model, given | {"num_beams": search.num_beams})
+    if config._decoder_start_token_tensor is None:
+        raise InputError("the model's generation config has no decoder_start_token_id")
+    prompt = tuple(config._decoder_start_token_tensor.flatten().tolist())
+    criteria = model._get_stopping_criteria(config, tf.StoppingCriteriaList())
+
+    def blank(source: tuple[int, ...]) -> Request:
+        ids = torch.tensor([source], device=model.device)
+        processors = model._get_logits_processor(config, 1, ids, None, tf.LogitsProcessorList(), model.device, {})
+        settings, own_cap = Settings(config, processors, criteria), search.max_new_tokens is None
+        request = blank_request(settings, 1, None, own_cap=own_cap, drop_in=search.is_drop_in)
+        return replace(request, prompt=prompt, model_kwargs={"use_cache": config.use_cache})
+
+    reads_source = config.encoder_no_repeat_ngram_size or config.encoder_repetition_penalty not in (None, 1)
+    shared = None if reads_source else blank((0,))
+    return [replace(shared or blank(source), source=source) for source in sources]
+
+
+def _generation_config(model: Any, given: Mapping[str, Any]) -> Any:
+    # Whatever the model's generation config prefers, this is beam search.
+    fixed = {"num_return_sequences": 1, "do_sample": False, "cache_implementation": None}
+    config, _ = model._prepare_generation_config(None, **fixed, **given)
+    refuse_unsupported(unsupported_options(lambda name: getattr(config, name, None)) + sharding(model))
+    model._prepare_special_tokens(config, True, device=model.device)
+    if config.max_new_tokens is None:
+        config.max_length = model_limit(model)
+    else:  # a cap past the model's positions would end the first runaway output in an index error
+        config.max_length = min(config.max_new_tokens + 1, position_limit(model) or config.max_new_tokens + 1)
+    if config.min_new_tokens is not None:
+        config.min_length = config.min_new_tokens + 1
+    return config

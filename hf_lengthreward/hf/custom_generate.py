@@ -1,0 +1,83 @@
+"""`beam_search`: our loop for `generate(custom_generate=...)`, with no `enable`."""
+
+import copy
+from typing import Any
+
+from torch import Tensor
+from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
+
+from ..config import LengthConfig
+from ..config.in_force import stored_config
+from ..engine.limits import TRANSFORMERS_DEFAULT, model_limit
+from ..engine.settings import Settings
+from ..engine.unsupported import refuse_unsupported, unsupported_options
+from ..errors import InputError
+from ..options import shows_options
+from ..wrappers import check_is_seq2seq
+from .keywords import read_options, take_keywords
+from .loop_inputs import LoopInputs
+from .output import generate_output
+
+_DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}
+_LIMITED = (ForcedEOSTokenLogitsProcessor, MaxLengthCriteria)
+
+
+@shows_options("generate")  # Transformers hands over just the keywords that the signature names
+def beam_search(
+    model: Any,
+    input_ids: Tensor,
+    logits_processor: Any,
+    stopping_criteria: Any,
+    generation_config: Any,
+    *,
+    inputs_tensor: Tensor | None = None,
+    **model_kwargs: Any,
+) -> Any:
+    """Pass this as `generate(custom_generate=beam_search, num_beams=..., word_reward=...)`; do not call it.
+
+    Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
+    """
+    check_is_seq2seq(model)
+
+    def given(name: str) -> Any:
+        value, own = getattr(generation_config, name), getattr(model.generation_config, name)
+        return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
+
+    ours = take_keywords(model_kwargs, generation_config)
+    normalizes = ours.get("length_normalization") in ("average", "gnmt")
+    if normalizes and given("length_penalty") is None and generation_config.length_penalty != 1:
+        raise InputError(
+            f"custom_generate=beam_search cannot tell whether length_penalty={generation_config.length_penalty} is "
+            "yours or the model's: give α with beam_scorer=, or use enable(model)"
+        )
+    config = stored_config(generation_config) or LengthConfig()
+    refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
+    _, search = read_options(config, ours, given, None)
+    if generation_config.num_beams == 1:
+        raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
+
+    settings = Settings(generation_config, logits_processor, stopping_criteria)
+    own_caps = not (search.is_drop_in or _gives_length(model, generation_config, input_ids.shape[1]))
+    if own_caps:
+        settings = _with_max_length(settings, model_limit(model))
+    return generate_output(
+        LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs), search, own_caps=own_caps
+    )
+
+
+def _with_max_length(settings: Settings, limit: int) -> Settings:
+    """As `generate()` would have prepared them for this `max_length`. The caller's objects are not changed."""
+
+    def moved(part: Any) -> Any:
+        if not (part is settings.config or type(part) in _LIMITED) or part.max_length != settings.config.max_length:
+            return part
+        part = copy.copy(part)
+        part.max_length = limit
+        return part
+
+    return Settings(moved(settings.config), [*map(moved, settings.processors)], [*map(moved, settings.criteria)])
+
+
+def _gives_length(model: Any, settings: Any, prompt: int) -> bool:
+    default = model.generation_config.max_length or TRANSFORMERS_DEFAULT + prompt
+    return settings.max_new_tokens is not None or settings.max_length != default

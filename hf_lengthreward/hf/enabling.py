@@ -1,0 +1,101 @@
+"""`enable` and `disable`: our beam search behind one model's `generate()`."""
+
+import inspect
+import warnings
+from functools import partial
+from os import PathLike
+from typing import Any, TypeVar
+
+from ..config import LengthConfig, config_for
+from ..config.in_force import ENABLED, Enabled, enabled_state, stored_config
+from ..engine.unsupported import refuse_unsupported
+from ..errors import InputError
+from ..models import forget_prepared_weights
+from ..options import Search
+from ..wrappers import check_is_seq2seq, inner_model
+from .arguments import GenerateArguments
+from .custom_generate import beam_search
+from .keywords import read_options, take_keywords
+from .loop_inputs import LoopInputs
+from .output import generate_output
+
+Model = TypeVar("Model")
+
+
+def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
+    """Run this model's beam search on our loop, and let its `generate()` take length corrections.
+
+    `config` is a `LengthConfig`, a folder or a Hub id; by default, the one saved beside the model, if any. What a
+    call passes wins over it. `int8` trades exactness for speed on a CPU. Returns `model`.
+    """
+    host = inner_model(model)
+    check_is_seq2seq(host)
+    if config is None:
+        stored_config(host.generation_config)  # a damaged one is reported now, not at the first call
+    else:
+        config = config_for(host, config)
+        config.check_model(host.config.name_or_path)
+    replaced = vars(host)[ENABLED].replaced if ENABLED in vars(host) else vars(host).get("generate")
+    if replaced is not None:
+        warnings.warn("this model has a generate() of its own, which will not run until disable(model)", stacklevel=2)
+    vars(host)[ENABLED] = Enabled(config, int8, replaced)
+    # Unlike a closure, a partial follows the model into its copies and pickles.
+    host.generate = partial(generate_enabled, host, None)
+    return model
+
+
+def disable(model: Model) -> Model:
+    """Undo `enable`, and free the weights that were prepared for the model. Returns `model`."""
+    host = inner_model(model)
+    if (state := vars(host).pop(ENABLED, None)) is not None:
+        del host.generate
+        if state.replaced is not None:
+            host.generate = state.replaced
+    forget_prepared_weights(host)
+    return model
+
+
+def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **kwargs: Any) -> Any:
+    """What `generate()` does on an enabled model. A `config` stands in for the model's config."""
+    if len(args) > 1:
+        kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
+    if kwargs.get("custom_generate") is beam_search:
+        del kwargs["custom_generate"]
+    if kwargs.get("custom_generate") is not None:
+        return GenerateArguments(model, args[:1], kwargs).run_on_transformers()
+
+    passed, state = kwargs.get("generation_config"), enabled_state(model)
+    ours = take_keywords(kwargs, model.generation_config, passed)
+    tuned = config_for(model, config or state.config or stored_config(passed))
+    call, own_beams = GenerateArguments(model, args[:1], kwargs), model.generation_config.num_beams
+    config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
+    may_pass_on, unsupported = search.is_drop_in and not ours.get("int8"), call.unsupported()
+    if may_pass_on and unsupported:
+        return call.run_on_transformers()
+
+    fallback = search.num_beams if tuned.corrects else own_beams
+    if num_beams := config.num_beams or (None if may_pass_on else fallback):
+        call = call.with_settings(num_beams=num_beams)
+    one_beam = call.setting("num_beams") in (None, 1)
+    if may_pass_on and (one_beam or _wants_every_score(call)):
+        return call.run_on_transformers()
+    refuse_unsupported(unsupported, "" if ours else " under the model's tuned config: disable(model) first")
+    if one_beam:
+        raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
+    own_caps = not (search.is_drop_in or call.gives_length)
+    return call.run_on(partial(_finish, search, own_caps), own_caps=own_caps)
+
+
+def _finish(search: Search, own_caps: bool, inputs: LoopInputs) -> Any:
+    settings = inputs.settings.config
+    if not settings.do_sample and settings.num_beams > 1:
+        return generate_output(inputs, search, own_caps=own_caps)
+    # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
+    if not search.is_drop_in:
+        refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
+    return inputs.run_on_transformers()
+
+
+def _wants_every_score(call: GenerateArguments) -> bool:
+    """Transformers' `scores` go on for sentences that have finished. Only its own loop gives those."""
+    return bool(call.setting("output_scores") and call.setting("return_dict_in_generate"))

@@ -1,0 +1,40 @@
+"""Our options among the keywords of `generate()`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..config import LengthConfig, lay_over
+from ..declaring import options_of
+from ..errors import InputError
+from ..options import Correction, Search, taken_by
+
+KEYWORDS = tuple(taken_by("generate"))
+
+
+def take_keywords(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str, Any]:
+    """Remove our keywords from `kwargs`, and lay them over those that are attributes of the generation configs.
+
+    Later ones win, and one that names a correction replaces the correction of those before it.
+    """
+    layers = [{name: getattr(config, name, None) for name in KEYWORDS} for config in generation_configs]
+    corrections = options_of(Correction).keys()
+    merged: dict[str, Any] = {}
+    for layer in (*layers, {name: kwargs.pop(name, None) for name in KEYWORDS}):
+        given = {name: value for name, value in layer.items() if value is not None}
+        replaced = corrections if given.keys() & corrections else ()
+        merged = {name: value for name, value in merged.items() if name not in replaced} | given
+    return merged
+
+
+def read_options(
+    config: LengthConfig, ours: Mapping[str, Any], given: Callable[[str], Any], model_beams: int | None
+) -> tuple[LengthConfig, Search]:
+    """Lay a call over `config`: `ours` has its keywords, and `given(name)` what it sets of Transformers' own."""
+    settings = {name: value for name in ("num_beams", "length_penalty") if (value := given(name)) is not None}
+    config, search = lay_over(config, {**ours, **settings}, model_beams)
+    if not search.is_drop_in and given("early_stopping") not in (None, True):
+        raise InputError(
+            f"a length correction cannot honour early_stopping={given('early_stopping')!r}: "
+            "use patience or search_ratio to search longer"
+        )
+    return config, search

@@ -1,0 +1,46 @@
+"""Which decoder serves a call."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from ..errors import InputError
+from ..wrappers import inner_model
+from .decoder import Decoder
+from .families import why_not_native
+from .generic import GenericDecoder, learns_prompts
+from .inputs import CACHE_NAMES, ModelInput
+from .native import NativeDecoder, read_network
+
+logger = logging.getLogger(__name__)
+
+# The arguments of `forward` that a native decoder reads, or can do without.
+_OF_FORWARD = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep", *CACHE_NAMES}
+
+
+def decoder_maker(
+    model: Any, inputs: Sequence[ModelInput], *, int8: bool = False, normalize: bool = True
+) -> Callable[[], Decoder]:
+    """Look at the model once, and return what makes a decoder for each batch of `inputs`.
+
+    A caller that will normalise the scores itself may ask for logits, and may get them.
+    """
+    reason = _why_generic(model, inputs)
+    if reason is None:
+        model = inner_model(model)
+        return partial(NativeDecoder, model, read_network(model, int8=int8), normalize=normalize)
+    if int8:
+        raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
+    logger.debug("Using the generic decoder: %s", reason)
+    return partial(GenericDecoder, model)
+
+
+def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> str | None:
+    others = [name for name, value in inputs[0].model_kwargs.items() if value is not None and name not in _OF_FORWARD]
+    if others:
+        return f"the call has {', '.join(sorted(others))}"
+    masks = (each.model_kwargs.get("attention_mask") for each in inputs if not each.source)
+    if any(mask is not None and not mask.any() for mask in masks):
+        return "the call has an empty source"
+    return "it has a prompt-learning adapter" if learns_prompts(model) else why_not_native(inner_model(model))

@@ -1,0 +1,232 @@
+"""Every option, declared once. Keywords, flags, stored configs, resume checks and the manual's table follow."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from .declaring import SWITCH, TEXT, Instance, OneOf, Option, Real, Whole, check_options, option, options_of
+from .errors import InputError, whole_number
+from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+DEFAULT_BEAMS = 4
+DEFAULT_MAX_BEAMS = 256
+MAX_BEAMS = 10_000
+CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """All that decides how the engine searches. The plain fields are filled in by the entrances."""
+
+    scorer: BeamScorer | None = None  # None: Transformers' own ranking, under the next two
+    length_penalty: float = 1.0
+    early_stopping: bool | str = False
+    n_best: int = 1  # the search may stop once this many outputs are settled ...
+    replayable: bool = False  # ... or else look at no scorer, and also find what plain generate() returns
+
+    num_beams: int = option(
+        DEFAULT_BEAMS,
+        Whole(1, MAX_BEAMS),
+        "the beam's width; if no config has one, the model's where that is over 1",
+        "K",
+        stored=True,
+        setting=True,
+    )
+    beam_style: str = option(
+        "standard",
+        OneOf(("standard", "exhaustive", "competing")),
+        "when a hypothesis may finish",
+        stored=True,
+        stop_rule=True,
+    )
+    patience: float = option(
+        1.0,
+        Real(above=0),
+        "stop once P times as many hypotheses as beams have finished",
+        "P",
+        stored=True,
+        stop_rule=True,
+    )
+    search_ratio: float = option(
+        0.0, Real(0), "search for at least R steps for each source token", "R", stored=True, stop_rule=True
+    )
+    copy_guard: bool = option(False, SWITCH, "prune untranslated copies of the source", stored=True, exact=False)
+    max_new_tokens: int | None = option(
+        None, Whole(), "cut outputs here, and not at a cap that follows the source's length", "N", setting=True
+    )
+    int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
+    certify: bool = option(
+        False, SWITCH, "widen the beam until the output is proved the best, within a budget", not_in=("tune",)
+    )
+    max_beams: int | None = option(
+        None, Whole(1, MAX_BEAMS), f"that budget: the widest beam, else {DEFAULT_MAX_BEAMS}", "K", not_in=("tune",)
+    )
+    batch_size: int | None = option(
+        None,
+        Whole(),
+        "the most sentences in a batch, else by beam and device",
+        "N",
+        decides=False,
+        not_in=("generate",),
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        whole_number("the number of outputs for each sentence", self.n_best, 1)
+        if self.beam_style == "competing" and (self.patience != 1 or self.search_ratio):
+            raise InputError("beam_style='competing' has its own stop rule: it takes no patience or search_ratio")
+        if self.max_beams is not None and not self.certify:
+            raise InputError("max_beams is the budget of certify=True, and does nothing without it")
+        if self.certify:
+            refused = [f"{name}, which can lose the best output" for name in changed(self) if not OPTIONS[name].exact]
+            refused += ["more than one output for each sentence"] * (self.n_best > 1)
+            refused += ["candidates for other scorers"] * self.replayable
+            if refused:
+                raise InputError(f"certify=True cannot be used with {refused[0]}")
+
+    @property
+    def own_rules(self) -> list[str]:
+        """The options that make this another search than Transformers'."""
+        return [name for name in changed(self) if OPTIONS[name].stored and not OPTIONS[name].setting]
+
+    @property
+    def prunes(self) -> bool:
+        """Whether other hypotheses stay alive than in Transformers' search."""
+        return any(not OPTIONS[name].exact for name in self.own_rules)
+
+    @property
+    def is_drop_in(self) -> bool:
+        """Whether the result must be that of Transformers' own beam search."""
+        return self.scorer is None and not self.own_rules and not self.certify
+
+    @property
+    def scorer_in_force(self) -> BeamScorer:
+        return self.scorer or LengthNormalizationScorer(self.length_penalty)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """How texts become the model's input. `generate()` gets tokens, so it takes none of these."""
+
+    prefix: str = option("", TEXT, 'put before each source, as in "translate English to German: "', "TEXT", stored=True)
+    source_lang: str | None = option(
+        None, TEXT, "for a multilingual model, as in en_XX or eng_Latn", "CODE", stored=True
+    )
+    target_lang: str | None = option(
+        None, TEXT, "for a multilingual model, as in fr_XX, fra_Latn or fra", "CODE", stored=True
+    )
+    split_sentences: bool = option(
+        False, SWITCH, "translate a line's sentences one by one, and join them", not_in=("tune",)
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction:
+    """The ways to name a scorer. `tune` finds one, so it takes none of these."""
+
+    word_reward: float | None = option(None, Real(), "add G to the log-probability for each token", "G")
+    length_normalization: str | None = option(
+        None, OneOf(("average", "gnmt", "none")), "divide by a power of the length"
+    )
+    length_penalty: float | None = option(None, Real(), "that power", "A", setting=True)
+    beam_scorer: BeamScorer | None = option(
+        None, Instance(BeamScorer, "an instance of BeamScorer"), "any scorer", not_in=("flags",)
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def scorer(self) -> BeamScorer | None:
+        """None if no scorer is named, as by `length_penalty` alone. No correction is stacked on another."""
+        named: dict[str, Any] = {}
+        alpha, normalization = self.length_penalty, self.length_normalization
+        if self.word_reward is not None:
+            named["word_reward"] = WordRewardScorer(self.word_reward)
+        if self.beam_scorer is not None:
+            named["beam_scorer"] = self.beam_scorer
+        if normalization in ("average", "gnmt"):
+            kind = GNMTScorer if normalization == "gnmt" else LengthNormalizationScorer
+            named[f"length_normalization={normalization!r}"] = kind() if alpha is None else kind(alpha)
+        else:
+            if normalization == "none" and not named:
+                named["length_normalization='none'"] = LogProbScorer()
+            if alpha and named:
+                named[f"length_penalty={alpha:g}"] = None
+        if len(named) > 1:
+            raise InputError(f"{' and '.join(named)} contradict each other: give one length correction")
+        return next(iter(named.values()), None)
+
+
+OPTIONS: dict[str, Option] = options_of(Task) | options_of(Search) | options_of(Correction)
+
+
+def taken_by(entrance: str) -> dict[str, Option]:
+    """The options of "generate", beside Transformers' own settings; of "Translator"; of "tune"; or of the "flags"."""
+    settings = {name for name, declared in OPTIONS.items() if declared.setting}
+    left_out = {"generate": {*options_of(Task), *settings}, "tune": {*options_of(Correction)}}.get(entrance, set())
+    return {name: each for name, each in OPTIONS.items() if name not in left_out and entrance not in each.not_in}
+
+
+def shows_options(entrance: str) -> Callable[[Function], Function]:
+    """List the options of `entrance` in the signature of a function that takes them as `**options`."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, rest = signature.parameters.values()
+        # None leaves the choice to a config or to the model.
+        defaults = {name: None if each.stored else each.default for name, each in taken_by(entrance).items()}
+        added = [inspect.Parameter(name, rest.KEYWORD_ONLY, default=default) for name, default in defaults.items()]
+        shown = [*own, *added] if rest.name == "options" else [*own, *added, rest]
+        function.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+def given_options(entrance: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None. An unknown one is the mistake that it is in any other call."""
+    if unknown := sorted(options.keys() - taken_by(entrance).keys()):
+        raise TypeError(f"{entrance}() got an unexpected keyword argument {unknown[0]!r}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def part_for(table: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `options` that `table` declares."""
+    return {name: options[name] for name in options_of(table) if name in options}
+
+
+def stored_values(owner: Any, table: Any = Search) -> dict[str, Any]:
+    """What `owner`, such as a config, has for the stored options of `table`."""
+    return {name: getattr(owner, name) for name, declared in options_of(table).items() if declared.stored}
+
+
+def changed(values: Any) -> dict[str, Any]:
+    """The options of a dataclass that are not at their defaults."""
+    return {
+        name: getattr(values, name)
+        for name, each in options_of(values).items()
+        if getattr(values, name) != each.default
+    }
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def changed_since(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of `now` that a resumed run has changed, with their old values. A key is a name or a flag.
+
+    An option that the earlier release did not know was at its default. Any other fact that it lacked is not compared.
+    """
+
+    def name(key: str) -> str:
+        return key.removeprefix("--").replace("-", "_")
+
+    known = {key: declared.default for key, declared in OPTIONS.items()} | {name(key): before[key] for key in before}
+    return {key: known[name(key)] for key in now if known.get(name(key), now[key]) != now[key]}

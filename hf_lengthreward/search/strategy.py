@@ -1,0 +1,71 @@
+"""What a `Search` means for one batch: its rules, the constraints that it adds, and how often the loop runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..candidates import SentenceCandidates
+from ..models import Decoder
+from ..options import Search
+from .beam import run_search
+from .certified import certified_search
+from .constraint import Chain, Constraint
+from .copy_guard import CopyGuard
+from .hypotheses import Batch
+from .per_sentence import of_batch
+from .request import Request
+from .rules import CompetingRule, PlainRule, Rule, StandardRule
+
+
+def search_batch(
+    decoder: Decoder, requests: Sequence[Request], places: np.ndarray, search: Search, max_rows: int
+) -> list[SentenceCandidates]:
+    """Encode and decode `requests`, which have these `places` in their call."""
+    lengths = decoder.encode(requests)
+    batch = Batch(
+        places,
+        np.array([request.prompt for request in requests], dtype=np.int64),
+        lengths,
+        np.array([request.cap.tokens(n) for request, n in zip(requests, lengths.tolist(), strict=True)]),
+        np.unique(np.array(requests[0].end_tokens, dtype=np.int64)),
+        never_gains=not any(constraint.may_gain for request in requests for constraint in request.constraints),
+    )
+    own = of_batch([request.constraints for request in requests])
+    constraints = Chain([*own, *_constraints_of(search, decoder, batch, requests)])
+    if search.certify:
+        return certified_search(decoder, batch, constraints, search, max_rows)
+    rules = _rules_of(search, batch)
+    run_search(decoder, np.arange(len(requests)), rules, constraints)
+    return [_found(rules, sentence) for sentence in range(len(requests))]
+
+
+def _constraints_of(search: Search, decoder: Decoder, batch: Batch, requests: Sequence[Request]) -> list[Constraint]:
+    constraints: list[Constraint] = []
+    if search.copy_guard:
+        constraints.append(CopyGuard([request.source for request in requests], _greedy(decoder, batch, requests)))
+    return constraints
+
+
+def _greedy(decoder: Decoder, batch: Batch, requests: Sequence[Request]) -> list[tuple[int, ...]]:
+    rule = StandardRule(batch, Search(num_beams=1))
+    constraints = of_batch([[each for each in request.constraints if each.in_trials] for request in requests])
+    run_search(decoder, np.arange(len(requests)), [rule], Chain(constraints))
+    return [rule.candidates(sentence)[0].tokens for sentence in range(len(requests))]
+
+
+def _rules_of(search: Search, batch: Batch) -> list[Rule]:
+    if search.beam_style == "competing":
+        return [CompetingRule(batch, search.num_beams, search.scorer_in_force)]
+    if not search.replayable:
+        return [PlainRule(batch, search) if search.is_drop_in else StandardRule(batch, search, search.scorer_in_force)]
+    # Unless something prunes, Transformers' rule keeps the same hypotheses alive, so one decode gives its output too.
+    return [StandardRule(batch, search), *([] if search.prunes else [PlainRule(batch, search)])]
+
+
+def _found(rules: Sequence[Rule], sentence: int) -> SentenceCandidates:
+    found = SentenceCandidates(rules[0].candidates(sentence), int(rules[0].batch.source_lengths[sentence]))
+    if len(rules) > 1 and isinstance(plain := rules[-1], PlainRule):
+        kept = replace(found, candidates=plain.candidates(sentence))
+        return replace(found, plain=kept.candidates[kept.ranking(plain.scorer, cut_last=False)[0]])
+    return found

@@ -1,0 +1,89 @@
+"""Text to tokens and back, on a tokenizer of our own."""
+
+import copy
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from .languages import Languages
+
+DEFAULT_SOURCE_LIMIT = 4096  # for a model that states none: attention's memory grows with the square of the length
+_LINE_BREAKS = re.compile(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
+
+
+class Codec:
+    """Safe from several threads. It never truncates, and leaves the caller's tokenizer as it is."""
+
+    def __init__(self, tokenizer: Any, model_config: Any, languages: Languages, prefix: str) -> None:
+        self.source_limit = _source_limit(tokenizer, model_config)
+        self.end_id: int = tokenizer.eos_token_id or 0
+        self._tokenizer = _private_copy(tokenizer)
+        self._lock = threading.Lock()
+        self._languages = languages
+        self._prefix = prefix.removeprefix(languages.tag).lstrip() if languages.tag else prefix
+        self._language_ids = frozenset(languages.token_ids.values())
+        self._control_tokens = {tokenizer.eos_token, tokenizer.bos_token, tokenizer.pad_token} - {None}
+        if languages.token_ids:
+            self._tokenizer.src_lang, self._tokenizer.tgt_lang = languages.source, languages.target
+        self._unknown_id = tokenizer.unk_token_id
+        (self.frame,) = self.encode([""])  # the tokens of the prefix and the special ones
+
+    def own_tag(self, text: str) -> str:
+        """The opus-mt language tag that `text` begins with, if any. It overrides the target language."""
+        return next((tag for tag in self._languages.tags if text.startswith(tag)), "") if text[:2] == ">>" else ""
+
+    def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """The encoder's input for each text."""
+        return self._tokenize("text", [self._model_input(text) for text in texts])
+
+    def target_lengths(self, texts: Sequence[str]) -> list[int]:
+        """How many tokens the decoder generates to write each text."""
+        in_prompt = "decoder_start_token_id" in self._languages.generate_kwargs  # mBART's language is not generated
+        return [len(ids) - in_prompt for ids in self._tokenize("text_target", list(map(self._as_text, texts)))]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """The text of generated tokens, on one line."""
+        with self._lock:
+            text = self._tokenizer.decode([t for t in tokens if t not in self._language_ids], skip_special_tokens=True)
+        return _LINE_BREAKS.sub(" ", text).strip()
+
+    def has_unknown(self, ids: tuple[int, ...]) -> bool:
+        """Whether the text behind `ids`, apart from the prefix, lost characters to the unknown token."""
+        return ids.count(self._unknown_id) > self.frame.count(self._unknown_id)
+
+    def _tokenize(self, side: str, texts: list[str]) -> list[tuple[int, ...]]:
+        if not texts:
+            return []
+        with self._lock:
+            encoded = self._tokenizer(**{side: texts}, truncation=False, return_attention_mask=False, verbose=False)
+        return list(map(tuple, encoded["input_ids"]))
+
+    def _model_input(self, text: str) -> str:
+        own_tag = self.own_tag(text)
+        tag = own_tag or self._languages.tag
+        return (tag and f"{tag} ") + self._prefix + self._as_text(text.removeprefix(own_tag).strip())
+
+    def _as_text(self, text: str) -> str:
+        # A literal </s> must not end the source. split_special_tokens=True cannot see to that where the token is also
+        # a piece of the vocabulary, as in T5 and mBART.
+        for token in self._control_tokens:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
+
+
+def _private_copy(tokenizer: Any) -> Any:
+    if tokenizer.is_fast:  # its backend holds the truncation, padding and language of the last call
+        return copy.deepcopy(tokenizer)
+    # copy.copy would read the SentencePiece files again, and they may be gone.
+    clone = object.__new__(type(tokenizer))
+    vars(clone).update(vars(tokenizer))
+    return clone
+
+
+def _source_limit(tokenizer: Any, model_config: Any) -> int:
+    encoder = getattr(model_config, "encoder", model_config)
+    names = ("max_position_embeddings", "max_encoder_position_embeddings", "n_positions")
+    stated = [tokenizer.model_max_length, *(getattr(encoder, name, None) for name in names)]
+    # A tokenizer with no limit states 1e30.
+    return min((int(limit) for limit in stated if limit and limit < 1e9), default=DEFAULT_SOURCE_LIMIT)

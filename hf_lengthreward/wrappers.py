@@ -1,0 +1,20 @@
+"""Models inside the wrappers of torch and PEFT."""
+
+from typing import Any
+
+from .errors import InputError
+
+
+def uncompiled(model: Any) -> Any:
+    return getattr(model, "_orig_mod", model)
+
+
+def inner_model(model: Any) -> Any:
+    """The Transformers model inside a compiled model or a PeftModel, both of which pass `generate()` on to it."""
+    model = uncompiled(model)
+    return model.get_base_model() if hasattr(type(model), "get_base_model") else model
+
+
+def check_is_seq2seq(model: Any) -> None:
+    if not (hasattr(type(model), "generate") and getattr(getattr(model, "config", None), "is_encoder_decoder", False)):
+        raise InputError(f"model must be a loaded encoder-decoder model with generate(), not a {type(model).__name__}")

@@ -1,0 +1,143 @@
+import io
+import json
+import shutil
+from string import ascii_lowercase
+
+import pytest
+import sentencepiece
+import torch
+import transformers as tf
+from transformers.models.mbart.tokenization_mbart import FAIRSEQ_LANGUAGE_CODES as MBART_CODES
+
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text import Translator
+from tests.tiny import tiny_model
+
+TEXTS = ["the cat sat", "a dog ran far away", "hello"]
+PIECES = ["<s>", "<pad>", "</s>", "<unk>", "▁", *ascii_lowercase]
+# kind → the model's family, a source code, a target code
+KINDS = {
+    "mbart": ("mbart", "de_DE", "fr_XX"),
+    "mbart50": ("mbart", "de_DE", "fr_XX"),
+    "m2m100": ("m2m_100", "de", "fr"),
+    "nllb": ("m2m_100", "deu_Latn", "fra_Latn"),
+    "marian": ("marian", "de", "fra"),
+}
+SEARCH = {"num_beams": 3, "max_new_tokens": 8}
+
+
+def make_tokenizer(kind, folder):
+    scored = [(piece, -1.0) for piece in PIECES]
+    if kind == "mbart":
+        return tf.MBartTokenizer(vocab=scored + [(code, 0.0) for code in MBART_CODES])
+    if kind == "mbart50":
+        return tf.MBart50Tokenizer(vocab=scored[1:])
+    if kind == "nllb":
+        return tf.NllbTokenizer(vocab={piece: i for i, piece in enumerate(PIECES)})
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([ascii_lowercase]), model_writer=trained, model_type="char", minloglevel=2
+    )
+    spm, vocab = folder / "pieces.spm", folder / "vocab.json"
+    spm.write_bytes(trained.getvalue())
+    tags = [">>fra<<", ">>spa<<", ">>por<<"] if kind == "marian" else []
+    vocab.write_text(json.dumps({piece: i for i, piece in enumerate(PIECES + tags)}))
+    if kind == "m2m100":
+        return tf.M2M100Tokenizer(str(vocab), str(spm))
+    return tf.MarianTokenizer(str(spm), str(spm), str(vocab))
+
+
+def make(kind, folder):
+    tokenizer = make_tokenizer(kind, folder)
+    size = max([len(tokenizer), *(i + 1 for i in getattr(tokenizer, "lang_code_to_id", {}).values())])
+    model = tiny_model(KINDS[kind][0], vocab_size=size)
+    # Letters alone, as from a trained model.
+    model.generation_config = tf.GenerationConfig(
+        pad_token_id=1, eos_token_id=2, decoder_start_token_id=2, bad_words_ids=[[0], [1], [3]]
+    )
+    with torch.no_grad():
+        model.lm_head.weight[len(PIECES) :] = 0
+    return model, tokenizer
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_languages_reach_the_model_as_its_documentation_says(kind, tmp_path):
+    (model, tokenizer), (_, source, target) = make(kind, tmp_path), KINDS[kind]
+    before = tokenizer(TEXTS).input_ids, getattr(tokenizer, "tgt_lang", None)
+    translator = Translator(model, tokenizer, source_lang=source, target_lang=target, **SEARCH)
+    candidates, outputs = translator.candidates(TEXTS), translator(TEXTS)
+    lengths = translator.token_lengths(["ab"], target=True)
+    assert (tokenizer(TEXTS).input_ids, getattr(tokenizer, "tgt_lang", None)) == before
+
+    texts, options = TEXTS, {}
+    if kind == "marian":
+        texts = [f">>fra<< {text}" for text in TEXTS]
+    else:
+        tokenizer.src_lang = source
+        token = tokenizer.get_lang_id(target) if kind == "m2m100" else tokenizer.convert_tokens_to_ids(target)
+        options = {"decoder_start_token_id" if kind == "mbart" else "forced_bos_token_id": token}
+    for text, sentence, output in zip(texts, candidates, outputs, strict=True):
+        expected = model.generate(
+            **tokenizer(text, return_tensors="pt"),
+            **options,
+            **SEARCH,
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
+        tokens = expected.sequences[0, 1:].tolist()
+        assert list(sentence.plain.tokens) == tokens
+        assert sentence.plain.log_prob / len(tokens) == pytest.approx(expected.sequences_scores.item(), abs=1e-4)
+        assert output == tokenizer.decode([t for t in tokens if t < len(PIECES)], skip_special_tokens=True).strip()
+    assert lengths == [len(["▁", "a", "b", "</s>"]) + ("forced_bos_token_id" in options)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_missing_target_language_is_refused(kind, tmp_path):
+    with pytest.raises(InputError, match="needs a target language"):
+        Translator(*make(kind, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("nllb", {"target_lang": "fr"}, "no target language 'fr': did you mean fra_Latn?"),
+        ("nllb", {"target_lang": "es"}, "did you mean spa_Latn?"),
+        ("nllb", {"target_lang": "zh"}, "did you mean zho_Hans or zho_Hant?"),
+        ("nllb", {"target_lang": "fra_Latn", "source_lang": "en"}, "no source language 'en': did you mean eng_Latn?"),
+        ("mbart", {"target_lang": "fr"}, "did you mean fr_XX?"),
+        ("mbart50", {"target_lang": "fra_Latn"}, "did you mean fr_XX?"),
+        ("m2m100", {"target_lang": "French"}, "did you mean fr"),
+        ("m2m100", {"target_lang": "!?"}, "it has af, am"),
+        ("marian", {"target_lang": "fr"}, "did you mean fra?"),
+        ("marian", {"target_lang": "fra", "prefix": ">>spa<< "}, "contradict each other"),
+    ],
+)
+def test_an_unknown_code_is_refused_with_near_matches(kind, options, message, tmp_path):
+    with pytest.raises(InputError) as error:
+        Translator(*make(kind, tmp_path), **options)
+    assert message in str(error.value)
+
+
+def test_languages_that_the_model_and_tokenizer_name_are_used_and_recorded(tmp_path, caplog):
+    model, tokenizer = make("nllb", tmp_path)
+    tokenizer.tgt_lang = "spa_Latn"
+    assert Translator(model, tokenizer).config.target_lang == "spa_Latn"
+    assert "taking the source to be eng_Latn" in caplog.text
+    tokenizer.src_lang = "deu_Latn"
+    model.generation_config.forced_bos_token_id = tokenizer.convert_tokens_to_ids("fra_Latn")
+    config = Translator(model, tokenizer).config
+    assert (config.source_lang, config.target_lang) == ("deu_Latn", "fra_Latn")
+
+
+def test_an_opus_mt_tag_may_be_an_option_a_prefix_or_the_start_of_a_line(tmp_path):
+    model, tokenizer = make("marian", tmp_path)
+    shutil.rmtree(tmp_path)  # a tokenizer outlives its files
+
+    def translate(text, **options):
+        return Translator(model, tokenizer, split_sentences=True, **SEARCH, **options).translate([text])
+
+    text = "the cat sat! a dog ran!\n\nhello"
+    expected = translate(text, target_lang="spa")
+    assert expected != translate(text, target_lang="fra")
+    assert expected == translate(text, target_lang=">>spa<<") == translate(text, prefix=">>spa<< ")
+    assert expected == translate(f">>spa<< {text}", target_lang="fra")

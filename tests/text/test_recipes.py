@@ -1,0 +1,36 @@
+import pytest
+
+from recipes import length_budgets, paragraphs
+from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    tiny_model("marian", tie_word_embeddings=False).save_pretrained(tmp_path / "model")
+    tiny_tokenizer().save_pretrained(tmp_path / "model")
+    (tmp_path / "source").write_text("\n".join(tiny_texts(12, seed=1, longest=3)))
+    (tmp_path / "reference").write_text("\n".join(tiny_texts(12, seed=2, longest=3)))
+    return [f"--{name}={tmp_path / name}" for name in ("model", "source", "reference", "work")] + ["--prefix="]
+
+
+def rows(output):
+    return [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
+
+
+def test_paragraphs_stay_within_one_article_and_within_their_lines():
+    assert paragraphs.paragraphs("aaabbbbbcc", range(1, 10), 2, 99) == [[1, 2], [3, 4], [5, 6], [8, 9]]
+    assert paragraphs.paragraphs("aaabbbbbcc", range(1, 10), 2, 2) == [[1, 2], [8, 9]]
+
+
+def test_the_paragraph_recipe_compares_three_systems(arguments, tmp_path, capsys):
+    (tmp_path / "documents").write_text("a\n" * 12)
+    paragraphs.main([*arguments, f"--documents={tmp_path / 'documents'}", "--sentences=2", "--tuning-lines=8"])
+    output = capsys.readouterr().out
+    assert "tuned on 4 paragraphs, tested on 2" in output
+    assert [row[0] for row in rows(output)[2:]] == ["Transformers' default", "tuned reward", "split sentences"]
+
+
+def test_in_the_budget_recipe_a_limit_never_lowers_the_number_of_lines_that_fit(arguments, capsys):
+    length_budgets.main([*arguments, "--every=3", "--ratios=2.0"])
+    fits = {row[1]: int(row[2]) for row in rows(capsys.readouterr().out) if row[0] == "2.0"}
+    assert len(fits) == 4 and fits["no limit"] == min(fits.values()) < fits["`max_new_tokens`"]
