@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT_BEAMS = 4
 DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
+FAST = {"beam_margin": 1.5, "merge_suffix": 2}
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 
 
@@ -26,6 +27,7 @@ class Search:
     early_stopping: bool | str = False
     n_best: int = 1  # the search may stop once this many outputs are settled ...
     replayable: bool = False  # ... or else look at no scorer, and also find what plain generate() returns
+    int8_given: bool = False  # then `fast` leaves it alone
 
     num_beams: int = option(
         DEFAULT_BEAMS,
@@ -54,6 +56,24 @@ class Search:
         0.0, Real(0), "search for at least R steps for each source token", "R", stored=True, stop_rule=True
     )
     copy_guard: bool = option(False, SWITCH, "prune untranslated copies of the source", stored=True, exact=False)
+    fast: bool = option(
+        False,
+        SWITCH,
+        "the best measured beam_margin and merge_suffix, and int8 where it applies",
+        stored=True,
+        exact=False,
+    )
+    beam_margin: float | None = option(
+        None, Real(0), "drop a hypothesis more than M below the best live one; 0 is off", "M", stored=True, exact=False
+    )
+    merge_suffix: int | None = option(
+        None,
+        Whole(0),
+        "of hypotheses that end in the same N tokens, keep the best; 0 is off",
+        "N",
+        stored=True,
+        exact=False,
+    )
     max_new_tokens: int | None = option(
         None, Whole(), "cut outputs here, and not at a cap that follows the source's length", "N", setting=True
     )
@@ -86,6 +106,11 @@ class Search:
             refused += ["candidates for other scorers"] * self.replayable
             if refused:
                 raise InputError(f"certify=True cannot be used with {refused[0]}")
+
+    def or_fast(self, name: str) -> Any:
+        """An option's value, or what `fast` sets it to if it is not given."""
+        value = getattr(self, name)
+        return FAST[name] if value is None and self.fast else value
 
     @property
     def own_rules(self) -> list[str]:

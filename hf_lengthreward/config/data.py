@@ -11,7 +11,7 @@ from ..errors import InputError, finite_number, whole_number
 from ..options import DEFAULT_BEAMS, MAX_BEAMS, Correction, Search, Task, changed, part_for, stored_values
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has fewer keys, and a missing key means its default
 Config = TypeVar("Config", bound="ConfigData")
 _SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
 
@@ -72,7 +72,7 @@ class ConfigData(StoredSearch, StoredTask):
             raise InputError("tunings come from tune() or from a stored config: use LengthConfig.from_dict for a dict")
         if len({tuning.num_beams for tuning in self.tunings}) < len(self.tunings):
             raise InputError("a config holds at most one tuning for each beam size")
-        if self.corrects and self.num_beams == 1:
+        if self.corrects and self.num_beams == 1 and (self.scorer or self.search().own_rules != ["fast"]):
             raise InputError("a length correction does nothing with num_beams=1: use 2 or more beams")
 
     @property

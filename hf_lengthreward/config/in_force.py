@@ -49,7 +49,7 @@ def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | 
     """The config and the search that the `given` options make of `config`. Every entrance reads options this way."""
     config = config.with_options(**given)
     unstored = {name: value for name, value in part_for(Search, given).items() if not OPTIONS[name].stored}
-    search = config.search(model_beams, scorer=config.scorer, **unstored)
+    search = config.search(model_beams, scorer=config.scorer, int8_given="int8" in given, **unstored)
     if search.certify and (stop_rules := sorted(name for name in given if OPTIONS[name].stop_rule)):
         raise InputError(f"certify=True has its own stop rule, and cannot honour {' or '.join(stop_rules)}")
     return config, search

@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+
 from ..errors import InputError
 from ..wrappers import inner_model
 from .decoder import Decoder
 from .families import why_not_native
 from .generic import GenericDecoder, learns_prompts
 from .inputs import CACHE_NAMES, ModelInput
+from .kernels import best_kernel
 from .native import NativeDecoder, read_network
 
 logger = logging.getLogger(__name__)
@@ -20,15 +23,17 @@ _OF_FORWARD = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep
 
 
 def decoder_maker(
-    model: Any, inputs: Sequence[ModelInput], *, int8: bool = False, normalize: bool = True
+    model: Any, inputs: Sequence[ModelInput], *, int8: bool | None = False, normalize: bool = True
 ) -> Callable[[], Decoder]:
     """Look at the model once, and return what makes a decoder for each batch of `inputs`.
 
-    A caller that will normalise the scores itself may ask for logits, and may get them.
+    `int8=None` means int8 where it applies. A caller that will normalise the scores itself may ask for logits.
     """
     reason = _why_generic(model, inputs)
     if reason is None:
         model = inner_model(model)
+        if int8 is None:
+            int8 = model.device.type == "cpu" and model.dtype == torch.float32 and best_kernel(True) is not None
         return partial(NativeDecoder, model, read_network(model, int8=int8), normalize=normalize)
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")

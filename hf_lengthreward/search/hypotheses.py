@@ -101,6 +101,17 @@ class Continuations:
         """Each sentence's highest log-probability within `mask`."""
         return np.where(mask, self.log_probs, -np.inf).max(1)
 
+    def first_alike(self, *keys: np.ndarray) -> np.ndarray:
+        """For each, the flat index of its sentence's best one that has the same states and `keys`."""
+        sentences = np.arange(len(self.tokens)).repeat(self.tokens.shape[1])
+        columns = np.stack([sentences, *(key.ravel() for key in (*keys, *self.states.values()))])
+        order = np.lexsort(columns)  # stable, so the best of those that are alike comes first
+        ordered = columns[:, order]
+        opens = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(0)])
+        first = np.empty_like(order)
+        first[order] = order[opens][opens.cumsum() - 1]
+        return first.reshape(self.tokens.shape)
+
     def without(self, pruned: np.ndarray) -> "Continuations":
         """The others keep their ranks."""
         return replace(self, log_probs=np.where(pruned, np.float32(-np.inf), self.log_probs))

@@ -13,6 +13,8 @@ from .certified import certified_search
 from .constraint import Chain, Constraint
 from .copy_guard import CopyGuard
 from .hypotheses import Batch
+from .margin import Margin
+from .merging import Merging
 from .per_sentence import of_batch
 from .request import Request
 from .rules import CompetingRule, PlainRule, Rule, StandardRule
@@ -44,6 +46,10 @@ def _constraints_of(search: Search, decoder: Decoder, batch: Batch, requests: Se
     constraints: list[Constraint] = []
     if search.copy_guard:
         constraints.append(CopyGuard([request.source for request in requests], _greedy(decoder, batch, requests)))
+    if suffix := search.or_fast("merge_suffix"):
+        constraints.append(Merging(suffix))
+    if margin := search.or_fast("beam_margin"):
+        constraints.append(Margin(margin))
     return constraints
 
 

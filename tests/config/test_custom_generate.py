@@ -3,7 +3,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 import hf_lengthreward as hlr
-from hf_lengthreward.hf import enabled_config
+from hf_lengthreward.config import enabled_config
 from tests.tiny import tiny_batch
 
 from ..callback.training import marian

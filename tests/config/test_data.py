@@ -61,7 +61,7 @@ def test_a_config_survives_json():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"num_beams": 0}, "num_beams"),
         ({"num_beams": 1}, "num_beams=1"),
         ({"scorer": {"name": "magic"}}, "unknown scorer"),

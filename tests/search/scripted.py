@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import torch
 
+from hf_lengthreward.search import Cap, Request, search_batch
 from hf_lengthreward.search.beam import run_search
 from hf_lengthreward.search.constraint import Chain
 from hf_lengthreward.search.hypotheses import Batch
@@ -59,6 +60,15 @@ def run(rule, *constraints, model=next_log_probs):
     return decoder.rows_stepped
 
 
+def search_scripted(search, constraints, cap):
+    """Sentence s has the s-th tuple of `constraints`. Returns what was found, and how many rows that took."""
+    requests = [
+        Request(source=(5,), prompt=(9,), cap=Cap(cap), end_tokens=(END,), constraints=own) for own in constraints
+    ]
+    decoder = ScriptedDecoder()
+    return search_batch(decoder, requests, np.arange(len(requests)), search, 256), decoder.rows_stepped
+
+
 @cache
 def all_outputs(seed, cap):
     """Every output that ends by itself within the cap, with its log-probability."""
@@ -76,6 +86,14 @@ def _extend(seed, live):
     return sorted(longer, reverse=True)
 
 
+def _cheaper(live, settings):
+    if suffix := settings.merge_suffix:
+        live = [
+            pair for i, pair in enumerate(live) if all(pair[1][-suffix:] != other[-suffix:] for _, other in live[:i])
+        ]
+    return [pair for pair in live if pair[0] >= live[0][0] - (settings.beam_margin or math.inf)]
+
+
 def reference_standard(seed, cap, n, settings):
     k, live, found, finished = settings.num_beams, [(0.0, ())], set(), 0
     for length in range(1, cap + 1):
@@ -87,7 +105,7 @@ def reference_standard(seed, cap, n, settings):
             found.add(next(tokens for _, tokens in longer if tokens[-1] == END))
         if finished >= k * settings.patience and length >= settings.search_ratio * n:
             break
-        live = [pair for pair in longer if pair[1][-1] != END][:k]
+        live = _cheaper([pair for pair in longer[: 2 * k] if pair[1][-1] != END], settings)[:k]
     return found
 
 

@@ -9,7 +9,7 @@ import torch
 from transformers import GenerationConfig, TrainerCallback
 
 import hf_lengthreward as hlr
-from hf_lengthreward.hf import enabled_config
+from hf_lengthreward.config import enabled_config
 
 from .training import CAP, REFERENCES, SOURCES, logged, make_trainer
 

@@ -9,7 +9,7 @@ import transformers as tf
 
 import hf_lengthreward as hlr
 from hf_lengthreward import InputError, LengthConfig, WordRewardCallback
-from hf_lengthreward.hf import enabled_config
+from hf_lengthreward.config import enabled_config
 from hf_lengthreward.text import load_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
