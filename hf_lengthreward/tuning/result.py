@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from tabulate import tabulate
+
 from ..config import LengthConfig
 from ..metrics import Gain
 from ..scorers import BeamScorer, LogProbScorer, scorer_to_dict
@@ -70,11 +72,10 @@ class TuneResult:
             "tuned": f"tuned: {describe(self.config.scorer)}",
         }
         columns = [name for name in COLUMNS if name in self.scores["tuned"]]
-        rows = [[f"beam {self.config.num_beams}, {self.sentences:,} sentences", *(COLUMNS[c][0] for c in columns)]]
-        rows += [[labels[name], *(format(row[c], COLUMNS[c][1]) for c in columns)] for name, row in self.scores.items()]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in rows]
-        return "\n".join([*lines, "", *self._held_out(), *self.notes]).rstrip()
+        header = [f"beam {self.config.num_beams}, {self.sentences:,} sentences", *(COLUMNS[c][0] for c in columns)]
+        rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
+        table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
+        return "\n".join([table, "", *self._held_out(), *self.notes]).rstrip()
 
     def _held_out(self) -> list[str]:
         heading = f"Held out ({min(FOLDS, self.sentences)}-fold cross-validation), against plain generate():"
