@@ -144,7 +144,7 @@ class Task:
         None, TEXT, "for a multilingual model, as in fr_XX, fra_Latn or fra", "CODE", stored=True
     )
     split_sentences: bool = option(
-        False, SWITCH, "translate a line's sentences one by one, and join them", not_in=("tune",)
+        False, SWITCH, "translate a line's sentences one by one, and join them", stored=True, per_beam=True
     )
 
     def __post_init__(self) -> None:

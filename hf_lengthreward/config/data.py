@@ -8,22 +8,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..declaring import TEXT, Instance, check_options, options_of, stored_part
 from ..errors import InputError, finite_number, whole_number
-from ..options import DEFAULT_BEAMS, MAX_BEAMS, Correction, Search, Task, changed, part_for, stored_values
+from ..options import DEFAULT_BEAMS, MAX_BEAMS, OPTIONS, Correction, Search, Task, changed, part_for, stored_values
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
 
 FORMAT_VERSION = 2  # version 1 has fewer keys, and a missing key means its default
 Config = TypeVar("Config", bound="ConfigData")
 _SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
+SHARED = tuple(name for name, each in options_of(Task).items() if each.stored and not each.per_beam)  # by all beams
 
 if TYPE_CHECKING:
     StoredSearch = Search
     StoredTask = Task
+    TaskOfBeam = Task
 else:
     StoredSearch, StoredTask = stored_part(Search, "num_beams"), stored_part(Task)
+    TaskOfBeam = stored_part(Task, *SHARED)
 
 
 @dataclass(frozen=True)
-class TuningRecord(StoredSearch):
+class TuningRecord(StoredSearch, TaskOfBeam):
     """The outcome of tuning at one beam size, and how to get it again. Each beam has search options of its own."""
 
     num_beams: int
@@ -37,12 +40,19 @@ class TuningRecord(StoredSearch):
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # system → metric → value
     signature: str = ""  # sacreBLEU's
     weights: str | None = None  # "dtype:checksum"
+    tuned_scorer: BeamScorer | None = None  # what the tuner found for whole lines, whether or not it is `scorer`
+    verdict: str = ""  # what these settings are worth on held-out lines
+    unsplit: "TuningRecord | None" = None  # beside `split_sentences`: the best settings that were found without it
 
     def __post_init__(self) -> None:
+        check_options(self)
         Search(**stored_values(self))
         whole_number("sentences", self.sentences, 0)
         _SCORER.check("scorer", self.scorer)
-        for name in ("method", "data_fingerprint", "signature"):
+        _SCORER.check("tuned_scorer", self.tuned_scorer)
+        if self.unsplit and (self.unsplit.split_sentences or self.unsplit.num_beams != self.num_beams):
+            raise InputError("unsplit must be a tuning for the same beam, without split_sentences")
+        for name in ("method", "data_fingerprint", "signature", "verdict"):
             TEXT.check(name, getattr(self, name))
         for name in ("model", "revision", "weights"):
             Instance(str | None, "str or None").check(name, getattr(self, name))
@@ -51,6 +61,13 @@ class TuningRecord(StoredSearch):
         for system, row in self.scores.items():
             for metric, value in row.items():
                 finite_number(f"the {metric} of {system}", value)
+
+    def without_splitting(self) -> "TuningRecord":
+        """A reward for single sentences says nothing of whole lines: short of a tuning for those, plain generate()."""
+        if not self.split_sentences:
+            return self
+        defaults = {name: OPTIONS[name].default for name in search_options(self)}
+        return self.unsplit or replace(self, scorer=None, scores={}, verdict="", **defaults)
 
 
 @dataclass(frozen=True)
@@ -96,6 +113,8 @@ class ConfigData(StoredSearch, StoredTask):
 
         `length_penalty` alone names no correction: it replaces one if there is one, and is else left to the caller.
         """
+        if options.get("split_sentences") is False and any(tuning.split_sentences for tuning in self.tunings):
+            return self.without_splitting().with_options(**options)
         correction = Correction(**part_for(Correction, options))
         scorer, length_penalty, num_beams = correction.scorer(), correction.length_penalty, options.get("num_beams")
         changes = {name: value for name, value in part_for(self, options).items() if value is not None}
@@ -122,6 +141,16 @@ class ConfigData(StoredSearch, StoredTask):
             warn_once(f"this config was tuned with the prefix {self.prefix!r}, not {changes['prefix']!r}")
         return replace(self, **changes)
 
+    def without_splitting(self: Config) -> Config:
+        """For lines that are decoded whole: each beam that was tuned to split gets what it has for that case."""
+        config = replace(self, split_sentences=False, tunings=tuple(t.without_splitting() for t in self.tunings))
+        own = _nearest(self.tunings, self.search().num_beams)
+        if own is None or not own.split_sentences:
+            return config
+        whole = own.without_splitting()
+        names = [name for name in ("scorer", *search_options(own)) if getattr(self, name) == getattr(own, name)]
+        return replace(config, **{name: getattr(whole, name) for name in names})  # what the user has changed stays
+
     def check_model(self, name_or_path: str | None) -> None:
         """Warn once if this config was tuned on another model. A folder stands for a Hub model of the same name."""
         tuned_on = sorted({tuning.model for tuning in self.tunings if tuning.model})
@@ -130,12 +159,7 @@ class ConfigData(StoredSearch, StoredTask):
 
     def to_dict(self) -> dict[str, Any]:
         """The stored form, ready for JSON."""
-        tunings = [
-            {"num_beams": tuning.num_beams, "scorer": None}
-            | vars(tuning)
-            | {"scorer": scorer_to_dict(tuning.scorer), "scores": {k: dict(v) for k, v in tuning.scores.items()}}
-            for tuning in self.tunings
-        ]
+        tunings = list(map(_tuning_to_dict, self.tunings))
         first = {"format_version": FORMAT_VERSION, "scorer": scorer_to_dict(self.scorer), "num_beams": self.num_beams}
         return first | {name: getattr(self, name) for name in options_of(self)} | {"tunings": tunings}
 
@@ -161,13 +185,16 @@ def other_tuning(config: ConfigData, num_beams: int | None) -> TuningRecord | No
     """The tuning nearest to `num_beams`, unless the config's own settings are for that beam."""
     if not config.tunings or num_beams is None or num_beams in (1, config.num_beams):
         return None
-    beams = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
-    return min(config.tunings, key=lambda tuning: abs(math.log(tuning.num_beams / beams)))
+    return _nearest(config.tunings, whole_number("num_beams", num_beams, 1, MAX_BEAMS))
+
+
+def _nearest(tunings: tuple[TuningRecord, ...], num_beams: int) -> TuningRecord | None:
+    return min(tunings, key=lambda tuning: abs(math.log(tuning.num_beams / num_beams)), default=None)
 
 
 def search_options(owner: ConfigData | TuningRecord) -> dict[str, Any]:
-    """The stored search options, but for the beam."""
-    return {name: getattr(owner, name) for name in options_of(StoredSearch) if name != "num_beams"}
+    """The options that each tuned beam has of its own."""
+    return {name: getattr(owner, name) for name in options_of(TuningRecord) if name != "num_beams"}
 
 
 def changed_options(owner: ConfigData | TuningRecord, *left_out: str) -> str:
@@ -176,10 +203,22 @@ def changed_options(owner: ConfigData | TuningRecord, *left_out: str) -> str:
     return ", ".join(f"{name}={value!r}" for name, value in changed(owner).items() if name in shown)
 
 
+def _tuning_to_dict(tuning: TuningRecord) -> dict[str, Any]:
+    return {"num_beams": tuning.num_beams, "scorer": None, **vars(tuning)} | {
+        "scorer": scorer_to_dict(tuning.scorer),
+        "scores": {system: dict(row) for system, row in tuning.scores.items()},
+        "tuned_scorer": scorer_to_dict(tuning.tuned_scorer),
+        "unsplit": tuning.unsplit and _tuning_to_dict(tuning.unsplit),
+    }
+
+
 def _tuning_from_dict(stored: Any) -> TuningRecord:
     if not isinstance(stored, Mapping) or "num_beams" not in stored:
         raise InputError("each tuning must be an object with num_beams")
-    return TuningRecord(**_stored_fields(TuningRecord, stored))
+    values = _stored_fields(TuningRecord, stored) | {"tuned_scorer": scorer_from_dict(stored.get("tuned_scorer"))}
+    if values.get("unsplit") is not None:
+        values["unsplit"] = _tuning_from_dict(values["unsplit"])
+    return TuningRecord(**values)
 
 
 def _stored_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import InputError
 from ..options import OPTIONS, Search, part_for
 from ..wrappers import inner_model
+from .data import warn_once
 from .layout import GENERATION_CONFIG_KEY
 from .length_config import LengthConfig
 
@@ -53,3 +54,17 @@ def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | 
     if search.certify and (stop_rules := sorted(name for name in given if OPTIONS[name].stop_rule)):
         raise InputError(f"certify=True has its own stop rule, and cannot honour {' or '.join(stop_rules)}")
     return config, search
+
+
+def check_reward(given: Mapping[str, Any], generation_config: Any) -> None:
+    """Warn of a reward that is likely to shorten the outputs.
+
+    `s / m^α` pulls as hard as a reward of α times a token's cost, and summaries cost about half a nat a token.
+    """
+    reward, alpha = given.get("word_reward"), generation_config.length_penalty or 0
+    if reward is not None and alpha > 1 and 0 < reward <= alpha / 2:
+        warn_once(
+            f"a word reward replaces this model's length_penalty={alpha:g}, which favours long outputs more than "
+            f"word_reward={reward:g} does, so they will probably get shorter: tune with a length_ratio to get the "
+            "length that you want"
+        )

@@ -4,8 +4,7 @@ import os
 from dataclasses import replace
 from typing import Protocol
 
-from ..options import Task, stored_values
-from .data import Config, ConfigData, TuningRecord, other_tuning, search_options
+from .data import SHARED, Config, ConfigData, TuningRecord, other_tuning, search_options
 
 
 class TunedModel(Protocol):
@@ -18,7 +17,11 @@ class TunedModel(Protocol):
 
 
 def untuned(config: Config, num_beams: int | None = None) -> Config:
-    """Where a tuning at this beam starts. A `search_ratio` stays if it is the user's own and not a tuning's."""
+    """Where a tuning at this beam starts. A `search_ratio` stays if it is the user's own and not a tuning's.
+
+    So does `split_sentences`.
+    """
+    config = config.without_splitting() if any(tuning.unsplit for tuning in config.tunings) else config
     search = search_options(other_tuning(config, num_beams) or config)
     if config.tunings:
         search["search_ratio"] = 0.0
@@ -27,7 +30,7 @@ def untuned(config: Config, num_beams: int | None = None) -> Config:
 
 def tunings_that_hold(old: ConfigData, new: ConfigData, model: TunedModel) -> tuple[TuningRecord, ...]:
     """Those of `old` that are right for `model` under `new`'s prefix and languages."""
-    if stored_values(old, Task) != stored_values(new, Task):
+    if any(getattr(old, name) != getattr(new, name) for name in SHARED):
         return ()
     return tuple(tuning for tuning in old.tunings if _same_model(tuning, model))
 

@@ -7,14 +7,14 @@ from torch import Tensor
 from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
 
 from ..config import LengthConfig
-from ..config.in_force import stored_config
+from ..config.in_force import check_reward, stored_config
 from ..engine.limits import TRANSFORMERS_DEFAULT, model_limit
 from ..engine.settings import Settings
 from ..engine.unsupported import refuse_unsupported, unsupported_options
 from ..errors import InputError
 from ..options import shows_options
 from ..wrappers import check_is_seq2seq
-from .keywords import read_options, take_keywords
+from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
 from .loop_inputs import LoopInputs
 from .output import generate_output
 
@@ -43,20 +43,25 @@ def beam_search(
         value, own = getattr(generation_config, name), getattr(model.generation_config, name)
         return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
 
+    named = names_options(model_kwargs, model.generation_config, generation_config)
     ours = take_keywords(model_kwargs, generation_config)
+    config = stored_config(generation_config) or LengthConfig()
+    settings = Settings(generation_config, logits_processor, stopping_criteria)
+    if not named and (ours or config.corrects) and (generation_config.do_sample or generation_config.num_beams == 1):
+        warn_of_no_beam_search()
+        return LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs).run_on_transformers()
     normalizes = ours.get("length_normalization") in ("average", "gnmt")
     if normalizes and given("length_penalty") is None and generation_config.length_penalty != 1:
         raise InputError(
             f"custom_generate=beam_search cannot tell whether length_penalty={generation_config.length_penalty} is "
             "yours or the model's: give α with beam_scorer=, or use enable(model)"
         )
-    config = stored_config(generation_config) or LengthConfig()
     refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
     _, search = read_options(config, ours, given, None)
     if generation_config.num_beams == 1:
         raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
 
-    settings = Settings(generation_config, logits_processor, stopping_criteria)
+    check_reward(ours, model.generation_config)
     own_caps = not (search.is_drop_in or _gives_length(model, generation_config, input_ids.shape[1]))
     if own_caps:
         settings = _with_max_length(settings, model_limit(model))

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, TypeVar
 
 from ..config import LengthConfig, config_for
-from ..config.in_force import ENABLED, Enabled, enabled_state, stored_config
+from ..config.in_force import ENABLED, Enabled, check_reward, enabled_state, stored_config
 from ..engine.unsupported import refuse_unsupported
 from ..errors import InputError
 from ..models import forget_prepared_weights
@@ -15,7 +15,7 @@ from ..options import Search
 from ..wrappers import check_is_seq2seq, inner_model
 from .arguments import GenerateArguments
 from .custom_generate import beam_search
-from .keywords import read_options, take_keywords
+from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
 from .loop_inputs import LoopInputs
 from .output import generate_output
 
@@ -65,10 +65,15 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
         return GenerateArguments(model, args[:1], kwargs).run_on_transformers()
 
     passed, state = kwargs.get("generation_config"), enabled_state(model)
+    named = names_options(kwargs, model.generation_config, passed)
     ours = take_keywords(kwargs, model.generation_config, passed)
     tuned = config_for(model, config or state.config or stored_config(passed))
     call, own_beams = GenerateArguments(model, args[:1], kwargs), model.generation_config.num_beams
+    if not named and (ours or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
+        warn_of_no_beam_search()
+        return call.run_on_transformers()
     config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
+    check_reward(ours, model.generation_config)
     may_pass_on, unsupported = search.is_drop_in and not ours.get("int8"), call.unsupported()
     if may_pass_on and unsupported:
         return call.run_on_transformers()
@@ -83,16 +88,18 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
     if one_beam:
         raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
     own_caps = not (search.is_drop_in or call.gives_length)
-    return call.run_on(partial(_finish, search, own_caps), own_caps=own_caps)
+    return call.run_on(partial(_finish, search, own_caps, named), own_caps=own_caps)
 
 
-def _finish(search: Search, own_caps: bool, inputs: LoopInputs) -> Any:
+def _finish(search: Search, own_caps: bool, named: bool, inputs: LoopInputs) -> Any:
     settings = inputs.settings.config
     if not settings.do_sample and settings.num_beams > 1:
         return generate_output(inputs, search, own_caps=own_caps)
     # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
     if not search.is_drop_in:
-        refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
+        if named:
+            refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
+        warn_of_no_beam_search()
     return inputs.run_on_transformers()
 
 

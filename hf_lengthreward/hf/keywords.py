@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..config import LengthConfig, lay_over
+from ..config.data import warn_once
 from ..declaring import options_of
 from ..errors import InputError
 from ..options import Correction, Search, taken_by
@@ -26,11 +27,28 @@ def take_keywords(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str,
     return merged
 
 
+def names_options(kwargs: Mapping[str, Any], own: Any, passed: Any) -> bool:
+    """Whether the call itself has keywords of ours, or a generation config with others than the model's `own`."""
+    in_call = take_keywords(dict(kwargs))
+    return bool(in_call) or take_keywords({}, own, passed) != take_keywords({}, own)
+
+
+def warn_of_no_beam_search() -> None:
+    """For a call that samples or has one beam, on a model whose correction the call did not ask for."""
+    warn_once("the model's tuned config is for beam search: Transformers samples, or decodes with one beam, without it")
+
+
 def read_options(
     config: LengthConfig, ours: Mapping[str, Any], given: Callable[[str], Any], model_beams: int | None
 ) -> tuple[LengthConfig, Search]:
     """Lay a call over `config`: `ours` has its keywords, and `given(name)` what it sets of Transformers' own."""
     settings = {name: value for name in ("num_beams", "length_penalty") if (value := given(name)) is not None}
+    if lay_over(config, {**ours, **settings}, model_beams)[0].split_sentences:
+        warn_once(
+            "this config says to split lines into sentences, which generate() cannot do, so it uses a setting for "
+            "whole lines: use Translator or `hf-lengthreward translate` to get the config's full gain"
+        )
+        config = config.without_splitting()
     config, search = lay_over(config, {**ours, **settings}, model_beams)
     if not search.is_drop_in and given("early_stopping") not in (None, True):
         raise InputError(

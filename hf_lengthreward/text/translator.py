@@ -12,6 +12,7 @@ import torch
 from .. import engine
 from ..candidates import Candidate, Candidates, SentenceCandidates
 from ..config import LengthConfig, config_for, lay_over
+from ..config.in_force import check_reward
 from ..errors import DecodingError, InputError, whole_number
 from ..options import Search, Task, given_options, part_for, shows_options, stored_values
 from ..ranks import Ranks
@@ -58,6 +59,7 @@ class Translator:
         config = config_for(model, config)
         config.check_model(model.config.name_or_path)
         config, search = lay_over(config, given, own.num_beams)
+        check_reward(given, own)
         alpha = given.get("length_penalty", 1.0 if own.length_penalty is None else own.length_penalty)
         self.search = replace(search, length_penalty=alpha, early_stopping=own.early_stopping or False)
         self._languages = languages = resolve_languages(config, tokenizer, own)
