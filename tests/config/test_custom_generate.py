@@ -6,7 +6,7 @@ import hf_lengthreward as hlr
 from hf_lengthreward.config import enabled_config
 from tests.tiny import tiny_batch
 
-from ..callback.training import marian
+from ..hf.callback.training import marian
 from .server import TOKEN
 
 CONFIG = hlr.LengthConfig(hlr.WordRewardScorer(3.0), num_beams=3, search_ratio=2.0, prefix='"""\nraise SystemExit #')

@@ -16,7 +16,6 @@ from ...config.retuning import untuned
 from ...errors import DecodingError, InputError, whole_number
 from ...files import Pairs
 from ...ranks import Ranks
-from ...scorers import WordRewardScorer
 from ...text import Translator
 from ...tuning import TuneResult, tune
 from ...tuning.api import without_blanks
@@ -166,8 +165,7 @@ class WordRewardCallback(TrainerCallback):
             Translator(trainer.model, tokenizer, config, **options).candidates([source])
             if getattr(trainer.args, "predict_with_generate", False):
                 ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
-                corrected = replace(config, scorer=WordRewardScorer(0))
-                generate_enabled(trainer.model, corrected, input_ids=ids, max_new_tokens=2)
+                generate_enabled(trainer.model, config, input_ids=ids, max_new_tokens=2, word_reward=0.0)
 
     def _options_of(self, function: Any) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in inspect.signature(function).parameters}
