@@ -14,9 +14,17 @@ logger = logging.getLogger("hf_lengthreward")
 
 
 class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
+        if record.name.startswith("hf_lengthreward.files"):  # a file may be read several times
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
 
 

@@ -57,6 +57,11 @@ class Columns:
 _UNKNOWN = -1
 
 
+def usual_names(cells: Sequence[str]) -> int:
+    """How many different names that headers often have are among `cells`."""
+    return len({*map(_key, cells)} & {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES})
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 

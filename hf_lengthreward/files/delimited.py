@@ -11,11 +11,13 @@ from itertools import islice
 from typing import Any
 
 from ..errors import InputError
-from .columns import Columns
-from .lines import MAX_LINE_CHARS
+from .columns import Columns, usual_names
+from .lines import MAX_LINE_CHARS, MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines
 from .records import Row
 
 logger = logging.getLogger(__name__)
+
+TopLines = Callable[[], Iterable[str]]  # each call starts at the top
 
 _SEPARATORS = "\t,;|"  # the first wins a tie
 _HEADER_WITHIN = 20  # rows
@@ -23,105 +25,137 @@ _PADDED_QUOTE = re.compile(r'(?<!")" +$')
 _HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's first line
 
 
-@dataclass(frozen=True)
-class _Layout:
+@dataclass
+class Sheet:
+    """A CSV or TSV file whose separator and header are known."""
+
+    name: str
+    lines: TopLines
     separator: str
-    header_row: int  # counted from 1; 0 in a table with no header
+    above: list[list[str]]  # the rows over the header
+    header: list[str]  # empty if the columns go by number
     width: int
-    places: list[int]
+    places: list[int]  # of the source, then of the references
+    quoted: bool = True
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Every row below the header, with the number of its first line."""
+        top = len(self.above) + bool(self.header)
+        for number, cells in islice(_parse(self.lines(), self.separator, self.quoted, self.name), top, None):
+            if len(cells) > self.width and _width(cells) > self.width:
+                raise InputError(
+                    f"{self.name}, line {number}: {_width(cells)} cells in a table of {self.width} columns; "
+                    f"a text that contains {self.separator!r} must be in double quotes"
+                )
+            yield number, cells
+
+    def texts(self) -> Iterator[Row]:
+        """The chosen cells of each row that has content. In a single column, an empty row is a blank line."""
+        empty = skipped = 0
+        for _, cells in self.rows():
+            if self.width > 1 and not any(map(str.strip, cells)):
+                empty += 1
+                continue
+            skipped = empty
+            yield [cells[place].strip() if place < len(cells) else "" for place in self.places]
+        if skipped:
+            logger.info("%s: passed over %d empty row(s)", self.name, skipped)
 
 
-def delimited_rows(lines: Callable[[], Iterable[str]], columns: Columns, name: str) -> Iterator[Row]:
-    """Read the chosen columns. Title rows and empty rows are passed over. Each call of `lines` starts at the top."""
-    head = list(islice(lines(), 200))
-    if not any(line.strip() for line in head):
-        return
-    layout = _find_layout(head, columns, name)
-    quoted = layout.separator in ",;" or _has_quoted_cells(lines, layout, name)
-    empty = skipped = 0
-    for number, cells in islice(_parse(lines(), layout.separator, quoted, name), layout.header_row, None):
-        if _width(cells) > layout.width:
-            raise InputError(
-                f"{name}, line {number}: {_width(cells)} cells in a table of {layout.width} columns; "
-                f"a text that contains {layout.separator!r} must be in double quotes"
-            )
-        if not any(cells) and layout.width > 1:  # in a single column, an empty row is a blank line
-            empty += 1
-            continue
-        skipped = empty
-        yield [cells[place] if place < len(cells) else "" for place in layout.places]
-    if skipped:
-        logger.info("%s: passed over %d empty row(s)", name, skipped)
+def read_sheet(path: PathName, columns: Columns, *, encoding: str | None = None) -> Sheet:
+    return find_sheet(table_lines(path, encoding), columns, display_name(path))
 
 
-def _find_layout(head: list[str], columns: Columns, name: str) -> _Layout:
-    """Try each separator. The right one gives a header with the wanted columns, or else rows of one width."""
+def table_lines(path: PathName, encoding: str | None) -> TopLines:
+    def lines() -> Iterator[str]:
+        fenced = False  # as when the table was pasted from Markdown
+        for number, line in enumerate(iter_lines(path, encoding=encoding, max_chars=MAX_TEXT_CHARS)):
+            fenced |= number == 0 and line.startswith("```")
+            yield "" if fenced and line.startswith("```") else line
+
+    return list(lines()).copy if is_stream(path) else lines
+
+
+def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
+    """Try each separator. The right one gives a header with the wanted columns, and rows of one width."""
+    head, is_tsv = list(islice(lines(), 200)), ".tsv" in name.lower()
+    if not any(map(str.strip, head)):
+        raise InputError(f"{name} is empty")
     hint = _HINT.fullmatch(head[0])
-    tabs = ".tsv" in name.lower() or any("\t" in line for line in head)
-    separators = hint[1] if hint else _SEPARATORS if tabs else _SEPARATORS[1:]
+    separators = hint[1] if hint else _SEPARATORS if is_tsv or "\t" in "".join(head) else _SEPARATORS[1:]
     tables = {separator: _first_rows(head, separator) for separator in separators}
-    layouts = [layout for separator, rows in tables.items() if (layout := _headed(rows, separator, columns))]
-    if layouts:
-        return max(layouts, key=lambda layout: layout.width)
-    if ".tsv" in name.lower() and not hint:  # there, commas are text unless every row has as many
-        tables = {s: rows for s, rows in tables.items() if s == "\t" or len(set(map(_width, rows)) - {0}) == 1}
-    separator = max(tables, key=lambda separator: _usual_width(tables[separator])[1])
+    headed = {s: top for s, rows in tables.items() if (top := _header_row(rows, columns)) is not None}
+    if headed:
+        separator = max(headed, key=lambda s: (_rows_like(tables[s], headed[s]), -headed[s], len(tables[s][headed[s]])))
+    else:  # in a TSV file, commas are text unless every row has as many
+        even = [s for s, rows in tables.items() if s == "\t" or len(set(map(_width, rows)) - {0}) == 1]
+        separator = max(even if is_tsv and not hint else tables, key=lambda s: _usual_width(tables[s])[1])
     rows, width = tables[separator], _usual_width(tables[separator])[0]
     if places := columns.numbers:
         if max(places) >= width:
             raise InputError(f"{name} has no column {max(places) + 1}: it has {width}")
         # No text holds a tab, so a wider row has a further column. With other separators it may have a bare comma.
-        return _Layout(separator, bool(hint), max(map(_width, rows)) if separator == "\t" else width, places)
-    filled = [cells for cells in rows if any(cells)] or [[]]
-    header = next((cells for cells in filled if sum(map(bool, cells)) == width), filled[0])
-    try:
-        return _Layout(separator, rows.index(header) + 1, _width(header), columns.find(header, name))
-    except InputError as error:
-        raise InputError(
-            f"{error} (if it has no header row, give the columns by number, the source's and any reference's)"
-        ) from None
+        width = max(map(_width, rows)) if separator == "\t" else width
+        sheet = Sheet(name, lines, separator, rows[: bool(hint)], [], width, places)
+    else:
+        top = headed.get(separator, next((i for i, cells in enumerate(rows) if _width(cells) >= width), 0))
+        try:
+            places = columns.find(rows[top], name)
+        except InputError as error:
+            advice = "if it has no header row, give the columns by number, the source's and any reference's"
+            raise InputError(f"{error} ({advice})") from None
+        sheet = Sheet(name, lines, separator, rows[:top], rows[top], _width(rows[top]), places)
+        if titles := [cells for cells in rows[bool(hint) : top] if _width(cells)]:
+            message = "%s: row %d is taken for the header, and %d row(s) above it for a title, which starts with %r"
+            logger.warning(message, name, top + 1, len(titles), separator.join(titles[0])[:60])
+    sheet.quoted = separator in ",;" or _has_quoted_cells(sheet)
+    return sheet
 
 
-def _headed(rows: list[list[str]], separator: str, columns: Columns) -> _Layout | None:
+def _header_row(rows: list[list[str]], columns: Columns) -> int | None:
     """The first row that has the wanted columns and is no title: a title is narrower than the table, or a label.
 
-    Names that are only guessed could be data, so they count only at the top or under a row that is less full.
+    A name that is only guessed could be data. Under a row as wide it takes two such names, after an empty row.
     """
-    if columns.numbers:
-        return None
-    found, above = [], 0
-    for index, cells in enumerate(rows[:_HEADER_WITHIN]):
-        if above < sum(map(bool, cells)) or (columns.source and columns.references != ()):
+    found, widest, named = [], 0, columns.source and columns.references != ()
+    for index, cells in enumerate([] if columns.numbers else rows[:_HEADER_WITHIN]):
+        if named or widest < _width(cells) or (usual_names(cells) > 1 and not _width(rows[index - 1])):
             with suppress(InputError):
-                found.append(_Layout(separator, index + 1, _width(cells), columns.find(cells, "")))
-        above = 0 if cells and cells[0].endswith(":") else sum(map(bool, cells))
+                columns.find(cells, "")
+                found.append(index)
+        widest = max(widest, 0 if _is_label(cells) else _width(cells))
+    return min(found, key=lambda i: _width(rows[i]) < _usual_width(rows)[0] or _is_label(rows[i]), default=None)
 
-    def is_title(layout: _Layout) -> bool:
-        return layout.width < _usual_width(rows)[0] or rows[layout.header_row - 1][0].endswith(":")
 
-    return min(found, key=is_title, default=None)
+def _is_label(cells: list[str]) -> bool:
+    return bool(cells) and cells[0].strip().endswith(":")
 
 
 def _first_rows(head: list[str], separator: str) -> list[list[str]]:
-    """A lenient reading, one row a line: enough to find the header and the width."""
-    rows = []
-    for line in head:
-        try:
-            rows.append(next(_parse([line], separator, True, ""))[1])
-        except InputError:
-            rows.append([cell.strip() for cell in line.split(separator)])
-    return rows
+    """A lenient reading: from a row with stray quotation marks on, they are text."""
+    rows: list[list[str]] = []
+    with suppress(InputError):
+        rows.extend(cells for _, cells in _parse(head, separator, True, ""))
+    used = sum(1 + "".join(cells).count("\n") for cells in rows)
+    return rows + [line.split(separator) for line in head[used:]]
+
+
+def _rows_like(rows: list[list[str]], top: int) -> int:
+    """How many rows have as many cells as the header, if most do and it has several."""
+    lengths = [len(cells) for cells in rows if _width(cells)]
+    count = lengths.count(len(rows[top]))
+    return count if len(rows[top]) > 1 and 2 * count > len(lengths) else 0
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """The width, above one, that at least half of the rows have, and how many have it."""
-    widths = Counter(_width(cells) for cells in rows if any(cells))
+    widths = Counter(filter(None, map(_width, rows)))
     usual = [(width, count) for width, count in widths.most_common() if width > 1 and 2 * count >= widths.total()]
     return usual[0] if usual else (1, 0)
 
 
 def _width(cells: list[str]) -> int:
-    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Iterator[tuple[int, list[str]]]:
@@ -134,7 +168,7 @@ def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Ite
     number = 1
     try:
         for cells in reader:
-            yield number, [cell.strip() for cell in cells]
+            yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -143,22 +177,23 @@ def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Ite
         ) from None
 
 
-def _has_quoted_cells(lines: Callable[[], Iterable[str]], layout: _Layout, name: str) -> bool:
+def _has_quoted_cells(sheet: Sheet) -> bool:
     """In a corpus's TSV a quotation mark is text. A spreadsheet wraps in quotes the cells that need it, or all."""
-    separator, whole_rows, all_wrapped = layout.separator, True, True
+    name, lines, separator = sheet.name, sheet.lines, sheet.separator
+    whole_rows = all_wrapped = True
     kinds = set()  # of cells: (whether it is wrapped, whether it has a comma)
     for line in filter(str.strip, lines()):
         cells = [cell.strip() for cell in line.split(separator)]
         all_wrapped &= all(cell[0] == '"' or not re.search(r"[^\d.]", cell) for cell in cells if cell)
         kinds |= {(cell[0] == '"', "," in cell) for cell in cells if cell}
         if len(cells) > 1 or '"' in line:
-            whole_rows &= _width(cells) <= layout.width <= len(cells)
+            whole_rows &= _width(cells) <= sheet.width <= len(cells)
     needed = all_wrapped or kinds - {(False, False)} == {(True, True)}  # Excel wraps just the cells with a comma
     spanning = []
     try:
         for number, cells in _parse(lines(), separator, True, name):
             if any("\n" in cell or separator in cell for cell in cells):
-                if whole_rows and (layout.width > 1 or separator == "\t"):
+                if whole_rows and (sheet.width > 1 or separator == "\t"):
                     message = "%s, line %d: every line is a whole row, so these quotation marks are read as text"
                     logger.warning(message, name, number)
                     return False

@@ -1,34 +1,28 @@
 """Where a long job's lines go: a stream, or a file that gets its name only when it is whole."""
 
-import bz2
-import gzip
+import io
 import json
 import logging
-import lzma
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
+
+from xopen import xopen
 
 from ..atomic import replace_file, write_atomically
 from ..errors import InputError, whole_number
 from ..options import changed_since
-from .lines import STANDARD_STREAM, is_stream
+from .lines import COMPRESSIONS, STANDARD_STREAM, is_stream
 from .writing import check_output
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": lzma.compress,
-}
 _START_AGAIN = "use --restart to start again"
 
 
@@ -189,7 +183,11 @@ def write_lines(path: str, lines: Sequence[str]) -> None:
 def _encode(lines: Sequence[str], path: str) -> bytes:
     """One line for each text, by any reader's idea of a line end. Compressed chunks, joined, are one valid file."""
     data = "".join(" ".join(line.splitlines()) + "\n" for line in lines).encode(errors="replace")
-    return _COMPRESSORS.get(Path(path).suffix.lower(), bytes)(data)
+    if (kind := Path(path).suffix.lower()[1:]) not in COMPRESSIONS:
+        return data
+    with xopen(packed := io.BytesIO(), "wb", threads=0, format=kind) as file:
+        file.write(data)
+    return packed.getvalue()
 
 
 def _write_all(file: IO[bytes], data: bytes) -> None:

@@ -2,19 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
 from .columns import Columns
-from .delimited import delimited_rows
+from .delimited import find_sheet, table_lines
 from .lines import display_name, is_stream, iter_lines
 from .records import Row, json_rows, parquet_rows, record_rows
 from .splits import DatasetSplit
 
-MAX_TABLE_LINE_CHARS = 100_000_000  # a whole JSON array may be one line
-_SUFFIX = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 def is_table(path: str) -> bool:
@@ -50,17 +49,11 @@ class Table:
             with open(self.name, "rb") as file:
                 if file.read(4) == b"PAR1":
                     return parquet_rows(self.name, self.columns)
-        lines: Callable[[], Iterable[str]] = list(self._lines()).copy if is_stream(self.name) else self._lines
+        lines = table_lines(self.name, self.encoding)
         first = next(filter(str.strip, lines()), "")
         if "json" in Path(self.name).suffix.lower() or re.match(r'\s*(\{\s*"|\[\s*(\{|$))', first):
             return json_rows(lines(), self.columns, display_name(self.name))
-        return delimited_rows(lines, self.columns, display_name(self.name))
-
-    def _lines(self) -> Iterator[str]:
-        fenced = False  # as when the table was pasted from Markdown
-        for number, line in enumerate(iter_lines(self.name, encoding=self.encoding, max_chars=MAX_TABLE_LINE_CHARS)):
-            fenced |= number == 0 and line.startswith("```")
-            yield "" if fenced and line.startswith("```") else line
+        return find_sheet(lines, self.columns, display_name(self.name)).texts() if first else iter(())
 
     def _dataset_rows(self) -> Iterator[Row]:
         if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):

@@ -1,8 +1,8 @@
 import bz2
 import codecs
 import gzip
-import io
 import lzma
+import os
 import random
 import sys
 
@@ -10,7 +10,7 @@ import pytest
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.files import read_lines
-from hf_lengthreward.files.lines import MAX_LINE_CHARS
+from hf_lengthreward.files.lines import MAX_LINE_CHARS, read_text, text_encoding
 
 LINES = ["Grüße aus Köln", "", "第二行 😀", "  indented", "last"]
 MARKS = {
@@ -31,19 +31,6 @@ def read(tmp_path):
     return read
 
 
-class Trickle(io.RawIOBase):
-    """A pipe that delivers a few bytes at a time."""
-
-    def __init__(self, data, rng):
-        self.data, self.rng = io.BytesIO(data), rng
-
-    def readable(self):
-        return True
-
-    def readinto(self, buffer):
-        return self.data.readinto(memoryview(buffer)[: self.rng.randint(1, 9)])
-
-
 def saved_at_random(rng):
     """Random lines, and the bytes of one of the ways to save them."""
     end = rng.choice(["\n", "\r\n", "\r"])
@@ -62,12 +49,16 @@ def test_every_way_of_saving_gives_the_same_lines(read):
         assert read(data) == lines, data
 
 
-def test_standard_input_gives_the_same_lines_however_the_bytes_arrive(monkeypatch):
+def test_a_pipe_gives_the_same_lines(monkeypatch):
     rng = random.Random(1)
     for _ in range(600):
         lines, data = saved_at_random(rng)
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Trickle(data, rng))))
-        assert read_lines("-") == lines, data
+        near, far = os.pipe()
+        os.write(far, data)
+        os.close(far)
+        with open(near) as pipe:
+            monkeypatch.setattr(sys, "stdin", pipe)
+            assert read_lines("-") == lines, data
 
 
 def test_random_bytes_are_read_or_refused_but_never_crash(read):
@@ -97,6 +88,39 @@ def test_utf16_needs_no_mark(read, encoding, given):
 
 def test_xz_is_read(read):
     assert read(lzma.compress("\n".join(LINES).encode())) == LINES
+
+
+@pytest.mark.parametrize("level", range(1, 10))
+def test_bzip2_is_read_at_every_level(read, level):
+    assert read(bz2.compress("\n".join(LINES).encode(), level)) == LINES
+
+
+def test_the_content_decides_the_compression(tmp_path):
+    (tmp_path / "unpacked.gz").write_text("a\nb\n")
+    assert read_lines(tmp_path / "unpacked.gz") == ["a", "b"]
+
+
+def test_utf16_that_starts_in_another_script_needs_its_mark_or_its_name(read):
+    data = "Привет, мир\nДа\n".encode("utf-16-le")
+    for given in (None, "utf-16"):
+        with pytest.raises(InputError, match=r"utf-16-le.*--encoding"):
+            read(data, encoding=given)
+    assert read(data, encoding="utf-16-le") == ["Привет, мир", "Да"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["ä\r\nb\n\nc\rd", "ä\rb\r"])
+def test_a_whole_text_keeps_its_line_ends(tmp_path, encoding, text):
+    (tmp_path / "t").write_bytes(text.encode(encoding))
+    assert (read_text(tmp_path / "t"), text_encoding(tmp_path / "t")) == (text, encoding)
+
+
+def test_a_whole_text_has_a_limit_and_names_a_bad_line(tmp_path):
+    (tmp_path / "t").write_bytes(b"a\r\nb\nK\xf6ln")
+    with pytest.raises(InputError, match="line 3: not valid utf-8"):
+        read_text(tmp_path / "t")
+    with pytest.raises(InputError, match="limit of 4 characters"):
+        read_text(tmp_path / "t", max_chars=4)
 
 
 def test_marks_of_joined_files_are_dropped(read):

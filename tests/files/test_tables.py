@@ -181,6 +181,20 @@ def test_titles_quotes_and_commas_neither_shift_rows_nor_cut_text(read, name, co
     assert read(name, content, columns) == rows
 
 
+def test_rows_above_a_data_row_that_looks_like_a_header_do_not_vanish(read):
+    table = "id,English\na,Good night\n,\nb,Source\nc,Thank you\n"
+    with pytest.raises(InputError, match="--source-column; its columns are 'id', 'English'"):
+        read("t.csv", table, ONLY_SOURCES)
+    assert read("t.csv", table, Columns("English", None)) == [["Good night"], ["Source"], ["Thank you"]]
+
+
+@pytest.mark.parametrize("title", ["Export", "Exported,in May\n", '"Export\nof May"', "Source:,Tatoeba"])
+def test_title_rows_are_reported(read, caplog, title):
+    assert read("t.csv", CSV) == ROWS and not caplog.text
+    assert read("t.csv", f"{title}\n{CSV}") == ROWS
+    assert f"1 row(s) above it for a title, which starts with '{title.strip(chr(34))[:6]}" in caplog.text
+
+
 def test_a_bare_comma_is_refused_where_columns_go_by_number(read):
     with pytest.raises(InputError, match="line 2: 3 cells"):
         read("t.csv", "a,b\nYes, sir,Ja\nc,d\n", Columns("1", ("2",)))
