@@ -74,6 +74,12 @@ class Search:
         stored=True,
         exact=False,
     )
+    num_beam_groups: int = option(
+        1, Whole(), "split the beam into G groups that differ", "G", stored=True, exact=False, not_in=("tune",)
+    )
+    diversity_penalty: float = option(
+        0.0, Real(0), "the cost of a token that an earlier group took", "D", stored=True, exact=False, not_in=("tune",)
+    )
     max_new_tokens: int | None = option(
         None, Whole(), "cut outputs here, and not at a cap that follows the source's length", "N", setting=True
     )
@@ -98,6 +104,10 @@ class Search:
         whole_number("the number of outputs for each sentence", self.n_best, 1)
         if self.beam_style == "competing" and (self.patience != 1 or self.search_ratio):
             raise InputError("beam_style='competing' has its own stop rule: it takes no patience or search_ratio")
+        if self.num_beams % self.num_beam_groups:
+            raise InputError(f"num_beams={self.num_beams} cannot be split into {self.num_beam_groups} equal groups")
+        if (self.num_beam_groups > 1) != (self.diversity_penalty > 0):
+            raise InputError("num_beam_groups above 1 and diversity_penalty above 0 go together: give both")
         if self.max_beams is not None and not self.certify:
             raise InputError("max_beams is the budget of certify=True, and does nothing without it")
         if self.certify:

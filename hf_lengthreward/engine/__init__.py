@@ -3,6 +3,15 @@
 from .batching import sentences_per_batch
 from .decoding import decode
 from .limits import own_max_length, position_limit
+from .scoring import token_log_probs
 from .settings import own_scorer, requests_for
 
-__all__ = ["decode", "own_max_length", "own_scorer", "position_limit", "requests_for", "sentences_per_batch"]
+__all__ = [
+    "decode",
+    "own_max_length",
+    "own_scorer",
+    "position_limit",
+    "requests_for",
+    "sentences_per_batch",
+    "token_log_probs",
+]

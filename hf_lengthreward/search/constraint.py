@@ -46,7 +46,7 @@ class Constraint:
         return step
 
     def prune(self, step: Continuations) -> Continuations:
-        """Drop continuations. Also called on each hypothesis's best ending, for the styles that look at those."""
+        """Drop continuations, or put some first. Also called on each hypothesis's best ending, if a style wants it."""
         return step
 
 

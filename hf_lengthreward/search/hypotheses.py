@@ -21,6 +21,7 @@ class Batch:
     source_lengths: np.ndarray  # [batch]
     caps: np.ndarray  # [batch]: the most tokens to generate
     end_tokens: np.ndarray
+    num_beams: int = 1  # of one run of the loop
     never_gains: bool = True  # whether no token can raise a log-probability, which every bound relies on
 
 

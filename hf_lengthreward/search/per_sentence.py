@@ -1,7 +1,6 @@
 """The constraints that requests have of their own, as constraints of their batch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -11,6 +10,7 @@ from .constraint import Constraint, Proposals, joined_proposals
 from .hypotheses import Beam, Continuations
 
 _ARRAYS = ("log_probs", "parents", "tokens", "ends", "cut")
+_RANKS = "ranks"  # a state that tells where a sentence's constraint has moved its continuations
 
 
 def of_batch(each_sentences: Sequence[Sequence[Constraint]]) -> list[Constraint]:
@@ -48,16 +48,19 @@ class PerSentence(Constraint):
         return self._changed(step, "stop")
 
     def prune(self, step: Continuations) -> Continuations:
-        """A sentence's own constraint must leave each continuation in its place."""
         return self._changed(step, "prune")
 
     def _changed(self, step: Continuations, method: str) -> Continuations:
         changes = [(place, getattr(each, method)(own)) for place, _, each, own in self._steps(step, method)]
-        arrays = {name: getattr(step, name).copy() for name in ("log_probs", "ends", "cut") if changes}
+        if not changes:
+            return step
+        order = np.tile(np.arange(step.tokens.shape[1]), (len(step.tokens), 1))
         for place, own in changes:
-            for name, array in arrays.items():
-                array[place] = getattr(own, name)[0]
-        return replace(step, **arrays) if changes else step
+            order[place] = own.states[_RANKS][0]
+        step = step.in_order(order)  # a copy, in which the other constraints' states have moved along
+        for place, own in changes:
+            step.log_probs[place], step.ends[place], step.cut[place] = own.log_probs[0], own.ends[0], own.cut[0]
+        return step
 
     def _parts(self, beam: Beam, method: str) -> Iterator[tuple[int, slice, Constraint, Beam]]:
         """The sentences whose constraint has its own `method`."""
@@ -75,5 +78,7 @@ class PerSentence(Constraint):
         for place, rows, constraint, beam in self._parts(step.beam, method):
             arrays = {name: getattr(step, name)[place : place + 1] for name in _ARRAYS}
             arrays["parents"] = arrays["parents"] - rows.start
-            states = {constraint: step.states[self][place : place + 1]} if self in step.states else {}
+            states: dict[object, np.ndarray] = {_RANKS: np.arange(step.tokens.shape[1])[None]}
+            if self in step.states:
+                states[constraint] = step.states[self][place : place + 1]
             yield place, rows, constraint, Continuations(beam, **arrays, states=states)

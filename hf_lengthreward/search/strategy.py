@@ -12,6 +12,7 @@ from .beam import run_search
 from .certified import certified_search
 from .constraint import Chain, Constraint
 from .copy_guard import CopyGuard
+from .diversity import Diversity
 from .hypotheses import Batch
 from .margin import Margin
 from .merging import Merging
@@ -31,15 +32,32 @@ def search_batch(
         lengths,
         np.array([request.cap.tokens(n) for request, n in zip(requests, lengths.tolist(), strict=True)]),
         np.unique(np.array(requests[0].end_tokens, dtype=np.int64)),
+        search.num_beams // search.num_beam_groups,
         never_gains=not any(constraint.may_gain for request in requests for constraint in request.constraints),
     )
     own = of_batch([request.constraints for request in requests])
     constraints = Chain([*own, *_constraints_of(search, decoder, batch, requests)])
     if search.certify:
         return certified_search(decoder, batch, constraints, search, max_rows)
+    if search.num_beam_groups > 1:
+        return _in_groups(decoder, batch, constraints, search)
     rules = _rules_of(search, batch)
     run_search(decoder, np.arange(len(requests)), rules, constraints)
     return [_found(rules, sentence) for sentence in range(len(requests))]
+
+
+def _in_groups(decoder: Decoder, batch: Batch, constraints: Chain, search: Search) -> list[SentenceCandidates]:
+    constraints = Chain([*constraints.constraints, Diversity(search.diversity_penalty)])
+    # How long a group runs changes the later ones, so none may stop early for a scorer's sake.
+    narrow = replace(search, num_beams=batch.num_beams, num_beam_groups=1, diversity_penalty=0.0, replayable=True)
+    groups = [_rules_of(narrow, batch)[0] for _ in range(search.num_beam_groups)]
+    for rule in groups:
+        run_search(decoder, np.arange(len(batch.caps)), [rule], constraints)
+    results = []
+    for sentence, length in enumerate(batch.source_lengths.tolist()):
+        found = sorted((each for rule in groups for each in rule.candidates(sentence)), key=lambda each: each.log_prob)
+        results.append(SentenceCandidates(tuple({each.tokens: each for each in found}.values()), length))
+    return results
 
 
 def _constraints_of(search: Search, decoder: Decoder, batch: Batch, requests: Sequence[Request]) -> list[Constraint]:
