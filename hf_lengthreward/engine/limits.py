@@ -8,7 +8,7 @@ _NO_LIMIT = 2**20
 
 def position_limit(model: Any) -> int | None:
     """The longest output, prompt included, that the model has positions for."""
-    config = getattr(model.config, "decoder", model.config)
+    config = getattr(model.config, "decoder", None) or getattr(model.config, "text_config", None) or model.config
     names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
     return min((limit for name in names if (limit := getattr(config, name, None))), default=None)
 

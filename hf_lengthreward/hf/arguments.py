@@ -54,7 +54,8 @@ class GenerateArguments:
         return unsupported_options(self.setting) + implied
 
     def run_on_transformers(self) -> Any:
-        return type(self.model).generate(self.model, *self.args, **self.kwargs)
+        kwargs = {name: value for name, value in self.kwargs.items() if name != "source_ids"}
+        return type(self.model).generate(self.model, *self.args, **kwargs)
 
     def run_on(self, loop: Callable[[LoopInputs], Any], *, own_caps: bool) -> Any:
         call, more = self, {}

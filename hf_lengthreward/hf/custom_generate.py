@@ -13,7 +13,7 @@ from ..engine.settings import Settings
 from ..engine.unsupported import refuse_unsupported, unsupported_options
 from ..errors import InputError
 from ..options import shows_options
-from ..wrappers import check_is_seq2seq
+from ..wrappers import check_generates
 from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
 from .loop_inputs import LoopInputs
 from .output import generate_output
@@ -31,13 +31,14 @@ def beam_search(
     generation_config: Any,
     *,
     inputs_tensor: Tensor | None = None,
+    source_ids: Any = None,
     **model_kwargs: Any,
 ) -> Any:
     """Pass this as `generate(custom_generate=beam_search, num_beams=..., word_reward=...)`; do not call it.
 
     Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
     """
-    check_is_seq2seq(model)
+    check_generates(model)
 
     def given(name: str) -> Any:
         value, own = getattr(generation_config, name), getattr(model.generation_config, name)
@@ -66,7 +67,9 @@ def beam_search(
     if own_caps:
         settings = _with_max_length(settings, model_limit(model))
     return generate_output(
-        LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs), search, own_caps=own_caps
+        LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, source_ids=source_ids),
+        search,
+        own_caps=own_caps,
     )
 
 

@@ -12,7 +12,7 @@ from ..engine.unsupported import refuse_unsupported
 from ..errors import InputError
 from ..models import forget_prepared_weights
 from ..options import Search
-from ..wrappers import check_is_seq2seq, inner_model
+from ..wrappers import check_generates, inner_model
 from .arguments import GenerateArguments
 from .custom_generate import beam_search
 from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
@@ -29,7 +29,7 @@ def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = Non
     call passes wins over it. `int8` trades exactness for speed on a CPU. Returns `model`.
     """
     host = inner_model(model)
-    check_is_seq2seq(host)
+    check_generates(host)
     if config is None:
         stored_config(host.generation_config)  # a damaged one is reported now, not at the first call
     else:

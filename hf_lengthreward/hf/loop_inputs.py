@@ -11,7 +11,9 @@ from torch import Tensor
 from ..engine.processors import Layout
 from ..engine.settings import Settings, blank_request
 from ..models.inputs import select_rows, source_mask
+from ..options import Search
 from ..search import Request
+from .prompts import read_sources, why_not_ours
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,13 @@ class LoopInputs:
     settings: Settings
     model_kwargs: dict[str, Any]
     features: dict[str, Any] | None = None  # the encoder's arguments, if it has not run yet
+    source_ids: Any = None  # the caller's: the text within each prompt of a decoder-only model
+
+    def obstacle(self) -> str | None:
+        """Why the engine cannot run this call, if it cannot."""
+        if self.model.config.is_encoder_decoder:
+            return None if self.source_ids is None else "source_ids is for decoder-only models"
+        return why_not_ours(self.model, self.prompts, self.model_kwargs)
 
     def layout(self) -> Layout:
         config = self.settings.config
@@ -33,8 +42,14 @@ class LoopInputs:
         prompts = self.prompts[:: config.num_beams].cpu().numpy()
         return Layout(prompts, config.num_beams, 0 if padding is None else int(padding), self.prompts.device)
 
-    def requests(self, layout: Layout, *, own_caps: bool, drop_in: bool) -> list[Request]:
-        blank = blank_request(self.settings, layout.prompts.shape[1], layout, own_cap=own_caps, drop_in=drop_in)
+    def requests(self, layout: Layout, search: Search, *, own_caps: bool) -> list[Request]:
+        width = layout.prompts.shape[1]
+        blank = blank_request(self.settings, width, layout, own_cap=own_caps, drop_in=search.is_drop_in)
+        if not self.model.config.is_encoder_decoder:
+            contexts = self._sources(layout)
+            sources = read_sources(self.source_ids, contexts, search, self.settings.config.pad_token_id)
+            parts = zip(sources, map(tuple, layout.prompts.tolist()), contexts, strict=True)
+            return [replace(blank, source=source, prompt=prompt, context=context) for source, prompt, context in parts]
         requests = []
         for place, (prompt, source) in enumerate(zip(layout.prompts.tolist(), self._sources(layout), strict=True)):
             row = slice(place * layout.num_beams, place * layout.num_beams + 1)
@@ -84,13 +99,16 @@ def generate_without_encoding(
         stopping_criteria: Any,
         generation_config: Any,
         inputs_tensor: Tensor | None = None,
+        source_ids: Any = None,
         **model_kwargs: Any,
     ) -> Any:
         postponed = isinstance(model_kwargs.get("encoder_outputs"), Arguments)
         features = dict(model_kwargs.pop("encoder_outputs")) if postponed else None
         settings = Settings(generation_config, logits_processor, stopping_criteria)
-        return loop(LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, features))
+        return loop(LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, features, source_ids))
 
+    if not model.config.is_encoder_decoder:
+        return type(model).generate(model, *args, **{**kwargs, "custom_generate": custom_generate})
     twin = object.__new__(type(model))
     vars(twin).update(vars(model))
     stand_in = StandIn(forward=model.get_encoder().forward, _hf_hook=SimpleNamespace())

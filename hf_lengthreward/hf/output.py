@@ -59,6 +59,10 @@ class _Trace(Constraint):
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
     """Run a call on the engine. With `own_caps`, each sentence's cap follows its length."""
+    if obstacle := inputs.obstacle():
+        if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
+            raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
+        return inputs.run_on_transformers()
     settings, layout = inputs.settings.config, inputs.layout()
     n_best, as_dict = settings.num_return_sequences, settings.return_dict_in_generate
     theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
@@ -68,7 +72,7 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
         raise InputError(f"num_return_sequences={n_best} is more than the search keeps: num_beams · patience")
     if search.certify and settings.output_scores:
         raise InputError("certify=True runs several searches, so it cannot honour output_scores")
-    requests = inputs.requests(layout, own_caps=own_caps, drop_in=search.is_drop_in)
+    requests = inputs.requests(layout, search, own_caps=own_caps)
     trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not search.certify else None
     if trace is not None:
         requests = [replace(request, constraints=(*request.constraints, trace)) for request in requests]

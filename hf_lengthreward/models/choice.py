@@ -9,6 +9,7 @@ import torch
 
 from ..errors import InputError
 from ..wrappers import inner_model
+from .causal import causal_decoder_maker
 from .decoder import Decoder
 from .families import why_not_native
 from .generic import GenericDecoder, learns_prompts
@@ -29,6 +30,8 @@ def decoder_maker(
 
     `int8=None` means int8 where it applies. A caller that will normalise the scores itself may ask for logits.
     """
+    if not model.config.is_encoder_decoder:
+        return causal_decoder_maker(model, int8=int8, normalize=normalize)
     reason = _why_generic(model, inputs)
     if reason is None:
         model = inner_model(model)

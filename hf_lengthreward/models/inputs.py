@@ -17,14 +17,15 @@ class ModelInput:
 
     source: tuple[int, ...]  # without padding; empty where the source is not tokens
     prompt: tuple[int, ...]  # what the decoder has read before the first generated token
+    context: tuple[int, ...] = ()  # all that a decoder-only model reads: no padding, and ends as `prompt` does
     features: Mapping[str, Any] | None = None  # the encoder's arguments, where `source` does not say them all
     model_kwargs: Mapping[str, Any] = field(default_factory=dict)  # more for `forward`; may hold `encoder_outputs`
 
     @property
     def size(self) -> int:
         """The source's tokens or frames, as far as that is known before it is encoded."""
-        if self.source:
-            return len(self.source)
+        if self.context or self.source:
+            return len(self.context or self.source)
         if (encoded := self.model_kwargs.get("encoder_outputs")) is not None:
             return encoded[0].shape[1]
         return max((max(x.shape) for x in (self.features or {}).values() if isinstance(x, Tensor)), default=1)

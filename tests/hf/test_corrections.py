@@ -286,9 +286,9 @@ def test_our_options_count_inside_a_generation_config_too(model, route):
     assert tokens(output) != tokens(model.generate(**BATCH, **options))
 
 
-def test_a_decoder_only_model_is_refused():
+def test_a_model_that_cannot_generate_is_refused():
     with pytest.raises(hlr.InputError, match="encoder-decoder"):
-        hlr.enable(tf.GPT2LMHeadModel(tf.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=8)))
+        hlr.enable(tf.GPT2Model(tf.GPT2Config(n_layer=1, n_head=1, n_embd=8, vocab_size=8)))
 
 
 def test_a_certified_batch_equals_its_sentences_though_they_leave_in_different_rounds(model):

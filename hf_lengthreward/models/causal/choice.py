@@ -1,0 +1,65 @@
+"""Which decoder serves a decoder-only model, if any does."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from ...errors import InputError
+from ...wrappers import inner_model
+from ..decoder import Decoder
+from ..generic import learns_prompts
+from ..inputs import ModelInput
+from .generic import GenericCausalDecoder
+from .prefix import SharedPrefix
+
+_agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
+
+
+def causal_decoder_maker(model: Any, *, int8: bool | None, normalize: bool) -> Callable[[], Decoder]:
+    if reason := why_not_causal(model):
+        raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
+    if int8:
+        raise InputError("int8 needs the native decoder, which cannot run this model")
+    return partial(GenericCausalDecoder, inner_model(model), SharedPrefix())
+
+
+def why_not_causal(wrapped: Any) -> str | None:
+    """None if one of our decoders can run this decoder-only model."""
+    model = inner_model(wrapped)
+    name, config = type(model).__name__, model.config.get_text_config(decoder=True)
+    # While it generates, a PeftModel with virtual tokens shows only in this method of the model inside.
+    prepare = vars(model).get("prepare_inputs_for_generation")
+    if learns_prompts(wrapped) or getattr(prepare, "__self__", None if prepare else model) is not model:
+        return "it has a prompt-learning adapter, or its prepare_inputs_for_generation is replaced"
+    if model.training:
+        return "it is in training mode: call model.eval()"
+    kinds = model._supports_default_dynamic_cache() and {type(layer) for layer in DynamicCache(config=config).layers}
+    if kinds is False or not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}:
+        return f"{name} keeps another state than a cache of keys and values"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
+        return f"{name} encodes positions in a way that changes with the length (longrope)"
+    if model not in _agrees:
+        _agrees[model] = _agrees_with_forward(GenericCausalDecoder(model, SharedPrefix()), model)
+    return None if _agrees[model] else f"{name} gives other scores with a cache and padding than without them"
+
+
+@torch.inference_mode()
+def _agrees_with_forward(decoder: Decoder, model: Any) -> bool:
+    """Try a step after prompts of two lengths that share a prefix."""
+    contexts, token = [(4, 5, 6, 7, 4, 6), (4, 5, 6, 5)], 7
+    try:
+        decoder.encode([ModelInput(source=(), prompt=(), context=context) for context in contexts])
+        decoder.start(np.arange(2))
+        found = decoder.step(np.array([token]), np.array([1]))[0]
+    except (AttributeError, IndexError, StopIteration, TypeError, ValueError):  # its forward is of another kind
+        return False
+    ids = torch.tensor([[*contexts[1], token]], device=model.device)
+    expected = model(input_ids=ids, use_cache=False, return_dict=True).logits[0, -1].to(found).log_softmax(-1)
+    exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
+    tolerance = 0.01 if exact and not torch.is_autocast_enabled(model.device.type) else 0.2
+    return not (found - expected).std() > tolerance * expected.std()  # the search reports NaN itself
