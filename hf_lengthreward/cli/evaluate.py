@@ -7,9 +7,10 @@ from typing import Any
 from ..errors import InputError
 from ..files import Pairs
 from ..files.feed import Feed
-from ..files.lines import display_name, is_stream, read_lines
+from ..files.lines import display_name, is_stream
 from ..files.output import check_lines_output, write_lines
 from ..files.pairs import read_parallel
+from ..files.translations import read_translations
 from ..ranks import Ranks
 from . import console, inputs, loading, options, streaming
 from .launch import join_ranks
@@ -76,32 +77,16 @@ def _evaluate_file(args: argparse.Namespace) -> None:
     inputs.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:
         options.refuse(args, "needs --dataset", *options.TABLE_OPTIONS)
-        references = [lines[: args.max_pairs] for lines in read_parallel(args.reference, encoding=args.encoding)]
+        references = read_parallel(args.reference, encoding=args.encoding, limit=args.max_pairs)
         pairs = Pairs(["".join(texts) for texts in zip(*references, strict=True)], references)  # sources are not scored
     else:
         pairs = inputs.read_pairs(args, splits=_SPLITS)
-    outputs = _read_outputs(args.hypothesis, args.encoding)[: args.max_pairs]
+    outputs = read_translations(args.hypothesis, encoding=args.encoding, limit=args.max_pairs)
     needed = max(pairs.filled(), default=0) + 1
     if len(outputs) < needed or any(map(str.strip, outputs[len(pairs) :])):
         name = display_name(args.hypothesis)
         raise InputError(f"{name} has {len(outputs):,} lines, but there are {len(pairs):,} references")
     _print(_score(outputs, pairs, args.target_lang, _load_metrics(args.metric)), args.json)
-
-
-def _read_outputs(path: str, encoding: str | None) -> list[str]:
-    """`translate` writes UTF-8, as text or JSON Lines, whatever encoding the references need."""
-    try:
-        lines = read_lines(path, encoding=encoding if is_stream(path) else None)
-    except InputError:
-        if encoding is None or is_stream(path):
-            raise
-        lines = read_lines(path, encoding=encoding)
-    if not (lines and lines[0].startswith('{"line": ')):
-        return lines
-    try:
-        return [str(json.loads(line)["text"]) for line in lines if line.strip()]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{display_name(path)} starts like the jsonl of translate, but is damaged") from None
 
 
 def _load_metrics(names: list[str]) -> list[Any]:

@@ -56,8 +56,8 @@ def read_pairs(
         paths = sample if args.sample else [args.source, *(args.reference or ())]
         if references and len(paths) == 1:
             raise InputError("--source needs --reference, the file of its translations")
-        sources, *others = read_parallel(paths, encoding=None if args.sample else args.encoding)
-        pairs = Pairs(sources, others).subset(range(len(sources))[: args.max_pairs])
+        sources, *others = read_parallel(paths, encoding=None if args.sample else args.encoding, limit=args.max_pairs)
+        pairs = Pairs(sources, others)
     if not pairs.filled():
         raise InputError(f"{args.dataset or args.source}: every pair has a blank side")
     return pairs

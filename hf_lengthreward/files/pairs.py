@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from ..errors import InputError
 from .columns import Columns
-from .lines import PathName, display_name, read_lines
+from .lines import PathName, display_name, iter_lines
 from .records import Row, record_rows
 
 
@@ -44,15 +45,18 @@ def _has_both(source: str, *references: str) -> bool:
     return bool(source.strip()) and (not references or any(text.strip() for text in references))
 
 
-def read_parallel(paths: Sequence[PathName], *, encoding: str | None = None) -> list[list[str]]:
-    """Read files whose lines answer each other. They may differ only in blank lines at their ends."""
-    files = [read_lines(path, encoding=encoding) for path in paths]
+def read_parallel(
+    paths: Sequence[PathName], *, encoding: str | None = None, limit: int | None = None
+) -> list[list[str]]:
+    """Read files whose lines answer each other, up to `limit`. They may differ only in blank lines at their ends."""
+    files = [list(islice(iter_lines(path, encoding=encoding), limit)) for path in paths]
     ends = [max((number for number, line in enumerate(lines, 1) if line.strip()), default=0) for lines in files]
     if 0 in ends:
         raise InputError(f"{display_name(paths[ends.index(0)])} is empty")
     shortest = min(map(len, files))
     if max(ends) > shortest:
-        counts = (f"{display_name(path)} has {len(lines):,}" for path, lines in zip(paths, files, strict=True))
+        sizes = (f"{'at least ' * (len(lines) == limit)}{len(lines):,}" for lines in files)
+        counts = (f"{display_name(path)} has {size}" for path, size in zip(paths, sizes, strict=True))
         raise InputError(f"the files must have the same number of lines, but {' and '.join(counts)}")
     return [lines[:shortest] for lines in files]
 

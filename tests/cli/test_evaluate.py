@@ -35,6 +35,15 @@ def test_lines_with_no_reference_are_left_out_and_counted(cli):
     assert "1 of 4 pairs" in run.err
 
 
+def test_max_pairs_reads_no_further(cli):
+    for name, lines in {"out": OUTPUTS, "ref": FIRST}.items():
+        Path(name).write_bytes("\n".join(lines).encode() + b"\nnot UTF-8: \xff\n")
+    for data in ("--reference ref", "--source ref --reference ref"):
+        scores = json.loads(cli("evaluate --hypothesis out --max-pairs 3 --json", data).out)
+        assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(OUTPUTS, [FIRST]).score)
+        assert "line 4: not valid utf-8" in cli("evaluate --hypothesis out", data).err
+
+
 def test_chinese_gets_its_tokenizer(cli):
     outputs, references = ["今天的天气非常好。"], ["今天的天气很好。"]
     write(out=outputs, ref=references)
