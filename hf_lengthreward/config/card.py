@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from ..scorers import BeamScorer, scorer_to_dict
-from .data import ConfigData, TuningRecord, changed_options, search_options
+from .data import SHARED, ConfigData, changed_options, search_options
 
 if TYPE_CHECKING:  # loading a config should not wait for sacreBLEU
     from ..metrics import Gain
@@ -24,7 +24,6 @@ END = "<!-- hf-lengthreward: end -->"
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _METADATA_BEGIN = "# hf-lengthreward: saving the config rewrites the keys below; put your own above this line\n"
 _METADATA_END = "# hf-lengthreward: end\n"
-_SYSTEM_NAMES = {"none": "no correction", "plain": "plain generate()", "search": "the search alone", "tuned": "tuned"}
 _METRIC_NAMES = {
     "bleu": "BLEU",
     "chrf": "chrF",
@@ -97,8 +96,7 @@ def updated_card(
     # The user's own lines are kept as text, comments and all, and their keys win.
     metadata = {key: value for key, value in _metadata(config, name, details, earlier).items() if key not in theirs}
     block = f"{_METADATA_BEGIN}{yaml.safe_dump(metadata, sort_keys=False) if metadata else ''}{_METADATA_END}"
-    sections = [_summary(config), _usage(config, name, has_module), _method(config), _results(config, details)]
-    ours = "\n\n".join([BEGIN, *filter(None, sections), END])
+    ours = f"{BEGIN}\n\n{_body(config, name, details, has_module).strip()}\n\n{END}"
     return f"---\n{above}{block}{below}---\n{before}{ours}{after}"
 
 
@@ -138,85 +136,16 @@ def _indexed(result: HeldOutResult, translates: bool) -> dict[str, Any]:
     }
 
 
-def _summary(config: ConfigData) -> str:
-    models = " and ".join(map(_text, _models(config)))
-    return (
-        f"# Length correction{' for ' + models if models else ''}\n\n"
-        "Beam search settings for the `hf-lengthreward` plugin for Transformers. There are no weights here."
+def _body(config: ConfigData, name: str, details: CardDetails, has_module: bool) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), trim_blocks=True)
+    environment.filters.update(text=_text, code=_code_block, literal=_literal, shell=shlex.quote, formula=_formula)
+    environment.globals.update(changed_options=changed_options, metric_names=_METRIC_NAMES)
+    settings = {"num_beams": config.num_beams, **search_options(config)} | {key: getattr(config, key) for key in SHARED}
+    return environment.get_template("card.md.jinja").render(
+        config=config, name=name, details=details, has_module=has_module, models=_models(config), settings=settings
     )
-
-
-def _usage(config: ConfigData, name: str, has_module: bool) -> str:
-    model = next(iter(_models(config)), "your-model")
-    python = [
-        "import hf_lengthreward as hlr",
-        "from transformers import AutoModelForSeq2SeqLM, AutoTokenizer",
-        "",
-        f"model = AutoModelForSeq2SeqLM.from_pretrained({_literal(model)})",
-        f"tokenizer = AutoTokenizer.from_pretrained({_literal(model)})",
-        f'print(hlr.Translator(model, tokenizer, config={_literal(name)})(["Good morning."]))',
-        "",
-        f"hlr.enable(model, {_literal(name)})  # model.generate() now uses these settings",
-    ]
-    command = ["hf-lengthreward", "translate", "--model", model, "--config", name, "--input", "source.txt"]
-    parts = ["## Usage", _code_block("python", "\n".join(python)), _code_block("sh", shlex.join(command))]
-    if has_module:
-        call = f"model.generate(**batch, custom_generate={_literal(name)}, trust_remote_code=True)"
-        parts += ["Or for one call, with the plugin installed:", _code_block("python", call)]
-    if config.prefix or config.source_lang or config.target_lang:
-        parts.append("`generate()` sees only tokens: there, adding the prefix or the language codes is up to you.")
-    return "\n\n".join(parts)
-
-
-def _method(config: ConfigData) -> str:
-    settings = {
-        "num_beams": config.num_beams,
-        **search_options(config),
-        "search_ratio": round(config.search_ratio, 3),
-        "prefix": config.prefix or None,
-        "source_lang": config.source_lang,
-        "target_lang": config.target_lang,
-    }
-    rows = [[f"`{key}`", _text(_literal(value))] for key, value in settings.items() if value is not None]
-    return (
-        f"## Method\n\nFinished hypotheses are ranked by {_formula(config.scorer)}. Here `s` is the log-probability, "
-        f"`m` counts the generated tokens and `n` the source tokens.\n\n{_table(['setting', 'value'], rows)}"
-    )
-
-
-def _results(config: ConfigData, details: CardDetails) -> str:
-    parts = [*map(_held_out, details.held_out), *(_tuning(tuning, details) for tuning in config.tunings)]
-    return "\n\n".join(["## Results", *(parts or ["These settings were not tuned, and no scores are recorded."])])
-
-
-def _held_out(result: HeldOutResult) -> str:
-    return (
-        f"### Beam {result.num_beams}, held out\n\n"
-        f"{_text(result.dataset)}: {result.sentences:,} sentences that were not tuned on.\n\n"
-        f"{_score_table({'plain generate()': result.default, 'this config': result.tuned})}\n\n"
-        f"BLEU changes by {result.gain.value:+.2f} "
-        f"(95% paired bootstrap interval {result.gain.low:+.2f} to {result.gain.high:+.2f}): {result.gain.verdict}."
-    )
-
-
-def _tuning(tuning: TuningRecord, details: CardDetails) -> str:
-    facts = {
-        "Ranking": _formula(tuning.scorer),
-        "`search_ratio`": f"{tuning.search_ratio:.3g}",
-        "Other search options": _text(changed_options(tuning, "search_ratio")),
-        "Tuner": _text(tuning.method),
-        "Data": _text(", ".join(filter(None, [details.tuning_data, f"{tuning.sentences:,} sentences"]))),
-        "Fingerprint of the data": _text(tuning.data_fingerprint),
-        "Model": _text(" at revision ".join(filter(None, [tuning.model, tuning.revision]))),
-        "sacreBLEU signature": _text(tuning.signature),
-    }
-    parts = [f"### Beam {tuning.num_beams}, tuning", "\n".join(f"- {k}: {v}" for k, v in facts.items() if v)]
-    if tuning.scores:
-        parts += [
-            "Scores on the tuning data:",
-            _score_table({_SYSTEM_NAMES.get(k, k): v for k, v in tuning.scores.items()}),
-        ]
-    return "\n\n".join(parts)
 
 
 def _formula(scorer: BeamScorer | None) -> str:
@@ -226,24 +155,8 @@ def _formula(scorer: BeamScorer | None) -> str:
     return _FORMULAS[stored["name"]].format(**stored) if stored["name"] in _FORMULAS else _text(repr(scorer))
 
 
-def _score_table(scores: Mapping[str, Mapping[str, float]]) -> str:
-    metrics = list(dict.fromkeys(metric for row in scores.values() for metric in row))
-    rows = [[_text(system), *(_number(m, row.get(m)) for m in metrics)] for system, row in scores.items()]
-    return _table(["", *(_text(_METRIC_NAMES.get(metric, metric)) for metric in metrics)], rows)
-
-
-def _number(metric: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    return format(value, {"length_ratio": ".3f", "empty": "g", "cut": "g"}.get(metric, ".2f"))
-
-
 def _models(config: ConfigData) -> list[str]:
     return list(dict.fromkeys(tuning.model for tuning in config.tunings if tuning.model))
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _literal(value: Any) -> str:
@@ -251,9 +164,9 @@ def _literal(value: Any) -> str:
     return json.dumps(value) if isinstance(value, str) and value.isascii() else repr(value)
 
 
-def _code_block(language: str, code: str) -> str:
+def _code_block(code: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"
+    return f"{fence}{language}\n{code}{fence}\n"
 
 
 def _text(text: str) -> str:

@@ -105,3 +105,8 @@ def test_somebody_elses_readme_is_left_alone(config, tmp_path, theirs):
 def test_one_tag_or_language_may_be_a_plain_string(config, tmp_path):
     data = card_of(config, tmp_path, card=CardDetails(languages="de", tags="mine")).data
     assert (data.language, data.tags[-1]) == (["de"], "mine")
+
+
+def test_a_tunings_verdict_is_shown_as_text(config, tmp_path):
+    judged = replace(config, tunings=[replace(config.tunings[0], verdict="No *reliable* gain.")])
+    assert "<p>No *reliable* gain.</p>" in MARKDOWN.render(card_of(judged, tmp_path).text)
