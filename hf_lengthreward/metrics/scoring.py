@@ -1,13 +1,17 @@
 """Scores for a whole corpus of texts, or of the token ids that a Trainer predicts."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from .accents import accent_warning
 from .extra import Metric, load_metric
 from .statistics import References, reference_lists
+
+logger = logging.getLogger(__name__)
 
 
 def score_corpus(
@@ -24,7 +28,10 @@ def score_corpus(
     """
     if isinstance(outputs, str) or not len(outputs) or not all(isinstance(output, str) for output in outputs):
         raise InputError("outputs must be a list of one or more texts")
-    corpus = References(reference_lists(references, len(outputs)), target_lang)
+    lists = reference_lists(references, len(outputs))
+    if warning := accent_warning(outputs, lists):
+        logger.warning(warning)
+    corpus = References(lists, target_lang)
     scores: dict[str, Any] = {
         **corpus.scores(outputs),
         "empty": sum(not output.strip() for output in outputs),

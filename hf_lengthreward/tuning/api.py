@@ -10,12 +10,13 @@ from ..config import LengthConfig
 from ..errors import InputError
 from ..files import Pairs, pairs_from_dataset
 from ..metrics import reference_lists
+from ..metrics.accents import accent_warning
 from ..options import given_options, shows_options
 from ..ranks import Ranks
 from .alignment import shift_warning, swap_warning
 from .fitting import fit
 from .methods import Method
-from .replay import Replay
+from .replay import Replay, texts_of
 from .result import TuneResult
 
 logger = logging.getLogger(__name__)
@@ -104,6 +105,7 @@ def _as_pairs(sources: Any, references: Any, **columns: Any) -> Pairs:
 
 def _fit_and_warn(replay: Replay, method: Method, warnings: tuple[str, ...], accelerator: Any = None) -> TuneResult:
     warnings += _warn(swap_warning(replay), accelerator)
+    warnings += _warn(accent_warning(texts_of(replay.outputs(None)), replay.pairs.references), accelerator)
     result = fit(replay, method)
     return replace(result, notes=result.notes + warnings)
 
