@@ -19,5 +19,5 @@ def accent_warning(outputs: Sequence[str], references: Sequence[Sequence[str]]) 
 
 
 def _clash(a: str, b: str) -> bool:
-    """Whether the two have a character in common only once they are normalised."""
-    return not set(normalize("NFC", a)) & set(normalize("NFC", b)) <= set(a) & set(b)
+    """Whether both have a character once they are normalised, but only one has it as it is."""
+    return bool(set(normalize("NFC", a)) & set(normalize("NFC", b)) & (set(a) ^ set(b)))

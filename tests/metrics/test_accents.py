@@ -7,7 +7,7 @@ from hf_lengthreward import tune_from_file
 from hf_lengthreward.metrics import score_corpus
 from tests.tuning.made_up import candidate, replay_of, save
 
-TEXTS = ["Die Tür des schönen Hauses ist grün.", "これ が ガラス です", "한국어 문장 입니다 네"]
+TEXTS = ["Die Tür des schönen Hauses ist grün.", "Dobrý den, jak se máš?", "한국어 문장 입니다 네"]
 
 
 @pytest.mark.parametrize("text", TEXTS)
