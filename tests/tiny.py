@@ -6,7 +6,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 VOCAB = 300
 PAD, EOS, UNK = 0, 1, 2
-FAMILIES = ["marian", "bart", "mbart", "m2m_100", "pegasus", "t5", "flan_t5", "mt5"]
+FAMILIES = ["marian", "bart", "mbart", "m2m_100", "pegasus", "t5", "flan_t5", "mt5", "umt5", "madlad"]
 
 _TOKENS = {"vocab_size": VOCAB, "pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": PAD}
 _BART = {
@@ -31,6 +31,12 @@ _CONFIGS = {
     "t5": (tf.T5Config, _T5),
     "flan_t5": (tf.T5Config, _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "mt5": (tf.MT5Config, _T5),
+    "umt5": (tf.UMT5Config, _T5),
+    # As MADLAD-400: gated, with an output layer of its own, and heads that are together twice as wide as the model.
+    "madlad": (
+        tf.T5Config,
+        _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_heads": 16, "d_kv": 4},
+    ),
 }
 
 

@@ -3,21 +3,19 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
 from .kernels import Function
-from .network import Layer, Network, Product, Stack, Sublayer, activation
+from .network import Layer, Network, Norm, Product, Stack, Sublayer, activation
 
 
 def read_bart(model: Any, product: Product) -> Network:
-    project = product(model.lm_head)
     bias = getattr(model, "final_logits_bias", None)
     return Network(
         encoder=lambda: _stack(model.model.encoder, product),
         decoder=_stack(model.model.decoder, product),
-        output=project if bias is None or not bias.any() else lambda x: project(x).add_(bias),
+        output=product(model.lm_head, bias=None if bias is None else bias.flatten()),
         vocabulary=model.lm_head.weight.shape[0],
     )
 
@@ -49,8 +47,7 @@ def _layer(layer: Any, product: Product) -> Layer:
 def _norm(norm: nn.LayerNorm | None) -> Function:
     if norm is None:
         return lambda x: x
-    weight, bias = norm.weight.float(), norm.bias.float()
-    return lambda x: F.layer_norm(x, weight.shape, weight, bias, norm.eps)
+    return Norm(norm.weight.float(), None if norm.bias is None else norm.bias.float(), norm.eps)
 
 
 def _positions(positions: Any, ids: Tensor, start: int) -> Tensor:

@@ -19,6 +19,7 @@ READERS: dict[str, Callable[[Any, Product], Network]] = {
     "PegasusForConditionalGeneration": read_bart,
     "MT5ForConditionalGeneration": read_t5,
     "T5ForConditionalGeneration": read_t5,
+    "UMT5ForConditionalGeneration": read_t5,
 }
 _TORCH_PARTS = (nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")

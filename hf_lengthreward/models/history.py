@@ -13,7 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import Stack
+from . import simd
+from .network import PositionBias, Stack
 
 _probe_lock = threading.Lock()
 
@@ -41,7 +42,8 @@ class History:
         self._paths = np.concatenate([self._paths, self._free[:rows, None]], axis=1)
         self._free = self._free[rows:]
         self._slots = torch.from_numpy(self._paths).to(self._device)
-        self._bias = self._decoder.position_bias and self._decoder.position_bias(1, self.length)  # [heads, 1, length]
+        self._bias: Tensor | None = None  # [heads, 1, length]
+        self._bias_from: PositionBias | None = None
         self._pattern: Tensor | None = None
 
     def _collect(self, rows: int) -> None:
@@ -49,30 +51,36 @@ class History:
         used[self._paths] = True
         needed = int(used.sum()) + rows
         if needed > self._capacity:
-            self._capacity = needed * 3 // 2 + 2 * rows
+            self._capacity = max(needed * 3 // 2 + 2 * rows, 128)
             used = np.pad(used, (0, self._capacity - len(used)))
         self._free = np.flatnonzero(~used)
 
     def attend(self, layer: int, projected: Tensor) -> Tensor:
         """Store the new keys and values, and attend to each row's past. `projected` is [rows, 3 · width]."""
+        pool = self._pool(layer, projected)
+        if (position_bias := self._decoder.bias_of(layer)) is not self._bias_from:
+            self._bias = position_bias and position_bias(1, self.length).to(pool.dtype).contiguous()
+            self._bias_from, self._pattern = position_bias, None
+        if simd.takes(projected):
+            return simd.attend_to_past(projected, pool, self._slots, self._bias, self._decoder.attention_scale)
         parts = projected.unflatten(-1, (3, self._decoder.heads, -1))
-        pool = self._pool(layer, parts)
         pool[0].index_copy_(0, self._slots[:, -1], parts[:, 1])
         pool[1].index_copy_(0, self._slots[:, -1], parts[:, 2])
         in_place = pool.is_cpu and pool.dtype == torch.float32 and _sparse_products_work()
         return (self._attend_in_place if in_place else self._attend_to_copy)(parts[:, 0], pool).reshape(len(parts), -1)
 
-    def _pool(self, layer: int, parts: Tensor) -> Tensor:
+    def _pool(self, layer: int, projected: Tensor) -> Tensor:
         old = self._pools.get(layer)
         if old is None or old.shape[1] < self._capacity:
-            self._pools[layer] = parts.new_empty(2, self._capacity, *parts.shape[2:])
+            heads = self._decoder.heads
+            self._pools[layer] = projected.new_empty(2, self._capacity, heads, projected.shape[1] // (3 * heads))
             if old is not None:
                 self._pools[layer][:, : old.shape[1]] = old
         return self._pools[layer]
 
     def _attend_to_copy(self, query: Tensor, pool: Tensor) -> Tensor:
         keys, values = pool[:, self._slots].transpose(2, 3)  # each [rows, heads, length, head width]
-        bias = None if self._bias is None else self._bias[None].to(query.dtype).contiguous()
+        bias = None if self._bias is None else self._bias[None]
         return F.scaled_dot_product_attention(
             query[:, :, None], keys, values, bias, scale=self._decoder.attention_scale
         )

@@ -1,4 +1,4 @@
-"""Matrix products on a CPU with weights that are prepared once: packed for oneDNN, or in int8."""
+"""Matrix products on a CPU with weights that are prepared once, in float32 or int8: our own, or else torch's."""
 
 import threading
 import warnings
@@ -8,6 +8,9 @@ from functools import cache
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from . import simd
+from .panels import Panels, int8_panels
 
 Function = Callable[[Tensor], Tensor]
 Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [out]) → [rows, out]
@@ -85,8 +88,14 @@ def _works(prepare: Prepare, tolerance: float) -> bool:
         return False
 
 
-@cache
 def best_kernel(int8: bool) -> Prepare | None:
+    if simd.library is None:
+        return _best_of_torch(int8)
+    return int8_panels if int8 else Panels
+
+
+@cache
+def _best_of_torch(int8: bool) -> Prepare | None:
     choices, tolerance = ((_fbgemm_int8_kernel, _onednn_int8_kernel), 0.2) if int8 else ((_packed_kernel,), 1e-4)
     with _lock:  # the trial changes the warning filters
         return next((prepare for prepare in choices if _works(prepare, tolerance)), None)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
+from . import simd
 from .kernels import Function, Kernel, Prepare, best_kernel
 
 
@@ -18,8 +19,17 @@ class _Prepared:
     """Nothing here keeps the model alive."""
 
     layers: list["weakref.ref[nn.Linear]"]
-    checksums: Tensor
+    checksums: list[tuple]
     kernel: Kernel
+
+
+@dataclass(frozen=True)
+class PreparedProduct:
+    kernel: Kernel
+    bias: Tensor | None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.kernel(x if x.dtype is torch.float32 else x.float(), self.bias)
 
 
 # model → (the layers' ids, the kind of kernel) → what was prepared for them
@@ -39,8 +49,8 @@ def forget_replaced_layers(model: nn.Module) -> None:
             del store[key]
 
 
-def product(model: nn.Module, *layers: nn.Linear, int8: bool) -> Function:
-    """The function that applies `layers` of `model` to one input and joins their outputs."""
+def product(model: nn.Module, *layers: nn.Linear, int8: bool, bias: Tensor | None = None) -> Function:
+    """The function that applies `layers` of `model` to one input, joins their outputs, and adds a further `bias`."""
     weight = layers[0].weight
     on_cpu = weight.is_cpu and weight.dtype == model.dtype == torch.float32
     # Even small weights are packed: the last bits of a plain product change with their place in memory.
@@ -49,18 +59,24 @@ def product(model: nn.Module, *layers: nn.Linear, int8: bool) -> Function:
         raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
     if prepare is not None:
         try:
-            kernel, bias = _fresh_kernel(model, layers, prepare), _joined_bias(layers)
-            return lambda x: kernel(x.float(), bias)
+            return PreparedProduct(_fresh_kernel(model, layers, prepare), joined_bias(layers, bias))
         except (MemoryError, RuntimeError):  # no room for a second copy
             if int8:
                 raise
-    return lambda x: _plain(x.to(weight.dtype), layers)
+    return plain_product(*layers, bias=bias)
 
 
-def _joined_bias(layers: tuple[nn.Linear, ...]) -> Tensor | None:
-    if all(layer.bias is None for layer in layers):
+def plain_product(*layers: nn.Linear, bias: Tensor | None = None) -> Function:
+    """The same with the model's own weights, and no copy of them."""
+    dtype = layers[0].weight.dtype
+    return lambda x: _plain(x.to(dtype), layers) if bias is None else _plain(x.to(dtype), layers).add_(bias)
+
+
+def joined_bias(layers: tuple[nn.Linear, ...], further: Tensor | None) -> Tensor | None:
+    if further is None and all(layer.bias is None for layer in layers):
         return None
-    return torch.cat([x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias for x in layers])
+    joined = torch.cat([x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias for x in layers])
+    return joined.to(layers[0].weight.dtype) if further is None else joined.to(layers[0].weight.dtype).add_(further)
 
 
 def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
@@ -71,20 +87,22 @@ def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
 def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], prepare: Prepare) -> Kernel:
     # Version counters miss writes through `.data`, which is how adapters are merged, so every call reads the weights
     # themselves. That costs about as much as one step of one sentence.
-    checksums = torch.cat([_row_checksums(layer.weight) for layer in layers])
-    key = (*map(id, layers), prepare)
+    checksums = [(layer.weight.shape, _checksum(layer.weight.detach())) for layer in layers]
+    key = (*map(id, layers), prepare, simd.library)
     with _lock:
         store = _prepared.setdefault(model, {})
-        if key not in store or not torch.equal(store[key].checksums, checksums):
+        if key not in store or store[key].checksums != checksums:
             store.pop(key, None)
             weight = torch.cat([layer.weight.detach() for layer in layers])
             store[key] = _Prepared([*map(weakref.ref, layers)], checksums, prepare(weight))
         return store[key].kernel
 
 
-def _row_checksums(weight: Tensor) -> Tensor:
-    """The bits of a product with one fixed vector. A change that leaves them alone is below float32's rounding."""
-    return weight.detach().mv(_probe(weight.shape[1])).view(torch.int32)
+def _checksum(weight: Tensor) -> int | bytes:
+    if simd.takes(weight):
+        return simd.checksum(weight)
+    # The bits of a product with one fixed vector. A change that leaves them alone is below float32's rounding.
+    return weight.mv(_probe(weight.shape[1])).numpy().tobytes()
 
 
 @cache

@@ -8,17 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import simd
 from .families import READERS
 from .history import History
 from .inputs import ModelInput, batched, source_mask
-from .linear import forget_prepared_weights, forget_replaced_layers, product
+from .linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers, product
 from .network import Network
-from .source import Memory, Padding, encode, trimmed
+from .panels import Panels
+from .source import Padding, encode, memory_of, trimmed
 
 # The C library maps larger blocks afresh at every step, and the page faults then cost a tenth of the time.
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
+@torch.no_grad()
 def read_network(model: Any, *, int8: bool = False) -> Network:
     """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
     if model.device.type != "cpu" or model.dtype != torch.float32:
@@ -50,7 +53,7 @@ class NativeDecoder:
         rows = torch.from_numpy(sentences).to(self._device)
         encoded, mask = trimmed(self._encoded[rows], self._mask[rows])
         padding = Padding(mask)
-        self._memory = Memory(self._network.decoder, padding.remove(encoded).float(), padding)
+        self._memory = memory_of(self._network.decoder, padding.remove(encoded).float(), padding, self._model.dtype)
         self._history = History(self._network.decoder, len(encoded), self._device)
         return self._read(self._prompts[sentences])
 
@@ -79,16 +82,23 @@ class NativeDecoder:
         if not x.is_cpu:
             logits = self._network.output(x)
             return logits.log_softmax(-1, dtype=torch.float32) if self._normalize else logits.float()
+        output = self._network.output
+        if isinstance(output, PreparedProduct) and isinstance(output.kernel, Panels):
+            logits = output.kernel(x, output.bias, self._scores(len(x)))
+            return simd.log_softmax_(logits) if self._normalize else logits
         parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary)))
         if parts == 1 and not self._normalize:
-            return self._network.output(x).float()
-        if len(self._log_probs) < len(x):
-            self._log_probs = self._log_probs.new_empty(len(x), self._network.vocabulary)
-        log_probs = self._log_probs[: len(x)]
+            return output(x).float()
+        log_probs = self._scores(len(x))
         for rows, out in zip(x.tensor_split(parts), log_probs.tensor_split(parts), strict=True):
-            logits = self._network.output(rows).float()
+            logits = output(rows).float()
             if self._normalize:
                 torch.log_softmax(logits, -1, out=out)
             else:
                 out.copy_(logits)
         return log_probs
+
+    def _scores(self, rows: int) -> Tensor:
+        if len(self._log_probs) < rows:  # NumPy asks for huge pages, which a product's scattered writes need
+            self._log_probs = torch.from_numpy(np.empty((rows, self._network.vocabulary), dtype=np.float32))
+        return self._log_probs[:rows]

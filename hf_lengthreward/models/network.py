@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from . import simd
 from .kernels import Function
 
 # Activations with a kernel that is in place or fused. Any other is called as the model calls it.
@@ -22,7 +23,30 @@ _ACTIVATIONS: dict[str, Function] = {
 class Product(Protocol):
     """Turns linear layers that share an input into one function."""
 
-    def __call__(self, *layers: nn.Linear) -> Function: ...
+    def __call__(self, *layers: nn.Linear, bias: Tensor | None = None) -> Function: ...
+
+
+PositionBias = Callable[[int, int], Tensor]  # (queries, keys) → [heads, the last queries, keys]
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A layer norm; or, if it is not `centered`, one by the root mean square, which has no bias."""
+
+    weight: Tensor
+    bias: Tensor | None
+    eps: float
+    centered: bool = True
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.centered:
+            return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
+        if not torch.compiler.is_compiling() and simd.takes(x) and simd.takes(self.weight):
+            return simd.rms_norm(x, self.weight, self.eps)
+        if not x.is_cpu:
+            return F.rms_norm(x, self.weight.shape, self.weight, self.eps)
+        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)  # on a CPU this is faster than torch's own
+        return (x * length.square_().div_(x.shape[-1]).add_(self.eps).rsqrt_()).mul_(self.weight)
 
 
 @dataclass(frozen=True)
@@ -41,6 +65,7 @@ class Layer:
     activation: Function
     cross_attention: Sublayer | None = None  # first: queries
     memory: Function | None = None  # the encoder's output → keys and values
+    position_bias: PositionBias | None = None  # where each layer has its own, in place of the stack's
 
 
 @dataclass(frozen=True)
@@ -53,11 +78,14 @@ class Stack:
     norm_first: bool
     heads: int
     attention_scale: float
-    position_bias: Callable[[int, int], Tensor] | None = None  # (queries, keys) → [heads, the last queries, keys]
+    position_bias: PositionBias | None = None
 
     def apply(self, sublayer: Sublayer, x: Tensor, middle: Function) -> Tensor:
         y = sublayer.last(middle(sublayer.first(sublayer.norm(x) if self.norm_first else x))).float().add_(x)
         return y if self.norm_first else sublayer.norm(y)
+
+    def bias_of(self, layer: int) -> PositionBias | None:
+        return self.layers[layer].position_bias or self.position_bias
 
 
 @dataclass(frozen=True)

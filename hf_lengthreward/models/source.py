@@ -1,11 +1,16 @@
 """The source side of a native decoder: the encoder, and the keys and values that cross-attention reads."""
 
+from functools import lru_cache, partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import Stack
+from . import simd
+from .network import PositionBias, Stack
+
+_LONGEST_IN_CACHE = 256  # of a longer source, a sentence's rows had better share each read of its keys
 
 
 class Padding:
@@ -40,20 +45,45 @@ def trimmed(source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
 def encode(encoder: Stack, ids: Tensor, mask: Tensor) -> Tensor:
     """The encoder's output [sentences, n, width]. What it holds at padding means nothing."""
     padding = Padding(mask)
-    bias = padding.bias()
-    if encoder.position_bias is not None:
-        bias = bias + encoder.position_bias(ids.shape[1], ids.shape[1]).contiguous()
 
-    def attend(projected: Tensor) -> Tensor:
+    @lru_cache(1)
+    def bias(position_bias: PositionBias | None) -> Tensor:
+        return (
+            padding.bias() + position_bias(ids.shape[1], ids.shape[1]).contiguous() if position_bias else padding.bias()
+        )
+
+    def attend(bias: Tensor, projected: Tensor) -> Tensor:
         query, key, value = padding.restore(projected).unflatten(-1, (3, encoder.heads, -1)).permute(2, 0, 3, 1, 4)
         mixed = F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype), scale=encoder.attention_scale)
         return padding.remove(mixed.transpose(1, 2).flatten(2))
 
     x = padding.remove(encoder.embed(ids, 0))
-    for layer in encoder.layers:
-        x = encoder.apply(layer.self_attention, x, attend)
+    for index, layer in enumerate(encoder.layers):
+        x = encoder.apply(layer.self_attention, x, partial(attend, bias(encoder.bias_of(index))))
         x = encoder.apply(layer.feed_forward, x, layer.activation)
     return padding.restore(encoder.final(x))
+
+
+def memory_of(decoder: Stack, encoded: Tensor, padding: Padding, dtype: torch.dtype) -> "Memory | UnpaddedMemory":
+    """`encoded` holds the real tokens alone, and `dtype` is that of the model's weights."""
+    unpadded = simd.takes(encoded) and dtype == torch.float32 and padding.mask.shape[1] <= _LONGEST_IN_CACHE
+    return (UnpaddedMemory if unpadded else Memory)(decoder, encoded, padding)
+
+
+class UnpaddedMemory:
+    """For our own kernels: each row reads its sentence's keys where the product left them, and nothing ever moves."""
+
+    def __init__(self, decoder: Stack, encoded: Tensor, padding: Padding) -> None:
+        self._sources = [layer.memory(encoded).float().contiguous() for layer in decoder.layers if layer.memory]
+        lengths = padding.mask.sum(1)
+        self._spans = torch.stack([lengths.cumsum(0) - lengths, lengths])
+        self._sizes = padding.mask.shape[1], decoder.heads, decoder.attention_scale
+
+    def attend(self, layer: int, projected: Tensor) -> Tensor:
+        return simd.attend_to_source(projected.float().contiguous(), self._sources[layer], self._spans, *self._sizes)
+
+    def reorder(self, parents: np.ndarray) -> None:
+        self._spans = torch.from_numpy(self._spans.numpy().take(parents, axis=1))
 
 
 class Memory:

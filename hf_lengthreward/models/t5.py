@@ -1,17 +1,18 @@
-"""T5, Flan-T5 and mT5 as a `Network`."""
+"""T5, Flan-T5, mT5, UMT5 and MADLAD-400 as a `Network`."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .kernels import Function
-from .network import Layer, Network, Product, Stack, Sublayer, activation
+from .network import Layer, Network, Norm, PositionBias, Product, Stack, Sublayer, activation
 
 
 def read_t5(model: Any, product: Product) -> Network:
-    scaled = model.config.model_type == "t5" and model.config.scale_decoder_outputs
+    scaled = getattr(model.config, "scale_decoder_outputs", model.config.tie_word_embeddings)
+    scaled = scaled and model.config.model_type != "mt5"
     return Network(
         encoder=lambda: _stack(model.encoder, product, 1.0),
         decoder=_stack(model.decoder, product, model.config.d_model**-0.5 if scaled else 1.0),
@@ -21,19 +22,20 @@ def read_t5(model: Any, product: Product) -> Network:
 
 
 def _stack(stack: Any, product: Product, output_scale: float) -> Stack:
-    attention = stack.block[0].layer[0].SelfAttention  # its position bias serves every layer
+    attention = stack.block[0].layer[0].SelfAttention
+    shares_bias = stack.config.model_type != "umt5"  # whether the first layer's position bias serves them all
     return Stack(
         embed=lambda ids, start: stack.embed_tokens(ids).float(),
-        layers=[_layer(block, product) for block in stack.block],
+        layers=[_layer(block, product, shares_bias) for block in stack.block],
         final=_norm(stack.final_layer_norm, output_scale),
         norm_first=True,
         heads=attention.n_heads,
         attention_scale=1.0,
-        position_bias=partial(_position_bias, attention),
+        position_bias=_position_bias(attention) if shares_bias else None,
     )
 
 
-def _layer(block: Any, product: Product) -> Layer:
+def _layer(block: Any, product: Product, shares_bias: bool) -> Layer:
     first, last = block.layer[0], block.layer[-1]
     own, dense, cross = first.SelfAttention, last.DenseReluDense, getattr(block.layer[1], "EncDecAttention", None)
     act, gated = activation(dense.act), hasattr(dense, "wi_0")
@@ -44,6 +46,7 @@ def _layer(block: Any, product: Product) -> Layer:
         partial(_gate, act) if gated else act,
         cross and Sublayer(_norm(block.layer[1].layer_norm), product(cross.q), _finite(product, cross.o)),
         cross and product(cross.k, cross.v),
+        None if shares_bias else _position_bias(own),
     )
 
 
@@ -59,23 +62,24 @@ def _gate(act: Function, x: Tensor) -> Tensor:
 
 
 def _norm(norm: Any, scale: float = 1.0) -> Function:
-    weight = norm.weight.float() * scale
-    epsilon = weight.new_tensor(norm.variance_epsilon)
-
-    def root_mean_square_norm(x: Tensor) -> Tensor:
-        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-        return (x * torch.addcmul(epsilon, length, length, value=1 / x.shape[-1]).rsqrt_()).mul_(weight)
-
-    return root_mean_square_norm
+    return Norm(norm.weight.float() if scale == 1 else norm.weight.float() * scale, None, norm.variance_epsilon, False)
 
 
-def _position_bias(attention: Any, queries: int, keys: int) -> Tensor:
+def _position_bias(attention: Any) -> PositionBias:
     table = attention.relative_attention_bias.weight
-    places = torch.arange(keys, device=table.device)
-    buckets = attention._relative_position_bucket(
-        places - places[keys - queries :, None],
-        bidirectional=not attention.is_decoder,
-        num_buckets=attention.relative_attention_num_buckets,
-        max_distance=attention.relative_attention_max_distance,
-    )
-    return table[buckets].permute(2, 0, 1)
+    sizes = attention.relative_attention_num_buckets, attention.relative_attention_max_distance
+    # UMT5's takes its sizes from the module.
+    arguments = () if attention.config.model_type == "umt5" else (not attention.is_decoder, *sizes)
+
+    @cache
+    def by_distance(reach: int) -> Tensor:
+        """[heads, 2 · reach + 1], for keys from `reach` places before the query to as many after it."""
+        distances = torch.arange(-reach, reach + 1, device=table.device)
+        return table[attention._relative_position_bucket(distances, *arguments)].T.contiguous()
+
+    def bias(queries: int, keys: int) -> Tensor:
+        reach = max(128, 2 ** keys.bit_length())
+        windows = by_distance(reach)[:, reach + 1 - keys : reach + queries].unfold(1, keys, 1)  # the last query first
+        return windows if queries == 1 else windows.flip(1)
+
+    return bias

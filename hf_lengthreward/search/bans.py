@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..models import simd
 from .constraint import Constraint
 from .hypotheses import Beam, Continuations
 
@@ -78,6 +79,8 @@ class Renormalize(Constraint):
     normalizes = True
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        if simd.takes(log_probs):
+            return simd.log_softmax_(log_probs, keep_banned=True)
         all_banned = log_probs.amax(-1, keepdim=True) == -torch.inf  # these would turn into NaN
         if log_probs.is_cpu and not all_banned.any():  # a GPU would have to wait for the answer
             return torch.log_softmax(log_probs, -1, out=log_probs)

@@ -7,15 +7,12 @@ from torch import Tensor
 from ..errors import DecodingError
 from .constraint import Proposals
 from .hypotheses import Beam, Continuations
-from .top import top_continuations
+from .top import best_of_beam
 
 
 def best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Proposals | None) -> Continuations:
     """Each sentence's best `count`, followed by those of the `proposals` that are not among them."""
-    table, filled = beam.table()
-    totals = torch.from_numpy(np.where(filled, beam.log_probs[table], np.float32(-np.inf))).to(log_probs.device)
-    rows = None if filled.all() else torch.from_numpy(table).to(log_probs.device)
-    best, places = (found.cpu().numpy() for found in top_continuations(log_probs, totals, count, rows))
+    best, places = best_of_beam(beam, log_probs, count)
     if (broken := ~(best < np.inf).all(1)).any():
         sentences = sorted(beam.batch.places[beam.sentences[broken]].tolist())
         raise DecodingError(
@@ -23,11 +20,7 @@ def best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Pro
             "logits processors, and in half precision try float32",
             sentences,
         )
-    if missing := count - best.shape[1]:
-        best = np.pad(best, ((0, 0), (0, missing)), constant_values=-np.inf)
-        places = np.pad(places, ((0, 0), (0, missing)))
-    slots, tokens = np.divmod(places, log_probs.shape[-1])
-    parents = table[np.arange(len(table))[:, None], slots]
+    parents, tokens = np.divmod(places, log_probs.shape[-1])
     if proposals is None:
         return Continuations.of(beam, best, parents, tokens)
     return _with_proposals(Continuations.of(beam, best, parents, tokens), log_probs, *proposals)
