@@ -91,6 +91,7 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     from ..report.trace import trace
     from ..tuning.decoding import Decoding
     from ..tuning.methods import Method
+    from ..tuning.trials import Trials
 
     base = untuned(config_for(model, base))  # one kind of search for all the beams
     pairs, method, replays = given.subset(given.filled()), Method(), []
@@ -106,4 +107,5 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
             replays.append(decoding.replay(given, config, method, path, resume=not args.restart))
         except OtherWorkError as error:
             raise InputError(f"{error} (--restart replaces it)") from None
+        Trials(decoding, given, replays[-1], method, path, not args.restart).run()
     return replays, partial(trace, model, tokenizer, config)

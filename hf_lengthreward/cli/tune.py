@@ -1,4 +1,4 @@
-"""Tune a length correction on a development set, and save it as a config."""
+"""Find the setting to ship on a development set, and save it as a config."""
 
 import argparse
 import json
@@ -18,7 +18,7 @@ from .launch import join_ranks
 
 # The tuner's own list, which would cost --help the import of sacreBLEU.
 METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
-_TUNER_OPTIONS = ("method", "length_ratio", "initial_reward")
+_TUNER_OPTIONS = ("method", "length_ratio", "initial_reward", "keep_reward")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="aim at R times the sources' length, or the references' if given",
     )
     add("--initial-reward", type=options.REAL, metavar="G", help="where the perceptron starts")
+    add("--keep-reward", action="store_true", help="save what was tuned, even if another setting did better")
+    add("--check-fast", action="store_true", help="decode with --fast too, and keep that if it loses no BLEU")
     group = parser.add_argument_group("output")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
     add("--output", metavar="DIR", help="save the config in this folder: one of its own, or the model's")
@@ -53,9 +55,12 @@ def run(args: argparse.Namespace) -> int:
         result = _tune_from_file(args) if args.model is None else _tune_model(args, ranks)
         if ranks.is_first:
             try:
-                print(json.dumps(result.to_dict(), indent=2) if args.json else result.table(), flush=True)
+                print(
+                    json.dumps(result.to_dict(), indent=2) if args.json else result.table(_next_step(args, result)),
+                    flush=True,
+                )
             finally:  # a closed pipe must not cost the config
-                _save(args, with_other_beams(result.config, saved or LengthConfig()))
+                _save(args, with_other_beams(result.recommended, saved or LengthConfig()))
     return 0
 
 
@@ -73,7 +78,7 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
         config=config,
         accelerator=ranks.accelerator,
         progress=console.shows_progress(),
-        **options.given(args, *_TUNER_OPTIONS, *options.TUNING_OPTIONS, "resume", "candidate_file"),
+        **options.given(args, *_TUNER_OPTIONS, *options.TUNING_OPTIONS, "check_fast", "resume", "candidate_file"),
     )
 
 
@@ -82,6 +87,10 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
         raise InputError("a length correction does nothing with --num-beams 1: use 2 or more beams")
     if args.method not in (None, "perceptron"):
         options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
+    if args.check_fast:
+        options.refuse(
+            args, "cannot go with --check-fast, which compares BLEU with and without --fast", "fast", "length_ratio"
+        )
     if args.beam_style == "competing":
         options.refuse(args, "cannot go with --beam-style competing, which decodes for each reward", "candidate_file")
     config = loading.load_config(args, to_tune=True)
@@ -104,9 +113,20 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
 def _tune_from_file(args: argparse.Namespace) -> Any:
     from ..tuning import tune_from_file
 
-    unused = (*options.TUNING_OPTIONS, "resume", *options.PAIR_OPTIONS, "config", "restart", "revision", "dtype")
+    of_model = ("config", "restart", "revision", "dtype", "check_fast")
+    unused = (*options.TUNING_OPTIONS, "resume", *options.PAIR_OPTIONS, *of_model)
     options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
     return tune_from_file(args.candidate_file, **options.given(args, *_TUNER_OPTIONS))
+
+
+def _next_step(args: argparse.Namespace, result: Any) -> str:
+    from ..tuning.wording import translate_command
+
+    if (config := args.output or args.push_to_hub) is None:
+        return "add --output DIR to save this as a config"
+    model = args.model or result.recommended.tunings[0].model or "MODEL"
+    same = options.given(args, "revision", "dtype", "int8", "max_new_tokens")
+    return translate_command({"model": model, "config": config, **same, "input": "FILE"})
 
 
 def _check_outputs(args: argparse.Namespace) -> LengthConfig | None:
@@ -141,7 +161,7 @@ def _check_repo(repo_id: str) -> None:
 def _save(args: argparse.Namespace, config: LengthConfig) -> None:
     if args.output is not None:
         config.save_pretrained(args.output)
-        console.logger.info("saved the config in %s: use it with --config %s", args.output, args.output)
+        console.logger.info("saved the config in %s", args.output)
     if args.push_to_hub is not None:
         try:
             config.push_to_hub(args.push_to_hub, private=args.private or None)

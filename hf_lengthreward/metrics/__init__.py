@@ -1,5 +1,6 @@
 """Lengths, BLEU and chrF as sacreBLEU computes them, significance, and metrics from `evaluate`."""
 
+from .changes import largest_changes
 from .extra import load_metric
 from .languages import Language
 from .scoring import make_compute_metrics, score_corpus
@@ -11,6 +12,7 @@ __all__ = [
     "Language",
     "References",
     "corpus_value",
+    "largest_changes",
     "load_metric",
     "make_compute_metrics",
     "paired_bootstrap",

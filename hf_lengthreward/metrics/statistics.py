@@ -70,6 +70,11 @@ class References:
         names = ("bleu", "chrf", "length_ratio")
         return {name: float(corpus_value(name, self.statistics(name, outputs).sum(0))) for name in names}
 
+    def too_short_for_bleu(self, outputs: Sequence[str]) -> bool:
+        """Whether no output has four words in a row, though some match. BLEU is then 0 however good they are."""
+        sums = self.statistics("bleu", outputs).sum(0)
+        return bool(sums[2] and not sums[-1])
+
     def signature(self, metric: str = "bleu") -> str:
         counts = {len(row) for row in self.by_sentence}
         described = copy(self._metrics[metric])

@@ -12,16 +12,17 @@ import numpy as np
 
 from ..candidates import Candidate
 from ..errors import InputError
-from ..metrics import corpus_value, paired_bootstrap
+from ..metrics import corpus_value, largest_changes, paired_bootstrap
 from ..metrics.extra import installed_metric
 from ..options import stored_values
 from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from ..tuning.alignment import shift_warning, swap_warning
 from ..tuning.methods import Method
 from ..tuning.replay import ALL, Replay, texts_of
-from ..tuning.result import describe, gain_to_dict
+from ..tuning.result import gain_to_dict
 from ..tuning.validation import gain_over_plain, held_out_outputs
-from .advice import Option, recommend
+from ..tuning.wording import describe
+from .advice import BeamChoice, recommend
 
 FORMAT_VERSION = 1
 RATIO_BINS = np.arange(21) / 10  # their centres; the last takes all above it
@@ -57,7 +58,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     _check_replays(replays)
     replays = sorted(replays, key=lambda replay: replay.candidates.search.num_beams)
     first, meteor = replays[0], _meteor(replays[0])
-    options = [Option.of(replay) for replay in replays]
+    options = [BeamChoice.of(replay) for replay in replays]
     beams = [_beam(replay, option, meteor) for replay, option in zip(replays, options, strict=True)]
     narrowest = first.statistics("bleu", None)
     confidence = 1 - 0.05 / sum(len(option.compared) for option in options)  # it is the best of that many tries
@@ -82,17 +83,18 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     }
 
 
-def _option(option: Option) -> Figures:
+def _option(option: BeamChoice) -> Figures:
     return {
         "num_beams": option.config.num_beams,
-        "setting": describe(option.config.scorer) + " and the copy guard" * option.config.copy_guard,
+        "setting": option.name,
+        "verdict": option.verdict,
         "code": option.code,
         "gain": option.gain and gain_to_dict(option.gain),
         "config": option.config.to_dict(),
     }
 
 
-def _beam(replay: Replay, option: Option, meteor: Meteor | None) -> Figures:
+def _beam(replay: Replay, option: BeamChoice, meteor: Meteor | None) -> Figures:
     started, tuner = time.perf_counter(), Method().tuner(replay)
     found = tuner(ALL)
     seconds, reward = time.perf_counter() - started, vars(found.scorer)["reward"]
@@ -164,17 +166,15 @@ def _bleu_by_length(replay: Replay, systems: Systems) -> Figures:
 def _changed_most(replay: Replay, systems: Systems) -> list[Figures]:
     """From plain generate() to the best setting, or else to the reward, by sentence chrF, for better or worse."""
     before, after = texts_of(systems["plain"]), texts_of(systems.get("best", systems["reward"]))
-    old, new = (corpus_value("chrf", replay.references.statistics("chrf", texts)) for texts in (before, after))
-    changed = [line for line in np.argsort(-abs(new - old), kind="stable") if before[line] != after[line]]
     return [
         {
-            "source": replay.pairs.sources[line],
-            "reference": replay.references.by_sentence[line][0],
-            "plain": before[line],
-            "corrected": after[line],
-            "chrf_change": float(new[line] - old[line]),
+            "source": replay.pairs.sources[change.index],
+            "reference": replay.references.by_sentence[change.index][0],
+            "plain": change.before,
+            "corrected": change.after,
+            "chrf_change": change.chrf_change,
         }
-        for line in changed[:CHANGES_SHOWN]
+        for change in largest_changes(replay.references, before, after)[:CHANGES_SHOWN]
     ]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shlex
 from importlib import resources
 from importlib.util import find_spec
 from os import PathLike
@@ -11,6 +10,7 @@ from pathlib import Path
 from ..atomic import write_atomically
 from ..config import LengthConfig
 from ..errors import InputError
+from ..tuning.wording import translate_command
 from .figures import Figures
 
 
@@ -50,16 +50,11 @@ def _command(figures: Figures, folder: Path) -> str:
     """The one that decodes as the recommendation was scored."""
     options = {"model": figures["model"] or "MODEL", "config": f"{folder}/config", "revision": figures["revision"]}
     options |= {name: value for name, value in figures["decoded_with"].items() if value != "float32"}
-    words = ["hf-lengthreward", "translate"]
-    for name, value in options.items():
-        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])] if value else []
-    return shlex.join(words)
+    return translate_command(options)
 
 
 def headline(figures: Figures) -> str:
     best = figures["recommendation"]
-    if best["gain"]:
-        return f"Ship beam {best['num_beams']} with {best['setting']}."
-    if best["num_beams"] != figures["beams"][0]["num_beams"]:
-        return f"Ship plain generate() at beam {best['num_beams']}: a correction gives no reliable gain."
-    return f"Keep plain generate() at beam {best['num_beams']}: no reliable gain was found."
+    if best["gain"] or best["num_beams"] == figures["beams"][0]["num_beams"]:
+        return best["verdict"]
+    return f"Ship plain generate() at beam {best['num_beams']}: a correction gives no reliable gain."

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 from ..config import LengthConfig
+from ..declaring import SWITCH
 from ..errors import InputError
 from ..files import Pairs, pairs_from_dataset
 from ..metrics import reference_lists
@@ -33,6 +34,8 @@ def tune(
     config: LengthConfig | str | PathLike[str] | None = None,
     length_ratio: float | None = None,
     initial_reward: float | None = None,
+    keep_reward: bool = False,
+    check_fast: bool = False,
     source_column: str | None = None,
     reference_column: str | Sequence[str] | None = None,
     accelerator: Any = None,
@@ -43,27 +46,36 @@ def tune(
 ) -> TuneResult:
     """Decode a development set once, and tune a length correction on it. The model is left as it was.
 
+    The result's `recommended` is the config to ship: it has the correction, `split_sentences`, the copy guard and,
+    with `check_fast`, `fast`, each only if held-out lines lose nothing by it. With `keep_reward` it is what was tuned.
+
     `sources` is a list of texts or a `datasets` dataset. `references` is a list of texts, or one such list for each
     reference. With none, give `length_ratio`: the words wanted for each word of the source. A dataset's
     references are then used only if `reference_column` names them.
     `config` (by default the model's own, if it has one) gives what the options leave open, and keeps its tunings for
     other beam sizes. `candidate_file` keeps the decode for `tune_from_file`; `resume` goes on with one that broke off.
     """
-    from .decoding import Decoding  # imports torch
+    from .decoding import Decoding  # these import torch
+    from .trials import Trials
 
     options = given_options("tune", options)
-    chosen = Method(method, length_ratio, initial_reward)
+    chosen = Method(method, length_ratio, initial_reward, keep_reward)
     if resume and candidate_file is None:
         raise InputError("resume needs the candidate_file to go on with")
     with_references = length_ratio is None or reference_column is not None
     columns = {"source_column": source_column, "reference_column": reference_column, "with_references": with_references}
     languages = {name: options.get(name) for name in ("source_lang", "target_lang")}
-    given = _as_pairs(sources, references, **columns, **languages)
+    given = as_pairs(sources, references, **columns, **languages)
     pairs = without_blanks(given)
     decoding = Decoding(model, tokenizer, options, accelerator, progress)
     config = decoding.search_config(pairs, chosen, config)
+    if SWITCH.check("check_fast", check_fast) and (length_ratio or config.fast or config.beam_style == "competing"):
+        raise InputError(
+            "check_fast compares BLEU with and without fast: it takes no fast, length_ratio or competing style"
+        )
     shifted = _warn(shift_warning(given), accelerator)
     replay = decoding.replay(given, config, chosen, candidate_file, resume=resume)
+    Trials(decoding, given, replay, chosen, candidate_file, resume).run(check_fast=check_fast)
     return _fit_and_warn(replay, chosen, shifted, accelerator)
 
 
@@ -73,9 +85,10 @@ def tune_from_file(
     method: str = "perceptron",
     length_ratio: float | None = None,
     initial_reward: float | None = None,
+    keep_reward: bool = False,
 ) -> TuneResult:
     """Tune on the decode that `tune(candidate_file=...)` kept. This needs no model, and does not import torch."""
-    chosen, replay = Method(method, length_ratio, initial_reward), Replay.load(candidate_file)
+    chosen, replay = Method(method, length_ratio, initial_reward, keep_reward), Replay.load(candidate_file)
     return _fit_and_warn(replay, chosen, _warn(shift_warning(replay.pairs, replay.origin.skipped)))
 
 
@@ -85,7 +98,8 @@ def without_blanks(pairs: Pairs) -> Pairs:
     return pairs.subset(filled)
 
 
-def _as_pairs(sources: Any, references: Any, **columns: Any) -> Pairs:
+def as_pairs(sources: Any, references: Any, **columns: Any) -> Pairs:
+    """From lists of texts, or from a dataset. `columns` go to `pairs_from_dataset`."""
     if isinstance(sources, Pairs):
         return sources
     if isinstance(sources, str | bytes) or not isinstance(sources, Iterable):
@@ -95,7 +109,7 @@ def _as_pairs(sources: Any, references: Any, **columns: Any) -> Pairs:
         if references is not None:
             raise InputError("a dataset holds its own references: name their column with reference_column")
         return pairs_from_dataset(items, **columns)
-    if columns["source_column"] or columns["reference_column"]:
+    if columns.get("source_column") or columns.get("reference_column"):
         raise InputError("source_column and reference_column need a dataset, not a list of texts")
     if not all(text is None or isinstance(text, str) for text in items):
         raise InputError("each source must be a text")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
-from ..config import LengthConfig, config_for
+from ..config import LengthConfig, changed_options, config_for
 from ..config.retuning import tunings_that_hold, untuned
 from ..engine import own_max_length, own_scorer, position_limit, sentences_per_batch
 from ..errors import InputError
 from ..files import CandidateFile, Pairs
+from ..files.candidate_file import OtherWorkError
 from ..options import OPTIONS, taken_by
 from ..ranks import Ranks
 from ..scorers import BeamScorer, WordRewardScorer
@@ -53,7 +54,7 @@ class Decoding:
         if settings.num_beams == 1:
             raise InputError("a length correction does nothing with num_beams=1: tune with 2 or more beams")
         method.check(bool(pairs.references), new.beam_style)
-        translator = self._translator(replace(new, num_beams=settings.num_beams))
+        translator = self.translator(replace(new, num_beams=settings.num_beams))
         new = translator.config
         # Transformers' own loop has no search_ratio, and a tuned length_penalty should carry over to it.
         if not ratio_given and new.beam_style != "competing" and method.name != "average":
@@ -68,8 +69,13 @@ class Decoding:
         candidate_file: str | PathLike[str] | None = None,
         *,
         resume: bool = False,
+        known: Mapping[int, SentenceCandidates] | None = None,
+        baseline: Replay | None = None,
     ) -> Replay:
-        """Decode the pairs that have no blank side."""
+        """Decode the pairs that have no blank side.
+
+        A trial gives what is `known` already, and may give a `baseline` that has plain generate()'s outputs.
+        """
         lines = given.filled()
         pairs, origin = given.subset(lines), replace(self._origin, skipped=len(given) - len(lines))
         competing = config.beam_style == "competing"
@@ -77,16 +83,21 @@ class Decoding:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
         search = replace(config, scorer=WordRewardScorer(method.start) if competing else None, tunings=())
         started, settings, ranks = time.perf_counter(), config.search(), Ranks(self.accelerator)
-        stored, sentences, chunks = None, {}, [list(range(len(pairs)))]
+        stored, sentences = None, dict(known or {})
         if candidate_file is not None:
             with ranks.together():  # if the first rank refuses the file, all must stop
-                stored = self._open(candidate_file, pairs, config, origin, resume)
+                stored = self._open(candidate_file, pairs, config, origin, resume, trial=known is not None)
+                if stored and (new := {i: sentences[i] for i in stored.missing if i in sentences}):
+                    stored.append(new)
             sentences = ranks.from_first(lambda: stored.sentences.copy() if stored else {})
-            chunks = self._chunks(pairs.sources, [i for i in chunks[0] if i not in sentences], search, ranks)
+        missing = [i for i in range(len(pairs)) if i not in sentences]
+        chunks = [missing] if candidate_file is None else self._chunks(pairs.sources, missing, search, ranks)
         decodes, resumed = 0, len(sentences)
-        with self._bar(f"decoding at beam {settings.num_beams}", len(pairs), resumed) as advance:
-            for chunk in chunks:
-                found, decodes = self._with_plain(given, [lines[i] for i in chunk], search, advance)
+        title = ", ".join(filter(None, [f"beam {settings.num_beams}", changed_options(config, "search_ratio")]))
+        with self._bar(f"decoding at {title}", len(pairs), resumed) as advance:
+            for chunk in filter(None, chunks):
+                plain = baseline and [baseline.candidates[i] for i in chunk]
+                found, decodes = self._with_plain(given, [lines[i] for i in chunk], search, advance, plain)
                 sentences |= zip(chunk, found, strict=True)
                 if candidate_file is not None:
                     with ranks.together():
@@ -96,7 +107,7 @@ class Decoding:
 
         def decode_again(scorer: BeamScorer) -> Candidates:
             with self._bar(f"decoding with {scorer!r}", len(pairs)) as advance:
-                return self._decode(given, lines, replace(search, scorer=scorer), advance)
+                return self.candidates(given, lines, replace(search, scorer=scorer), advance)
 
         seconds = None if resumed else time.perf_counter() - started
         return Replay(pairs, config, candidates, origin, decodes, seconds, decode_again if competing else None)
@@ -117,29 +128,30 @@ class Decoding:
 
     def _chunks(self, sources: list[str], missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
         """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
-        lengths = self._translator(search).token_lengths(sources, target=False)
+        lengths = self.translator(search).token_lengths(sources, target=False)
         order = sorted(missing, key=lambda i: -lengths[i])
-        batch = min(ranks.gather(lambda: sentences_per_batch(self.model, self._translator(search).search)))
+        batch = min(ranks.gather(lambda: sentences_per_batch(self.model, self.translator(search).search)))
         size = batch * max(_CPU_BATCHES if self.model.device.type == "cpu" else _GPU_BATCHES, ranks.count)
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _with_plain(
-        self, given: Pairs, lines: list[int], search: LengthConfig, advance: Progress
+        self, given: Pairs, lines: list[int], search: LengthConfig, advance: Progress, plain: Any
     ) -> tuple[list[SentenceCandidates], int]:
         """The candidates, each sentence's with plain generate()'s output, and the number of decodes that took."""
-        found = self._decode(given, lines, search, advance)
+        found = self.candidates(given, lines, search, advance)
         if all(sentence.plain for sentence in found):
             return list(found), 1
-        plain = self._decode(given, lines, with_plain_search(search))  # ours left the path that this one takes
-        return [replace(ours, plain=theirs.plain) for ours, theirs in zip(found, plain, strict=True)], 2
+        decodes = 1 if plain else 2
+        plain = plain or self.candidates(given, lines, with_plain_search(search))  # ours left the path that it takes
+        return [replace(ours, plain=theirs.plain) for ours, theirs in zip(found, plain, strict=True)], decodes
 
-    def _decode(
+    def candidates(
         self, given: Pairs, lines: list[int], config: LengthConfig, advance: Progress | None = None
     ) -> Candidates:
         texts, numbers = [given.sources[line] for line in lines], [line + 1 for line in lines]
-        return self._translator(config).candidates(texts, line_numbers=numbers, on_progress=advance)
+        return self.translator(config).candidates(texts, line_numbers=numbers, on_progress=advance)
 
-    def _translator(self, config: LengthConfig) -> Translator:
+    def translator(self, config: LengthConfig) -> Translator:
         if config not in self._translators:  # each copies the tokenizer
             if len(self._translators) > 2:
                 self._translators.clear()
@@ -150,14 +162,20 @@ class Decoding:
         return self._translators[config]
 
     def _open(
-        self, path: Any, pairs: Pairs, config: LengthConfig, origin: Origin, resume: bool
+        self, path: Any, pairs: Pairs, config: LengthConfig, origin: Origin, resume: bool, *, trial: bool
     ) -> CandidateFile | None:
         if not Ranks(self.accelerator).is_first:
             return None
         unstored = {name: each for name, each in taken_by("tune").items() if each.decides and not each.stored}
         meta = {name: self.options.get(name, each.default) for name, each in unstored.items()}
         meta |= origin.to_dict() | settings_identity(self.model, self.tokenizer)
-        return CandidateFile.create(path, pairs, config, config.search(), meta, resume=resume)
+        create = partial(CandidateFile.create, path, pairs, config, config.search(), meta)
+        try:
+            return create(resume=resume)
+        except OtherWorkError:
+            if not trial:
+                raise
+            return create()  # it was left by an earlier decode
 
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ..declaring import SWITCH
 from ..errors import InputError, finite_number
 from ..scorers import (
     BoundedRewardScorer,
@@ -54,10 +55,12 @@ class Method:
     name: str = "perceptron"
     length_ratio: float | None = None  # to the references; where there are none, to the sources
     initial_reward: float | None = None
+    keep_reward: bool = False  # recommend what is tuned, whatever it is worth
 
     def __post_init__(self) -> None:
         if self.name not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {self.name!r}")
+        SWITCH.check("keep_reward", self.keep_reward)
         for option in ("length_ratio", "initial_reward"):
             if getattr(self, option) is not None:
                 object.__setattr__(self, option, finite_number(option, getattr(self, option)))
@@ -73,6 +76,10 @@ class Method:
     @property
     def start(self) -> float:
         return START if self.initial_reward is None else self.initial_reward
+
+    def is_judged(self, replay: Replay) -> bool:
+        """Whether held-out lines decide what is recommended. They do not judge a length that was asked for."""
+        return self.length_ratio is None and len(replay) > 1
 
     def check(self, has_references: bool, beam_style: str) -> None:
         if not has_references and self.length_ratio is None:

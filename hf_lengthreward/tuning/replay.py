@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from ..config import LengthConfig
 from ..errors import InputError, whole_number
 from ..files import CandidateFile, Pairs
 from ..metrics import Language, References, corpus_value
-from ..options import CAP_MARGIN, CAP_RATIO, stored_values
+from ..options import CAP_MARGIN, CAP_RATIO, Task, stored_values
 from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
+TRIED = ("split_sentences", "copy_guard", "fast")  # what `trials` may switch on, in its order
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,27 @@ class Replay:
     seconds: float | None = None  # that the decode took, unless some of it came from a file
     # For the competing style, whose candidates hold for one scorer only.
     decode_again: Callable[[BeamScorer], Candidates] | None = None
+    trials: dict[str, "Replay"] = field(default_factory=dict)  # an option → the same lines, decoded with it
+    extra_lines: int = 0  # those that trials decoded again, short of whole decodes
+    seconds_without: float | None = None  # for a trial that is timed: `seconds` without its option
     _outputs: dict[BeamScorer | None, list[Candidate]] = field(default_factory=dict, init=False)
     _statistics: dict[tuple[str, BeamScorer | None], np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Replay":
+        """With the trials that were kept beside it. Those of an earlier decode are passed over."""
         stored = CandidateFile.load(path)
-        candidates = stored.candidates()
+        replay = cls._of(stored)
+        for option in TRIED:
+            if (beside := trial_file(path, option)).is_file():
+                trial = CandidateFile.load(beside)
+                if _work(trial) == _work(stored) and _switched_on(stored) < _switched_on(trial):
+                    replay.trials[option] = cls._of(trial)
+        return replay
+
+    @classmethod
+    def _of(cls, stored: CandidateFile) -> "Replay":
+        path, candidates = stored.path, stored.candidates()
         texts = (c and c.text for sentence in candidates for c in (*sentence.candidates, sentence.plain))
         if not len(candidates) or None in texts:
             raise InputError(f"{path} lacks texts that tuning needs: write it with `tune --candidate-file`")
@@ -158,6 +174,20 @@ class Replay:
     @cached_property
     def _source_lengths(self) -> list[int]:
         return list(map(Language.of(self.config.source_lang, self.pairs.sources).length, self.pairs.sources))
+
+
+def trial_file(candidate_file: str | PathLike[str], option: str) -> Path:
+    return Path(f"{fspath(candidate_file)}.{option}")
+
+
+def _work(stored: CandidateFile) -> tuple[Any, ...]:
+    """All that a decode has in common with its trials."""
+    settings = stored_values(stored.config, Task) | stored_values(stored.search)
+    return stored.pairs, stored.meta, {name: value for name, value in settings.items() if name not in TRIED}
+
+
+def _switched_on(stored: CandidateFile) -> set[str]:
+    return {option for option in TRIED if getattr(stored.config, option)}
 
 
 def texts_of(candidates: Sequence[Candidate]) -> list[str]:

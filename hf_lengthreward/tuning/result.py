@@ -1,15 +1,17 @@
 """The outcome of tuning, as data and as a table."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any
 
 from tabulate import tabulate
 
 from ..config import LengthConfig
 from ..metrics import Gain
-from ..scorers import BeamScorer, LogProbScorer, scorer_to_dict
+from ..scorers import BeamScorer, scorer_to_dict
+from .advice import Weighed
 from .validation import FOLDS
+from .wording import describe
 
 COLUMNS = {
     "bleu": ("BLEU", ".2f"),
@@ -18,29 +20,15 @@ COLUMNS = {
     "empty": ("empty", "g"),
     "cut": ("cut", "g"),
 }
-_NAMES = {
-    "word_reward": "word reward {reward:.3f}",
-    "average": "length_penalty {alpha:.4g}",
-    "gnmt": "GNMT alpha {alpha:.4g}",
-    "bounded_reward": "reward {reward:.3f} up to ratio {ratio:.3g}",
-    "brevity_penalty": "brevity penalty at ratio {ratio:.3g}",
-}
-
-
-def describe(scorer: BeamScorer | None) -> str:
-    if scorer is None:
-        return "the model's own setting"
-    if scorer == LogProbScorer():
-        return "no correction"
-    return _NAMES[scorer.name].format(**vars(scorer)) if scorer.name in _NAMES else repr(scorer)
 
 
 @dataclass(frozen=True)
 class TuneResult:
-    config: LengthConfig  # ready to use or save
+    config: LengthConfig  # what the tuner found, for better or worse
     method: str
     # On the tuning sentences, for "none" (no correction), "plain" (Transformers' generate()) and "tuned". With a copy
-    # guard, a style or a patience, also for "search": the model's own scorer on that search.
+    # guard, a style or a patience, also for "search": the model's own scorer on that search. For "recommended", if that
+    # is not "tuned".
     scores: Mapping[str, Mapping[str, float]]
     own_scorer: BeamScorer  # the model's length_penalty
     sentences: int
@@ -53,6 +41,13 @@ class TuneResult:
     compared: Mapping[str, Gain] = field(default_factory=dict)  # for "auto": each method's held-out gain
     notes: tuple[str, ...] = ()
     signature: str = ""
+    _: KW_ONLY
+    recommended: LengthConfig = field(default_factory=LengthConfig)  # the one to ship
+    verdict: str = ""  # what that is, and why
+    recommended_gain: Gain | None = None  # held out, over plain generate()
+    weighed: Mapping[str, Weighed] = field(default_factory=dict)  # the options that were tried beside the scorer
+    extra_lines: int = 0  # decoded again for those, beside `decodes`
+    example: Mapping[str, Any] | None = None  # a line that the recommendation changes
 
     @property
     def word_reward(self) -> float | None:
@@ -63,25 +58,41 @@ class TuneResult:
     def length_ratio(self) -> float:
         return self.scores["tuned"]["length_ratio"]
 
-    def table(self) -> str:
-        """The scores, the held-out gain and any notes, for a terminal."""
+    def table(self, next_step: str = 'result.recommended.save_pretrained("tuned")') -> str:
+        """The verdict and what to do next, then the scores, the held-out gains and an example, for a terminal."""
         labels = {
             "none": "no correction",
             "plain": f"plain generate(), {describe(self.own_scorer)}",
             "search": f"the search alone, {describe(self.own_scorer)}",
             "tuned": f"tuned: {describe(self.config.scorer)}",
+            "recommended": "recommended",
         }
         columns = [name for name in COLUMNS if name in self.scores["tuned"]]
         header = [f"beam {self.config.num_beams}, {self.sentences:,} sentences", *(COLUMNS[c][0] for c in columns)]
         rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
         table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
-        return "\n".join([table, "", *self._held_out(), *self.notes]).rstrip()
+        parts = [[self.verdict, f"Next: {next_step}"], [table], [*self._held_out(), *self.notes, *self._weighed()]]
+        return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
 
     def _held_out(self) -> list[str]:
-        heading = f"Held out ({min(FOLDS, self.sentences)}-fold cross-validation), against plain generate():"
+        heading = f"Tuned and held out ({min(FOLDS, self.sentences)} folds), against plain generate():"
         if self.compared:
             return [heading, *(f"  {name:<16}{gain}: {gain.verdict}" for name, gain in self.compared.items())]
         return [f"{heading} {self.gain}: {self.gain.verdict}."] if self.gain else []
+
+    def _weighed(self) -> list[str]:
+        lines = []
+        for option, each in self.weighed.items():
+            time = ", in {1:.1f} s for {0:.1f} s".format(*each.seconds) if each.seconds else ""
+            outcome = "kept" if each.kept else "left out"
+            lines.append(f"{option}, against the best without it: {each.gain}{time}: {outcome}.")
+        return lines
+
+    def _example(self) -> list[str]:
+        if self.example is None:
+            return []
+        heading = f"Changed lines: {self.example['changed_lines']:,}. The median change, by chrF:"
+        return [heading, *(f"  {name:<8}{self.example[name]}" for name in ("source", "before", "after"))]
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -95,6 +106,9 @@ class TuneResult:
             "gain": self.gain and gain_to_dict(self.gain),
             "compared": {name: gain_to_dict(gain) for name, gain in self.compared.items()},
             "notes": list(self.notes),
+            "recommended": self.recommended.to_dict(),
+            "recommended_gain": self.recommended_gain and gain_to_dict(self.recommended_gain),
+            "weighed": {name: vars(each) | {"gain": gain_to_dict(each.gain)} for name, each in self.weighed.items()},
         }
 
 

@@ -44,7 +44,7 @@ def select(replay: Replay, method: Method) -> Selection:
 def _auto(replay: Replay) -> Selection:
     """The best of the options that reliably beat plain generate(); if there is none, plain generate() itself."""
     note = "No reliable gain from any method, so the model's own setting was kept"
-    note += "." if is_plain(replay.config) else ", with Transformers' own search: no copy guard, style or patience."
+    note += "." if is_plain(replay.config) else ", with Transformers' own search."
     if len(replay) < 2:
         return Selection(Fit(None, note=note))
     tuners: dict[str, Tuner] = {name: Method(name).tuner(replay) for name in COMPARED_BY_AUTO}
@@ -64,6 +64,11 @@ def _auto(replay: Replay) -> Selection:
     found = tuners[winner](ALL)
     found = replace(found, note=f"Chose {winner!r}. {found.note}".strip())
     return Selection(found, outputs[winner], gains[winner], gains)
+
+
+def deciding_metric(replay: Replay, method: Method) -> str:
+    """The method's, unless that is BLEU and the lines are too short for it to see any change."""
+    return "chrf" if replay.references.too_short_for_bleu(texts_of(replay.outputs(None))) else method.metric
 
 
 def has_own_search(replay: Replay) -> bool:

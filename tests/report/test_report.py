@@ -10,6 +10,7 @@ import sacrebleu
 import torch
 
 import hf_lengthreward as hlr
+from hf_lengthreward.config import enabled_config
 from hf_lengthreward.report import collect_figures, write_page
 from hf_lengthreward.report.page import headline
 from hf_lengthreward.report.trace import trace
@@ -98,7 +99,7 @@ def test_the_line_of_code_applies_the_recommended_config():
     best = collect_figures([uniform([SHORT, GOOD], 16, search_ratio=1.25, copy_guard=True)])["recommendation"]
     model = tiny_model()
     exec(best["code"], {"hlr": hlr, "model": model})
-    assert hlr.generation.enabled_config(model) == replace(hlr.LengthConfig.from_dict(best["config"]), tunings=())
+    assert enabled_config(model) == replace(hlr.LengthConfig.from_dict(best["config"]), tunings=())
 
 
 def test_the_figures_equal_sacrebleus_on_the_same_outputs():

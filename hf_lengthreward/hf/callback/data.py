@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from ...errors import InputError
-from ...files import Pairs, pairs_from_dataset
-from ...metrics import reference_lists
+from ...files import Pairs
+from ...tuning.api import as_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -24,23 +24,19 @@ def tuning_pairs(data: Any, references: Any, tokenizer: Any, limit: int | None, 
     if isinstance(data, str):
         raise InputError(f"WordRewardCallback takes a list of texts or a dataset, not the string {data[:60]!r}")
     if references is not None:
-        sources = list(data)
-        pairs = Pairs(sources, [list(texts) for texts in reference_lists(references, len(sources), "sources")])
+        pairs = as_pairs(data, references, **columns)
         return pairs.subset(_spread(len(pairs), limit))
     rows = _some_rows(data, limit)
     if not rows:
         raise InputError("WordRewardCallback's data is empty")
-    if not isinstance(rows[0], Mapping) and (columns.get("source_column") or columns.get("reference_column")):
-        raise InputError("source_column and reference_column need a dataset, not lists of texts")
-    if isinstance(rows[0], str):
-        return Pairs(rows, [])
-    if not isinstance(rows[0], Mapping):
+    if not isinstance(rows[0], str | Mapping):
         if not all(isinstance(row, Sequence) and [*map(type, row)] == [str] * len(rows[0]) for row in rows):
             raise InputError("WordRewardCallback's data must be texts, pairs of texts, or rows with named columns")
-        return Pairs.from_rows(rows, "WordRewardCallback's data")
-    if "input_ids" in rows[0] and not columns.get("source_column"):
+        sources, *others = zip(*rows, strict=True)
+        return as_pairs(sources, others or None, **columns)
+    if isinstance(rows[0], Mapping) and "input_ids" in rows[0] and not columns.get("source_column"):
         return _detokenised(rows, tokenizer, prefix)
-    return pairs_from_dataset(rows, **columns)
+    return as_pairs(rows, None, **columns)
 
 
 def _spread(count: int, limit: int | None) -> list[int]:

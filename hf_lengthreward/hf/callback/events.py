@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from ...config import ConfigNotFoundError, LengthConfig, config_for, enabled_config
+from ...config import ConfigNotFoundError, LengthConfig, TuningRecord, config_for, enabled_config
 from ...config.retuning import untuned
 from ...errors import DecodingError, InputError, whole_number
 from ...files import Pairs
@@ -23,7 +23,7 @@ from ...tuning.methods import Method
 from ..enabling import generate_enabled
 from .carrying import carry, is_adapter, write_beside_adapter
 from .data import DEFAULT_SLICE, tuning_pairs
-from .trainer import calling_trainer, refuse_sharding, resumed_checkpoint, training_set_aside
+from .trainer import calling_trainer, refuse_sharding, refuse_unsavable, resumed_checkpoint, training_set_aside
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +33,9 @@ _NOT_OPTIONS = {"model", "tokenizer", "sources", "references", "config", "accele
 class WordRewardCallback(TrainerCallback):
     """Tunes the word reward before each evaluation or save of a `Trainer`, and for the final model.
 
-    The model is enabled and carries the result, so `predict_with_generate` uses it and every save includes it.
-    `word_reward` and `length_ratio` are logged. The weights are those that training gives without the callback.
+    The model is enabled and carries the recommendation, so `predict_with_generate` uses it and every save includes it.
+    The tuned `word_reward` is logged, with its `length_ratio` and `word_reward_gain`, though it is applied only if it
+    does no harm. The weights are those that training gives without the callback.
 
     Args:
         sources: Source texts, (source, reference) pairs, or a dataset, raw or tokenised. By default, 1,000 rows of the
@@ -45,7 +46,7 @@ class WordRewardCallback(TrainerCallback):
         num_beams: By default `generation_num_beams`, else the model's if over 1, else 4.
         tokenizer: By default the Trainer's.
         source_column, reference_column: Where a raw dataset has its texts, if that is not plain to see.
-        tune_options: Passed to `tune`: `method`, `prefix`, `source_lang`, `target_lang`, `copy_guard`, ...
+        tune_options: Passed to `tune`: `method`, `keep_reward`, `prefix`, `source_lang`, `target_lang`, ...
     """
 
     def __init__(
@@ -64,12 +65,12 @@ class WordRewardCallback(TrainerCallback):
         if unknown := sorted(set(tune_options) - (set(inspect.signature(tune).parameters) - _NOT_OPTIONS)):
             raise InputError(f"WordRewardCallback has no option {', '.join(unknown)}")
         start, ratio = tune_options.get("initial_reward"), tune_options.get("length_ratio")
-        self._method = Method(tune_options.get("method", "perceptron"), ratio, start)
+        self._method = Method(
+            tune_options.get("method", "perceptron"), ratio, start, tune_options.get("keep_reward", False)
+        )
         if sources is None and references is not None:
             raise InputError("WordRewardCallback was given references but no sources")
         self._sources, self._references, self._tokenizer = sources, references, tokenizer
-        if references is not None and (source_column or reference_column):
-            raise InputError("source_column and reference_column need a dataset, not lists of texts")
         self._limit = None if max_pairs is None else whole_number("max_pairs", max_pairs, 1)
         self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
         self._columns = {"source_column": source_column, "reference_column": reference_column}
@@ -140,6 +141,7 @@ class WordRewardCallback(TrainerCallback):
         trainer_beams = getattr(trainer.args, "generation_num_beams", None)
         if trainer_beams == 1:
             raise InputError("a length correction does nothing with generation_num_beams=1: use 2 or more beams")
+        refuse_unsavable(trainer)
         tokenizer = self._tokenizer_of(trainer)
         beams = self._num_beams or trainer_beams
         inherited = untuned(config_for(trainer.model, None), beams)
@@ -184,8 +186,8 @@ class WordRewardCallback(TrainerCallback):
         self._tuned_step = trainer.state.global_step
         carry(trainer.model, None)
         options: dict[str, Any] = {**self._options, "config": self._untuned, "accelerator": trainer.accelerator}
-        if self._method.name == "perceptron" and self._last is not None and self._last.word_reward is not None:
-            options["initial_reward"] = self._last.word_reward
+        if self._method.name == "perceptron" and (last := _tuned_reward(self._last)) is not None:
+            options["initial_reward"] = last
         try:
             with training_set_aside(trainer.model):
                 result = tune(trainer.model, self._tokenizer_of(trainer), self._pairs, **options)
@@ -195,8 +197,7 @@ class WordRewardCallback(TrainerCallback):
             logger.warning("step %d has no word reward, and training goes on: %r", self._tuned_step, error)
             return
         # The name and revision are those of the model that training began with, which these weights no longer are.
-        tunings = tuple(replace(tuning, model=None, revision=None) for tuning in result.config.tunings)
-        self._last = replace(result.config, tunings=tunings)
+        self._last = replace(result.recommended, tunings=tuple(map(_nameless, result.recommended.tunings)))
         carry(trainer.model, self._last)
         _log(trainer, result)
 
@@ -220,6 +221,18 @@ def _evaluation_set(trainer: Any) -> Any:
     return data
 
 
+def _nameless(tuning: TuningRecord) -> TuningRecord:
+    return replace(tuning, model=None, revision=None, unsplit=tuning.unsplit and _nameless(tuning.unsplit))
+
+
+def _tuned_reward(config: LengthConfig | None) -> float | None:
+    """The γ that was tuned last, whether or not it was applied."""
+    if config is None:
+        return None
+    tuned = (tuning.tuned_scorer for tuning in config.tunings if tuning.num_beams == config.num_beams)
+    return getattr(next(tuned, None), "reward", config.word_reward)
+
+
 def _stored_config(checkpoint: str) -> LengthConfig | None:
     try:
         return LengthConfig.from_pretrained(Path(checkpoint).resolve())
@@ -232,6 +245,12 @@ def _stored_config(checkpoint: str) -> LengthConfig | None:
 
 def _log(trainer: Any, result: TuneResult) -> None:
     values = {"word_reward": result.word_reward, "length_ratio": result.length_ratio}
+    values["word_reward_gain"] = result.gain and result.gain.value
+    if trainer.is_world_process_zero():
+        applied = result.recommended == result.config
+        logger.log(
+            logging.INFO if applied else logging.WARNING, "step %d: %s", trainer.state.global_step, result.verdict
+        )
     should_log = trainer.control.should_log  # logging clears it, and this step's loss would go unlogged
     trainer.log({name: float(value) for name, value in values.items() if value is not None})
     trainer.control.should_log = should_log

@@ -12,6 +12,7 @@ import torch
 from transformers import Trainer
 
 from ...errors import InputError
+from .carrying import is_adapter
 
 
 def calling_trainer() -> Any:
@@ -54,6 +55,16 @@ def refuse_sharding(trainer: Any) -> None:
                 f"WordRewardCallback cannot decode a model that trains with {kind}: "
                 "train without the callback, then run `hf-lengthreward tune` on the saved model"
             )
+
+
+def refuse_unsavable(trainer: Any) -> None:
+    """Transformers checks a generation config strictly only when it saves one, which may be hours from now."""
+    if is_adapter(trainer.model):  # it is saved without one
+        return
+    try:
+        trainer.model.generation_config.validate(strict=True)
+    except ValueError as error:
+        raise InputError(f"the model's generation config cannot be saved in a checkpoint: {error}") from None
 
 
 @contextmanager

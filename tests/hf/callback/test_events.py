@@ -37,7 +37,8 @@ def tuned_afresh(folder, start=None):
 
 
 def saved_reward(folder):
-    return LengthConfig.from_pretrained(folder).word_reward
+    """The one that was tuned, which is recorded whether or not it is applied."""
+    return LengthConfig.from_pretrained(folder).tunings[0].tuned_scorer.reward
 
 
 def outcome_of(config):

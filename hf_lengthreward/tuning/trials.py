@@ -1,0 +1,104 @@
+"""Further decodes, each with one more option that could help. Whether it does help is for `advice` to say."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ..candidates import SentenceCandidates
+from ..files import Pairs
+from ..metrics import corpus_value
+from ..text.flags import _is_copy as is_copy
+from ..text.languages import base_language
+from ..text.splitting import sentences
+from .decoding import Decoding
+from .methods import Method
+from .replay import Replay, texts_of, trial_file
+from .selection import deciding_metric, is_plain
+
+SUMMARY = 0.5  # references under this share of their sources' tokens are not made sentence by sentence
+WORTH_A_DECODE = 0.1  # BLEU, of the whole set, from mending its copies
+
+
+@dataclass
+class Trials:
+    """Adds to `base.trials`. A trial starts from the decode that has scored best so far."""
+
+    decoding: Decoding
+    given: Pairs  # with the blank pairs, for the line numbers in messages
+    base: Replay
+    method: Method
+    candidate_file: str | PathLike[str] | None = None
+    resume: bool = False
+
+    def run(self, *, check_fast: bool = False) -> None:
+        base = self.base
+        if not self.method.is_judged(base) or base.decode_again:
+            return
+        if not base.config.split_sentences and self.decoding.options.get("split_sentences") is None:
+            self._try_splitting()
+        if not base.config.copy_guard and self.decoding.options.get("copy_guard") is None:
+            self._try_the_copy_guard(self._best())
+        if check_fast and not base.config.fast:
+            self._try_fast(self._best())
+
+    def _try_splitting(self) -> None:
+        base, language = self.base, base_language(self.base.config.source_lang)
+        several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
+        if not several:
+            return
+        pairs, lengths = base.pairs.subset(several), self.decoding.translator(base.config).token_lengths
+        if sum(lengths(pairs.references[0], target=True)) < SUMMARY * sum(lengths(pairs.sources, target=False)):
+            return
+        single = sorted(set(range(len(base))).difference(several))
+        self._decode("split_sentences", base, {i: base.candidates[i] for i in single})
+        if single:
+            base.extra_lines += len(several)
+        else:
+            base.decodes += 1
+
+    def _try_the_copy_guard(self, before: Replay) -> None:
+        """The guard can change any line, so a fair trial decodes them all. First see what it does for the copies."""
+        outputs, lines = texts_of(before.outputs(None)), self.given.filled()
+        copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
+        if not copies:
+            return
+        config = replace(before.config, scorer=None, tunings=(), copy_guard=True)
+        found = self.decoding.candidates(self.given, [lines[i] for i in copies], config)
+        metric = deciding_metric(before, self.method)
+        mended = before.statistics(metric, None).copy()
+        mended[copies] = before.references.statistics(metric, texts_of(found.best(before.origin.own_scorer)), copies)
+        if corpus_value(metric, np.sum(mended, 0)) < before.value(metric, None) + WORTH_A_DECODE:
+            self.base.extra_lines += len(copies)
+            return
+        known = {i: replace(new, plain=before.candidates[i].plain) for i, new in zip(copies, found, strict=True)}
+        self._decode("copy_guard", before, known, baseline=before)
+        self.base.decodes += 1
+
+    def _try_fast(self, before: Replay) -> None:
+        fast, seconds = self._decode("fast", before, {}, baseline=before), before.seconds
+        self.base.decodes += 1
+        if fast.seconds is None:  # it came from a file
+            return
+        if seconds is None or not is_plain(before.config):  # that time is of other work too
+            seconds = self.decoding.replay(self.given, before.config, self.method, baseline=before).seconds
+            self.base.decodes += 1
+        fast.seconds_without = seconds
+
+    def _decode(self, option: str, before: Replay, known: dict[int, SentenceCandidates], **more: Any) -> Replay:
+        switched: dict[str, Any] = {option: True}
+        path = self.candidate_file and trial_file(self.candidate_file, option)
+        config = replace(before.config, **switched)
+        trial = self.decoding.replay(self.given, config, self.method, path, resume=self.resume, known=known, **more)
+        self.base.trials[option] = trial
+        return trial
+
+    def _best(self) -> Replay:
+        """Under the model's own scorer, so that the decodes serve every method."""
+        metric = deciding_metric(self.base, Method())
+
+        def value(replay: Replay) -> float:
+            return replay.value(metric, None if is_plain(replay.config) else replay.origin.own_scorer)
+
+        return max([self.base, *self.base.trials.values()], key=value)
