@@ -58,7 +58,7 @@ class TuneResult:
     def length_ratio(self) -> float:
         return self.scores["tuned"]["length_ratio"]
 
-    def table(self, next_step: str = 'result.recommended.save_pretrained("tuned")') -> str:
+    def table(self, next_step: str | None = None) -> str:
         """The verdict and what to do next, then the scores, the held-out gains and an example, for a terminal."""
         labels = {
             "none": "no correction",
@@ -71,6 +71,7 @@ class TuneResult:
         header = [f"beam {self.config.num_beams}, {self.sentences:,} sentences", *(COLUMNS[c][0] for c in columns)]
         rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
         table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
+        next_step = next_step or 'result.recommended.save_pretrained("tuned")'
         parts = [[self.verdict, f"Next: {next_step}"], [table], [*self._held_out(), *self.notes, *self._weighed()]]
         return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
 

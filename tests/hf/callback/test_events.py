@@ -197,7 +197,7 @@ def test_an_adapter_is_always_saved_with_its_reward(tmp_path):
     assert saved_reward(tmp_path / "checkpoint-4") == logged(trainer)[4]
     best = LengthConfig.from_pretrained(tmp_path / "checkpoint-2")
     assert best != LengthConfig.from_pretrained(tmp_path / "checkpoint-4")
-    assert best.word_reward == tuned_afresh(tmp_path / "checkpoint-2").word_reward
+    assert outcome_of(best) == outcome_of(tuned_afresh(tmp_path / "checkpoint-2").recommended)
     assert [LengthConfig.from_pretrained(tmp_path / name) for name in ("final", "copy", ".")] == [best] * 3
     assert enabled_config(load_model(tmp_path / "final")[0]) == best
 
