@@ -42,6 +42,7 @@ __all__ = [
     "enable",
     "load_model",
     "make_compute_metrics",
+    "translate_file",
     "tune",
     "tune_from_file",
     "word_reward_kwargs",
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
     from .hf import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
     from .hf.callback import WordRewardCallback
     from .metrics import make_compute_metrics
-    from .text import Translation, Translator, load_model
+    from .text import Translation, Translator, load_model, translate_file
     from .tuning import TuneResult, tune, tune_from_file
 else:
     # These load on first use, so that the command line starts without torch.
@@ -64,6 +65,7 @@ else:
         "WordRewardCallback": "hf.callback",
         "load_model": "text",
         "make_compute_metrics": "metrics",
+        "translate_file": "text",
         "tune": "tuning",
         "tune_from_file": "tuning",
     }

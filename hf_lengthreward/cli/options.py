@@ -58,8 +58,12 @@ def add_declared_arguments(parser: argparse.ArgumentParser, names: Collection[st
             )
         for name, declared in options_of(table).items():
             if name in names:
-                default = f" (default: {declared.default})" if declared.default else ""
-                add(flag(name), help=(declared.help + default).replace("%", "%%"), **_parsing(declared))
+                add_declared_argument(add, name, declared)
+
+
+def add_declared_argument(add: Callable[..., Any], name: str, declared: Option) -> None:
+    default = f" (default: {declared.default})" if declared.default else ""
+    add(flag(name), help=(declared.help + default).replace("%", "%%"), **_parsing(declared))
 
 
 def _parsing(declared: Option) -> dict[str, Any]:

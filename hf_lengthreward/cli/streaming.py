@@ -1,7 +1,7 @@
 """The loop of `translate` and `evaluate`: chunks of lines through a `Translator`."""
 
 import argparse
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from ..errors import InputError
@@ -19,18 +19,28 @@ def add_chunk_argument(group: Any) -> None:
 
 
 def translated_chunks(
-    args: argparse.Namespace, translator: Any, feed: Feed, ranks: Ranks, done: int = 0
+    args: argparse.Namespace,
+    translator: Any,
+    feed: Feed,
+    ranks: Ranks,
+    done: int = 0,
+    limits: Sequence[int | None] | None = None,
 ) -> Generator[list[tuple[int, str, Any]], None, None]:
     """For each chunk after the first `done` lines, each line's number, source and `Translation`.
 
-    Only the first rank's `feed` and `done` count: it hands each chunk to the others.
+    Only the first rank's `feed`, `done` and `limits` for each line count: it hands each chunk to the others.
     """
-    work = _numbered_chunks(args, translator, feed, done)
+    work = (
+        (numbers, sources, {"max_chars": limits[numbers.start - 1 : numbers.stop - 1]} if limits else {})
+        for numbers, sources in _numbered_chunks(args, translator, feed, done)
+    )
     call_options = options.given(args, "n_best", *options.BUDGET_OPTIONS)
     with console.progress_bar(feed.count, done) as bar:
         while chunk := ranks.from_first(lambda: next(work, None)):
-            numbers, sources = chunk
-            translations = translator.translate(sources, line_numbers=numbers, on_progress=bar.update, **call_options)
+            numbers, sources, own = chunk
+            translations = translator.translate(
+                sources, line_numbers=numbers, on_progress=bar.update, **call_options | own
+            )
             yield list(zip(numbers, sources, translations, strict=True))
 
 
@@ -70,9 +80,11 @@ def chunk_lines(args: argparse.Namespace, translator: Any) -> int:
 
 
 def report_flags(summary: Any, count: int) -> None:
-    lines = summary.lines()
-    console.logger.info(
-        "translated %s line%s%s", f"{count:,}", "s" * (count != 1), "" if lines else "; none is flagged"
-    )
+    report(summary.lines(), count, "line")
+
+
+def report(lines: list[str], count: int, unit: str) -> None:
+    units = unit + "s" * (count != 1)
+    console.logger.info("translated %s %s%s", f"{count:,}", units, "" if lines else "; none is flagged")
     for line in lines:
         console.logger.warning("%s", line)

@@ -1,22 +1,23 @@
-"""Translate a file or a pipe, line for line."""
+"""Translate lines of text, or subtitles, a catalogue or a spreadsheet into a file of the same kind."""
 
 import argparse
 import json
 import os
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ..declaring import options_of
 from ..errors import DecodingError, InputError
 from ..files.columns import Columns
+from ..files.documents import FORMATS, journal
 from ..files.feed import Feed
 from ..files.lines import STANDARD_STREAM, display_name, is_stream, iter_lines
 from ..files.output import FileOutput, StreamOutput, check_lines_output
 from ..options import MAX_BEAMS, Search, Task, flag
 from ..ranks import Ranks
-from . import console, inputs, loading, options, streaming
+from . import console, documents, inputs, loading, options, streaming
 from .launch import join_ranks
 
 # JSON allows these raw, but many readers of lines would split at them.
@@ -27,44 +28,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser)
     group = parser.add_argument_group("input")
     one_of = group.add_mutually_exclusive_group().add_argument
-    one_of("--input", metavar="FILE", help="one text a line (default: standard input)")
+    one_of("--input", metavar="FILE", help="one text a line, or a document (default: standard input)")
     options.add_table_arguments(group, one_of)
     group = parser.add_argument_group("output")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
     add("--output", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")
-    add("--format", choices=["text", "jsonl"], help="jsonl adds scores and flags (default: by the output's name)")
+    add("--format", choices=["text", "jsonl", *FORMATS], help="jsonl adds scores and flags (default: by the names)")
     add("--n-best", type=options.number(int, 1, MAX_BEAMS), metavar="N", help="list N translations a line, in jsonl")
     one_of("--resume", action="store_true", help="go on with an unfinished run, if there is one")
     one_of("--restart", action="store_true", help="discard an unfinished run")
     streaming.add_chunk_argument(group)
+    documents.add_arguments(parser)
     options.add_decoding_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    args.format = args.format or ("jsonl" if ".jsonl" in Path(args.output.lower()).suffixes[-2:] else "text")
-    if args.format != "jsonl" and (args.n_best or 1) > 1:
-        raise InputError("--n-best needs --format jsonl, because text has one translation a line")
     with join_ranks(args.device) as ranks:
+        args.format = ranks.from_first(lambda: documents.choose_format(args))
+        if args.format != "jsonl" and (args.n_best or 1) > 1:
+            raise InputError("--n-best needs --format jsonl, because the others have one translation for each text")
         config = ranks.from_first(lambda: loading.load_config(args))
         if ranks.is_first:
-            _lead(args, config, ranks)
+            reads_stdin = args.input is args.dataset is None
+            check_lines_output(args.output, inputs.input_paths(args) + [STANDARD_STREAM] * reads_stdin)
+            (_lead_document if args.format in FORMATS else _lead)(args, config, ranks)
         else:
             streaming.follow(args, config, ranks)
     return 0
 
 
 def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
-    check_lines_output(args.output, inputs.input_paths(args) + [STANDARD_STREAM] * (args.input is args.dataset is None))
     feed = _open_input(args)
-    with closing(_open_output(args, resumable=feed.digest is not None)) as output:
-        output.require({"the input": feed.digest} | _option_identity(args))
-        translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
+    with closing(_open_output(args, feed.digest is not None, FileOutput, StreamOutput)) as output:
+        translator = _load_for(output, args, config, ranks, {"the input": feed.digest})
 
-        from ..text import FlagSummary, settings_identity, weights_identity
+        from ..text import FlagSummary
 
-        if isinstance(output, FileOutput):
-            model = {"weights": weights_identity(translator.model), **settings_identity(translator.model, tokenizer)}
-            output.require(_translator_identity(args, translator) | model)
         count = decoded = output.checkpoint.lines
         failed = 0
         summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
@@ -79,6 +78,36 @@ def _lead(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
     streaming.report_flags(summary, count)
     if failed and not decoded:
         raise DecodingError("no line could be decoded")
+
+
+def _lead_document(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
+    document = documents.read(args, config)
+    feed, limits = documents.feed_of(document), document.limits(args.max_chars)
+    with closing(_open_output(args, True, journal.FileJournal, journal.StreamJournal)) as output:
+        translator = _load_for(output, args, config, ranks, documents.identity(args) | {"the input": feed.digest})
+        with closing(
+            streaming.translated_chunks(args, translator, feed, ranks, output.checkpoint.lines, limits)
+        ) as chunks:
+            for chunk in chunks:
+                output.write([journal.entry(translation) for *_, translation in chunk], None)
+        text, flagged = document.translated(output.answers())
+        output.finish_with(text)
+
+    from ..text.documents import summary_lines
+
+    streaming.report(summary_lines(flagged), len(flagged), document.unit)
+
+
+def _load_for(output: Any, args: argparse.Namespace, config: Any, ranks: Ranks, source: Mapping[str, Any]) -> Any:
+    """The `Translator`. A run that `output` resumes must agree on all that decides it, checked as early as can be."""
+    output.require({**source, **_option_identity(args)})
+    translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
+    if isinstance(output, FileOutput):
+        from ..text import settings_identity, weights_identity
+
+        model = {"weights": weights_identity(translator.model), **settings_identity(translator.model, tokenizer)}
+        output.require(_translator_identity(args, translator) | model)
+    return translator
 
 
 def _open_input(args: argparse.Namespace) -> Feed:
@@ -96,11 +125,11 @@ def _open_input(args: argparse.Namespace) -> Feed:
     return Feed.from_pipe(read(), display_name(path))
 
 
-def _open_output(args: argparse.Namespace, resumable: bool) -> FileOutput | StreamOutput:
+def _open_output(args: argparse.Namespace, resumable: bool, file: type, stream: type) -> Any:
     if not is_stream(args.output):
-        return FileOutput(args.output, resume=args.resume, restart=args.restart, resumable=resumable)
+        return file(args.output, resume=args.resume, restart=args.restart, resumable=resumable)
     options.refuse(args, "needs --output FILE", "resume", "restart")
-    return StreamOutput(args.output)
+    return stream(args.output)
 
 
 def _option_identity(args: argparse.Namespace) -> dict[str, Any]:

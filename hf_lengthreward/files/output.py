@@ -61,7 +61,7 @@ class StreamOutput:
         """A stream has no earlier run to agree with."""
 
     def write(self, lines: Sequence[str], summary: Any) -> None:
-        _write_all(self._file, _encode(lines, self._path))
+        write_all(self._file, _encode(lines, self._path))
         self._file.flush()
 
     def finish(self) -> None:
@@ -122,7 +122,7 @@ class FileOutput:
             if not before.lines:
                 self._record.unlink(missing_ok=True)
             self._file.truncate(before.size)
-            _write_all(self._file, data)
+            write_all(self._file, data)
             os.fsync(self._file.fileno())
         write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}))
         self.checkpoint = after
@@ -182,15 +182,20 @@ def write_lines(path: str, lines: Sequence[str]) -> None:
 
 def _encode(lines: Sequence[str], path: str) -> bytes:
     """One line for each text, by any reader's idea of a line end. Compressed chunks, joined, are one valid file."""
-    data = "".join(" ".join(line.splitlines()) + "\n" for line in lines).encode(errors="replace")
+    return packed("".join(" ".join(line.splitlines()) + "\n" for line in lines), path)
+
+
+def packed(text: str, path: str) -> bytes:
+    """In UTF-8, and compressed if the name says so."""
+    data = text.encode(errors="replace")
     if (kind := Path(path).suffix.lower()[1:]) not in COMPRESSIONS:
         return data
-    with xopen(packed := io.BytesIO(), "wb", threads=0, format=kind) as file:
+    with xopen(buffer := io.BytesIO(), "wb", threads=0, format=kind) as file:
         file.write(data)
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
-def _write_all(file: IO[bytes], data: bytes) -> None:
+def write_all(file: IO[bytes], data: bytes) -> None:
     """An unbuffered file, as standard output may be, can take part of the data and raise nothing."""
     while data:
         data = data[file.write(data) or 0 :]
