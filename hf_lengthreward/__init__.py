@@ -42,6 +42,7 @@ __all__ = [
     "enable",
     "load_model",
     "make_compute_metrics",
+    "pipeline",
     "translate_file",
     "tune",
     "tune_from_file",
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from .config import CardDetails
     from .hf import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
     from .hf.callback import WordRewardCallback
+    from .hf.pipelines import pipeline
     from .metrics import make_compute_metrics
     from .text import Translation, Translator, load_model, translate_file
     from .tuning import TuneResult, tune, tune_from_file
@@ -66,6 +68,7 @@ else:
         "load_model": "text",
         "make_compute_metrics": "metrics",
         "translate_file": "text",
+        "pipeline": "hf.pipelines",
         "tune": "tuning",
         "tune_from_file": "tuning",
     }

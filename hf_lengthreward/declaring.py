@@ -1,10 +1,11 @@
 """How an option is declared: a dataclass field that carries all that any entrance needs to know of it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, make_dataclass
 from typing import Any, Protocol
 
-from .errors import InputError, finite_number, whole_number
+from .errors import LARGEST, InputError, finite_number, whole_number
 
 
 class Kind(Protocol):
@@ -27,7 +28,7 @@ class Real:
     above: float = -math.inf
 
     def check(self, name: str, value: Any) -> float:
-        if (number := finite_number(name, value, self.minimum)) <= self.above:
+        if (number := finite_number(name, value, self.minimum, LARGEST)) <= self.above:
             raise InputError(f"{name} must be above {self.above:g}, not {number:g}")
         return number
 
@@ -51,6 +52,18 @@ class Instance:
         if not isinstance(value, self.type):
             raise InputError(f"{name} must be {self.wanted}, not {value!r}")
         return value
+
+
+@dataclass(frozen=True)
+class Several:
+    """A list that is not empty, kept as a tuple."""
+
+    kind: Kind
+
+    def check(self, name: str, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str | bytes) or not isinstance(value, Iterable) or not (items := tuple(value)):
+            raise InputError(f"{name} must be a list that is not empty, not {value!r}")
+        return tuple(self.kind.check(f"each item of {name}", item) for item in items)
 
 
 SWITCH, TEXT = Instance(bool, "True or False"), Instance(str, "str")

@@ -1,9 +1,12 @@
 """The errors that the package raises, and the checks of plain numbers that lead to them."""
 
 import math
+import sys
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
+
+LARGEST = 1e30  # of a number in a formula: times any length, it still fits a float32
 
 
 class InputError(ValueError):
@@ -18,10 +21,12 @@ class DecodingError(RuntimeError):
         self.sentences = tuple(sentences)
 
 
-def finite_number(name: str, value: Any, minimum: float = -math.inf) -> float:
+def finite_number(name: str, value: Any, minimum: float = -math.inf, largest: float = math.inf) -> float:
     """Return `value` as a float, or raise an error that names the option."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:
         raise InputError(f"{name} must be a finite number, not {value!r}")
+    if abs(value) > min(largest, sys.float_info.max):
+        raise InputError(f"{name} must be within ±{min(largest, sys.float_info.max):g}, not {value!r}")
     if float(value) < minimum:
         raise InputError(f"{name} must be at least {minimum:g}, not {value!r}")
     return float(value)

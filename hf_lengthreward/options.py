@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from .declaring import SWITCH, TEXT, Instance, OneOf, Option, Real, Whole, check_options, option, options_of
+from .declaring import SWITCH, TEXT, Instance, OneOf, Option, Real, Several, Whole, check_options, option, options_of
 from .errors import InputError, whole_number
 from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 
@@ -83,6 +83,18 @@ class Search:
     max_new_tokens: int | None = option(
         None, Whole(), "cut outputs here, and not at a cap that follows the source's length", "N", setting=True
     )
+    min_new_tokens: int | None = option(
+        None, Whole(0), "no output ends before N tokens", "N", stored=True, setting=True
+    )
+    no_repeat_ngram_size: int | None = option(
+        None, Whole(0), "no run of N tokens comes twice", "N", stored=True, setting=True
+    )
+    repetition_penalty: float | None = option(
+        None, Real(above=0), "multiply a repeated token's log-probability by P", "P", stored=True, setting=True
+    )
+    bad_words_ids: tuple[tuple[int, ...], ...] | None = option(
+        None, Several(Several(Whole(0))), "runs of tokens that never come", stored=True, setting=True, not_in=("flags",)
+    )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
     certify: bool = option(
         False, SWITCH, "widen the beam until the output is proved the best, within a budget", not_in=("tune",)
@@ -121,6 +133,13 @@ class Search:
         """An option's value, or what `fast` sets it to if it is not given."""
         value = getattr(self, name)
         return FAST[name] if value is None and self.fast else value
+
+    def settings(self, generation_config: Any) -> dict[str, Any]:
+        """The options that Transformers carries out, as its keywords. Banned words add to the model's own."""
+        given = {name: value for name, value in changed(self).items() if OPTIONS[name].setting and name != "num_beams"}
+        if self.bad_words_ids:
+            given["bad_words_ids"] = [*(generation_config.bad_words_ids or ()), *map(list, self.bad_words_ids)]
+        return given
 
     @property
     def own_rules(self) -> list[str]:

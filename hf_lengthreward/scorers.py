@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .errors import InputError, finite_number
+from .errors import LARGEST, InputError, finite_number
 
+_LARGEST_POWER = 100
+_MOST_LENGTHS = 8192  # that a bound tries one by one
 _BY_NAME: dict[str, type["BeamScorer"]] = {}
 
 
@@ -57,8 +59,8 @@ def apply_scorer(scorer: BeamScorer, log_prob: Any, length: Any, source_length: 
     possible = arrays[0] > -np.inf
     scores = np.full(possible.shape, -np.inf)
     scores[possible] = scorer.score(*(array[possible] for array in arrays))
-    if np.isnan(scores).any():
-        raise InputError(f"{scorer!r} gave a score that is NaN")
+    if not (scores < np.inf).all():
+        raise InputError(f"{scorer!r} gave a score that is NaN or infinite")
     return scores
 
 
@@ -68,9 +70,17 @@ def best_reachable(scorer: BeamScorer, log_prob: Any, shortest: int, longest: An
     Sound for a monotone scorer. Where `longest < shortest` there is no ending, and the bound is −∞.
     """
     log_prob, longest, source_length = (np.asarray(x)[..., None] for x in (log_prob, longest, source_length))
-    lengths = np.arange(shortest, longest.max(initial=0) + 1)
+    unknown = np.zeros(1, dtype=bool)  # too far to try
+    if type(scorer).score.__module__ == __name__:
+        # Each built-in formula only rises or only falls with the length, on either side of the expected one.
+        expected = getattr(scorer, "ratio", 0) * source_length
+        turns = np.concatenate(np.broadcast_arrays(shortest, longest, np.floor(expected), np.ceil(expected)), axis=-1)
+        lengths = np.maximum(np.minimum(turns, longest), shortest)
+    else:
+        lengths = np.arange(shortest, min(longest.max(initial=0), shortest + _MOST_LENGTHS) + 1)
+        log_prob = np.where(unknown := (longest > shortest + _MOST_LENGTHS) & (log_prob > -np.inf), -np.inf, log_prob)
     scores = apply_scorer(scorer, np.where(lengths <= longest, log_prob, -np.inf), lengths, source_length)
-    return scores.max(axis=-1, initial=-np.inf)
+    return np.where(unknown[..., 0], np.inf, scores.max(axis=-1, initial=-np.inf))
 
 
 class _Formula(BeamScorer):
@@ -78,7 +88,8 @@ class _Formula(BeamScorer):
 
     def __post_init__(self) -> None:
         for field, value in vars(self).items():
-            object.__setattr__(self, field, finite_number(field, value, 0 if field == "ratio" else -np.inf))
+            least, largest = 0 if field == "ratio" else -np.inf, _LARGEST_POWER if field == "alpha" else LARGEST
+            object.__setattr__(self, field, finite_number(field, value, least, largest))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import argparse
 import math
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
-from ..declaring import SWITCH, OneOf, Option, Real, Whole, options_of
+from ..declaring import SWITCH, OneOf, Option, Real, Several, Whole, options_of
 from ..errors import InputError
 from ..options import Correction, Search, Task, flag, taken_by
 
@@ -71,6 +72,8 @@ def _parsing(declared: Option) -> dict[str, Any]:
     kind = declared.kind
     if kind is SWITCH:
         return {"action": argparse.BooleanOptionalAction}
+    if isinstance(kind, Several):
+        return _parsing(replace(declared, kind=kind.kind)) | {"action": "extend", "nargs": "+"}
     if isinstance(kind, OneOf):
         return {"choices": kind.choices}
     if isinstance(kind, Whole):

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 import transformers as tf
 
+from ..declaring import Instance, Several, Whole
 from ..errors import InputError
-from ..options import OPTIONS, Search, changed
+from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from ..search import Cap, Constraint, Request
+from ..search.phrases import ForcedPhrases
 from ..wrappers import inner_model
 from .criteria import OutOfTime, StopsOnWholeBatch
 from .limits import model_limit, position_limit
@@ -49,6 +51,8 @@ def blank_request(settings: Settings, prompt: int, layout: Layout | None, *, own
         else:
             (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
     constraints: list[Constraint] = [as_constraint(each, layout, max_length, drop_in) for each in settings.processors]
+    if settings.config.force_words_ids is not None:
+        constraints.append(ForcedPhrases(_phrases(settings.config.force_words_ids, end_tokens)))
     if others and layout is not None:
         constraints.append(StopsOnWholeBatch(others, layout))
     if clocks:
@@ -57,13 +61,31 @@ def blank_request(settings: Settings, prompt: int, layout: Layout | None, *, own
     return Request(source=(), prompt=(), cap=cap, end_tokens=tuple(end_tokens), constraints=tuple(constraints))
 
 
+def _phrases(force_words_ids: Any, end_tokens: list[int]) -> list[tuple[tuple[int, ...], ...]]:
+    """Each entry is a list of tokens, or a list of such lists of which one is enough."""
+    phrases = []
+    for entry in Several(Several(Instance(object, ""))).check("force_words_ids", _listed(force_words_ids)):
+        alternatives = entry if isinstance(entry[0], list) else [entry]
+        phrases.append(Several(Several(Whole(0))).check("force_words_ids", alternatives))
+    if any(token in end_tokens for phrase in phrases for tokens in phrase for token in tokens):
+        raise InputError("force_words_ids holds the end token: tokenise the words with add_special_tokens=False")
+    return phrases
+
+
+def _listed(ids: Any) -> Any:
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    return [*map(_listed, ids)] if isinstance(ids, list | tuple) else ids
+
+
 def requests_for(
     model: Any, sources: Sequence[tuple[int, ...]], search: Search, overrides: Mapping[str, Any] | None = None
 ) -> list[Request]:
     """Requests for tokenised sources, under the model's generation config, the search's settings and `overrides`."""
     model = inner_model(model)
-    given = {name: value for name, value in changed(search).items() if OPTIONS[name].setting} | dict(overrides or {})
+    given = search.settings(model.generation_config) | dict(overrides or {})
     config = _generation_config(model, given | {"num_beams": search.num_beams})
+    if (config.num_beam_groups or 1) > search.num_beam_groups:
+        raise InputError("the model's generation config has beam groups: give num_beam_groups and diversity_penalty")
     if config._decoder_start_token_tensor is None:
         raise InputError("the model's generation config has no decoder_start_token_id")
     prompt = tuple(config._decoder_start_token_tensor.flatten().tolist())

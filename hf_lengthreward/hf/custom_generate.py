@@ -59,6 +59,8 @@ def beam_search(
         )
     refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
     _, search = read_options(config, ours, given, None)
+    if stored := search.settings(model.generation_config):  # the processors are built by now
+        raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
     if generation_config.num_beams == 1:
         raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
 

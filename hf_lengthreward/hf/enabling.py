@@ -74,7 +74,12 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
         return call.run_on_transformers()
     config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
     check_reward(ours, model.generation_config)
-    may_pass_on, unsupported = search.is_drop_in and not ours.get("int8"), call.unsupported()
+    if stored := {
+        name: value for name, value in search.settings(model.generation_config).items() if call.given(name) is None
+    }:
+        call = call.with_settings(**stored)
+    forces = ["force_words_ids"] * (call.setting("force_words_ids") is not None)
+    may_pass_on, unsupported = search.is_drop_in and not ours.get("int8") and not forces, call.unsupported()
     if may_pass_on and unsupported:
         return call.run_on_transformers()
 
@@ -84,9 +89,11 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
     one_beam = call.setting("num_beams") in (None, 1)
     if may_pass_on and (one_beam or _wants_every_score(call)):
         return call.run_on_transformers()
-    refuse_unsupported(unsupported, "" if ours else " under the model's tuned config: disable(model) first")
+    refuse_unsupported(unsupported, "" if ours or forces else " under the model's tuned config: disable(model) first")
     if one_beam:
-        raise InputError(f"{' and '.join(ours) or 'a length correction'} needs beam search: pass num_beams=2 or more")
+        raise InputError(
+            f"{' and '.join([*ours, *forces]) or 'a length correction'} needs beam search: pass num_beams=2 or more"
+        )
     own_caps = not (search.is_drop_in or call.gives_length)
     return call.run_on(partial(_finish, search, own_caps, named), own_caps=own_caps)
 

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..options import Correction, Search, taken_by
 
 KEYWORDS = tuple(taken_by("generate"))
+_FILLED_IN = {"num_beam_groups": 1, "diversity_penalty": 0}  # by Transformers, which still knows these two by name
 
 
 def take_keywords(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str, Any]:
@@ -17,7 +18,8 @@ def take_keywords(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str,
 
     Later ones win, and one that names a correction replaces the correction of those before it.
     """
-    layers = [{name: getattr(config, name, None) for name in KEYWORDS} for config in generation_configs]
+    attributes = ({name: getattr(config, name, None) for name in KEYWORDS} for config in generation_configs)
+    layers = [{name: value for name, value in each.items() if value != _FILLED_IN.get(name)} for each in attributes]
     corrections = options_of(Correction).keys()
     merged: dict[str, Any] = {}
     for layer in (*layers, {name: kwargs.pop(name, None) for name in KEYWORDS}):

@@ -70,10 +70,11 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
     check_reward_processor(inputs.settings, search)
     if n_best > max(1, search.num_beams * search.patience):
         raise InputError(f"num_return_sequences={n_best} is more than the search keeps: num_beams · patience")
-    if search.certify and settings.output_scores:
-        raise InputError("certify=True runs several searches, so it cannot honour output_scores")
+    several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
+    if several and settings.output_scores:
+        raise InputError(f"{several} runs several searches, so it cannot honour output_scores")
     requests = inputs.requests(layout, search, own_caps=own_caps)
-    trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not search.certify else None
+    trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not several else None
     if trace is not None:
         requests = [replace(request, constraints=(*request.constraints, trace)) for request in requests]
     found = engine.decode(inputs.model, requests, search)

@@ -8,7 +8,7 @@ from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
 from ..engine.processors import TREATS_ROWS_ALIKE
 from ..engine.settings import Settings
-from ..errors import InputError, finite_number
+from ..errors import LARGEST, InputError, finite_number
 from ..options import Search
 
 
@@ -16,7 +16,7 @@ class WordRewardLogitsProcessor(LogitsProcessor):
     """Adds γ to every token's log-probability. Use it through `word_reward_kwargs`, which has the settings it needs."""
 
     def __init__(self, word_reward: float) -> None:
-        self.word_reward = finite_number("word_reward", word_reward)
+        self.word_reward = finite_number("word_reward", word_reward, largest=LARGEST)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if (settings := _settings_of_calling_loop()) is not None:

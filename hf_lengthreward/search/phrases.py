@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from .constraint import Constraint, Proposals
 from .hypotheses import Beam, Continuations
 
@@ -44,6 +45,7 @@ class ForcedPhrases(Constraint):
                 self._complete.setdefault(tokens, []).append(phrase)
                 for length, token in enumerate(tokens):
                     self._begun.setdefault(tokens[:length], []).append((phrase, token))
+        self._largest = max(map(max, self._complete), default=0)
         self._states: list[_Progress] = []
         self._numbers: dict[tuple[tuple[int, ...], Tokens], int] = {}
         self._state(tuple(counts.values()), ())
@@ -57,6 +59,8 @@ class ForcedPhrases(Constraint):
 
     def propose(self, beam: Beam, log_probs: Tensor) -> Proposals:
         """For each row, the tokens that it wants and its best two, so that it can go on even if it can also end."""
+        if self._largest >= log_probs.shape[1]:
+            raise InputError(f"a forced phrase has the token {self._largest}, and the model has {log_probs.shape[1]}")
         best = log_probs.topk(2).indices.tolist()
         tokens = [self._states[state].wanted + own for state, own in zip(beam.state(self).tolist(), best, strict=True)]
         return np.arange(len(tokens)).repeat([len(each) for each in tokens]), np.concatenate(tokens)

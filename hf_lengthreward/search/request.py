@@ -16,7 +16,8 @@ class Cap:
     least: int = 0  # ... but leave room for outputs that must have this many
 
     def tokens(self, source_length: int) -> int:
-        return min(max(CAP_RATIO * source_length, self.least) + CAP_MARGIN, self.most) if self.by_source else self.most
+        own = max(CAP_RATIO * source_length, self.least) + CAP_MARGIN if self.by_source else self.most
+        return min(own, self.most, 2**31)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -30,8 +30,8 @@ class Codec:
         (self.frame,) = self.encode([""])  # the tokens of the prefix and the special ones
 
     def own_tag(self, text: str) -> str:
-        """The opus-mt language tag that `text` begins with, if any. It overrides the target language."""
-        return next((tag for tag in self._languages.tags if text.startswith(tag)), "") if text[:2] == ">>" else ""
+        """The language tag that `text` begins with, if any. It overrides the target language."""
+        return self._languages.tag_of(text)
 
     def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """The encoder's input for each text."""

@@ -28,6 +28,9 @@ class Scored:
         return self.candidate.text or ""
 
 
+_Choice = tuple["_Choice", Scored] | None  # linked from the last piece back, so that extending one copies nothing
+
+
 @dataclass(frozen=True)
 class Draft:
     """A line's options, piece by piece. Its translation is the first option of each piece."""
@@ -61,7 +64,8 @@ def _ranked_options(found: Candidates, scorer: BeamScorer, plain: bool) -> tuple
 
 def _join(options: Sequence[Scored], gap: str) -> Alternative:
     text = gap.join(option.text for option in options if option.text)
-    return Alternative(text, sum((o.score for o in options), 0.0), sum((o.candidate.log_prob for o in options), 0.0))
+    score, log_prob = sum((o.score for o in options), 0.0), sum((o.candidate.log_prob for o in options), 0.0)
+    return Alternative(text, score, log_prob, any(option.candidate.cut for option in options))
 
 
 def best_joins(pieces: Sequence[Sequence[Scored]], gap: str, n: int) -> list[Alternative]:
@@ -69,15 +73,23 @@ def best_joins(pieces: Sequence[Sequence[Scored]], gap: str, n: int) -> list[Alt
     if len(pieces) == 1:
         return [_join([option], gap) for option in pieces[0][:n]]
     first = _join([options[0] for options in pieces], gap)
-    choices: list[tuple[float, tuple[Scored, ...]]] = [(0.0, ())]
+    choices: list[tuple[float, _Choice]] = [(0.0, None)]
     for options in pieces if n > 1 else ():
         uncut = [option for option in options if option.candidate.cut <= options[0].candidate.cut][:n]
-        longer = ((total + option.score, (*choice, option)) for (total, choice), option in product(choices, uncut))
+        longer = ((total + option.score, (choice, option)) for (total, choice), option in product(choices, uncut))
         choices = heapq.nlargest(n, longer, key=lambda scored: scored[0])
     joins = {first.text: first}
-    for joined in (_join(choice, gap) for _, choice in choices if choice):
+    for joined in (_join(_unlinked(choice), gap) for _, choice in choices if choice):
         joins.setdefault(joined.text, joined)
     return list(joins.values())[:n]
+
+
+def _unlinked(choice: _Choice) -> list[Scored]:
+    options = []
+    while choice is not None:
+        choice, option = choice
+        options.append(option)
+    return options[::-1]
 
 
 def _join_certificates(certificates: Sequence[Certificate | None]) -> Certificate | None:

@@ -2,16 +2,32 @@
 
 import difflib
 import logging
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import langcodes
 
-from ..config import LengthConfig
+from ..config.data import warn_once
 from ..errors import InputError
 
 logger = logging.getLogger(__name__)
+
+NO_TAG = "none"  # as the target language of a model that has tags: put none before the sources
+_TAG = re.compile(r">>([^<>\s]+)<<|<2([^<>\s]+)>")
+
+
+class LanguageOptions(Protocol):
+    """A config, or a `Task`."""
+
+    @property
+    def prefix(self) -> str: ...
+    @property
+    def source_lang(self) -> str | None: ...
+    @property
+    def target_lang(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -20,7 +36,7 @@ class Languages:
     target: str | None
     token_ids: Mapping[str, int] = field(default_factory=dict)  # code → token, for mBART, M2M100 and NLLB
     target_option: str = "forced_bos_token_id"  # the argument of generate() that takes the target's token
-    tags: tuple[str, ...] = ()  # opus-mt's, such as >>fra<<
+    tags: Mapping[str, str] = field(default_factory=dict)  # code → opus-mt's >>fra<<, or MADLAD-400's <2fr>
 
     @property
     def generate_kwargs(self) -> dict[str, int]:
@@ -29,25 +45,34 @@ class Languages:
     @property
     def tag(self) -> str:
         """What a source must begin with."""
-        return f">>{self.target}<<" if self.tags and self.target else ""
+        return self.tags.get(self.target or "", "")
+
+    def tag_of(self, text: str) -> str:
+        """The model's language tag that `text` begins with, if any."""
+        return found[0] if (found := _TAG.match(text)) and self.tags.get(_code(found[0])) == found[0] else ""
 
 
-def resolve_languages(config: LengthConfig, tokenizer: Any, generation_config: Any) -> Languages:
+def resolve_languages(
+    config: LanguageOptions, tokenizer: Any, generation_config: Any, *, any_spelling: bool = False
+) -> Languages:
     """Check the config's languages against the model's, and fill in those that the model itself names.
 
-    A model with no language codes takes any: they then only guide sentence splitting and the metrics.
+    A model with no language codes takes any: they then only guide sentence splitting and the metrics. With
+    `any_spelling`, "de" may stand for the model's only code of that language.
     """
-    if tags := tuple(getattr(tokenizer, "supported_language_codes", ())):
-        return _tagged(config, tags)
+    known = partial(_known, any_spelling=any_spelling)
+    if tags := _tags(tokenizer):
+        return _tagged(config, tags, known)
     token_ids = _language_tokens(tokenizer)
     if not token_ids:
+        _check_reaches_model(config, tokenizer)
         return Languages(config.source_lang, config.target_lang)
     option = "decoder_start_token_id" if _is_a(tokenizer, "MBartTokenizer") else "forced_bos_token_id"
-    source = _known("source", config.source_lang or tokenizer.src_lang, token_ids)
+    source = known("source", config.source_lang or tokenizer.src_lang, token_ids)
     own_target = {token: code for code, token in token_ids.items()}.get(getattr(generation_config, option, None) or -1)
     if own_target is None and tokenizer.tgt_lang != tokenizer.src_lang:  # equal if labels were made with none set
         own_target = tokenizer.tgt_lang
-    target = _known("target", config.target_lang or own_target, token_ids)
+    target = known("target", config.target_lang or own_target, token_ids)
     if config.source_lang is None and base_language(source) == "en":  # these tokenizers' default
         logger.warning("no source language was given: taking the source to be %s", source)
     return Languages(source, target, token_ids, option)
@@ -61,17 +86,38 @@ def base_language(code: str | None) -> str | None:
         return None
 
 
-def _tagged(config: LengthConfig, tags: tuple[str, ...]) -> Languages:
-    codes = [tag.strip("<>") for tag in tags]
-    target = config.target_lang and config.target_lang.strip("<>")
-    if config.prefix.startswith(">>"):
-        in_prefix = config.prefix[2:].partition("<<")[0]
-        if target not in (None, in_prefix):
+def _tags(tokenizer: Any) -> dict[str, str]:
+    tags = getattr(tokenizer, "supported_language_codes", ())
+    if not tags and tokenizer.convert_tokens_to_ids("<2en>") not in (None, tokenizer.unk_token_id):
+        tags = filter(_TAG.fullmatch, tokenizer.get_vocab())
+    return {_code(tag): tag for tag in tags}
+
+
+def _code(tag: str) -> str:
+    return found[1] or found[2] if (found := _TAG.fullmatch(tag)) else tag.strip("<>")
+
+
+def _tagged(config: LanguageOptions, tags: dict[str, str], known: Callable[..., str]) -> Languages:
+    target = config.target_lang and _code(config.target_lang)
+    if found := _TAG.match(config.prefix):
+        if target not in (None, NO_TAG, _code(found[0])):
             raise InputError(f"the prefix {config.prefix!r} and the target language {target!r} contradict each other")
-        target = in_prefix
-    if target is None and len(codes) == 1:
+        target = _code(found[0])
+    if target is None and len(tags) == 1:
         return Languages(config.source_lang, None)
-    return Languages(config.source_lang, _known("target", target, codes), tags=tags)
+    if target is None and not next(iter(tags.values())).startswith(">>"):
+        warn_once("no target language was given, so each text must begin with a tag of its own, such as <2de>")
+    elif target != NO_TAG:
+        target = known("target", target, tags, f"; or give {NO_TAG!r} as the target language to run it with no tag")
+    return Languages(config.source_lang, target, tags=tags)
+
+
+def _check_reaches_model(config: LanguageOptions, tokenizer: Any) -> None:
+    """A model with no language codes learns its target from its training, or from the prefix."""
+    wanted, own = base_language(config.target_lang), getattr(tokenizer, "target_lang", None)
+    if config.target_lang and not config.prefix and (own is None or base_language(own) != wanted):
+        does = f"it was made for {own!r}" if own else "if it knows several languages, name the target in the prefix"
+        warn_once(f"the target language {config.target_lang!r} cannot reach this model, which has no codes: {does}")
 
 
 def _language_tokens(tokenizer: Any) -> dict[str, int]:
@@ -89,12 +135,14 @@ def _is_a(tokenizer: Any, *class_names: str) -> bool:
     return any(kind.__name__ in class_names for kind in type(tokenizer).__mro__)
 
 
-def _known(side: str, code: str | None, codes: Collection[str]) -> str:
+def _known(side: str, code: str | None, codes: Collection[str], way_out: str = "", *, any_spelling: bool) -> str:
     if code is not None and code in codes:
         return code
+    if any_spelling and len(same := _same_language(code, codes)) == 1:
+        return same[0]
     some = ", ".join(sorted(codes)[:8]) + (f" and {len(codes) - 8} more" if len(codes) > 8 else "")
     if code is None:
-        raise InputError(f"this model needs a {side} language ({side}_lang, or --{side}-lang): it has {some}")
+        raise InputError(f"this model needs a {side} language ({side}_lang, or --{side}-lang): it has {some}{way_out}")
     near = _near_matches(code, codes)
     advice = f"did you mean {' or '.join(near)}?" if near else f"it has {some}"
     raise InputError(f"this model has no {side} language {code!r}: {advice}")
@@ -102,8 +150,12 @@ def _known(side: str, code: str | None, codes: Collection[str]) -> str:
 
 def _near_matches(code: str, codes: Collection[str]) -> list[str]:
     """The codes of the same language, or else those that are spelled most alike."""
-    language = base_language(code)
-    if same := [known for known in codes if language and base_language(known) == language]:
-        return sorted(same)
+    if same := _same_language(code, codes):
+        return same
     lowered = {known.lower(): known for known in codes}
     return [lowered[match] for match in difflib.get_close_matches(code.lower(), lowered, n=3, cutoff=0.5)]
+
+
+def _same_language(code: str | None, codes: Collection[str]) -> list[str]:
+    language = base_language(code)
+    return sorted(known for known in codes if language and base_language(known) == language)

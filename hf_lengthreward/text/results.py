@@ -14,6 +14,7 @@ class Alternative:
     text: str
     score: float
     log_prob: float
+    cut: bool = False  # the length cap ended it, so it is a fragment
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Translation:
 
     def to_dict(self) -> dict[str, Any]:
         """A form for strict JSON, in which a number that is not finite is None."""
-        record = _finite(vars(Alternative(self.text, self.score, self.log_prob))) | {"flags": list(self.flags)}
+        record = _finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
         if self.n_best:
             record["n_best"] = [_finite(vars(alternative)) for alternative in self.n_best]
         if self.certificate is not None:

@@ -9,6 +9,7 @@ import torch
 import transformers as tf
 from transformers.models.mbart.tokenization_mbart import FAIRSEQ_LANGUAGE_CODES as MBART_CODES
 
+from hf_lengthreward import engine
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text import Translator
 from tests.tiny import tiny_model
@@ -141,3 +142,43 @@ def test_an_opus_mt_tag_may_be_an_option_a_prefix_or_the_start_of_a_line(tmp_pat
     assert expected != translate(text, target_lang="fra")
     assert expected == translate(text, target_lang=">>spa<<") == translate(text, prefix=">>spa<< ")
     assert expected == translate(f">>spa<< {text}", target_lang="fra")
+
+
+def madlad():
+    pieces = ["<pad>", "</s>", "<unk>", "▁", "<2de>", "<2en>", "<2pt_BR>", *ascii_lowercase]
+    return tiny_model("t5"), tf.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+
+
+def sources_of(translator, texts, monkeypatch):
+    seen, decode = [], engine.decode
+    monkeypatch.setattr(
+        engine, "decode", lambda m, requests, *a, **k: seen.append(requests) or decode(m, requests, *a, **k)
+    )
+    translator(texts)
+    return [list(request.source) for request in seen[0]]
+
+
+@pytest.mark.parametrize("options", [{"target_lang": "de"}, {"target_lang": "<2de>"}, {"prefix": "<2de> "}], ids=str)
+def test_madlads_tag_is_put_before_each_source_that_has_none(options, monkeypatch):
+    model, tokenizer = madlad()
+    found = sources_of(Translator(model, tokenizer, **options, **SEARCH), ["the cat", "<2pt_BR> a dog"], monkeypatch)
+    assert found == tokenizer(["<2de> the cat", "<2pt_BR> a dog"]).input_ids
+    with pytest.raises(InputError, match="did you mean de"):
+        Translator(model, tokenizer, target_lang="deu")
+
+
+def test_a_model_with_several_tags_can_be_run_with_none_as_its_refusal_says(tmp_path, monkeypatch):
+    model, tokenizer = make("marian", tmp_path)
+    with pytest.raises(InputError, match="give 'none' as the target language"):
+        Translator(model, tokenizer)
+    config = Translator(model, tokenizer, target_lang="none").config
+    assert sources_of(Translator(model, tokenizer, config, **SEARCH), TEXTS, monkeypatch) == tokenizer(TEXTS).input_ids
+
+
+def test_a_target_that_cannot_reach_the_model_gets_a_warning(tokenizer, recwarn):
+    Translator(tiny_model(), tokenizer, target_lang="gd", prefix="w5 ")
+    tokenizer.target_lang = "gla"
+    Translator(tiny_model(), tokenizer, target_lang="gd")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="'cy' cannot reach this model.*made for 'gla'"):
+        Translator(tiny_model(), tokenizer, target_lang="cy")

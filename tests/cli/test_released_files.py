@@ -1,0 +1,49 @@
+"""What the first release wrote for t5-small, on model-written sentences. It must open, and resume."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import hf_lengthreward as hlr
+
+pytestmark = pytest.mark.download
+
+MODEL = "--model google-t5/t5-small --quiet"
+TRANSLATE = f"translate {MODEL} --config config --input source.en --chunk-lines 2 --output unfinished.de --resume"
+
+
+@pytest.fixture(autouse=True)
+def released(cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name("stored") / "t5_small_v1", tmp_path, dirs_exist_ok=True)
+
+
+def test_an_unfinished_translation_resumes_unless_a_newer_option_is_given(cli):
+    refused = cli(TRANSLATE, "--fast")
+    assert (refused.status, "fast (False before, True now)" in refused.err) == (2, True)
+    assert cli(TRANSLATE).status == 0
+    assert Path("unfinished.de").read_bytes() == Path("whole.de").read_bytes()
+
+
+def test_an_unfinished_decode_resumes_and_tunes_to_the_released_reward(cli):
+    lines = Path("candidates.jsonl").read_bytes().splitlines(keepends=True)
+    assert len(lines) > 2
+    Path("candidates.jsonl").write_bytes(b"".join(lines[:2]))
+    tune = f"tune {MODEL} --source source.en --reference reference.de --patience 1.5 --candidate-file candidates.jsonl"
+    task = "--resume --json --prefix", Path("translate English to German: ")
+    assert "beam_margin" in cli(tune, *task, "--beam-margin 2").err
+    released = json.loads(Path("config/length_config.json").read_text())["scorer"]["reward"]
+    assert json.loads(cli(tune, *task).out)["word_reward"] == pytest.approx(released, abs=1e-3)
+
+
+def test_a_saved_custom_generate_applies_its_config(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    model, tokenizer = hlr.load_model("google-t5/t5-small")
+    config = hlr.LengthConfig.from_pretrained("config")
+    sources = [config.prefix + line for line in Path("source.en").read_text().splitlines()]
+    batch = tokenizer(sources, padding=True, return_tensors="pt").to(model.device)
+    output = model.generate(**batch, custom_generate="config", trust_remote_code=True)
+    assert tokenizer.batch_decode(output, skip_special_tokens=True) == Path("whole.de").read_text("utf-8").splitlines()
+    assert torch.equal(output, hlr.enable(model, config).generate(**batch))
