@@ -45,3 +45,12 @@ def test_a_new_formula_inherits_no_name_and_no_promise():
     assert not Upside.monotone
     with pytest.raises(hlr.InputError, match="`name` of its own"):
         scorer_to_dict(Upside(1.0))
+
+
+def test_a_bound_over_a_vast_range_is_exact_for_a_built_in_formula_and_sound_for_any_other():
+    class Own(hlr.WordRewardScorer):
+        def score(self, log_prob, length, source_length):
+            return log_prob - abs(length - 7)
+
+    assert best_reachable(hlr.BoundedRewardScorer(2, 1.1), -4.0, 3, 10**12, 5) == pytest.approx(-4 + 2 * 5.5)
+    assert best_reachable(Own(0), [-4.0, -4.0, -np.inf], 3, [9, 10**12, 10**12], 5).tolist() == [-4, np.inf, -np.inf]
