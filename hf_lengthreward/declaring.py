@@ -1,6 +1,7 @@
 """How an option is declared: a dataclass field that carries all that any entrance needs to know of it."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, make_dataclass
 from typing import Any, Protocol
@@ -64,6 +65,22 @@ class Several:
         if isinstance(value, str | bytes) or not isinstance(value, Iterable) or not (items := tuple(value)):
             raise InputError(f"{name} must be a list that is not empty, not {value!r}")
         return tuple(self.kind.check(f"each item of {name}", item) for item in items)
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """One regular expression, or several."""
+
+    def check(self, name: str, value: Any) -> tuple[re.Pattern[str], ...]:
+        patterns = []
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if not isinstance(getattr(each, "pattern", each), str):
+                raise InputError(f"{name} must be regular expressions, not {each!r}")
+            try:
+                patterns.append(re.compile(each))
+            except (re.error, TypeError) as error:
+                raise InputError(f"{name}: {each!r} is no regular expression: {error}") from None
+        return tuple(patterns)
 
 
 SWITCH, TEXT = Instance(bool, "True or False"), Instance(str, "str")

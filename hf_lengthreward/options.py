@@ -3,11 +3,26 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, TypeVar
 
-from .declaring import SWITCH, TEXT, Instance, OneOf, Option, Real, Several, Whole, check_options, option, options_of
+from .declaring import (
+    SWITCH,
+    TEXT,
+    Instance,
+    OneOf,
+    Option,
+    Patterns,
+    Real,
+    Several,
+    Whole,
+    check_options,
+    option,
+    options_of,
+)
 from .errors import InputError, whole_number
 from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
+from .terms import Glossary
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -174,6 +189,18 @@ class Task:
     )
     split_sentences: bool = option(
         False, SWITCH, "translate a line's sentences one by one, and join them", stored=True, per_beam=True
+    )
+    faithful: bool = option(
+        False, SWITCH, "keep placeholders, tags, numbers, signs, sentences, capitals and layout", not_in=("tune",)
+    )
+    protect: Any = option(None, Patterns(), "keep what this regular expression matches", "REGEX", not_in=("tune",))
+    glossary: Any = option(
+        None,
+        Instance(Mapping | str | PathLike | list | tuple | Glossary, "a mapping, a file or a list of mappings"),
+        "terms and their translations, as CSV or TSV",
+        "FILE",
+        decides=False,  # its content does
+        not_in=("tune",),
     )
 
     def __post_init__(self) -> None:

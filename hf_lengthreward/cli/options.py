@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from ..declaring import SWITCH, OneOf, Option, Real, Several, Whole, options_of
+from ..declaring import SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
 from ..errors import InputError
 from ..options import Correction, Search, Task, flag, taken_by
 
@@ -74,6 +74,8 @@ def _parsing(declared: Option) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if isinstance(kind, Several):
         return _parsing(replace(declared, kind=kind.kind)) | {"action": "extend", "nargs": "+"}
+    if isinstance(kind, Patterns):
+        return {"action": "append", "metavar": declared.metavar}
     if isinstance(kind, OneOf):
         return {"choices": kind.choices}
     if isinstance(kind, Whole):

@@ -4,12 +4,15 @@ import copy
 import re
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from .languages import Languages
 
 DEFAULT_SOURCE_LIMIT = 4096  # for a model that states none: attention's memory grows with the square of the length
-_LINE_BREAKS = re.compile(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
+UNKNOWN = "\ufffd"  # what an unknown token is in a text
+_SUBSTITUTE = "\x1a"  # the same on its way through the tokenizer, which may take only ASCII
+_LINE_BREAKS = re.compile(r"(?<!\s)\s*?[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
 
 
 class Codec:
@@ -23,10 +26,11 @@ class Codec:
         self._languages = languages
         self._prefix = prefix.removeprefix(languages.tag).lstrip() if languages.tag else prefix
         self._language_ids = frozenset(languages.token_ids.values())
-        self._control_tokens = {tokenizer.eos_token, tokenizer.bos_token, tokenizer.pad_token} - {None}
+        self.control_tokens = sorted({tokenizer.eos_token, tokenizer.bos_token, tokenizer.pad_token} - {None})
         if languages.token_ids:
             self._tokenizer.src_lang, self._tokenizer.tgt_lang = languages.source, languages.target
-        self._unknown_id = tokenizer.unk_token_id
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self._lacking: dict[str, bool] = {}
         (self.frame,) = self.encode([""])  # the tokens of the prefix and the special ones
 
     def own_tag(self, text: str) -> str:
@@ -42,22 +46,64 @@ class Codec:
         in_prompt = "decoder_start_token_id" in self._languages.generate_kwargs  # mBART's language is not generated
         return [len(ids) - in_prompt for ids in self._tokenize("text_target", list(map(self._as_text, texts)))]
 
+    def target_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """The tokens that write each text, with no special ones around them."""
+        return self._tokenize("text_target", list(map(self._as_text, texts)), add_special_tokens=False)
+
+    def spellings(self, phrases: Sequence[str]) -> list[tuple[int, ...]]:
+        """The ways to write any of `phrases`: as the first word of a text, and after a space."""
+        lead, *spaced = self.target_ids(["a", *(f"a {phrase}" for phrase in phrases)])
+        ways = [*self.target_ids(phrases), *(ids[len(lead) :] for ids in spaced)]
+        return [ids for ids in dict.fromkeys(ways) if ids]
+
+    def costs(self, words: Sequence[str], *, target: bool = False) -> list[int]:
+        """A measure of how rare each word is: its tokens, of which an unknown one counts as many."""
+        encoded = self._tokenize("text_target" if target else "text", list(words), add_special_tokens=False)
+        return [len(ids) + 9 * ids.count(self.unknown_id) for ids in encoded]
+
     def decode(self, tokens: Sequence[int]) -> str:
-        """The text of generated tokens, on one line."""
+        """The text of generated tokens, on one line, with `UNKNOWN` for each unknown token."""
+        tokens, tokenizer = [t for t in tokens if t not in self._language_ids], self._tokenizer
         with self._lock:
-            text = self._tokenizer.decode([t for t in tokens if t not in self._language_ids], skip_special_tokens=True)
+            if self.unknown_id in tokens and self.unknown_id not in (self.end_id, tokenizer.pad_token_id):
+                special = set(tokenizer.all_special_ids) - {self.unknown_id}
+                parts = filter(None, tokenizer.convert_ids_to_tokens([t for t in tokens if t not in special]))
+                text = tokenizer.convert_tokens_to_string(
+                    [_SUBSTITUTE if p == tokenizer.unk_token else p for p in parts]
+                )
+                text = tokenizer.clean_up_tokenization(text) if tokenizer.clean_up_tokenization_spaces else text
+                text = text.replace(_SUBSTITUTE, UNKNOWN)
+            else:
+                text = tokenizer.decode(tokens, skip_special_tokens=True)
         return _LINE_BREAKS.sub(" ", text).strip()
+
+    def round_trip(self, texts: Sequence[str]) -> list[str]:
+        """What a model that copied each text would write."""
+        return list(map(self.decode, self._tokenize("text", list(map(self._as_text, texts)), add_special_tokens=False)))
+
+    def lacks(self, character: str) -> bool:
+        if character not in self._lacking:
+            self._lacking[character] = self.round_trip([character]) == [UNKNOWN]
+        return self._lacking[character]
+
+    @cached_property
+    def small_only(self) -> list[str]:
+        """The small letters whose capitals the model cannot write."""
+        letters = [c for c in map(chr, range(0x590)) if c.islower() and c.upper() != c and c.upper().lower() == c]
+        small, capital = self.target_ids(letters), self.target_ids([letter.upper() for letter in letters])
+        known = zip(letters, small, capital, strict=True)
+        return [letter for letter, own, other in known if self.unknown_id not in own and self.unknown_id in other]
 
     def has_unknown(self, ids: tuple[int, ...]) -> bool:
         """Whether the text behind `ids`, apart from the prefix, lost characters to the unknown token."""
-        return ids.count(self._unknown_id) > self.frame.count(self._unknown_id)
+        return ids.count(self.unknown_id) > self.frame.count(self.unknown_id)
 
-    def _tokenize(self, side: str, texts: list[str]) -> list[tuple[int, ...]]:
+    def _tokenize(self, side: str, texts: list[str], **options: bool) -> list[tuple[int, ...]]:
         if not texts:
             return []
+        options |= {"truncation": False, "return_attention_mask": False, "verbose": False}
         with self._lock:
-            encoded = self._tokenizer(**{side: texts}, truncation=False, return_attention_mask=False, verbose=False)
-        return list(map(tuple, encoded["input_ids"]))
+            return list(map(tuple, self._tokenizer(**{side: texts}, **options)["input_ids"]))
 
     def _model_input(self, text: str) -> str:
         own_tag = self.own_tag(text)
@@ -67,7 +113,7 @@ class Codec:
     def _as_text(self, text: str) -> str:
         # A literal </s> must not end the source. split_special_tokens=True cannot see to that where the token is also
         # a piece of the vocabulary, as in T5 and mBART.
-        for token in self._control_tokens:
+        for token in self.control_tokens:
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 

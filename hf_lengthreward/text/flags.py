@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ..candidates import Candidate
-from .lines import Piece
+from .pieces import Piece
+from .spans import LITERAL, covered
 from .splitting import HAN, KANA, WORD, sentences
 
 # Each flag, in the order of a summary, and what it says of a line.
@@ -18,9 +19,22 @@ FLAGS = {
     "long": "over twice the size of the source",
     "dropped_sentences": "sentences of a paragraph seem to be missing",
     "copy": "untranslated copy of the source",
-    "unknown_token": "source lost characters to the unknown token",
+    "unknown_token": "characters were lost to the unknown token",
+    "placeholder": "a placeholder, address or piece of code was lost or changed",
+    "tag": "a tag or entity was lost or changed",
+    "number": "a number was lost or changed",
+    "symbol": "an emoji or sign was lost",
+    "missing_term": "a term of the glossary lacks its translation",
     "split": "longer than the model takes, so translated in pieces",
     "over_budget": "no sound translation fits the length budget",
+}
+FLAG_OF_KIND = {  # of a span that is lost
+    **dict.fromkeys(("hole", "unknown"), "unknown_token"),
+    **dict.fromkeys(("protected", "code", "address", "placeholder"), "placeholder"),
+    **dict.fromkeys(("tag", "entity"), "tag"),
+    "number": "number",
+    "sign": "symbol",
+    "term": "missing_term",
 }
 SPLIT_ADVICE = "The model drops sentences from paragraphs: try --split-sentences (split_sentences=True in Python)."
 
@@ -47,9 +61,13 @@ def output_flags(piece: Piece, output: Candidate, source_language: str | None, t
         "short": size < min(source_size / FAR, source_size - SLACK),
         "long": size > max(source_size * FAR, source_size + SLACK),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
-        "copy": _is_copy(piece.text, text),
+        "copy": _is_copy(covered(piece.text, [span for span in piece.spans if span.kind in LITERAL], "_"), text),
     }
     return {flag for flag, present in signs.items() if present}
+
+
+def is_runaway(piece: Piece, output: Candidate) -> bool:
+    return output.cut or (_loops(output.tokens) and not _loops(piece.ids))
 
 
 def _size(text: str) -> int:

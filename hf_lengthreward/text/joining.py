@@ -100,11 +100,10 @@ def _join_certificates(certificates: Sequence[Certificate | None]) -> Certificat
     return Certificate(lower, upper, all(c.certified for c in known), max(c.num_beams for c in known))
 
 
-def join_candidates(pieces: Candidates, scorer: BeamScorer, language: str | None) -> SentenceCandidates:
+def join_candidates(pieces: Candidates, scorer: BeamScorer, gap: str) -> SentenceCandidates:
     """One line's candidates: the joined choices of `scorer` and, if the search allows, of a range of rewards."""
     if len(pieces) == 1:
         return pieces[0]
-    gap = separator((candidate.text or "" for candidate in pieces.best(scorer)), language)
     scorers = [scorer] if pieces.searched_with is not None else [scorer, *_REWARDS]
     choices = np.unique([pieces.choose(each) for each in scorers], axis=0)
     joined = [_chained([piece.candidates[i] for piece, i in zip(pieces, row, strict=True)], gap) for row in choices]

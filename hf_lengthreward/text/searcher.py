@@ -48,6 +48,12 @@ class Searcher:
                     results[place] = replace(results[place], found=retried.found)
         return results
 
+    def log_probs(
+        self, requests: Sequence[Request], outputs: Sequence[Sequence[int]], search: Search
+    ) -> list[list[float]]:
+        with _borrowed(self._model):
+            return engine.token_log_probs(self._model, requests, outputs, search, self._ranks)
+
     def _in_float32(self, requests: Sequence[Request], search: Search) -> list[Decoded]:
         """Nothing, where there is no more precision to be had."""
         if self._float32_model is None:

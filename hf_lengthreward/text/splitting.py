@@ -1,10 +1,12 @@
 """Cutting a text into pieces, and what goes between their translations."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 import sentencex
+
+from .abbreviations import with_plain_full_stops
 
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 KANA = "\u3040-\u30ff"
@@ -22,9 +24,19 @@ def is_blank(text: str) -> bool:
 
 
 def sentences(text: str, language: str | None) -> list[str]:
-    """The sentences of `text`, by English rules if the language is not known."""
-    outer = sentencex.segment(language or "en", text)
-    return [piece.strip() for part in outer for piece in _split_quotations(part, language) if not is_blank(piece)]
+    return [text[start:end] for start, end in sentence_ranges(text, language)]
+
+
+def sentence_ranges(text: str, language: str | None) -> list[tuple[int, int]]:
+    """Where the sentences of `text` are, by English rules if the language is not known."""
+    text = with_plain_full_stops(text, language)
+    parts = [part for each in sentencex.segment(language or "en", text) for part in _split_quotations(each, language)]
+    ranges, end = [], 0
+    for part in map(str.strip, parts):
+        if not is_blank(part):
+            start = text.index(part, end)
+            ranges.append((start, end := start + len(part)))
+    return ranges
 
 
 def _split_quotations(text: str, language: str | None) -> list[str]:
@@ -39,17 +51,8 @@ def _split_quotations(text: str, language: str | None) -> list[str]:
     return [text[start:end] for start, end in pairwise([0, *inner, len(text)])]
 
 
-def pieces_that_fit(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Halve `text` at punctuation, or else at a space, or else anywhere, until each piece fits."""
-    if is_blank(text):
-        return []
-    if len(text) == 1 or fits(text):
-        return [text]
-    middle = _break_near_middle(text)
-    return pieces_that_fit(text[:middle].rstrip(), fits) + pieces_that_fit(text[middle:].lstrip(), fits)
-
-
-def _break_near_middle(text: str) -> int:
+def break_near_middle(text: str) -> int:
+    """Where to halve `text`: at punctuation, or else at a space, or else anywhere."""
     quarter = len(text) // 4
     for pattern in _BREAKS:
         if ends := [match.end() for match in pattern.finditer(text, quarter, len(text) - quarter - 1)]:

@@ -10,6 +10,9 @@ from .results import Translation
 FORMAT_VERSION = 1
 FIRST_LINES = 5
 _ADVICE = {
+    **dict.fromkeys(
+        ("placeholder", "tag", "number", "symbol"), "--faithful repairs placeholders, tags, numbers and signs."
+    ),
     "dropped_sentences": SPLIT_ADVICE,
     "copy": "Against copies, check the prefix and the languages, and at a wide beam try --copy-guard.",
 }
@@ -35,7 +38,8 @@ class FlagSummary:
         In a document, `places` has the name that each number stands for.
         """
         raised = [flag for flag in FLAGS if flag in self._counts]
-        return [self._describe(flag, places) for flag in raised] + [_ADVICE[flag] for flag in raised if flag in _ADVICE]
+        advice = dict.fromkeys(_ADVICE[flag] for flag in raised if flag in _ADVICE)
+        return [*(self._describe(flag, places) for flag in raised), *advice]
 
     def _describe(self, flag: str, places: Sequence[str]) -> str:
         count, first = self._counts[flag], self._first[flag]

@@ -1,31 +1,33 @@
 """`Translator`: texts to translations, or to candidates for a tuner."""
 
 import logging
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import torch
 
-from .. import engine
-from ..candidates import Candidate, Candidates, SentenceCandidates
+from ..candidates import Candidates
 from ..config import LengthConfig, config_for, lay_over
 from ..config.in_force import check_reward
 from ..errors import DecodingError, InputError, whole_number
 from ..options import Search, Task, given_options, part_for, shows_options, stored_values
 from ..ranks import Ranks
 from ..wrappers import check_is_seq2seq, uncompiled
+from .attempts import Job
 from .budgets import Budget
 from .codec import Codec
-from .flags import FLAGS, SPLIT_ADVICE, output_flags
-from .joining import Draft, best_joins, join_candidates
+from .finishing import Outcome, outcomes_of
+from .flags import SPLIT_ADVICE
+from .glossaries import Glossaries, for_each_text, load_glossaries
+from .invisible import without_invisibles
 from .languages import base_language, resolve_languages
-from .lines import Line, Source, numbered_texts, prepare_lines
+from .lines import Line, numbered_texts, prepare_lines
 from .progress import LineProgress
+from .repairing import decode_lines
 from .results import Translation
-from .searcher import Decoded, Searcher
+from .searcher import Searcher
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +72,8 @@ class Translator:
         self._source_language = base_language(languages.source or getattr(tokenizer, "source_lang", None))
         self._target_language = base_language(languages.target or getattr(tokenizer, "target_lang", None))
         self._codec = Codec(tokenizer, model.config, languages, config.prefix)
-        self._scorer, self._ranks = self.search.scorer_in_force, Ranks(accelerator)
+        self._ranks = Ranks(accelerator)
+        self.glossary = self._glossaries(self.task.glossary)
         self._advised = False
 
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
@@ -82,6 +85,9 @@ class Translator:
         texts: Iterable[str],
         *,
         n_best: int = 1,
+        faithful: bool | None = None,
+        protect: Any = None,
+        glossary: Any = None,
         max_chars: int | Sequence[int | None] | None = None,
         max_ratio: float | None = None,
         total_budget: int | None = None,
@@ -93,14 +99,17 @@ class Translator:
 
         Args:
             n_best: How many distinct translations to list for each text, at most the number of beams.
+            faithful: For this call, in place of the Translator's.
+            protect: Regular expressions, beside the Translator's.
+            glossary: A mapping, a file, or a list with a mapping for each text. Its entries win over the Translator's.
             max_chars: A limit on each translation's characters: one for all, or one (or None) for each text.
             max_ratio: The same, as a multiple of the source's characters.
             total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
             line_numbers: The numbers that messages give to the texts; by default 1, 2, 3...
             on_progress: Called with the number of texts that were finished since its last call.
         """
+        lines = self._read(texts, line_numbers, faithful=faithful, protect=protect, glossary=glossary)
         with self._ranks.together():
-            lines = self._read(texts, line_numbers)
             budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
             if whole_number("n_best", n_best, 1) > self.search.num_beams:
                 raise InputError(f"n_best={n_best} needs as many beams, and there are {self.search.num_beams}")
@@ -108,12 +117,12 @@ class Translator:
                 raise InputError("certify cannot go with a length budget: its certificate is for any length")
         # A budget may want any candidate, so its search must not stop once the best one is known.
         search = replace(self.search, replayable=True) if budget else replace(self.search, n_best=n_best)
-        outcomes = self._decode(lines, search, on_progress)
-        plain = not self.config.corrects
-        drafts = [Draft.of(_found(line, outcomes), self._scorer, self._target_language, plain) for line in lines]
+        job = self._job(search)
+        outcomes = self._decode(lines, job, on_progress)
+        drafts = [outcome.draft(job) for outcome in outcomes]
         if budget:
             drafts = budget.apply(drafts, self.search.num_beams)
-        results = [self._finish(line, draft, outcomes, n_best) for line, draft in zip(lines, drafts, strict=True)]
+        results = [outcome.translation(draft, job, n_best) for outcome, draft in zip(outcomes, drafts, strict=True)]
         self._suggest_splitting(lines, results)
         return results
 
@@ -125,64 +134,58 @@ class Translator:
         A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
         The options are those of `translate`.
         """
-        with self._ranks.together():
-            lines = self._read(texts, line_numbers)
-        search = replace(self.search, replayable=True, certify=False, max_beams=None)
-        outcomes = self._decode(lines, search, on_progress)
-        if len(outcomes) > 1 and not any(outcome.found for outcome in outcomes.values()):  # nothing to tune on
-            places = [place for place, line in enumerate(lines) if line.pieces]
-            raise DecodingError(f"no line could be decoded: {next(iter(outcomes.values())).error}", places)
-        nothing = Candidates((), search, self._scorer if search.beam_style == "competing" else None)
-        sentences = []
-        for line in lines:
-            if pieces := tuple(found[0] for found in _found(line, outcomes)):
-                joined = join_candidates(replace(nothing, sentences=pieces), self._scorer, self._target_language)
-                sentences.append(joined)
-            else:
-                empty = Candidate((self._codec.end_id,), 0.0, cut=bool(line.pieces), text="")
-                sentences.append(SentenceCandidates((empty,), max(len(self._codec.frame), 1), plain=empty))
-        return replace(nothing, sentences=tuple(sentences))
+        lines = self._read(texts, line_numbers)
+        job = self._job(search := replace(self.search, replayable=True, certify=False, max_beams=None))
+        outcomes = self._decode(lines, job, on_progress)
+        attempts = [attempt for outcome in outcomes for attempt in outcome.attempts]
+        if len({attempt.piece.ids for attempt in attempts}) > 1 and not any(attempt.found for attempt in attempts):
+            places = [place for place, line in enumerate(lines) if line.pieces]  # nothing to tune on
+            raise DecodingError(f"no line could be decoded: {attempts[0].error}", places)
+        empty = Candidates((), search, search.scorer_in_force if search.beam_style == "competing" else None)
+        return replace(empty, sentences=tuple(outcome.candidates(empty, job) for outcome in outcomes))
 
     def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
         """Lengths as the search counts them: a source with its prefix, a target with its end token."""
-        stripped = [text.strip() for _, text in numbered_texts(texts)]
+        stripped = [without_invisibles(text.strip()) for _, text in numbered_texts(texts)]
         return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
 
-    def _read(self, texts: Iterable[str], numbers: Sequence[int] | None) -> list[Line]:
-        return prepare_lines(
-            numbered_texts(texts, numbers), self._codec, self._source_language, self.task.split_sentences
+    def _read(self, texts: Iterable[str], numbers: Sequence[int] | None, **of_call: Any) -> list[Line]:
+        with self._ranks.together():
+            numbered = numbered_texts(texts, numbers)
+            given = {name: value for name, value in of_call.items() if value is not None}
+            task = replace(self.task, **{"protect": None, "glossary": None} | given)
+            task = replace(task, protect=(*(self.task.protect or ()), *(task.protect or ())))
+        glossary = self._glossaries(task.glossary)
+        with self._ranks.together():
+            glossaries = for_each_text(len(numbered), glossary, self.glossary)
+            return prepare_lines(numbered, glossaries, self._codec, self._source_language, task)
+
+    def _glossaries(self, given: Any) -> Glossaries:
+        return load_glossaries(given, (self._source_language, self._target_language), self._ranks)
+
+    def _job(self, search: Search) -> Job:
+        searcher, languages = (
+            Searcher(self.model, self._codec, self._ranks),
+            (self._source_language, self._target_language),
         )
+        plain = not self.config.corrects
+        return Job(self.model, self._codec, searcher, search, self._languages.generate_kwargs, *languages, plain)
 
-    def _decode(self, lines: list[Line], search: Search, on_progress: Progress | None) -> dict[Source, Decoded]:
-        sources = list(dict.fromkeys(piece.ids for line in lines for piece in line.pieces))
-        requests = engine.requests_for(self.model, sources, search, self._languages.generate_kwargs)
-        progress, searcher = LineProgress(lines, on_progress), Searcher(self.model, self._codec, self._ranks)
-        results = searcher(requests, search, lambda places: progress.done(sources[place] for place in places))
-        outcomes = dict(zip(sources, results, strict=True))
-        _report_failures(lines, outcomes)
-        return outcomes
-
-    def _finish(self, line: Line, draft: Draft, outcomes: Mapping[Source, Decoded], n_best: int) -> Translation:
-        decoded = [piece for piece in line.pieces if outcomes[piece.ids].found]
-        signs = {
-            "failed": len(decoded) < len(line.pieces),
-            "unknown_token": any(self._codec.has_unknown(piece.ids) for piece in line.pieces),
-            "split": line.too_long,
-            "over_budget": draft.over_budget,
-        }
-        raised = {flag for flag, present in signs.items() if present}
-        for piece, options in zip(decoded, draft.pieces, strict=True):
-            raised |= output_flags(piece, options[0].candidate, self._source_language, self._target_language)
-        flags = tuple(flag for flag in FLAGS if flag in raised)
-        best, *_ = alternatives = best_joins(draft.pieces, draft.gap, n_best)
-        if signs["failed"]:
-            return Translation(best.text, -math.inf, -math.inf, flags)
-        listed = tuple(alternatives) if n_best > 1 else ()
-        return Translation(best.text, best.score, best.log_prob, flags, listed, draft.certificate)
+    def _decode(self, lines: list[Line], job: Job, on_progress: Progress | None) -> list[Outcome]:
+        progress = LineProgress(lines, on_progress)
+        results = decode_lines(lines, job, progress.done)
+        progress.done(())  # if there was nothing to decode
+        for line, attempts in zip(lines, results, strict=True):
+            for attempt in attempts:
+                if attempt.found is None:
+                    logger.warning("line %d could not be decoded: %s", line.number, attempt.error)
+                elif attempt.error:
+                    logger.warning("line %d failed in half precision and was decoded again in float32", line.number)
+        return outcomes_of(lines, results, job)
 
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):
-            if "dropped_sentences" in translation.flags and not self._advised:
+            if "dropped_sentences" in translation.flags and len(line.pieces) == 1 and not self._advised:
                 self._advised = True
                 logger.warning("line %d: %s", line.number, SPLIT_ADVICE)
 
@@ -191,16 +194,3 @@ def _unwrapped(model: Any) -> Any:
     while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
     return model
-
-
-def _found(line: Line, outcomes: Mapping[Source, Decoded]) -> list[Candidates]:
-    return [found for piece in line.pieces if (found := outcomes[piece.ids].found)]
-
-
-def _report_failures(lines: list[Line], outcomes: Mapping[Source, Decoded]) -> None:
-    for line in lines:
-        for outcome in (outcomes[piece.ids] for piece in line.pieces):
-            if outcome.found is None:
-                logger.warning("line %d could not be decoded: %s", line.number, outcome.error)
-            elif outcome.error:
-                logger.warning("line %d failed in half precision and was decoded again in float32", line.number)

@@ -5,7 +5,7 @@ import pytest
 
 from hf_lengthreward.scorers import WordRewardScorer
 from hf_lengthreward.text import FlagSummary, Translator
-from hf_lengthreward.text.splitting import pieces_that_fit, sentences
+from hf_lengthreward.text.splitting import sentences
 from tests.tiny import tiny_texts
 
 PARAGRAPH = "Dr. Lee paid 3.50 on Jan. 5. Was it fair? It was not."
@@ -87,10 +87,7 @@ def test_no_splitter_loses_a_character():
     for _ in range(1500):
         text = "".join(generator.choices(bits, k=generator.randint(0, 30)))
         language = generator.choice([None, "de", "zh", "ja", "fr", "ru", "ar", "el", "fi", "zz"])
-        halves = pieces_that_fit(text, lambda piece: len(piece) <= 4)
-        assert all(len(piece) <= 4 for piece in halves)
-        for pieces in (sentences(text, language), halves):
-            assert "".join("".join(pieces).split()) == "".join(text.split())
+        assert "".join("".join(sentences(text, language)).split()) == "".join(text.split())
 
 
 def test_dropped_sentences_bring_the_suggestion_once_and_in_the_summary(scripted, caplog):

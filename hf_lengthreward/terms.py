@@ -1,0 +1,113 @@
+"""A glossary: terms with their allowed translations, and where they occur in a text."""
+
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import regex
+
+from .errors import InputError
+
+MAX_TERMS = 1_000_000
+MAX_TERM_CHARS = 300
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# A term begins and ends with a unit: a word, a letter of a script that has no spaces, or any other character.
+_UNIT = regex.compile(rf"[[\w\xad]--[_{UNSPACED}]]+|\S\p{{M}}*", regex.V1)
+_ALIKE = str.maketrans("’‘‐‑İı", "''--ii", "\xad")
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    allowed: tuple[str, ...]
+
+
+class Glossary:
+    def __init__(self, entries: Iterable[tuple[str, str, Sequence[str]]], name: str = "the glossary") -> None:
+        """Each entry has its place, for messages; its term; and its translations, or none to keep it as it is."""
+        self._allowed: dict[str, tuple[str, ...]] = {}
+        self._sizes: dict[str, tuple[int, ...]] = {}  # a first unit → how many units its terms have
+        places: dict[str, str] = {}
+        for count, (place, term, translations) in enumerate(entries, 1):
+            if count > MAX_TERMS:
+                raise InputError(f"{name} has over {MAX_TERMS:,} entries, which is the limit")
+            if max(map(len, (term, *translations))) > MAX_TERM_CHARS:
+                raise InputError(f"{name}, {place}: a term or translation has over {MAX_TERM_CHARS} characters")
+            if not (units := _UNIT.findall(key := folded(term))):
+                raise InputError(f"{name}, {place}: the term is blank")
+            allowed = tuple(dict.fromkeys(" ".join(each.split()) for each in translations if each.strip()))
+            earlier = self._allowed.setdefault(key, allowed)
+            if earlier is not allowed and set(map(folded, earlier or [key])) != set(map(folded, allowed or [key])):
+                raise InputError(
+                    f"{name}: {places[key]} and {place} contradict each other about {term.strip()!r}: "
+                    "give all its allowed translations in one entry"
+                )
+            places.setdefault(key, place)
+            if len(units) not in (sizes := self._sizes.get(units[0], ())):
+                self._sizes[units[0]] = (*sizes, len(units))
+
+    @classmethod
+    def of(cls, mapping: Mapping[Any, Any], name: str = "the glossary") -> "Glossary":
+        """A value is a translation, a list of them, or None to keep the term as it is."""
+
+        def entries() -> Iterator[tuple[str, str, Sequence[str]]]:
+            for number, (term, value) in enumerate(mapping.items(), 1):
+                listed = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+                listed = listed if isinstance(listed, list | tuple) else [] if listed is None else [listed]
+                if not all(isinstance(each, str) for each in (term, *listed)):
+                    raise InputError(f"{name} must map a string to a string, a list or None, not {term!r} to {value!r}")
+                yield f"entry {number}", term, listed
+
+        return cls(entries(), name)
+
+    def __len__(self) -> int:
+        return len(self._allowed)
+
+    def digest(self) -> str:
+        return f"{zlib.crc32(ascii(sorted(self._allowed.items())).encode()):08x}"
+
+    def matches(self, text: str) -> Iterator[Match]:
+        """Every occurrence of a term, overlapping or not."""
+        units = list(_UNIT.finditer(text))
+        for first, unit in enumerate(units):
+            for size in self._sizes.get(folded(unit[0]), ()):
+                if first + size <= len(units):
+                    start, end = unit.start(), units[first + size - 1].end()
+                    if (allowed := self._allowed.get(folded(text[start:end]))) is not None:
+                        yield Match(start, end, allowed or (text[start:end],))
+
+
+def folded(text: str) -> str:
+    """The same for any letter case, spacing, form of accents and shape of apostrophe."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_ALIKE)
+    return " ".join(text.casefold().split())
+
+
+def find_terms(glossaries: Sequence[Glossary], text: str) -> list[Match]:
+    """In their order, with no overlap: the longest wins, and then the earlier glossary."""
+    found, taken = [], bytearray(len(text))
+    matches = [match for glossary in glossaries for match in glossary.matches(text)]
+    for match in sorted(matches, key=lambda match: match.start - match.end):
+        if not any(taken[match.start : match.end]):
+            taken[match.start : match.end] = b"\1" * (match.end - match.start)
+            found.append(match)
+    return sorted(found)
+
+
+def missing_terms(wanted: Sequence[tuple[str, ...]], output: str) -> list[int]:
+    """The places among `wanted`, the allowed translations of each occurrence of a term, that `output` lacks."""
+    counts = {allowed: len(find_terms([_finder(allowed)], output)) for allowed in set(wanted)}
+    missing = []
+    for place, allowed in enumerate(wanted):
+        counts[allowed] -= 1
+        missing += [place] * (counts[allowed] < 0)
+    return missing
+
+
+@lru_cache(maxsize=4096)
+def _finder(phrases: tuple[str, ...]) -> Glossary:
+    return Glossary(("", phrase, ()) for phrase in phrases)

@@ -1,0 +1,17 @@
+"""Invisible characters that split a word for a tokenizer, and mean nothing."""
+
+import regex
+
+_ALPHABET = r"\p{Latin}\p{Greek}\p{Cyrillic}\p{Armenian}\p{Georgian}0-9\u0300-\u036f"
+_PARTS_WORDS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"  # there a zero-width space is the space
+# In other scripts, and in emoji, a joiner changes the spelling.
+_NOISE = regex.compile(
+    rf"(?<=[{_ALPHABET}])[\xad\u200b-\u200d\u2060\ufeff]++(?=[{_ALPHABET}])|\xad"
+    rf"|(?<=[[\p{{L}}\p{{M}}]--[{_PARTS_WORDS}]])[\u200b\u2060\ufeff]++(?=\p{{L}})",
+    regex.V1,
+)
+_ANY = regex.compile(r"[\xad\u200b-\u200d\u2060\ufeff]")
+
+
+def without_invisibles(text: str) -> str:
+    return _NOISE.sub("", text) if _ANY.search(text) else text

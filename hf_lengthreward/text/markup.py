@@ -1,0 +1,101 @@
+"""Inline markup: which HTML, XML and Markdown tags are pairs, and the text without them."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import regex
+
+from ..terms import UNSPACED
+from .spans import Span, covered
+
+_BLOCKS = "br|hr|p|div|li|ul|ol|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|blockquote|section|title|option|body|html"
+BLOCK_TAG = regex.compile(rf"(?i)</?(?:{_BLOCKS})[\s/>]|\\[nN]$")  # what stands on its two sides is not one sentence
+_TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
+_MARKDOWN = regex.compile(
+    r"(?<!\\)(?:(?P<run>\*{1,3}|_{1,3}|~~)"
+    r"|(?P<link>!?\[)|(?P<target>\](?:\((?:[^()\n]|\([^()\n]*+\))*+\)|\[[^\[\]\n]*+\])?))"
+)
+_LETTER = regex.compile(rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]", regex.V1)
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One tag of a pair, taken out of a text."""
+
+    at: int
+    text: str
+    opens: bool
+    other: int  # where its partner stood, which may be outside the piece
+
+    def shifted(self, by: int) -> "Mark":
+        return Mark(self.at + by, self.text, self.opens, self.other + by)
+
+
+def find_pairs(text: str, spans: Sequence[Span]) -> tuple[list[tuple[Span, Span]], list[Span]]:
+    """The pairs of tags that nest properly, and those of `spans` that are no part of one."""
+    pairs, stack, waiting = [], [], Counter[str]()
+    for tag, name, may_open, may_close in sorted(_tags(text, spans), key=lambda each: each[0].start):
+        if may_close and waiting[name]:
+            while True:
+                opener, opened = stack.pop()
+                waiting[opened] -= 1
+                if opened == name:
+                    break
+            if text[tag.start : tag.end] != "]":  # plain brackets are no link
+                pairs.append((opener, tag))
+        elif may_open:
+            stack.append((tag, name))
+            waiting[name] += 1
+    # A pair around nothing, such as an icon, is one thing.
+    empty = [Span(a.start, b.end, "tag") for a, b in pairs if b.start - a.end < 9 and not text[a.end : b.start].strip()]
+    starts = {span.start for span in empty}
+    pairs = [pair for pair in pairs if pair[0].start not in starts]
+    left = covered(text, [*empty, *(tag for pair in pairs for tag in pair)], "\n")
+    others = [span for span in spans if left[span.start : span.end] == text[span.start : span.end]]
+    return pairs, sorted(others + empty, key=lambda span: span.start)
+
+
+def _tags(text: str, spans: Sequence[Span]) -> Iterator[tuple[Span, str, bool, bool]]:
+    """Each with its name, whether it may open a pair, and whether it may close one."""
+    for span in spans:
+        tag = text[span.start : span.end]
+        if span.kind == "tag" and not tag.endswith("/>") and not BLOCK_TAG.match(tag):
+            slash, name = _TAG_NAME.match(tag).groups()
+            yield span, name.lower(), not slash, bool(slash)
+    for match in _MARKDOWN.finditer(shape := covered(text, spans, "\0")):
+        span = Span(*match.span(), "tag")
+        before, after = shape[span.start - 1 : span.start] or " ", shape[span.end : span.end + 1] or " "
+        if not match["run"]:
+            yield span, "[", bool(match["link"]), bool(match["target"])
+        elif match[0][0] not in (before, after):
+            may_open = not after.isspace() and not _LETTER.match(before)
+            yield span, match[0], may_open, not before.isspace() and (match[0] == "**" or not _LETTER.match(after))
+
+
+def take_out(
+    text: str, pairs: Sequence[tuple[Span, Span]], spans: Sequence[Span]
+) -> tuple[str, list[Mark], list[Span]]:
+    """The text without the pairs' tags, those tags, and where `spans` are then."""
+    tags = [(pair[side], pair[1 - side], side == 0) for pair in pairs for side in (0, 1)]
+    tags.sort(key=lambda each: each[0].start)
+    starts, ends = [tag.start for tag, *_ in tags], [tag.end for tag, *_ in tags]
+    removed = [0, *accumulate(end - start for start, end in zip(starts, ends, strict=True))]
+
+    def moved(span: Span) -> Span:
+        return span.shifted(-removed[bisect_right(ends, span.start)])
+
+    plain = "".join(text[start:end] for start, end in zip([0, *ends], [*starts, len(text)], strict=True))
+    marks = [Mark(moved(tag).start, text[tag.start : tag.end], opens, moved(other).start) for tag, other, opens in tags]
+    return plain, marks, list(map(moved, spans))
+
+
+def put_in(text: str, tags: Sequence[tuple[int, str]]) -> str:
+    """`text` with each tag at its place. They are in their order."""
+    parts, done = [], 0
+    for at, tag in tags:
+        parts += text[done:at], tag
+        done = at
+    return "".join(parts) + text[done:]

@@ -1,0 +1,67 @@
+"""`Piece`: the part of a line that one search translates."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .markup import Mark, put_in
+from .spans import Span, Swap
+
+Range = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str  # what the checks hold a translation against
+    spans: tuple[Span, ...] = ()  # by their starts
+    faithful: bool = False
+    language_tag: str = ""  # opus-mt's, if the line has its own
+    # What never reaches the model, and is put around and into the translation at the very end:
+    before: str | None = ""  # None: what the target language has between sentences
+    after: str = ""
+    marks: tuple[Mark, ...] = ()
+    # What the model reads; see `reading.py`.
+    swaps: tuple[Swap, ...] = ()
+    reading: str = ""
+    ids: tuple[int, ...] = ()
+    damaged: frozenset[str] = frozenset()  # words that the model wrote with an unknown token, without that token
+
+    def __getitem__(self, span: Span | Swap) -> str:
+        return self.text[span.start : span.end]
+
+    @property
+    def frame(self) -> str:
+        """All that the translation gains at the very end."""
+        return (self.before or "") + "".join(mark.text for mark in self.marks) + self.after
+
+    def cut(self, ranges: Sequence[Range]) -> list["Piece"]:
+        """A piece, yet to be read, for each range. What lies outside them comes through as it is."""
+        places, starts = [mark.at for mark in self.marks], [span.start for span in self.spans]
+        pieces: list[Piece] = []
+        done = marks_done = 0
+        for start, end in ranges:
+            near = range(bisect_left(places, start), bisect_right(places, end))
+            own = [i for i in near if _belongs(self.marks[i], start, end)]
+            first = own[0] if own else bisect_right(places, start)
+            before: str | None = self._as_it_is(done, start, self.marks[marks_done:first])
+            if not pieces and (not before or not self.faithful):
+                before = self.before
+            elif not pieces:
+                before = f"{' ' if self.before is None else self.before}{before}"
+            elif before in ("", " ") or not self.faithful:
+                before = None
+            inside = self.spans[bisect_left(starts, start) : bisect_left(starts, end)]
+            spans = tuple(span.shifted(-start) for span in inside if span.end <= end)
+            marks = tuple(self.marks[i].shifted(-start) for i in own)
+            pieces.append(Piece(self.text[start:end], spans, self.faithful, self.language_tag, before, "", marks))
+            done, marks_done = end, own[-1] + 1 if own else first
+        after = self._as_it_is(done, len(self.text), self.marks[marks_done:]) * self.faithful + self.after
+        return [*pieces[:-1], replace(pieces[-1], after=after)]
+
+    def _as_it_is(self, start: int, end: int, marks: Sequence[Mark]) -> str:
+        return put_in(self.text[start:end], [(mark.at - start, mark.text) for mark in marks])
+
+
+def _belongs(mark: Mark, start: int, end: int) -> bool:
+    """Whether its place in the translation has to be found. One at an edge stays there, unless its partner moves."""
+    return start < mark.at < end or (start < mark.other < end and mark.opens == (mark.at == start))

@@ -1,0 +1,139 @@
+"""Where a piece's tags go in its translation.
+
+Tags, or marks in their place, make a model translate worse, so it never sees them. A word of the translation answers
+the tagged words if the model finds it likelier given those words alone than given all the others.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import regex
+
+from ..terms import UNSPACED
+from .attempts import Job
+from .markup import put_in
+from .pieces import Piece
+from .spans import LITERAL, covered, find_spans
+
+MOST_EVIDENCE = 4.0  # nats for one word, so that no single word drags a tag across others
+_UNIT = regex.compile(rf"\0+|[\w--[{UNSPACED}]]+(?:(?<=\d)[.,:]\d+)*['’]?|\X", regex.V1)
+
+
+@dataclass
+class _Pair:
+    """The tags of one pair that are in the piece; the other may be in an earlier or a later one."""
+
+    start: int
+    end: int
+    opener: str = ""
+    closer: str = ""
+    inner: list["_Pair"] = field(default_factory=list)
+    evidence: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [units]
+
+
+def place_tags(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[str]:
+    """Each output with the tags of its piece, nested as they were."""
+    trees = [_tree(piece) for piece, _ in outputs]
+    units = [_units(piece, output) for piece, output in outputs]
+    asked, sources, targets = [], [], []
+    for (piece, output), tree, own in zip(outputs, trees, units, strict=True):
+        doubtful = [pair for pair in _all(tree) if not _is_evident(pair, piece, output, own)]
+        starts = job.codec.target_ids([output[:end] for _, end in own] if doubtful else [])
+        for pair in doubtful:
+            asked.append((pair, np.minimum(np.maximum.accumulate([0, *map(len, starts)]), len(starts[-1]))))
+            others = f"{piece.text[: pair.start]} {piece.text[pair.end :]}"
+            sources += [piece.language_tag + text for text in (piece.text[pair.start : pair.end], others)]
+            targets += [starts[-1]] * 2
+    log_probs = job.log_probs(job.codec.encode(sources), targets)
+    for (pair, edges), alone, without in zip(asked, log_probs[::2], log_probs[1::2], strict=True):
+        gains = np.subtract(alone, without)
+        pair.evidence = np.clip([gains[a:b].sum() for a, b in pairwise(edges)], -MOST_EVIDENCE, MOST_EVIDENCE)
+    return [
+        put_in(output, _placed(tree.inner, own, 0, len(own), 0))
+        for (_, output), tree, own in zip(outputs, trees, units, strict=True)
+    ]
+
+
+def _tree(piece: Piece) -> _Pair:
+    size = len(piece.text)
+    stack = [_Pair(0, size)]
+    for mark in piece.marks:
+        if mark.opens:
+            stack[-1].inner.append(_Pair(mark.at, min(mark.other, size), mark.text))
+            stack.append(stack[-1].inner[-1])
+        elif len(stack) > 1:
+            stack.pop().closer = mark.text
+        else:
+            stack[0].inner = [_Pair(0, mark.at, "", mark.text, stack[0].inner)]
+    return stack[0]
+
+
+def _all(tree: _Pair) -> list[_Pair]:
+    found = list(tree.inner)
+    for pair in found:
+        found += pair.inner
+    return found
+
+
+def _units(piece: Piece, output: str) -> list[tuple[int, int]]:
+    """The words and punctuation marks. No tag may land inside a placeholder or an entity."""
+    own = [regex.escape(piece[span]) for span in piece.spans if span.kind in (*LITERAL, "entity")]
+    shape = covered(output, find_spans(output, own), "\0")
+    return [unit.span() for unit in _UNIT.finditer(shape) if not unit[0].isspace()]
+
+
+def _is_evident(pair: _Pair, piece: Piece, output: str, units: Sequence[tuple[int, int]]) -> bool:
+    """Whether the model need not be asked: the tagged text came through as it was, or is all the words."""
+    text = piece.text[pair.start : pair.end].strip()
+    start = output.find(text)
+    if text and output.count(text) == piece.text.count(text) == 1:
+        inside = [start <= a and b <= start + len(text) for a, b in units]
+    elif not any(map(str.isalnum, piece.text[: pair.start] + piece.text[pair.end :])):
+        words = [a for a, b in units if any(map(str.isalnum, output[a:b]))] or [0]
+        inside = [
+            (not pair.start or words[0] <= a) and (pair.end == len(piece.text) or a <= words[-1]) for a, _ in units
+        ]
+    else:
+        inside = []
+    pair.evidence = np.where(inside, 2 * MOST_EVIDENCE, -MOST_EVIDENCE)
+    return any(inside) or not units
+
+
+def _placed(
+    pairs: Sequence[_Pair], units: Sequence[tuple[int, int]], first: int, stop: int, empty_at: int
+) -> list[tuple[int, str]]:
+    """The tags of sibling pairs, in their order, within a range of units. The surest pair chooses first."""
+    free, chosen = np.zeros(len(units), dtype=bool), []
+    free[first:stop] = True
+    for left, pair in enumerate(sorted(pairs, key=_sureness), 1 - len(pairs)):
+        start, end = _best_range(pair, free, first, stop, most=max(1, int(free.sum()) + left))
+        free[start:end] = False
+        chosen.append((start, end, pair))
+    tags = []
+    for start, end, pair in sorted(chosen, key=lambda each: (bool(each[2].opener), not each[2].closer, each[:2])):
+        opens, closes = (
+            (units[start][0], units[end - 1][1]) if start < end else (max(empty_at, tags[-1][0] if tags else 0),) * 2
+        )
+        tags += [(opens, pair.opener), *_placed(pair.inner, units, start, end, opens), (closes, pair.closer)]
+    return tags
+
+
+def _sureness(pair: _Pair) -> tuple[bool, float]:
+    return bool(pair.opener and pair.closer), -pair.evidence.max(initial=-math.inf)
+
+
+def _best_range(pair: _Pair, free: np.ndarray, first: int, stop: int, most: int) -> tuple[int, int]:
+    """The run of at most `most` free units with the most evidence. Half a pair reaches the edge."""
+    best, best_total = (first, first), -math.inf
+    for start in range(first, stop if pair.opener else min(first + 1, stop)):
+        total = 0.0
+        for end in range(start + 1, min(stop, start + most) + 1):
+            if not free[end - 1]:
+                break
+            total += pair.evidence[end - 1]
+            if total > best_total and (pair.closer or end == stop):
+                best, best_total = (start, end), total
+    return best

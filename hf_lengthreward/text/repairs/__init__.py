@@ -1,0 +1,26 @@
+"""The repairs, the cheapest first.
+
+Each is a function of an attempt, all the attempts of its line, and the job. It returns nothing if it does not apply, or
+else what to search in place of the attempt: `[attempt.again(...)]`, or several for parts of its piece. It is used once
+for a piece, and its result is kept if that does less harm. It must decide alike on every rank.
+"""
+
+from collections.abc import Callable, Sequence
+
+from ..attempts import Attempt, Job
+from .forcing import force_phrases
+from .no_unknown import ban_the_unknown_token
+from .parts import translate_around
+from .silence import ban_an_early_end
+from .stand_ins import add_stand_ins, change_stand_ins
+from .writing_in import write_terms_in
+
+REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Job], Sequence[Attempt]]] = [
+    ban_an_early_end,
+    write_terms_in,
+    add_stand_ins,
+    change_stand_ins,
+    ban_the_unknown_token,
+    force_phrases,
+    translate_around,
+]

@@ -1,0 +1,34 @@
+"""Force the terms and the stand-ins in the search."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...search.phrases import ForcedPhrases
+from ..attempts import Attempt, Job
+from ..reading import with_stand_ins
+
+BEAMS = 6  # at least: the hypotheses that lack more or fewer tokens share them
+# Hypotheses that have paid for a phrase are far behind, and would be pruned.
+_UNPRUNED: dict[str, Any] = {"beam_margin": 0, "merge_suffix": 0, "num_beam_groups": 1, "diversity_penalty": 0}
+
+
+def force_phrases(attempt: Attempt, line: Sequence[Attempt], job: Job) -> list[Attempt]:
+    if not any(span.kind != "hole" for span in attempt.lost):
+        return []
+    piece = attempt.piece
+    if hidden := [span for span in attempt.lost if span.kind in ("number", "unknown", "entity")]:
+        piece = with_stand_ins(piece, hidden)
+    stand_ins = [swap for swap in piece.swaps if swap.back is not None]
+    # All of them, since another search may lose what this one had.
+    wanted = [(swap.reading,) for swap in stand_ins] + [
+        span.allowed
+        for span in piece.spans
+        if span.kind == "term" and not any(swap.start <= span.start < swap.end for swap in stand_ins)
+    ]
+    phrases = [job.codec.spellings(each) for each in wanted]
+    if not phrases or not all(phrases):
+        return []
+    search = attempt.search
+    search = replace(search, num_beams=max(search.num_beams, BEAMS), certify=False, max_beams=None, **_UNPRUNED)
+    return [attempt.again(piece=piece, search=search, constraints=(*attempt.constraints, ForcedPhrases(phrases)))]

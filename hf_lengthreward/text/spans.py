@@ -1,0 +1,108 @@
+"""What in a text is not prose: placeholders, addresses, code, signs, entities and tags."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import regex
+
+from ..terms import UNSPACED
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of a text that its translation must answer."""
+
+    start: int
+    end: int
+    kind: str  # a key of `_PATTERNS`, or "protected", "term", "number" or "unknown"
+    allowed: tuple[str, ...] = ()  # a term's translations
+
+    def shifted(self, by: int) -> "Span":
+        return replace(self, start=self.start + by, end=self.end + by)
+
+
+@dataclass(frozen=True)
+class Swap:
+    """The model reads `reading` in place of a part of the text."""
+
+    start: int
+    end: int
+    reading: str
+    back: str | None = None  # for a stand-in: what takes its place in the output
+
+
+LITERAL = ("protected", "code", "address", "placeholder", "sign", "tag")  # these come through letter for letter
+
+# To stay linear, a repetition is bounded, or cannot pass a place where its pattern could begin again.
+_NEW_WORD = rf"(?<![\w--[_{UNSPACED}]])"
+_IN_URL = rf"""[^\s<>"`()\[\]“”«»。，、；：！？（）「」{UNSPACED}]"""
+_URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[\w{{0,50}}\])*(?<![.,;:!?'’*~…])"
+_NAME = rf"[[\w@+~%$-]--[{UNSPACED}]]++"
+_FILE = rf"\.?{_NAME}(?:\.{_NAME})*+"
+_ENDINGS = (
+    "com|org|net|edu|gov|io|info|dev|eu|de|fr|uk|txt|md|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|ya?ml|toml|ini|cfg|conf"
+    "|log|html?|css|js|ts|py|sh|exe|dll|zip|gz|png|jpe?g|gif|svg|mp[34]"
+)
+_ATTRIBUTE = r"""\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^\s"'<>]++))?"""
+SIGN = (
+    r"(?:[#*0-9]\ufe0f?\u20e3"
+    r"|[[\p{So}\p{Extended_Pictographic}]--[°\ufffd]][\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]*)+"
+)
+_PATTERNS = {
+    "code": [
+        r"(?<!`)(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)",
+        r"<(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)>",
+        r"<!--[^<>]*+>|<\?[^<>]*+>|<%[^<>]*+>",
+    ],
+    "tag": [rf"</?(?:[A-Za-z][\w:.-]*+(?:{_ATTRIBUTE}){{0,50}}+|\d{{1,3}})\s*+/?>"],
+    "address": [
+        rf"{_NEW_WORD}(?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|(?i:www)\.|mailto:)(?=[\w/{{%$]){_URL_REST}",
+        rf"(?<![A-Za-z0-9.+-]){_NEW_WORD}[[\w.+-]--[{UNSPACED}]]{{1,64}}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++",
+        rf"{_NEW_WORD}(?:[A-Za-z]:|\\|%\w{{1,50}}%)\\(?:{_FILE}(?: [\w()]++){{0,3}}\\)*+(?:{_FILE})?",
+        rf"(?<![\w/<.:)\]}}%])(?:~|\.\.?)?(?=/[A-Za-z._])(?:/{_FILE})++/?",
+        rf"(?<![A-Za-z0-9./\\@-]){_NEW_WORD}(?:[A-Za-z0-9_-]{{1,63}}+[./\\]){{1,8}}(?<=\.)(?:{_ENDINGS})"
+        rf"(?![A-Za-z0-9]|\.\w)(?:/{_URL_REST})?",
+        rf"{_NEW_WORD}@[A-Za-z_][A-Za-z0-9_]*+",
+    ],
+    "placeholder": [
+        r"\$?\{\{\{?[^{}\n]*+\}?\}\}|[%$#]?\{(?:[^{}\n]|\{\w*+\})*+\}",
+        r"(?<!\d)%[A-Z_]{2,50}%|%%|%(?:\(\w++\)|\d{1,2}\$|(?<!\d%))[-+#0]?\d{0,3}(?:\.[\d*]{1,3})?[hlz]{0,2}[sdifuxXeEgcr@]",
+        r"(?<!\d)%(?:[1-9]|[A-Za-z])(?![A-Za-z0-9])",
+        rf"{_NEW_WORD}\$(?:[A-Za-z_][A-Za-z0-9_]*+|\(\w++\))|\\[nrtN]",
+    ],
+    "entity": [r"&(?:#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});"],
+    "sign": [SIGN],
+}
+_ANY = regex.compile("|".join(f"(?P<{kind}>{'|'.join(each)})" for kind, each in _PATTERNS.items()), regex.V1)
+_MAY_HAVE_ANY = regex.compile(r"[`<@\\/{%$&\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w")  # most prose has none
+
+
+def find_spans(text: str, protect: Sequence[str | re.Pattern[str]] = ()) -> list[Span]:
+    """In their order, with no overlap. The caller's patterns come first."""
+    spans: list[Span] = []
+    for start, end in sorted(match.span() for pattern in protect for match in re.finditer(pattern, text) if match[0]):
+        if spans and start < spans[-1].end:
+            spans[-1] = replace(spans[-1], end=max(end, spans[-1].end))
+        else:
+            spans.append(Span(start, end, "protected"))
+    if _MAY_HAVE_ANY.search(text):
+        spans += _built_in(covered(text, spans, "\n"))
+    return sorted(spans, key=lambda span: span.start)
+
+
+def _built_in(text: str) -> Iterator[Span]:
+    for match in _ANY.finditer(text):
+        if match.lastgroup != "entity" or html.unescape(match[0]) != match[0]:
+            yield Span(*match.span(), match.lastgroup)
+
+
+def covered(text: str, spans: Sequence[Span | Swap], filler: str) -> str:
+    """`text` at the same length, with `filler` all over the spans."""
+    if not spans:
+        return text
+    characters = list(text)
+    for span in spans:
+        characters[span.start : span.end] = filler * (span.end - span.start)
+    return "".join(characters)
