@@ -12,7 +12,7 @@ from ..files.output import check_lines_output, write_lines
 from ..files.pairs import read_parallel
 from ..files.translations import read_translations
 from ..ranks import Ranks
-from . import console, inputs, loading, options, streaming
+from . import baseline, console, inputs, loading, options, streaming
 from .launch import join_ranks
 
 _SPLITS = ("test", "validation", "dev")
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("scoring")
     add = group.add_argument
     add("--hypothesis", metavar="FILE", help="score these translations, with no model; - is standard input")
+    baseline.add_argument(group)
     add("--metric", action="extend", nargs="+", default=[], metavar="NAME", help="add metrics of the evaluate library")
     add("--output", metavar="FILE", help="keep the model's translations here")
     add("--json", action="store_true", help="print the scores as JSON")
@@ -44,16 +45,21 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
-    config = ranks.from_first(lambda: loading.load_config(args))
+    config, other = ranks.from_first(lambda: (loading.load_config(args), baseline.config_of(args)))
+    decodes_baseline = args.baseline is baseline.PLAIN or other is not None
     if not ranks.is_first:
-        return streaming.follow(args, config, ranks)
+        translator, tokenizer = streaming.follow(args, config, ranks)
+        if decodes_baseline:
+            baseline.decode(args, other, translator, tokenizer, ranks.from_first(list), ranks)
+        return
     if args.output is not None:
         if is_stream(args.output):
             raise InputError("--output must be a file here: the scores go to standard output")
         check_lines_output(args.output, inputs.input_paths(args))
     pairs = inputs.read_pairs(args, splits=_SPLITS)
     metrics = _load_metrics(args.metric)
-    translator, _ = loading.load_translator(args, config, ranks.accelerator)
+    before = _read_outputs(args, baseline.file_of(args), pairs)
+    translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
 
     from ..text import FlagSummary
 
@@ -64,7 +70,11 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
             summary.add(number, translation)
     streaming.report_flags(summary, len(outputs))
     try:
+        if decodes_baseline:
+            before = baseline.decode(args, other, translator, tokenizer, ranks.from_first(lambda: pairs.sources), ranks)
         scores = _score(outputs, pairs, translator.config.target_lang, metrics)
+        if before:
+            scores["baseline"] = baseline.compare(args.baseline, outputs, before, pairs, translator.config.target_lang)
         _print(scores | ({"flags": summary.to_dict()["flags"]} if args.json else {}), args.json)
     finally:  # neither result is lost if the other fails
         if args.output is not None:
@@ -81,12 +91,22 @@ def _evaluate_file(args: argparse.Namespace) -> None:
         pairs = Pairs(["".join(texts) for texts in zip(*references, strict=True)], references)  # sources are not scored
     else:
         pairs = inputs.read_pairs(args, splits=_SPLITS)
-    outputs = read_translations(args.hypothesis, encoding=args.encoding, limit=args.max_pairs)
+    outputs, before = (_read_outputs(args, path, pairs) for path in (args.hypothesis, baseline.file_of(args)))
+    scores = _score(outputs, pairs, args.target_lang, _load_metrics(args.metric))
+    if before:
+        scores["baseline"] = baseline.compare(args.baseline, outputs, before, pairs, args.target_lang)
+    _print(scores, args.json)
+
+
+def _read_outputs(args: argparse.Namespace, path: str | None, pairs: Pairs) -> list[str]:
+    """One for each pair. With no path there are none."""
+    if path is None:
+        return []
+    outputs = read_translations(path, encoding=args.encoding, limit=args.max_pairs)
     needed = max(pairs.filled(), default=0) + 1
     if len(outputs) < needed or any(map(str.strip, outputs[len(pairs) :])):
-        name = display_name(args.hypothesis)
-        raise InputError(f"{name} has {len(outputs):,} lines, but there are {len(pairs):,} references")
-    _print(_score(outputs, pairs, args.target_lang, _load_metrics(args.metric)), args.json)
+        raise InputError(f"{display_name(path)} has {len(outputs):,} lines, but there are {len(pairs):,} references")
+    return outputs
 
 
 def _load_metrics(names: list[str]) -> list[Any]:
@@ -111,7 +131,10 @@ def _print(scores: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores, indent=2), flush=True)
         return
+    compared = scores.pop("baseline", None)
     for name, value in sorted(scores.items(), key=lambda item: isinstance(item[1], str)):
         digits = 2 if name in ("bleu", "chrf") else 3
         shown = f"{value:.{digits}f}" if isinstance(value, float) else value
         print(f"{_LABELS.get(name, name.replace('_', ' ')):<15} {shown}", flush=True)
+    if compared:
+        print(*baseline.lines(compared), sep="\n", flush=True)

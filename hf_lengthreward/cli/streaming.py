@@ -44,11 +44,12 @@ def translated_chunks(
             yield list(zip(numbers, sources, translations, strict=True))
 
 
-def follow(args: argparse.Namespace, config: Any, ranks: Ranks) -> None:
-    """All that a rank other than the first does: its share of each chunk."""
-    translator, _ = loading.load_translator(args, config, ranks.accelerator)
+def follow(args: argparse.Namespace, config: Any, ranks: Ranks) -> tuple[Any, Any]:
+    """All that a rank other than the first does: its share of each chunk. Returns its translator and tokenizer."""
+    translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
     for _ in translated_chunks(args, translator, Feed([]), ranks):
         pass
+    return translator, tokenizer
 
 
 def _numbered_chunks(

@@ -32,6 +32,8 @@ def score_corpus(
     if warning := accent_warning(outputs, lists):
         logger.warning(warning)
     corpus = References(lists, target_lang)
+    if corpus.too_short_for_bleu(outputs):
+        logger.warning("BLEU is 0 because it needs four words in a row, and no output is that long: go by chrF.")
     scores: dict[str, Any] = {
         **corpus.scores(outputs),
         "empty": sum(not output.strip() for output in outputs),

@@ -1,6 +1,8 @@
 """Whether one system is really better than another."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +34,13 @@ class Gain:
         if self.high < 0 and self._enough_changed:
             return "a reliable loss"
         return "a reliable gain" if self.reliable else "no reliable gain"
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"reliable": self.reliable, "verdict": self.verdict}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Gain":
+        return cls(**{each.name: stored[each.name] for each in fields(cls)})
 
     def __str__(self) -> str:
         name = {"bleu": "BLEU", "chrf": "chrF"}.get(self.metric, self.metric)

@@ -19,7 +19,6 @@ from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from ..tuning.alignment import shift_warning, swap_warning
 from ..tuning.methods import Method
 from ..tuning.replay import ALL, Replay, texts_of
-from ..tuning.result import gain_to_dict
 from ..tuning.validation import gain_over_plain, held_out_outputs
 from ..tuning.wording import describe
 from .advice import BeamChoice, recommend
@@ -64,8 +63,8 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     confidence = 1 - 0.05 / sum(len(option.compared) for option in options)  # it is the best of that many tries
     for beam, option in zip(beams, options, strict=True):
         gain = paired_bootstrap("bleu", option.statistics, narrowest, confidence=confidence)
-        beam["best"] = _option(option) | {"gain_over_narrowest": gain_to_dict(gain)}
-        beam["compared"] = {name: gain_to_dict(gain) for name, gain in option.compared.items()}
+        beam["best"] = _option(option) | {"gain_over_narrowest": gain.to_dict()}
+        beam["compared"] = {name: gain.to_dict() for name, gain in option.compared.items()}
     return {
         "format_version": FORMAT_VERSION,
         "model": first.origin.model,
@@ -89,7 +88,7 @@ def _option(option: BeamChoice) -> Figures:
         "setting": option.name,
         "verdict": option.verdict,
         "code": option.code,
-        "gain": option.gain and gain_to_dict(option.gain),
+        "gain": option.gain and option.gain.to_dict(),
         "config": option.config.to_dict(),
     }
 
@@ -131,7 +130,7 @@ def _meteor(replay: Replay) -> Meteor | None:
 def _row(replay: Replay, outputs: list[Candidate], meteor: Meteor | None, compare: bool) -> Figures:
     return replay.scores(outputs) | {
         "meteor": meteor and fmean(meteor(line, text) for line, text in enumerate(texts_of(outputs))),
-        "gain": gain_to_dict(gain_over_plain(replay, outputs, "bleu")) if compare else None,
+        "gain": gain_over_plain(replay, outputs, "bleu").to_dict() if compare else None,
     }
 
 

@@ -1,7 +1,7 @@
 """The outcome of tuning, as data and as a table."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from tabulate import tabulate
@@ -104,14 +104,10 @@ class TuneResult:
             "config": self.config.to_dict(),
             "own_scorer": scorer_to_dict(self.own_scorer),
             "reachable": self.reachable and list(self.reachable),
-            "gain": self.gain and gain_to_dict(self.gain),
-            "compared": {name: gain_to_dict(gain) for name, gain in self.compared.items()},
+            "gain": self.gain and self.gain.to_dict(),
+            "compared": {name: gain.to_dict() for name, gain in self.compared.items()},
             "notes": list(self.notes),
             "recommended": self.recommended.to_dict(),
-            "recommended_gain": self.recommended_gain and gain_to_dict(self.recommended_gain),
-            "weighed": {name: vars(each) | {"gain": gain_to_dict(each.gain)} for name, each in self.weighed.items()},
+            "recommended_gain": self.recommended_gain and self.recommended_gain.to_dict(),
+            "weighed": {name: vars(each) | {"gain": each.gain.to_dict()} for name, each in self.weighed.items()},
         }
-
-
-def gain_to_dict(gain: Gain) -> dict[str, Any]:
-    return asdict(gain) | {"reliable": gain.reliable, "verdict": gain.verdict}

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
+import hf_lengthreward as hlr
 from hf_lengthreward.cli.main import main
 from tests.tiny import tiny_texts
 
@@ -77,3 +78,47 @@ def test_translates_own_output_is_scored_whatever_the_references_encoding(tmp_pa
     files = ["--hypothesis", str(tmp_path / "out"), "--reference", str(tmp_path / "ref")]
     assert main(["evaluate", *files, "--encoding", "cp1252", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["bleu"] == pytest.approx(100)
+
+
+def test_a_second_file_gives_the_difference_and_the_lines_that_changed_most(cli):
+    write(out=["stray", *OUTPUTS], old=["words", OUTPUTS[0], "good morning", "it was raining"], ref=["", *FIRST])
+    command = "evaluate --hypothesis out --reference ref --baseline old"
+    compared = json.loads(cli(command, "--json").out)["baseline"]
+    new, old = (
+        sacrebleu.corpus_bleu(Path(name).read_text().splitlines()[1:], [FIRST]).score for name in ("out", "old")
+    )
+    gain = compared["gain"]["bleu"]
+    assert (compared["bleu"], gain["value"]) == pytest.approx((old, new - old)) and gain["low"] < gain["high"]
+    assert [change["line"] for change in compared["changed_most"]] == [3, 4]
+    assert f"difference: {new - old:+.2f} BLEU (95% interval" in cli(command).out and "-100.0 chrF" in cli(command).out
+
+
+@pytest.mark.parametrize(
+    ("baseline", "cause"), [("", "need --model"), (".", "need --model"), ("short", "short has 1 lines")]
+)
+def test_a_baseline_that_cannot_be_had_is_refused(cli, baseline, cause):
+    write(out=OUTPUTS, ref=FIRST, short=["one"])
+    run = cli("evaluate --hypothesis out --reference ref --baseline", baseline)
+    assert run.status == 2 and cause in run.err
+
+
+def test_the_baseline_is_generate_or_a_config_whatever_the_flags_say(cli, model_folder):
+    sources = tiny_texts(7)
+    model, tokenizer = hlr.load_model(model_folder)
+    batch = tokenizer([f"w9 {text}" for text in sources], padding=True, return_tensors="pt")
+    write(en=sources, plain=tokenizer.batch_decode(model.generate(**batch, num_beams=3, max_new_tokens=9), True))
+    config = hlr.LengthConfig(hlr.WordRewardScorer(-3), 3, prefix="w9 ")
+    config.save_pretrained("short")
+    write(shorter=hlr.Translator(model, tokenizer, config, max_new_tokens=9)(sources))
+    command = "evaluate --source en --config short --word-reward 3 --max-new-tokens 9 --json --model"
+    for options in ("--reference plain --baseline", "--reference shorter --baseline short"):
+        scores = json.loads(cli(command, model_folder, options).out)
+        assert scores["baseline"]["chrf"] == pytest.approx(100) and scores["chrf"] < 99
+    assert cli(command, model_folder, "--reference en --baseline plain --output plain").status == 2
+
+
+def test_bleu_of_0_on_short_lines_is_explained(cli):
+    write(short=["Save", "Open file"], long=FIRST)
+    run = cli("evaluate --hypothesis short --reference short")
+    assert run.out.split()[:4] == ["BLEU", "0.00", "chrF", "100.00"] and "four words in a row" in run.err
+    assert not cli("evaluate --hypothesis long --reference long").err

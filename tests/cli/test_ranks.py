@@ -52,7 +52,11 @@ def test_the_cpu_recipe_prints_what_one_process_prints(cli, model_folder, port):
 
 def test_ranks_agree_with_one_process_and_one_that_fails_ends_the_run(cli, model_folder, port):
     pairs = "--source en --reference de --batch-size 2 --json"
-    commands = [f"tune {pairs} --output tuned", f"evaluate {pairs}", "translate --input one --format jsonl"]
+    commands = [
+        f"tune {pairs} --output tuned",
+        f"evaluate {pairs} --word-reward 2 --baseline",
+        "translate --input one --format jsonl",
+    ]
     command = [sys.executable, "-m", "tests.cli.rank", model_folder, *commands, "translate --input en --output out"]
     world = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
     with ExitStack() as stack:  # with no launcher to stop the survivor

@@ -12,6 +12,7 @@ from hf_lengthreward.cli import tune as command
 from hf_lengthreward.files import read_lines
 from hf_lengthreward.text import load_model
 from tests.tiny import tiny_texts
+from tests.tuning.made_up import candidate, replay_of, save, words
 
 SOURCES, REFERENCES = tiny_texts(12), tiny_texts(12, seed=1, shortest=6, longest=14)
 FILES = "--source en --reference de"
@@ -42,7 +43,17 @@ def test_the_command_gives_and_saves_what_the_function_returns(tune, model_folde
     printed = json.loads(tune(f"{flags} --json --output new/tuned").out)
     assert printed == json.loads(json.dumps(expected.to_dict()))
     assert {"word_reward", "converged", "decodes"} <= set(printed)
-    assert hlr.LengthConfig.from_pretrained("new/tuned") == expected.config
+    assert hlr.LengthConfig.from_pretrained("new/tuned") == expected.recommended
+
+
+@pytest.mark.parametrize("flag", ["", "--keep-reward"])
+def test_a_loss_is_saved_only_on_request_and_the_next_command_follows_the_verdict(cli, flag):
+    found = [candidate(words(9), -1), candidate("x " * 10, -2)]
+    save(replay_of([found] * 20, [words(10)] * 20), "c")
+    verdict, next_step, *_ = cli("tune --candidate-file c --output tuned", flag).out.splitlines()
+    assert "word reward" in verdict
+    assert next_step == "Next: hf-lengthreward translate --model some/model --config tuned --input FILE"
+    assert hlr.LengthConfig.from_pretrained("tuned").corrects == bool(flag)
 
 
 def test_a_table_gives_the_same_and_blank_pairs_are_counted(tune):

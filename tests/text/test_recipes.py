@@ -1,6 +1,6 @@
 import pytest
 
-from recipes import length_budgets, paragraphs
+from recipes import length_budgets, paragraphs, recommendation
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
@@ -34,3 +34,12 @@ def test_in_the_budget_recipe_a_limit_never_lowers_the_number_of_lines_that_fit(
     length_budgets.main([*arguments, "--every=3", "--ratios=2.0"])
     fits = {row[1]: int(row[2]) for row in rows(capsys.readouterr().out) if row[0] == "2.0"}
     assert len(fits) == 4 and fits["no limit"] == min(fits.values()) < fits["`max_new_tokens`"]
+
+
+def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys):
+    (tmp_path / "documents").write_text("a\n" * 12)
+    recommendation.main(["mixed", *arguments, f"--documents={tmp_path / 'documents'}", "--tuning-lines=7"])
+    output = capsys.readouterr().out
+    assert "dev: 5 lines, 1 of them paragraphs" in output and "baseline, plain generate()" in output
+    recommendation.main(["small", *arguments, "--sets=3", "--set-size=6"])
+    assert rows(capsys.readouterr().out)[-1][:2] == ["the recommendation", "0 of 3"]

@@ -290,3 +290,23 @@ def test_a_length_ratio_is_to_the_sources_as_in_tune(tmp_path):
     trainer.train()
     expected = hlr.tune(trainer.model, tiny_tokenizer(), SOURCES, length_ratio=1.2, progress=False, **CAP)
     assert logged(trainer, "length_ratio") == {1: pytest.approx(expected.length_ratio)}
+
+
+@pytest.mark.parametrize("keep_reward", [False, True])
+def test_a_reward_that_loses_is_logged_but_applied_only_on_request(tmp_path, keep_reward):
+    model = marian()
+    plain = hlr.Translator(model, tiny_tokenizer(), **CAP)(SOURCES)
+    references = [f"{text} w4 w4 w4" for text in plain]  # longer, but the model's own output comes closest
+    callback = WordRewardCallback(SOURCES, references, keep_reward=keep_reward, **CAP)
+    trainer = trained(tmp_path, callback, model=model, max_steps=1, learning_rate=0.0)
+    assert logged(trainer, "word_reward_gain")[1] < 0
+    saved = LengthConfig.from_pretrained(tmp_path / "checkpoint-1")
+    assert (saved.corrects, saved.word_reward) == (keep_reward, logged(trainer)[1] if keep_reward else None)
+
+
+def test_a_generation_config_that_cannot_be_saved_is_refused_before_the_first_step(tmp_path):
+    model, listener = marian(), Listener()
+    model.generation_config.temperature = 0.7
+    with pytest.raises(InputError, match=r"(?s)cannot be saved.*temperature"):
+        trained(tmp_path, listener, WordRewardCallback(), model=model)
+    assert listener.at_start is None

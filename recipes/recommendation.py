@@ -1,0 +1,124 @@
+"""Can a user run `tune` blindly and ship what it saves?
+
+    python -m recipes.recommendation mixed --source news.en --reference news.de --documents documents.tsv
+    python -m recipes.recommendation small --source news.en --reference news.de
+
+The files are NTREX-128's (github.com/MicrosoftTranslator/NTREX). `mixed` runs the commands as a user would: it tunes on
+sentences and paragraphs from the first lines, and compares the saved config with plain generate() on later ones.
+`small` decodes single sentences once, tunes on random small sets of them, and scores each result on the rest.
+"""
+
+import argparse
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, groupby
+from pathlib import Path
+from statistics import fmean
+
+from hf_lengthreward.cli.main import main as command
+from hf_lengthreward.files import Pairs, read_lines
+from hf_lengthreward.files.pairs import read_parallel
+from hf_lengthreward.text import load_model
+from hf_lengthreward.text.splitting import sentences
+from hf_lengthreward.tuning import tune
+from hf_lengthreward.tuning.fitting import fit
+from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.replay import Replay
+
+from .paper.study import markdown_table
+
+SIZES = (1, 1, 3)  # the sentences in each line of a mixed set, in turn
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("study", choices=["mixed", "small"])
+    add("--source", required=True)
+    add("--reference", required=True)
+    add("--documents", help="for mixed: each line's article")
+    add("--model", default="google-t5/t5-small")
+    add("--prefix", default="translate English to German: ")
+    add("--tuning-lines", type=int, default=1000, help="for mixed: the lines after these are held out")
+    add("--mixed-lines", type=int, nargs=2, default=[150, 240], help="to tune on, and to test on")
+    add("--pool", type=int, default=800, help="for small: the sentences that the sets are drawn from")
+    add("--sets", type=int, default=20)
+    add("--set-size", type=int, default=50)
+    add("--work", type=Path, default=Path("recommendation"), help="keeps the decodes for tuning, so a run can resume")
+    args = parser.parse_args(argv)
+    if args.study == "mixed" and args.documents is None:
+        parser.error("mixed needs --documents")
+    return args
+
+
+def mixed_lines(documents: Sequence[str], lines: range, count: int) -> list[list[int]]:
+    """Runs of neighbouring lines of one article, whose sizes go by `SIZES`: a random `count` of them, in order."""
+    runs, sizes = [], cycle(SIZES)
+    for _, group in groupby(lines, key=documents.__getitem__):
+        article = list(group)
+        while article:
+            size = next(sizes)
+            runs.append(article[:size])
+            del article[:size]
+    return sorted(random.Random(0).sample(runs, min(count, len(runs))))
+
+
+def mixed(args: argparse.Namespace) -> None:
+    sides, documents = read_parallel([args.source, args.reference]), read_lines(args.documents)
+    parts = {"dev": range(args.tuning_lines), "test": range(args.tuning_lines, len(documents))}
+    files = {}
+    for (part, lines), count in zip(parts.items(), args.mixed_lines, strict=True):
+        runs = mixed_lines(documents, lines, count)
+        print(f"{part}: {len(runs)} lines, {sum(len(run) > 1 for run in runs)} of them paragraphs", flush=True)
+        for name, side in zip(("source", "reference"), sides, strict=True):
+            text = "".join(" ".join(side[i] for i in run) + "\n" for run in runs)
+            (args.work / f"{part}.{name}").write_text(text, encoding="utf-8")
+        files[part] = [f"--{name}={args.work / part}.{name}" for name in ("source", "reference")]
+    model, config = f"--model={args.model}", args.work / "tuned"
+    kept = [f"--candidate-file={args.work / 'mixed.jsonl'}", "--resume"]
+    if status := command(["tune", model, f"--prefix={args.prefix}", *files["dev"], f"--output={config}", *kept]):
+        raise SystemExit(status)
+    if status := command(["evaluate", model, f"--config={config}", *files["test"], "--baseline"]):
+        raise SystemExit(status)
+
+
+def small(args: argparse.Namespace) -> None:
+    sources, references = read_parallel([args.source, args.reference])
+    pairs, rng, path = Pairs(sources, [references]), random.Random(0), args.work / "small.jsonl"
+    single = [i for i in pairs.filled() if len(sentences(sources[i], None)) == 1]
+    pool = pairs.subset(sorted(rng.sample(single, min(args.pool, len(single)))))
+    tune(*load_model(args.model), pool, prefix=args.prefix, copy_guard=False, candidate_file=path, resume=True)
+    whole, rows = Replay.load(path), []
+    for _ in range(args.sets):
+        lines = sorted(rng.sample(range(len(pool)), args.set_size))
+        rest = sorted(set(range(len(pool))).difference(lines))
+        own, others = (
+            replace(whole, pairs=pool.subset(x), candidates=whole.candidates.subset(x)) for x in (lines, rest)
+        )
+        result = fit(own, Method())
+        assert result.gain and result.recommended_gain
+        rows.append(
+            [
+                (held_out.value, *(on.value("bleu", config.scorer) - on.value("bleu", None) for on in (own, others)))
+                for config, held_out in ((result.config, result.gain), (result.recommended, result.recommended_gain))
+            ]
+        )
+    header = ["saving", "measured losses", "worst measured", "mean on the other lines", "worst on the other lines"]
+    table = []
+    for name, gains in zip(("the tuned reward", "the recommendation"), zip(*rows, strict=True), strict=True):
+        measured, elsewhere = [min(gain[:2]) for gain in gains], [gain[2] for gain in gains]
+        figures = (f"{value:+.2f}" for value in (min(measured), fmean(elsewhere), min(elsewhere)))
+        table.append([name, f"{sum(value < 0 for value in measured)} of {args.sets}", *figures])
+    print(f"{args.sets} sets of {args.set_size} from {len(pool)} sentences; BLEU against plain generate()\n")
+    print(markdown_table(header, table))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = parse_arguments(argv)
+    args.work.mkdir(parents=True, exist_ok=True)
+    {"mixed": mixed, "small": small}[args.study](args)
+
+
+if __name__ == "__main__":
+    main()
