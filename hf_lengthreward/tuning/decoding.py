@@ -152,6 +152,7 @@ class Decoding:
         return self.translator(config).candidates(texts, line_numbers=numbers, on_progress=advance)
 
     def translator(self, config: LengthConfig) -> Translator:
+        config = replace(config, tunings=())
         if config not in self._translators:  # each copies the tokenizer
             if len(self._translators) > 2:
                 self._translators.clear()

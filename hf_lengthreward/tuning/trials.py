@@ -64,7 +64,7 @@ class Trials:
         copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
         if not copies:
             return
-        config = replace(before.config, scorer=None, tunings=(), copy_guard=True)
+        config = replace(before.config, scorer=None, copy_guard=True)
         found = self.decoding.candidates(self.given, [lines[i] for i in copies], config)
         metric = deciding_metric(before, self.method)
         mended = before.statistics(metric, None).copy()
