@@ -157,6 +157,11 @@ class Search:
         return given
 
     @property
+    def int8_wanted(self) -> bool | None:
+        """None: where it applies."""
+        return self.int8 or (None if self.fast and not self.int8_given else False)
+
+    @property
     def own_rules(self) -> list[str]:
         """The options that make this another search than Transformers'."""
         return [name for name in changed(self) if OPTIONS[name].stored and not OPTIONS[name].setting]

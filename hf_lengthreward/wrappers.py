@@ -15,6 +15,13 @@ def inner_model(model: Any) -> Any:
     return model.get_base_model() if hasattr(type(model), "get_base_model") else model
 
 
+def twin_of(module: Any, **attributes: Any) -> Any:
+    """An object that shares all with `module` but these attributes, so that `module` itself need not be changed."""
+    twin = object.__new__(type(module))
+    vars(twin).update(vars(module), **attributes)
+    return twin
+
+
 def check_is_seq2seq(model: Any) -> None:
     if not (hasattr(type(model), "generate") and getattr(getattr(model, "config", None), "is_encoder_decoder", False)):
         raise InputError(f"model must be a loaded encoder-decoder model with generate(), not a {type(model).__name__}")

@@ -37,8 +37,7 @@ def decode(
     with ranks.together():
         check_search(model, requests, search)
         normalize = not all(take_logits(request.constraints) for request in requests)
-        int8 = search.int8 or (None if search.fast and not search.int8_given else False)
-        new_decoder = decoder_maker(model, requests, int8=int8, normalize=normalize) if requests else None
+        new_decoder = decoder_maker(model, requests, int8=search.int8_wanted, normalize=normalize) if requests else None
 
     def run(places: list[int]) -> list[SentenceCandidates]:
         assert new_decoder is not None

@@ -25,6 +25,7 @@ TREATS_ROWS_ALIKE: dict[type, Callable[[Any], bool]] = {
     tf.RepetitionPenaltyLogitsProcessor: lambda _: False,
     tf.SequenceBiasLogitsProcessor: lambda processor: any(bias > 0 for bias in dict(processor.sequence_bias).values()),
     tf.SuppressTokensAtBeginLogitsProcessor: lambda _: False,
+    tf.WhisperTimeStampLogitsProcessor: lambda _: False,
 }
 
 

@@ -57,7 +57,7 @@ class GenerateArguments:
         kwargs = {name: value for name, value in self.kwargs.items() if name != "source_ids"}
         return type(self.model).generate(self.model, *self.args, **kwargs)
 
-    def run_on(self, loop: Callable[[LoopInputs], Any], *, own_caps: bool) -> Any:
+    def run_on(self, loop: Callable[[LoopInputs], Any], *, own_caps: bool, int8: bool | None) -> Any:
         call, more = self, {}
         if own_caps and self.setting("max_new_tokens") is None:
             call = call.with_settings(max_length=model_limit(self.model))
@@ -66,7 +66,7 @@ class GenerateArguments:
             criterion = tf.StopStringCriteria(self.kwargs["tokenizer"], self.setting("stop_strings"))
             criteria = tf.StoppingCriteriaList([*(self.kwargs.get("stopping_criteria") or ()), criterion])
             more = {"stopping_criteria": criteria, "stop_strings": None}
-        return generate_without_encoding(self.model, call.args, call.kwargs | more, loop)
+        return generate_without_encoding(self.model, call.args, call.kwargs | more, loop, int8)
 
 
 def _mixes_adapters(model: Any) -> bool:

@@ -95,7 +95,7 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
             f"{' and '.join([*ours, *forces]) or 'a length correction'} needs beam search: pass num_beams=2 or more"
         )
     own_caps = not (search.is_drop_in or call.gives_length)
-    return call.run_on(partial(_finish, search, own_caps, named), own_caps=own_caps)
+    return call.run_on(partial(_finish, search, own_caps, named), own_caps=own_caps, int8=search.int8_wanted)
 
 
 def _finish(search: Search, own_caps: bool, named: bool, inputs: LoopInputs) -> Any:

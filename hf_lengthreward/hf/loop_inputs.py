@@ -13,7 +13,9 @@ from ..engine.settings import Settings, blank_request
 from ..models.inputs import select_rows, source_mask
 from ..options import Search
 from ..search import Request
+from ..wrappers import twin_of
 from .prompts import read_sources, why_not_ours
+from .whisper import encoding_once, is_whisper
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class LoopInputs:
 
 
 def generate_without_encoding(
-    model: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], loop: Callable[[LoopInputs], Any]
+    model: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], loop: Callable[[LoopInputs], Any], int8: bool | None
 ) -> Any:
     """Have the model's own `generate()` prepare a call for `loop`, but leave the encoding to the engine.
 
@@ -107,10 +109,11 @@ def generate_without_encoding(
         settings = Settings(generation_config, logits_processor, stopping_criteria)
         return loop(LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, features, source_ids))
 
-    if not model.config.is_encoder_decoder:
-        return type(model).generate(model, *args, **{**kwargs, "custom_generate": custom_generate})
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model))
-    stand_in = StandIn(forward=model.get_encoder().forward, _hf_hook=SimpleNamespace())
-    vars(twin)["get_encoder"] = lambda modality=None: model.get_encoder(modality) if modality else stand_in
+    if is_whisper(model):
+        twin = encoding_once(model, int8)
+    elif model.config.is_encoder_decoder:
+        stand_in = StandIn(forward=model.get_encoder().forward, _hf_hook=SimpleNamespace())
+        twin = twin_of(model, get_encoder=lambda modality=None: model.get_encoder(modality) if modality else stand_in)
+    else:
+        twin = model
     return type(model).generate(twin, *args, **{**kwargs, "custom_generate": custom_generate})

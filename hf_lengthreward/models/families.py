@@ -8,10 +8,14 @@ import torch
 from torch import nn
 
 from .bart import read_bart
+from .llama import read_llama
 from .network import Network, Product
 from .t5 import read_t5
+from .whisper import read_whisper
 
 READERS: dict[str, Callable[[Any, Product], Network]] = {
+    **{f"{name}ForCausalLM": read_llama for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3")},
+    "WhisperForConditionalGeneration": read_whisper,
     "BartForConditionalGeneration": read_bart,
     "M2M100ForConditionalGeneration": read_bart,
     "MBartForConditionalGeneration": read_bart,
@@ -21,7 +25,7 @@ READERS: dict[str, Callable[[Any, Product], Network]] = {
     "T5ForConditionalGeneration": read_t5,
     "UMT5ForConditionalGeneration": read_t5,
 }
-_TORCH_PARTS = (nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
+_TORCH_PARTS = (nn.Conv1d, nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
 _ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -40,7 +44,8 @@ def why_not_native(model: Any) -> str | None:
         return "its config sets is_causal"
     if not (attention := model.config._attn_implementation or "eager").startswith(_ATTENTION):
         return f"it uses the attention function {attention!r}"
-    device = model.lm_head.weight.device if type(model.lm_head) is nn.Linear else None
+    output = model.get_output_embeddings()
+    device = output.weight.device if type(output) is nn.Linear else None
     for name, module in model.named_modules():
         if fault := _fault(module, home, device):
             return f"{name or 'the model'} {fault}"

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 CACHE_NAMES = ("cache", "past_key_values")  # the name depends on the version of Transformers
+_FRAMES_PER_TOKEN = 4  # an encoded frame costs less memory than a token, which has an output to go with it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +28,7 @@ class ModelInput:
         if self.context or self.source:
             return len(self.context or self.source)
         if (encoded := self.model_kwargs.get("encoder_outputs")) is not None:
-            return encoded[0].shape[1]
+            return -(-encoded[0].shape[1] // _FRAMES_PER_TOKEN)
         return max((max(x.shape) for x in (self.features or {}).values() if isinstance(x, Tensor)), default=1)
 
 

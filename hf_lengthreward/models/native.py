@@ -1,6 +1,7 @@
 """The native decoder: a model's own weights, laid out for beam search."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -28,7 +29,7 @@ def read_network(model: Any, *, int8: bool = False) -> Network:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
     network = READERS[type(model).__name__](model, partial(product, model, int8=int8))
-    return Network(cache(network.encoder), network.decoder, network.output, network.vocabulary)
+    return replace(network, encoder=cache(network.encoder))
 
 
 class NativeDecoder:

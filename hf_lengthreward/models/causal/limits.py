@@ -1,7 +1,5 @@
-"""Which decoder serves a decoder-only model, if any does."""
+"""Which decoder-only models our decoders can run."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,7 +7,6 @@ import numpy as np
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from ...errors import InputError
 from ...wrappers import inner_model
 from ..decoder import Decoder
 from ..generic import learns_prompts
@@ -20,12 +17,12 @@ from .prefix import SharedPrefix
 _agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
-def causal_decoder_maker(model: Any, *, int8: bool | None, normalize: bool) -> Callable[[], Decoder]:
-    if reason := why_not_causal(model):
-        raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
-    if int8:
-        raise InputError("int8 needs the native decoder, which cannot run this model")
-    return partial(GenericCausalDecoder, inner_model(model), SharedPrefix())
+def has_window(model: Any) -> bool:
+    return DynamicSlidingWindowLayer in _cache_kinds(model)
+
+
+def _cache_kinds(model: Any) -> set[type]:
+    return {type(layer) for layer in DynamicCache(config=model.config.get_text_config(decoder=True)).layers}
 
 
 def why_not_causal(wrapped: Any) -> str | None:
@@ -38,8 +35,7 @@ def why_not_causal(wrapped: Any) -> str | None:
         return "it has a prompt-learning adapter, or its prepare_inputs_for_generation is replaced"
     if model.training:
         return "it is in training mode: call model.eval()"
-    kinds = model._supports_default_dynamic_cache() and {type(layer) for layer in DynamicCache(config=config).layers}
-    if kinds is False or not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}:
+    if not model._supports_default_dynamic_cache() or _cache_kinds(model) - {DynamicLayer, DynamicSlidingWindowLayer}:
         return f"{name} keeps another state than a cache of keys and values"
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
         return f"{name} encodes positions in a way that changes with the length (longrope)"

@@ -1,0 +1,68 @@
+"""Whisper's native decoder. Its prompt may hold hundreds of earlier words, and padding, so it is read in one pass."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .inputs import ModelInput, batched
+from .native import NativeDecoder
+from .source import Memory, Padding, encode
+from .tree import Tree
+
+
+class WhisperDecoder(NativeDecoder):
+    def listen(self, features: Tensor) -> Tensor:
+        """The encoder's output for a batch of spectrograms."""
+        encoder, frames = self._network.encoder(), self._model.config.max_source_positions
+        parts = features.split(1) if features.is_cpu else [features]  # one clip already overflows a CPU's cache
+        encoded = [encode(encoder, part, _all_real(len(part), frames, self._device)) for part in parts]
+        return torch.cat(encoded).to(self._model.dtype)
+
+    def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        features, kwargs = batched(inputs, self._model)
+        encoded, mask = kwargs.get("encoder_outputs"), kwargs.get("decoder_attention_mask")
+        self._encoded = self.listen(features["input_features"]) if encoded is None else encoded[0].to(self._device)
+        self._prompts = np.array([each.prompt for each in inputs])
+        self._real = np.ones(self._prompts.shape, dtype=bool) if mask is None else mask.bool().cpu().numpy()
+        return np.full(len(inputs), self._encoded.shape[1])
+
+    def start(self, sentences: np.ndarray) -> Tensor:
+        decoder, encoded = self._network.decoder, self._encoded[torch.from_numpy(sentences).to(self._device)]
+        padding = Padding(_all_real(len(encoded), encoded.shape[1], self._device))
+        self._memory = Memory(decoder, padding.remove(encoded).float(), padding)
+        real = self._real[sentences]
+        self._lengths, owners, positions = real.sum(1), real.nonzero()[0], real.cumsum(1)[real] - 1
+        self._tree, last_rows = Tree(self._lengths, decoder.attention_scale, self._device, []), real.sum(1).cumsum() - 1
+        self._tree.read(owners, positions)
+        self._memory.reorder(owners)
+        x = self._run(self._prompts[sentences][real], positions)
+        self._memory.reorder(last_rows)
+        return self._predict(decoder.final(x[torch.from_numpy(last_rows).to(self._device)]))
+
+    def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
+        self._memory.reorder(parents)
+        self._tree.grow(parents)
+        self._lengths = self._lengths[parents] + 1
+        return self._predict(self._network.decoder.final(self._run(tokens, self._lengths - 1)))
+
+    def _run(self, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
+        decoder = self._network.decoder
+        ids, starts = torch.from_numpy(np.stack([tokens, positions])[..., None]).to(self._device)
+        x = decoder.embed(ids, starts)[:, 0]  # type: ignore[arg-type]
+        for index, layer in enumerate(decoder.layers):
+            assert layer.cross_attention is not None
+            x = decoder.apply(layer.self_attention, x, partial(self._attend, index))
+            x = decoder.apply(layer.cross_attention, x, partial(self._memory.attend, index))
+            x = decoder.apply(layer.feed_forward, x, layer.activation)
+        return x
+
+    def _attend(self, layer: int, projected: Tensor) -> Tensor:
+        parts = projected.unflatten(1, (3, self._network.decoder.heads, -1))
+        return self._tree.attend(layer, parts[:, 0], parts[:, 1:])
+
+
+def _all_real(clips: int, frames: int, device: torch.device) -> Tensor:
+    return torch.ones(clips, frames, dtype=torch.bool, device=device)
