@@ -1,7 +1,6 @@
 """Loading a config from a file, a folder or a Hub repo. Only JSON is read; no code runs."""
 
 import os
-import textwrap
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any
 
 from ..errors import InputError
 from .data import Config
+from .downloads import HubError, hub_file, is_offline, one_line
 from .layout import CONFIG_NAME, GENERATION_CONFIG_KEY, GENERATION_CONFIG_NAME, read_json
 
 
 class ConfigNotFoundError(InputError, OSError):
-    """There is no config at that place. It is an OSError too, which is what Transformers raises."""
+    """No config could be fetched from there. It is an OSError too, which is what Transformers raises."""
 
 
 def load_config(
@@ -64,39 +64,16 @@ def find_config(kind: type[Config], find: Callable[[str], Path | None], place: s
 
 
 def _from_hub(kind: type[Config], repo_id: str, options: dict[str, Any]) -> Config:
-    from huggingface_hub import errors, hf_hub_download
-
-    not_cached: list[str] = []
-
-    def find(file: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(repo_id, file, **options))
-        except errors.LocalEntryNotFoundError:
-            not_cached.append(file)
-            return None
-        except errors.EntryNotFoundError:
-            return None
-        except errors.HFValidationError:
-            problem = "there is no such file or folder"
-        except errors.GatedRepoError:
-            problem = "the repo is gated: ask for access on its page, and log in or pass a token"
-        except errors.RepositoryNotFoundError:
-            problem = "there is no such file, folder or Hub repo (for a private repo, log in or pass a token)"
-        except errors.RevisionNotFoundError:
-            problem = f"the repo has no revision {options['revision']!r}"
-        except (OSError, ValueError) as error:
-            problem = one_line(error)
-        raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
-
     try:
-        return find_config(kind, find, "/".join(filter(None, [repo_id, options["subfolder"]])))
+        place = "/".join(filter(None, [repo_id, options["subfolder"]]))
+        return find_config(kind, lambda file: hub_file(repo_id, file, **options), place)
+    except HubError as error:
+        problem = str(error)
     except ConfigNotFoundError:
-        if CONFIG_NAME not in not_cached:
+        if not is_offline(options["local_files_only"]):
             raise
-        raise ConfigNotFoundError(
-            f"cannot load the config {repo_id}: there is no such file or folder, it is not in the cache, "
-            "and the Hub is switched off (offline mode), out of reach or refusing"
-        ) from None
+        problem = "there is no such file or folder, it is not in the cache, and the Hub is switched off (offline mode)"
+    raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
 
 
 def _parse(kind: type[Config], stored: Any, label: str) -> Config:
@@ -104,8 +81,3 @@ def _parse(kind: type[Config], stored: Any, label: str) -> Config:
         return kind.from_dict(stored)
     except (InputError, OverflowError) as error:  # JSON's integers can be too large for a float
         raise InputError(f"{label}: {one_line(error)}") from None
-
-
-def one_line(error: Exception) -> str:
-    """An error's message, which may quote a whole file or a server's page, as one line of a readable length."""
-    return textwrap.shorten(str(error), 400, placeholder=" ...")

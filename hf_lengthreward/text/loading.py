@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import transformers as tf
-from transformers.utils import cached_file, find_adapter_config_file
 
 from ..config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig
+from ..config.downloads import first_file, hub_failure
+from ..config.layout import ADAPTER_CONFIG_NAME, GENERATION_CONFIG_NAME, MODEL_CONFIG_NAME, read_json
 from ..errors import InputError
 
 _DTYPES = {
@@ -17,6 +18,10 @@ _DTYPES = {
     **dict.fromkeys(("float16", "fp16"), torch.float16),
     **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
 }
+# Transformers takes a file that it could not fetch for one that is not there, and may go on with defaults. So each
+# file that decides the output is fetched here first.
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "spiece.model", "sentencepiece.bpe.model")
 
 
 def load_model(
@@ -40,7 +45,8 @@ def load_model(
     if os.path.isdir(name) and revision not in (None, "main"):
         raise InputError(f"{name} is a folder, so it has no revision {revision!r}: revisions are for Hub models")
     with _one_line_errors(name):
-        if find_adapter_config_file(name, revision=revision):
+        found = first_file(name, revision, ADAPTER_CONFIG_NAME, MODEL_CONFIG_NAME)
+        if found and found.name == ADAPTER_CONFIG_NAME:
             model, tokenizer = _load_adapter(name, revision, precision)
         else:
             model, tokenizer = _load_weights(name, revision, precision), _load_tokenizer(name, revision)
@@ -48,11 +54,14 @@ def load_model(
 
 
 def _load_weights(name: str, revision: str | None, dtype: Any) -> Any:
-    if os.path.isdir(name) and not _has_file(name, revision, "config.json"):
+    if not first_file(name, revision, MODEL_CONFIG_NAME) and os.path.isdir(name):
         raise InputError(f"cannot load the model {name}: the folder has no config.json")
     config = tf.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
     if not config.is_encoder_decoder or type(config) not in tf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
         raise InputError(f"{name} is a {config.model_type} model, not a text-to-text encoder-decoder (seq2seq) model")
+    if path := first_file(name, revision, GENERATION_CONFIG_NAME):
+        read_json(path, f"{name}/{GENERATION_CONFIG_NAME}")  # Transformers would pass over a damaged one
+    first_file(name, revision, *_WEIGHTS)
     return tf.AutoModelForSeq2SeqLM.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
 
 
@@ -61,6 +70,8 @@ def _load_tokenizer(name: str, revision: str | None) -> Any:
     if os.path.isdir(name) and not any(map(_is_tokenizer_file, os.listdir(name))):
         # Transformers would make up a tokenizer that reads every word as unknown.
         raise InputError(f"cannot load the model {name}: the folder has no tokenizer: {advice}")
+    first_file(name, revision, "tokenizer_config.json")
+    first_file(name, revision, *_VOCABULARIES)
     return tf.AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
@@ -80,30 +91,26 @@ def _load_adapter(name: str, revision: str | None, dtype: Any) -> tuple[Any, Any
         raise InputError(f"the adapter {name} names no base model: set base_model_name_or_path in adapter_config.json")
     with _one_line_errors(f"{base}, the base of the adapter {name}"):
         model = _load_weights(base, adapter.revision, dtype)
-    if _has_file(name, revision, "tokenizer_config.json"):
+    if first_file(name, revision, "tokenizer_config.json"):
         tokenizer = _load_tokenizer(name, revision)
     else:
         tokenizer = _load_tokenizer(base, adapter.revision)
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:  # tokens were added for the fine-tuning
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    model = peft.PeftModel.from_pretrained(model, name, revision=revision, torch_device="cpu").merge_and_unload()
+    if not (weights := first_file(name, revision, "adapter_model.safetensors", "adapter_model.bin")):
+        raise InputError(f"the adapter {name} has no adapter_model.safetensors")
+    model = peft.PeftModel.from_pretrained(model, str(weights.parent), torch_device="cpu").merge_and_unload()
     model.name_or_path = model.config.name_or_path = name  # a tuning records this, and it is no longer the base
     vars(model.config).pop("_commit_hash", None)
-    if _has_file(name, revision, "generation_config.json"):
+    if first_file(name, revision, "generation_config.json"):
         model.generation_config = tf.GenerationConfig.from_pretrained(name, revision=revision or "main")
-    if _has_file(name, revision, CONFIG_NAME):
+    if first_file(name, revision, CONFIG_NAME):
         setattr(
             model.generation_config,
             GENERATION_CONFIG_KEY,
             LengthConfig.from_pretrained(name, revision=revision).to_dict(),
         )
     return model, tokenizer
-
-
-def _has_file(name: str, revision: str | None, file_name: str) -> bool:
-    with suppress(OSError):
-        return cached_file(name, file_name, revision=revision) is not None
-    return False
 
 
 @contextmanager
@@ -113,7 +120,7 @@ def _one_line_errors(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the Hub, JSON, safetensors and tokenizers each raise kinds of their own
-        reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        reason = hub_failure(error) or next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise InputError(f"cannot load the model {name}: {reason}") from error
 
 

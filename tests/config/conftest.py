@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from huggingface_hub import HfApi, constants, hf_hub_url
+from huggingface_hub import HfApi, constants, get_session, hf_api, hf_hub_url
 
 from hf_lengthreward.config import LengthConfig, TuningRecord
 from hf_lengthreward.config.retuning import with_tuning
@@ -46,6 +46,17 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hf_api.api, "endpoint", server.url)  # behind the module's functions, such as file_exists
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+    send = get_session().send
+
+    def send_to_server(request, **options):
+        assert str(request.url).startswith(server.url)
+        if server.fault(request.url.path) == "timeout":
+            request.extensions["timeout"] = {"read": 0.005}
+        return send(request, **options)
+
+    monkeypatch.setattr(get_session(), "send", send_to_server)
     assert HfApi().endpoint == server.url
     assert hf_hub_url("a/b", "c").startswith(server.url)
     yield server

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -37,6 +38,15 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.requests = {}, []
         self.before_commit = lambda: None
+        self.faults = {}  # a file's name, or "" for every request → 429, 500, "timeout" or "drop"
+        self.closed = threading.Event()
+
+    def fault(self, path):
+        return self.faults.get(path.rpartition("/")[2], self.faults.get(""))
+
+    def server_close(self):
+        self.closed.set()
+        super().server_close()
 
     def add(self, repo_id, files, private=False):
         self.repos[repo_id] = Repo(private)
@@ -55,12 +65,18 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(data)
+            self.wfile.write(b"" if self.drops else data)
 
     def route(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = urlsplit(self.path)
         self.server.requests.append(url.path)
+        fault = self.server.fault(url.path)
+        self.drops = fault == "drop"
+        if fault == "timeout":
+            return self.server.closed.wait(1)
+        if fault and not self.drops:
+            return self.reply({"error": "Something went wrong."}, fault)
         logged_in = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         if url.path == "/api/validate-yaml":
             return self.reply({"errors": [], "warnings": []})
@@ -81,6 +97,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({}, 404, X_Error_Code="RevisionNotFound")
         if action == "resolve":
             return self.download(sha, repo.commits[sha].get(unquote(path)))
+        if action == "tree":
+            files = {} if path else repo.commits[sha]
+            return self.reply([{"type": "file", "path": name, "size": len(files[name]), "oid": sha} for name in files])
         if action == "preupload":
             paths = [file["path"] for file in json.loads(self.body)["files"]]
             return self.reply({"files": [{"path": p, "uploadMode": "regular", "shouldIgnore": False} for p in paths]})

@@ -43,7 +43,7 @@ DAMAGED = {
     "unknown keys.*beams": TEXT.replace('"patience"', '"beams"').encode(),
     "'num_beams' appears 2 times": TEXT.replace('"patience": 1.0', '"num_beams": 8').encode(),
     "reward must be a finite number, not nan": TEXT.replace("0.625", "NaN").encode(),
-    "too large to convert": TEXT.replace("0.625", "9" * 400).encode(),
+    "must be within": TEXT.replace("0.625", "9" * 400).encode(),
     "prefix must be str": TEXT.replace('"übersetze: "', str([1] * 10_000)).encode(),
     "nested too deeply": b"[" * 1_000_000,
     "too large for a config": b" " * MAX_BYTES + TEXT.encode(),

@@ -86,6 +86,11 @@ def test_a_damaged_file_is_refused_in_one_line(folder, name):
     assert f"cannot load the model {folder}" in refusal(folder)
 
 
+def test_a_damaged_generation_config_is_not_taken_for_none(folder):
+    (folder / "generation_config.json").write_text('{"num_beams": 4, ')
+    assert "generation_config.json is not valid JSON" in refusal(folder)
+
+
 def test_a_model_too_large_for_its_device_is_refused_in_one_line(folder, monkeypatch):
     def out_of_memory(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2 GiB")
