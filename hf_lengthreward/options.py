@@ -111,6 +111,7 @@ class Search:
         None, Several(Several(Whole(0))), "runs of tokens that never come", stored=True, setting=True, not_in=("flags",)
     )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
+    compile: bool = option(False, SWITCH, "torch.compile the step, with CUDA graphs on a GPU", decides=False)
     certify: bool = option(
         False, SWITCH, "widen the beam until the output is proved the best, within a budget", not_in=("tune",)
     )
@@ -135,6 +136,8 @@ class Search:
             raise InputError(f"num_beams={self.num_beams} cannot be split into {self.num_beam_groups} equal groups")
         if (self.num_beam_groups > 1) != (self.diversity_penalty > 0):
             raise InputError("num_beam_groups above 1 and diversity_penalty above 0 go together: give both")
+        if self.int8 and self.compile:
+            raise InputError("int8 and compile cannot be used together: the int8 products are compiled already")
         if self.max_beams is not None and not self.certify:
             raise InputError("max_beams is the budget of certify=True, and does nothing without it")
         if self.certify:

@@ -14,6 +14,12 @@ T = TypeVar("T")
 CPU_ROWS = 256  # matrix products gain nothing past this, and the scores stay within the cache
 GPU_SCORE_BYTES = 2**30
 TOKENS_PER_SENTENCE = 128  # a batch of longer sources has fewer of them, so that its memory stays bounded
+_OUT_OF_MEMORY = (
+    "can't allocate memory",
+    "not enough memory",
+    "out of memory",
+    "_STATUS_ALLOC_FAILED",
+)  # cuBLAS, cuDNN
 
 
 def max_rows(model: Any) -> int:
@@ -52,7 +58,7 @@ def splitting_on_memory(decode: Callable[[list[int]], list[T]], sentences: list[
         return decode(sentences)
     except (MemoryError, RuntimeError) as error:
         out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-            sign in str(error) for sign in ("can't allocate memory", "not enough memory", "out of memory")
+            sign in str(error) for sign in _OUT_OF_MEMORY
         )
         if not out_of_memory or isinstance(error, DecodingError):
             raise

@@ -37,7 +37,8 @@ def decode(
     with ranks.together():
         check_search(model, requests, search)
         normalize = not all(take_logits(request.constraints) for request in requests)
-        new_decoder = decoder_maker(model, requests, int8=search.int8_wanted, normalize=normalize) if requests else None
+        wishes: dict[str, Any] = {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile}
+        new_decoder = decoder_maker(model, requests, normalize=normalize, **wishes) if requests else None
 
     def run(places: list[int]) -> list[SentenceCandidates]:
         assert new_decoder is not None

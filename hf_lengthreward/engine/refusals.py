@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
+from ..models.checking import rounds_products
 from ..options import Search
 from ..search import Request
 
@@ -33,6 +34,7 @@ def _inexact(model: Any) -> list[str]:
             weight.dtype not in (torch.float32, torch.float64) for weight in model.parameters()
         ),
         "a quantised model": getattr(model, "is_quantized", False),
+        "TF32 or bfloat16 products: call torch.set_float32_matmul_precision('highest')": rounds_products(model),
         "autocast": torch.is_autocast_enabled(model.device.type),
     }
     return [fault for fault, present in faults.items() if present]

@@ -10,7 +10,7 @@ from ..config import LengthConfig, config_for
 from ..config.in_force import ENABLED, Enabled, check_reward, enabled_state, stored_config
 from ..engine.unsupported import refuse_unsupported
 from ..errors import InputError
-from ..models import forget_prepared_weights
+from ..models import forget_graphs, forget_prepared_weights
 from ..options import Search
 from ..wrappers import check_generates, inner_model
 from .arguments import GenerateArguments
@@ -52,6 +52,7 @@ def disable(model: Model) -> Model:
         if state.replaced is not None:
             host.generate = state.replaced
     forget_prepared_weights(host)
+    forget_graphs(host)
     return model
 
 

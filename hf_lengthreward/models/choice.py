@@ -1,8 +1,9 @@
 """Which decoder serves a call."""
 
 import logging
+import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,48 +11,76 @@ import torch
 from ..errors import InputError
 from ..wrappers import inner_model
 from .causal import GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
+from .checking import matches_forward
 from .decoder import Decoder
 from .families import why_not_native
 from .generic import GenericDecoder, learns_prompts
 from .inputs import CACHE_NAMES, ModelInput
 from .kernels import best_kernel
+from .linear import plain_product
 from .native import NativeDecoder, read_network
+from .network import Network
+from .table import WIDEST, TableDecoder, compiled_maker, read_dense
 from .whisper_decoder import WhisperDecoder
 
 logger = logging.getLogger(__name__)
+Maker = Callable[[], Decoder]
 
 # The arguments of `forward` that a native decoder reads, or can do without.
 _OF_FORWARD = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep", *CACHE_NAMES}
 
 
 def decoder_maker(
-    model: Any, inputs: Sequence[ModelInput], *, int8: bool | None = False, normalize: bool = True
-) -> Callable[[], Decoder]:
+    model: Any,
+    inputs: Sequence[ModelInput],
+    *,
+    int8: bool | None = False,
+    normalize: bool = True,
+    width: int = 1,
+    compile: bool = False,
+) -> Maker:
     """Look at the model once, and return what makes a decoder for each batch of `inputs`.
 
     `int8=None` means int8 where it applies. A caller that will normalise the scores itself may ask for logits.
+    `width` is how many rows a sentence will usually have.
     """
-    causal = not model.config.is_encoder_decoder
+    causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (reason := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
+    generic: Maker = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
     reason = _why_generic(model, inputs)
     if reason is None:
-        model = inner_model(model)
-        if int8 is None:
-            int8 = model.device.type == "cpu" and model.dtype == torch.float32 and best_kernel(True) is not None
-        kind = WhisperDecoder if model.config.model_type == "whisper" else NativeDecoder
-        return partial(
-            partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else kind,
-            model,
-            read_network(model, int8=int8),
-            normalize=normalize,
-        )
+        whisper = model.config.model_type == "whisper"
+        kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
+        kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
+        tabled = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
+        native, exact = (_on_a_table(inner, normalize),) * 2 if tabled else _on_a_tree(inner, kind, int8)
+        if causal or whisper or matches_forward(inner, inputs, exact, generic):
+            if compile and not tabled:
+                warnings.warn(
+                    f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most", stacklevel=2
+                )
+            return compiled_maker(inner, native, width, normalize) if compile and tabled else native
+        reason = "its forward computes something else"
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
+    if compile:
+        warnings.warn(f"compile=True does nothing here: {reason}", stacklevel=2)
     logger.debug("Using the generic decoder: %s", reason)
-    return (
-        partial(GenericCausalDecoder, inner_model(model), SharedPrefix()) if causal else partial(GenericDecoder, model)
-    )
+    return generic
+
+
+def _on_a_table(model: Any, normalize: bool) -> Maker:
+    network = cache(partial(read_dense, model))  # a compiled step seldom needs it
+    return lambda: TableDecoder(model, network(), normalize=normalize)
+
+
+def _on_a_tree(model: Any, kind: Callable[[Network], Decoder], int8: bool | None) -> tuple[Maker, Maker]:
+    """What makes the decoder, and what makes the same without int8."""
+    if int8 is None:
+        int8 = model.device.type == "cpu" and model.dtype == torch.float32 and best_kernel(True) is not None
+    native = partial(kind, read_network(model, int8=int8))
+    return native, (lambda: kind(read_network(model, product=plain_product))) if int8 else native
 
 
 def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> str | None:

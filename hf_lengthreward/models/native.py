@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import simd
+from . import linear, simd
 from .families import READERS
 from .history import History
 from .inputs import ModelInput, batched, source_mask
-from .linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers, product
-from .network import Network
+from .linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers
+from .network import Network, Product
 from .panels import Panels
 from .source import Padding, encode, memory_of, trimmed
 
@@ -23,12 +23,12 @@ _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
 @torch.no_grad()
-def read_network(model: Any, *, int8: bool = False) -> Network:
+def read_network(model: Any, *, int8: bool = False, product: Product | None = None) -> Network:
     """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
     if model.device.type != "cpu" or model.dtype != torch.float32:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
-    network = READERS[type(model).__name__](model, partial(product, model, int8=int8))
+    network = READERS[type(model).__name__](model, product or partial(linear.product, model, int8=int8))
     return replace(network, encoder=cache(network.encoder))
 
 

@@ -13,45 +13,26 @@ import json
 import multiprocessing
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import torch
 
 import hf_lengthreward
 from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.files import read_lines
 from hf_lengthreward.metrics import score_corpus
+from hf_lengthreward.models import simd
 
 from .models import random_sentences, save_random_opus_mt
-from .systems import SYSTEMS, Run, convert, measure
+from .plot import draw
+from .systems import Run, convert, measure
+from .workloads import WORKLOADS, Entry, Workload
 
 T5, PREFIX, FIRST_TEST_LINE = "google-t5/t5-small", "translate English to German: ", 1000
-EXACT = SYSTEMS[:3]
-
-
-@dataclass(frozen=True)
-class Workload:
-    real: bool  # t5-small on the given text, or opus-mt's shape on random text with a forced output length
-    num_beams: int
-    sentences: int
-    batch_sizes: tuple[int, ...]
-    systems: tuple[str, ...] = EXACT
-    source_tokens: tuple[int, int] = (16, 40)
-    forced_tokens: int = 28
-
-
-WORKLOADS = {
-    "t5-beam-4": Workload(True, 4, 100, (10, 50), SYSTEMS),
-    "t5-beam-32": Workload(True, 32, 4, (1, 4)),
-    "t5-beam-100": Workload(True, 100, 2, (1, 2)),
-    "t5-one-at-a-time": Workload(True, 4, 8, (1,)),
-    "opus-beam-4": Workload(False, 4, 24, (8, 24), SYSTEMS),
-    "opus-beam-32": Workload(False, 32, 2, (1, 2)),
-    "opus-long-beam-100": Workload(False, 100, 1, (1,), ("ours",), (60, 60), 60),
-    "opus-long-beam-1000": Workload(False, 1000, 1, (1,), ("ours",), (60, 60), 60),
-}
-GPU_SCALE = 16  # a GPU needs more sentences and larger batches to be busy
+GPU_SCALE = 8  # a GPU needs more sentences and larger batches to be busy
 
 
 def main() -> None:
@@ -60,84 +41,101 @@ def main() -> None:
     parser.add_argument("--reference", help="its German translation, for BLEU")
     parser.add_argument("--output", type=Path, required=True, help="a folder for the models and the results")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
+    parser.add_argument("--systems", nargs="+", help="of those in workloads.py; else all that apply")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of sentences")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--dtype", default="float32", choices=("float32", "float16", "bfloat16"))
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument(
-        "--together",
-        action="store_true",
-        help="start a workload's runs at once, so that a machine whose speed drifts treats them all alike",
-    )
+    parser.add_argument("--cores", type=int, default=1, help="each system tries them as threads and as workers")
+    parser.add_argument("--batch-sizes", type=int, help="try only so many of each workload's batch sizes")
+    parser.add_argument("--repeats", type=int, default=1, help="run the systems in turn so often, and keep the best")
     args = parser.parse_args()
-    if args.together and (args.device, args.threads) != ("cpu", 1):
-        parser.error("--together needs --device cpu and --threads 1")
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device")
     args.output.mkdir(parents=True, exist_ok=True)
-    print("| workload | sentences | system | batch | seconds | speed-up | peak GB | BLEU | identical |")
-    print("| --- " * 9 + "|")
+    print(f"{_hardware(args)}\n")
+    print(
+        "| workload | sentences | system | beam | batch | workers | seconds | speed-up | peak GB | BLEU | identical |"
+    )
+    print("| --- " * 11 + "|")
     for name in args.workloads:
         if args.source or not WORKLOADS[name].real:
             _report(name, args)
 
 
+def _hardware(args: argparse.Namespace) -> str:
+    if args.device == "cuda":
+        return f"{torch.cuda.get_device_name()}, {args.dtype}"
+    return f"{args.cores} core{'s' * (args.cores > 1)}, {simd.instruction_set() or 'torch'} kernels"
+
+
 def _report(name: str, args: argparse.Namespace) -> None:
-    workload, growth = WORKLOADS[name], GPU_SCALE if args.device == "cuda" else 1
-    count = max(1, round(workload.sentences * args.scale * growth))
-    model, texts, references = _inputs(workload, count, args)
-    sizes = sorted({min(size * factor, count) for size in workload.batch_sizes for factor in (1, growth)})
-    systems = [system for system in workload.systems if system in args.systems and _available(system, args)]
-    converted = args.output / f"{Path(model).name}-ctranslate2"
-    if any(system.startswith("ctranslate2") for system in systems) and not (converted / "model.bin").exists():
-        _in_own_process(convert, model, converted)
+    workload = WORKLOADS[name]
+    growth = GPU_SCALE if args.device == "cuda" and workload.batch_sizes != (1,) else 1
+    model, texts, references = _inputs(workload, max(1, round(workload.sentences * args.scale * growth)), args)
+    best: dict[Entry, dict[str, Any]] = {}
+    for path, run in _runs(name, model, texts, growth, args).items():
+        if not path.exists():
+            try:
+                if run.system.startswith("ctranslate2") and not (run.converted / "model.bin").exists():
+                    _in_own_process(convert, model, run.converted)
+                result = _in_own_process(measure, run) | {"batch": run.batch_size, "workers": run.workers}
+            except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
+                print(f"{name}: {run.system} failed at batch size {run.batch_size}: {error}", file=sys.stderr)
+                continue
+            write_atomically(path, json.dumps(result))
+        entry, result = (run.system, run.num_beams), json.loads(path.read_text(encoding="utf-8"))
+        best[entry] = min(best.get(entry, result), result, key=lambda kept: kept["seconds"])
+    for (system, beam), result in best.items():
+        result["bleu"] = references and score_corpus(result["outputs"], [references])["bleu"]
+        figures = _figures(result, best.get(("transformers", beam)))
+        print(f"| {name} | {len(texts)} | {system} | {beam} | {figures} |", flush=True)
+    if references and best:
+        points = {entry: (result["seconds"], result["bleu"]) for entry, result in best.items()}
+        draw(points, f"t5-small, {len(texts)} news sentences, {_hardware(args)}", args.output / f"{name}.png")
 
+
+def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.Namespace) -> dict[Path, Run]:
+    """Each run, under the file that keeps its result."""
+    workload, converted = WORKLOADS[name], args.output / f"{Path(model).name}-ctranslate2"
     lengths = (200, False) if workload.real else (workload.forced_tokens, True)
-    machine = args.device, args.dtype, args.threads
-    digest = _digest(texts, machine, args.together)
-    runs = {
-        args.output / f"{name}-{system}-{size}-{digest}.json": Run(
-            system, model, converted, texts, workload.num_beams, size, *lengths, *machine
+    # One sentence a call is a matter of latency, so its calls do not overlap.
+    workers = {1} if workload.batch_sizes == (1,) else {1, args.cores}
+    sizes = [min(size * growth, len(texts)) for size in workload.batch_sizes[: args.batch_sizes]]
+    theirs = _digest(texts, _hardware(args), args.dtype, version("torch"), version("transformers"))
+    ours = _digest(theirs, _code())
+    return {
+        args.output
+        / f"{name}-{system}-{beam}-{size}-{count}-{repeat}-{ours if 'ours' in system else theirs}.json": Run(
+            system, model, converted, texts, beam, size, *lengths, args.device, args.dtype, count, args.cores // count
         )
-        for size in ((1,) if workload.batch_sizes == (1,) else sizes)
-        for system in systems
+        for repeat in range(args.repeats)
+        for size in sizes
+        for count in sorted(workers)
+        for system, beam in workload.entries
+        if _available(system, args)
     }
-
-    def keep(path: Path) -> None:
-        run = runs[path]
-        path.unlink(missing_ok=True)
-        try:
-            write_atomically(path, json.dumps(_in_own_process(measure, run) | {"batch": run.batch_size}))
-        except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
-            print(f"{name}: {run.system} failed at batch size {run.batch_size}: {error}", file=sys.stderr)
-
-    missing = [path for path in runs if not path.exists()]
-    with ThreadPoolExecutor(len(runs) if args.together and runs else 1) as pool:
-        list(pool.map(keep, runs if missing and args.together else missing))
-    best: dict[str, dict[str, Any]] = {}
-    for path in filter(Path.exists, runs):
-        system, result = runs[path].system, json.loads(path.read_text(encoding="utf-8"))
-        best[system] = min(best.get(system, result), result, key=lambda kept: kept["seconds"])
-    for system, result in best.items():
-        print(
-            f"| {name} | {len(texts)} | {system} | {_figures(result, best.get('transformers'), references)} |",
-            flush=True,
-        )
 
 
 def _digest(*inputs: Any) -> str:
-    """Of all that a kept time depends on, our own code included."""
-    code = [path.read_bytes() for path in sorted(Path(hf_lengthreward.__file__).parent.rglob("*.py"))]
-    return hashlib.sha256(ascii([inputs, code]).encode()).hexdigest()[:12]
+    return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:12]
 
 
-def _figures(result: dict[str, Any], baseline: dict[str, Any] | None, references: list[str] | None) -> str:
+def _code() -> list[bytes]:
+    """What our own times depend on."""
+    package = Path(hf_lengthreward.__file__).parent
+    folders = [package / name for name in ("engine", "hf", "models", "search")]
+    files = [package / "options.py", *(path for folder in folders for path in sorted(folder.rglob("*")))]
+    return [path.read_bytes() for path in files if path.suffix in (".py", ".c", ".h")]
+
+
+def _figures(result: dict[str, Any], baseline: dict[str, Any] | None) -> str:
     outputs, speed_up, identical = result["outputs"], "", ""
     if baseline is not None:
         speed_up = f"{baseline['seconds'] / result['seconds']:.2f}"
         identical = f"{sum(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)) / len(outputs):.0%}"
-    bleu = f"{score_corpus(outputs, [references])['bleu']:.1f}" if references else ""
+    bleu = f"{result['bleu']:.2f}" if result["bleu"] is not None else ""
     seconds, peak = f"{result['seconds']:.2f}", f"{result['peak_bytes'] / 1e9:.1f}" if result["peak_bytes"] else ""
-    return " | ".join([str(result["batch"]), seconds, speed_up, peak, bleu, identical])
+    return " | ".join([str(result["batch"]), str(result["workers"]), seconds, speed_up, peak, bleu, identical])
 
 
 def _inputs(workload: Workload, count: int, args: argparse.Namespace) -> tuple[str, list[str], list[str] | None]:
@@ -154,6 +152,10 @@ def _inputs(workload: Workload, count: int, args: argparse.Namespace) -> tuple[s
 
 
 def _available(system: str, args: argparse.Namespace) -> bool:
+    if args.systems and system not in args.systems:
+        return False
+    if system.endswith("compile") and args.device == "cpu" and not args.systems:
+        return False
     if system.endswith("int8") and (args.device, args.dtype) != ("cpu", "float32"):
         return False
     return not system.startswith("ctranslate2") or importlib.util.find_spec("ctranslate2") is not None

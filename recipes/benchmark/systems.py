@@ -1,9 +1,11 @@
 """One timed run of one system. Each runs in a process of its own, so that the peak memory is its own."""
 
+import os
 import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,12 @@ import transformers as tf
 
 import hf_lengthreward as hlr
 
-SYSTEMS = ("transformers", "ours", "ctranslate2", "ours-int8", "ctranslate2-int8")
 Translate = Callable[[list[str], int], list[list[int]]]  # (texts, the most tokens) → output ids
 
 
 @dataclass(frozen=True)
 class Run:
-    system: str
+    system: str  # "transformers", "ours" or "ctranslate2", perhaps with "-int8", or one of our switches
     model: str
     converted: Path  # CTranslate2's copy of the model
     texts: list[str]
@@ -29,54 +30,62 @@ class Run:
     forced_length: bool
     device: str
     dtype: str
-    threads: int
+    workers: int  # batches that are decoded at the same time ...
+    threads: int  # ... and the threads of each
 
 
 def measure(run: Run) -> dict[str, Any]:
-    """Translate the texts, sorted by length. Loading and a warm-up are not timed: two steps, or on a GPU a batch."""
+    """Translate the texts, sorted by length. Loading and a warm-up are not timed: two steps, or on a GPU a pass."""
     torch.set_num_threads(run.threads)
     tf.logging.disable_progress_bar()
     tokenizer = tf.AutoTokenizer.from_pretrained(run.model)
     translate = (_ctranslate2 if run.system.startswith("ctranslate2") else _generate)(run, tokenizer)
     order = sorted(range(len(run.texts)), key=lambda index: -len(tokenizer(run.texts[index]).input_ids))
-    translate([run.texts[order[-1]]], 2)
-    if run.device != "cpu":
-        translate([run.texts[index] for index in order[: run.batch_size]], run.max_tokens)
-    # With one thread, CPU time is the wall time of an idle machine, and other programs disturb it less.
-    clock = time.process_time if (run.device, run.threads) == ("cpu", 1) else time.perf_counter
-    outputs: dict[int, str] = {}
-    start = clock()
-    for first in range(0, len(order), run.batch_size):
-        batch = order[first : first + run.batch_size]
+    batches = [order[first : first + run.batch_size] for first in range(0, len(order), run.batch_size)]
+
+    def texts_of(batch: list[int]) -> list[str]:
         ids = translate([run.texts[index] for index in batch], run.max_tokens)
-        outputs.update(zip(batch, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
-    seconds = clock() - start
+        return tokenizer.batch_decode(ids, skip_special_tokens=True)
+
+    translate([run.texts[order[-1]]], 2)
+    for batch in batches if run.device != "cpu" or run.system.endswith("compile") else ():
+        texts_of(batch)
+    # With one thread, CPU time is the wall time of an idle machine, and other programs disturb it less.
+    clock = time.process_time if (run.device, run.workers, run.threads) == ("cpu", 1, 1) else time.perf_counter
+    with ThreadPoolExecutor(run.workers, initializer=torch.set_num_threads, initargs=[run.threads]) as pool:
+        start = clock()
+        outputs = [text for texts in (pool.map if run.workers > 1 else map)(texts_of, batches) for text in texts]
+        seconds = clock() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     if run.device != "cpu":
         peak = torch.cuda.max_memory_allocated()  # blind to CTranslate2
-    return {"seconds": seconds, "peak_bytes": peak, "outputs": [outputs[index] for index in sorted(outputs)]}
+    in_order = [text for _, text in sorted(zip(order, outputs, strict=True))]
+    return {"seconds": seconds, "peak_bytes": peak, "outputs": in_order}
 
 
 def _generate(run: Run, tokenizer: Any) -> Translate:
     model = tf.AutoModelForSeq2SeqLM.from_pretrained(run.model, dtype=run.dtype).to(run.device)
+    switches = dict.fromkeys(run.system.split("-")[1:], True)
     if run.system != "transformers":
-        hlr.enable(model, int8=run.system.endswith("int8"))
+        hlr.enable(model)
 
     def translate(texts: list[str], max_tokens: int) -> list[list[int]]:
         inputs = tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False).to(run.device)
         lengths = {"max_new_tokens": max_tokens} | ({"min_new_tokens": max_tokens - 1} if run.forced_length else {})
         # early_stopping=True is CTranslate2's stop rule, and Transformers' fastest.
-        return model.generate(**inputs, **lengths, num_beams=run.num_beams, early_stopping=True).tolist()
+        return model.generate(**inputs, **lengths, **switches, num_beams=run.num_beams, early_stopping=True).tolist()
 
     return translate
 
 
 def _ctranslate2(run: Run, tokenizer: Any) -> Translate:
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # it stops at AVX2 unless asked
     import ctranslate2
 
     precision = "int8" if run.system.endswith("int8") else run.dtype
     translator = ctranslate2.Translator(
-        str(run.converted), run.device, compute_type=precision, intra_threads=run.threads
+        str(run.converted), run.device, compute_type=precision, inter_threads=run.workers, intra_threads=run.threads
     )
 
     def translate(texts: list[str], max_tokens: int) -> list[list[int]]:

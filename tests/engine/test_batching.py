@@ -1,7 +1,10 @@
 import random
 
-from hf_lengthreward.engine.batching import TOKENS_PER_SENTENCE, make_batches
+import pytest
+
+from hf_lengthreward.engine.batching import TOKENS_PER_SENTENCE, make_batches, splitting_on_memory
 from hf_lengthreward.engine.sharing import share_batches
+from hf_lengthreward.options import Search
 from hf_lengthreward.search import Cap, Request
 
 
@@ -43,3 +46,16 @@ def test_ranks_get_whole_batches_and_differ_by_at_most_one_batch_of_tokens():
         assert sorted(batch for share in shares for batch in share) == sorted(batches)
         loads = [sum(len(sources[i]) for batch in share for i in batch) for share in shares]
         assert max(loads) - min(loads) <= max((sum(len(sources[i]) for i in batch) for batch in batches), default=0)
+
+
+def test_a_batch_is_split_when_cublas_finds_no_memory_and_not_on_its_other_errors():
+    def decode(sentences):
+        if len(sentences) > 2:
+            raise RuntimeError(f"CUDA error: CUBLAS_STATUS_{status} when calling `cublasCreate(handle)`")
+        return [len(sentences)] * len(sentences)
+
+    status = "ALLOC_FAILED"
+    assert splitting_on_memory(decode, [0, 1, 2], Search()) == [2, 2, 1]
+    status = "EXECUTION_FAILED"
+    with pytest.raises(RuntimeError, match=status):
+        splitting_on_memory(decode, [0, 1, 2], Search())

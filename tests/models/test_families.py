@@ -9,7 +9,7 @@ import transformers as tf
 from peft import LoraConfig, PrefixTuningConfig, get_peft_model
 
 import hf_lengthreward as hlr
-from hf_lengthreward.models import linear, why_not_native
+from hf_lengthreward.models import linear, simd, why_not_native
 from tests.tiny import tiny_batch, tiny_model
 
 OPTIONS = {"num_beams": 3, "max_new_tokens": 6, "min_new_tokens": 4, "return_dict_in_generate": True}
@@ -80,8 +80,12 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize(
+    "library", [*dict.fromkeys([simd.library, None])], ids=lambda library: "c" if library else "torch"
+)
 @pytest.mark.parametrize("name", CHANGES)
-def test_a_change_to_the_model_is_never_missed(name):
+def test_a_change_to_the_model_is_never_missed(name, library, monkeypatch):
+    monkeypatch.setattr(simd, "library", library)
     change, stays_native = CHANGES[name]
     model = hlr.enable(tiny_model())
     before = scores(model)

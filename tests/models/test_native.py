@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.models import ModelInput, history, kernels, linear, native, why_not_native
+from hf_lengthreward.models import ModelInput, history, kernels, linear, native, simd, why_not_native
 from hf_lengthreward.models.inputs import select_rows
 from hf_lengthreward.models.native import NativeDecoder, read_network
 from tests.hf.helpers import sentence, teacher_forced, tokens
@@ -12,9 +12,9 @@ from tests.tiny import FAMILIES, PAD, VOCAB, tiny_batch, tiny_model
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
-def started(model, batch, prompts, int8=False, normalize=True):
+def started(model, batch, prompts, int8=False, normalize=True, make=None):
     """A native decoder, and its first scores."""
-    decoder = NativeDecoder(model, read_network(model, int8=int8), normalize=normalize)
+    decoder = make(model) if make else NativeDecoder(model, read_network(model, int8=int8), normalize=normalize)
     rows = [select_rows(batch, slice(i, i + 1)) for i in range(len(prompts))]
     inputs = [
         ModelInput(
@@ -27,7 +27,7 @@ def started(model, batch, prompts, int8=False, normalize=True):
 
 
 @torch.no_grad()
-def random_walk(model, batch, steps=12, int8=False):
+def random_walk(model, batch, steps=12, int8=False, make=None):
     """Step a native decoder through random reorderings, widths and drops. Yields its and the model's log-probs."""
     random = np.random.default_rng(0)
     batch = {name: tensor.to(model.device) for name, tensor in batch.items()}
@@ -35,7 +35,7 @@ def random_walk(model, batch, steps=12, int8=False):
     ids = np.hstack([np.full((len(owners), 1), PAD), random.integers(4, VOCAB, (len(owners), 2))])
     if model.config.model_type == "m2m_100":
         ids[:, 0] = 5  # its positions skip padding, differently with and without a cache
-    decoder, ours = started(model, batch, ids, int8)
+    decoder, ours = started(model, batch, ids, int8, make=make)
     for step in range(steps):
         inputs = {name: tensor[owners] for name, tensor in batch.items()}
         logits = model(**inputs, decoder_input_ids=torch.from_numpy(ids).to(model.device)).logits
@@ -62,6 +62,12 @@ def test_log_probs_equal_the_models_through_any_reordering(family, device):
     assert largest_error(model, tiny_batch()) < 2e-4
 
 
+@pytest.mark.parametrize("family", ["marian", "t5", "umt5"])
+def test_torchs_own_kernels_get_the_same_result(family, monkeypatch):
+    monkeypatch.setattr(simd, "library", None)
+    assert largest_error(tiny_model(family), tiny_batch()) < 2e-4
+
+
 @pytest.mark.parametrize("family", ["bart", "m2m_100", "t5"])
 def test_padding_may_be_on_the_left(family):
     assert largest_error(tiny_model(family), {k: v.flip(1) for k, v in tiny_batch().items()}, steps=3) < 2e-4
@@ -70,6 +76,7 @@ def test_padding_may_be_on_the_left(family):
 @pytest.mark.parametrize("family", ["marian", "flan_t5"])
 def test_a_build_without_the_fast_kernels_gets_the_same_result(family, monkeypatch):
     monkeypatch.setattr(linear, "best_kernel", lambda int8: None)
+    monkeypatch.setattr(simd, "library", None)
     monkeypatch.setattr(history, "_sparse_products_work", lambda: False)
     assert largest_error(tiny_model(family), tiny_batch()) < 2e-4
 
@@ -121,9 +128,10 @@ def test_a_source_past_the_models_positions_is_refused():
         hlr.enable(tiny_model()).generate(torch.full((1, 129), 5), num_beams=2, word_reward=0.5)
 
 
-@pytest.mark.skipif(not kernels.best_kernel(int8=False), reason="this build of torch has no packed kernel")
+@pytest.mark.skipif(not kernels._best_of_torch(int8=False), reason="this build of torch has no packed kernel")
 @pytest.mark.parametrize("rows", [1, 3, 4, 5, 255, 256, 257, 770])
-def test_a_packed_product_is_right_for_any_number_of_rows(rows):
+def test_a_packed_product_is_right_for_any_number_of_rows(rows, monkeypatch):
+    monkeypatch.setattr(simd, "library", None)
     torch.manual_seed(0)
     weight, bias, x = torch.randn(24, 16), torch.randn(24), torch.randn(rows, 16)
     torch.testing.assert_close(kernels.best_kernel(int8=False)(weight)(x, bias), x @ weight.T + bias)
@@ -139,6 +147,7 @@ def test_kernels_meet_a_bounded_number_of_shapes():
 @pytest.mark.parametrize("normalize", [True, False])
 @torch.no_grad()
 def test_scores_that_are_computed_in_parts_equal_the_models(normalize, monkeypatch):
+    monkeypatch.setattr(simd, "library", None)
     monkeypatch.setattr(native, "_LARGEST_REUSED_BYTES", 0)
     model, batch, start = tiny_model(), tiny_batch(150), torch.full((150, 1), PAD)
     _, ours = started(model, batch, start, normalize=normalize)

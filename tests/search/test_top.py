@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 import torch
 
-from hf_lengthreward.search.top import top_continuations
+from hf_lengthreward.models import simd
+from hf_lengthreward.search.hypotheses import Beam
+from hf_lengthreward.search.top import best_of_beam, top_continuations
 
 
 @pytest.mark.parametrize(("width", "vocabulary", "count"), [(1, 5001, 8), (4, 2048, 8), (30, 1153, 60), (2, 3, 8)])
@@ -33,3 +36,21 @@ def test_sentences_may_have_different_numbers_of_rows(vocabulary):
     best, places = top_continuations(log_probs, totals, 6, rows)
     assert torch.equal(best, scores.sort(descending=True).values[:, :6])
     assert torch.equal(scores.gather(1, places), best)
+
+
+@pytest.mark.parametrize("kernels", [*simd.INSTRUCTION_SETS, "torch"])
+@pytest.mark.parametrize(("vocabulary", "count"), [(3, 8), (37, 1), (2049, 8), (300, 200)])
+def test_the_best_of_a_ragged_beam_are_those_of_a_full_sort(kernels, vocabulary, count, monkeypatch):
+    monkeypatch.setattr(simd, "library", simd.load(kernels))
+    torch.manual_seed(0)
+    log_probs, totals = torch.randn(8, vocabulary), torch.randn(8)
+    log_probs[1:4, ::2] = -torch.inf
+    beam = Beam(None, np.arange(3), np.array([1, 4, 3]), None, totals.numpy())
+    scores = (log_probs + totals[:, None]).numpy()
+    for rows, best, places in zip(([0], [1, 2, 3, 4], [5, 6, 7]), *best_of_beam(beam, log_probs, count), strict=True):
+        assert best.tolist() == sorted([*scores[rows].flat, *[-np.inf] * count], reverse=True)[:count]
+        real = places[best > -np.inf]
+        assert scores.flat[real].tolist() == best[best > -np.inf].tolist() and len(set(real)) == len(real)
+        assert set(places // vocabulary) <= set(rows)
+    log_probs[6, -1] = torch.nan
+    assert (best_of_beam(beam, log_probs, count)[0] < np.inf).all(1).tolist() == [True, True, False]
