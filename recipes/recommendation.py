@@ -4,7 +4,7 @@
     python -m recipes.recommendation small --source news.en --reference news.de
 
 The files are NTREX-128's (github.com/MicrosoftTranslator/NTREX). `mixed` runs the commands as a user would: it tunes on
-sentences and paragraphs from the first lines, and compares the saved config with plain generate() on later ones.
+sentences and paragraphs from the first lines, and compares the saved config with the model's own setting on later ones.
 `small` decodes single sentences once, tunes on random small sets of them, and scores each result on the rest.
 """
 
@@ -29,6 +29,7 @@ from hf_lengthreward.tuning.replay import Replay
 from .paper.study import markdown_table
 
 SIZES = (1, 1, 3)  # the sentences in each line of a mixed set, in turn
+RESUMING = ("--resume", "--chunk-lines=60")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -41,11 +42,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--model", default="google-t5/t5-small")
     add("--prefix", default="translate English to German: ")
     add("--tuning-lines", type=int, default=1000, help="for mixed: the lines after these are held out")
-    add("--mixed-lines", type=int, nargs=2, default=[150, 240], help="to tune on, and to test on")
+    add("--mixed-lines", type=int, nargs=2, default=[120, 180], help="to tune on, and to test on")
     add("--pool", type=int, default=800, help="for small: the sentences that the sets are drawn from")
     add("--sets", type=int, default=20)
     add("--set-size", type=int, default=50)
-    add("--work", type=Path, default=Path("recommendation"), help="keeps the decodes for tuning, so a run can resume")
+    add("--work", type=Path, default=Path("recommendation"), help="keeps the decodes, so a run can resume")
     args = parser.parse_args(argv)
     if args.study == "mixed" and args.documents is None:
         parser.error("mixed needs --documents")
@@ -77,9 +78,16 @@ def mixed(args: argparse.Namespace) -> None:
         files[part] = [f"--{name}={args.work / part}.{name}" for name in ("source", "reference")]
     model, config = f"--model={args.model}", args.work / "tuned"
     kept = [f"--candidate-file={args.work / 'mixed.jsonl'}", "--resume"]
-    if status := command(["tune", model, f"--prefix={args.prefix}", *files["dev"], f"--output={config}", *kept]):
-        raise SystemExit(status)
-    if status := command(["evaluate", model, f"--config={config}", *files["test"], "--baseline"]):
+    run("tune", model, f"--prefix={args.prefix}", *files["dev"], f"--output={config}", *kept)
+    ours, plain = args.work / "tuned.out", args.work / "plain.out"
+    for output, setting in ((ours, f"--config={config}"), (plain, f"--prefix={args.prefix}")):
+        if not output.exists():
+            run("translate", model, setting, f"--input={args.work / 'test.source'}", f"--output={output}", *RESUMING)
+    run("evaluate", f"--hypothesis={ours}", f"--baseline={plain}", *files["test"])
+
+
+def run(*arguments: str) -> None:
+    if status := command(list(arguments)):
         raise SystemExit(status)
 
 

@@ -40,6 +40,6 @@ def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys
     (tmp_path / "documents").write_text("a\n" * 12)
     recommendation.main(["mixed", *arguments, f"--documents={tmp_path / 'documents'}", "--tuning-lines=7"])
     output = capsys.readouterr().out
-    assert "dev: 5 lines, 1 of them paragraphs" in output and "baseline, plain generate()" in output
+    assert "dev: 5 lines, 1 of them paragraphs" in output and "difference: " in output
     recommendation.main(["small", *arguments, "--sets=3", "--set-size=6"])
     assert rows(capsys.readouterr().out)[-1][:2] == ["the recommendation", "0 of 3"]
