@@ -26,6 +26,13 @@ def test_format_version_1_still_loads(config):
     assert LengthConfig.from_pretrained(SAMPLE) == config
 
 
+def test_format_version_2_loads_with_both_of_its_settings():
+    config = LengthConfig.from_pretrained(SAMPLE.with_name("length_config_v2.json"))
+    (tuning,) = config.tunings
+    assert (config.split_sentences, config.word_reward, tuning.verdict[:11]) == (True, 0.2, "Ship beam 4")
+    assert config.without_splitting().scorer == tuning.tuned_scorer != config.scorer
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_a_config_loads_however_an_editor_saved_it(config, tmp_path, encoding, newline):
