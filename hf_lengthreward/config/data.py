@@ -66,7 +66,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         """A reward for single sentences says nothing of whole lines: short of a tuning for those, plain generate()."""
         if not self.split_sentences:
             return self
-        defaults = {name: OPTIONS[name].default for name in search_options(self)}
+        defaults = {name: OPTIONS[name].default for name in search_options(self) if not OPTIONS[name].setting}
         return self.unsplit or replace(self, scorer=None, scores={}, verdict="", **defaults)
 
 
@@ -215,7 +215,8 @@ def _tuning_to_dict(tuning: TuningRecord) -> dict[str, Any]:
 def _tuning_from_dict(stored: Any) -> TuningRecord:
     if not isinstance(stored, Mapping) or "num_beams" not in stored:
         raise InputError("each tuning must be an object with num_beams")
-    values = _stored_fields(TuningRecord, stored) | {"tuned_scorer": scorer_from_dict(stored.get("tuned_scorer"))}
+    values = _stored_fields(TuningRecord, stored)
+    values["tuned_scorer"] = scorer_from_dict(stored.get("tuned_scorer"))
     if values.get("unsplit") is not None:
         values["unsplit"] = _tuning_from_dict(values["unsplit"])
     return TuningRecord(**values)

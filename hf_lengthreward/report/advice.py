@@ -45,7 +45,7 @@ class BeamChoice:
 
 def _code(config: LengthConfig, replay: Replay) -> str:
     int8 = ", int8=True" * replay.origin.int8
-    options = [config.scorer and f"hlr.{config.scorer!r}", f"num_beams={config.num_beams}", changed_options(config)]
+    options = [f"hlr.{config.scorer!r}" * bool(config.scorer), f"num_beams={config.num_beams}", changed_options(config)]
     if config.split_sentences:  # generate() cannot, and a Translator needs the whole task
         options += [f"{name}={value!r}" for name in SHARED if (value := getattr(config, name))]
     made = f"hlr.LengthConfig({', '.join(filter(None, options))})"

@@ -84,9 +84,9 @@ def advise(replay: Replay, method: Method, selection: Selection) -> Advice:
         best = rival if kept else best
         unsplit = unsplit if best.config.split_sentences else best
     verdicts = {tuned: judge.warning(), unsplit: judge.verdict(unsplit), best: judge.verdict(best, unsplit)}
-    gain = selection.gain if best is tuned and method.name == "auto" else judge.gain(best)
+    total = selection.gain if best is tuned and method.name == "auto" else judge.gain(best)
     return Advice(
-        tuned, best, None if unsplit is best or replay.config.split_sentences else unsplit, gain, weighed, verdicts
+        tuned, best, None if unsplit is best or replay.config.split_sentences else unsplit, total, weighed, verdicts
     )
 
 

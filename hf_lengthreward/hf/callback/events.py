@@ -245,7 +245,7 @@ def _stored_config(checkpoint: str) -> LengthConfig | None:
 
 def _log(trainer: Any, result: TuneResult) -> None:
     values = {"word_reward": result.word_reward, "length_ratio": result.length_ratio}
-    values["word_reward_gain"] = result.gain and result.gain.value
+    values["word_reward_gain"] = result.gain.value if result.gain else None
     if trainer.is_world_process_zero():
         applied = result.recommended == result.config
         logger.log(
