@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 TopLines = Callable[[], Iterable[str]]  # each call starts at the top
 
-_SEPARATORS = "\t,;|"  # the first wins a tie
 _HEADER_WITHIN = 20  # rows
 _PADDED_QUOTE = re.compile(r'(?<!")" +$')
 _HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's first line
@@ -82,14 +81,18 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
     if not any(map(str.strip, head)):
         raise InputError(f"{name} is empty")
     hint = _HINT.fullmatch(head[0])
-    separators = hint[1] if hint else _SEPARATORS if is_tsv or "\t" in "".join(head) else _SEPARATORS[1:]
-    tables = {separator: _first_rows(head, separator) for separator in separators}
+    separators = "\t,;|" if is_tsv or "\t" in "".join(head) else ",;|"  # the first wins a tie
+    if ".csv" in name.lower() and not columns.numbers:
+        separators = "," + separators
+    tables = {separator: _first_rows(head, separator) for separator in (hint[1] if hint else separators)}
+    # Where one separator gives even rows from the very top, what another makes of a cell is no header.
+    tables = {s: rows for s, rows in tables.items() if _is_even(rows) and not columns.numbers} or tables
     headed = {s: top for s, rows in tables.items() if (top := _header_row(rows, columns)) is not None}
     if headed:
         separator = max(headed, key=lambda s: (_rows_like(tables[s], headed[s]), -headed[s], len(tables[s][headed[s]])))
     else:  # in a TSV file, commas are text unless every row has as many
         even = [s for s, rows in tables.items() if s == "\t" or len(set(map(_width, rows)) - {0}) == 1]
-        separator = max(even if is_tsv and not hint else tables, key=lambda s: _usual_width(tables[s])[1])
+        separator = max(even if is_tsv and even else tables, key=lambda s: _usual_width(tables[s])[1])
     rows, width = tables[separator], _usual_width(tables[separator])[0]
     if places := columns.numbers:
         if max(places) >= width:
@@ -138,6 +141,10 @@ def _first_rows(head: list[str], separator: str) -> list[list[str]]:
         rows.extend(cells for _, cells in _parse(head, separator, True, ""))
     used = sum(1 + "".join(cells).count("\n") for cells in rows)
     return rows + [line.split(separator) for line in head[used:]]
+
+
+def _is_even(rows: list[list[str]]) -> bool:
+    return len(rows[0]) > 1 and all(len(cells) == len(rows[0]) for cells in rows[:_HEADER_WITHIN] if cells)
 
 
 def _rows_like(rows: list[list[str]], top: int) -> int:
@@ -192,13 +199,15 @@ def _has_quoted_cells(sheet: Sheet) -> bool:
     spanning = []
     try:
         for number, cells in _parse(lines(), separator, True, name):
+            needed |= cells == [""]  # as an empty row of one column is written
             if any("\n" in cell or separator in cell for cell in cells):
-                if whole_rows and (sheet.width > 1 or separator == "\t"):
+                spans = "\n" in "".join(cells)
+                if whole_rows and (spans or len(cells) < sheet.width) and (sheet.width > 1 or separator == "\t"):
                     message = "%s, line %d: every line is a whole row, so these quotation marks are read as text"
                     logger.warning(message, name, number)
                     return False
                 needed = True
-                spanning += [number] * any("\n" in cell for cell in cells)
+                spanning += [number] * spans
     except InputError:
         return False
     if spanning:
