@@ -17,6 +17,7 @@ from .reading import restored
 from .unknown import respeller
 
 SHORTEST = 0.8  # an option may displace the best one if it has this share of its length; less has left something out
+FAR_FETCHED = 3.0  # nats; to go further for the sake of one letter gives another meaning, and a flag is better
 _WORD = regex.compile(rf"[\w{UNKNOWN}]+")
 
 
@@ -88,6 +89,8 @@ def choose(attempt: Attempt, job: Job) -> Attempt:
     lost |= {option.text: to_repair(attempt.piece, option.text) for option in options[1:]}
     shortest = SHORTEST * len(first.text)
     rivals = [each for each in options if each.candidate.cut <= first.candidate.cut and len(each.text) >= shortest]
+    if all(span.kind == "hole" for span in lost[first.text]):
+        rivals = [each for each in rivals if each.candidate.log_prob >= first.candidate.log_prob - FAR_FETCHED]
     best = min(rivals, key=lambda option: len(lost[option.text]))
     fewest = len(lost[best.text])
     texts = {option.text for option in (options if best is first else rivals) if len(lost[option.text]) <= fewest}

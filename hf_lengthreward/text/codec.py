@@ -3,6 +3,7 @@
 import copy
 import re
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -93,6 +94,14 @@ class Codec:
         small, capital = self.target_ids(letters), self.target_ids([letter.upper() for letter in letters])
         known = zip(letters, small, capital, strict=True)
         return [letter for letter, own, other in known if self.unknown_id not in own and self.unknown_id in other]
+
+    @cached_property
+    def letter_pairs(self) -> Counter[str]:
+        """How many tokens have each pair of characters that begins with one of `small_only`."""
+        with self._lock:
+            tokens = " ".join(self._tokenizer.get_vocab())
+        pairs = re.findall(f"(?=([{''.join(self.small_only)}].))", tokens + " ")
+        return Counter(pair.rstrip() for pair in pairs)
 
     def has_unknown(self, ids: tuple[int, ...]) -> bool:
         """Whether the text behind `ids`, apart from the prefix, lost characters to the unknown token."""

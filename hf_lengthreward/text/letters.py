@@ -5,35 +5,44 @@ from collections.abc import Mapping, Sequence
 import regex
 
 from .attempts import Job
-from .codec import UNKNOWN
+from .codec import UNKNOWN, Codec
 from .pieces import Piece
 
-TRIALS = 4  # letters for each word: those with which it takes the fewest tokens
-MARGIN = 1.0  # by this many nats the best letter must beat the next, and the word with no letter
+TRIALS = 3  # letters for each word
+# In nats:
+TOKEN_COST = 2.0  # a spelling that takes more tokens is less likely a word
+MARGIN = 0.75  # the best letter must beat the next by this much ...
+LEEWAY = 6.0  # ... and come this near to no letter at all, or the lost one is another
 _HEADLESS = regex.compile(rf"(?<![\w{UNKNOWN}]){UNKNOWN}\p{{Ll}}*+(?![\w{UNKNOWN}])")
 
 
 def spell_capitals(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[Mapping[str, str]]:
     """For each output, its words that begin with an unknown token, as they must have been meant."""
-    trials = []
+    words, sources, texts = [], [], []
     for place, (piece, output) in enumerate(outputs):
-        for word in _HEADLESS.finditer(output):
-            spellings = [letter + word[0][1:] for letter in job.codec.small_only]
-            ranked = sorted(zip(job.codec.costs(spellings, target=True), spellings, strict=True))
+        for word in _HEADLESS.finditer(output) if job.codec.small_only else ():
+            costs = _spellings(word[0][1:], job.codec)
+            words.append((place, word[0], costs))
             following = " ".join(output[word.end() :].split(" ")[:3])
-            for _, spelling in ranked[:TRIALS]:
-                trials.append((place, word[0], spelling, piece, output[: word.start()] + spelling + following))
-    targets = job.codec.target_ids([text for *_, text in trials])
-    log_probs = job.log_probs([piece.ids for *_, piece, _ in trials], targets)
-    scored: dict[tuple[int, str], dict[str, float]] = {}
-    for (place, word, spelling, *_), each in zip(trials, log_probs, strict=True):
-        scored.setdefault((place, word), {}).setdefault(spelling, sum(each))
+            sources += [piece.ids] * len(costs)
+            texts += [output[: word.start()] + spelling + following for spelling in costs]
+    log_probs = map(sum, job.log_probs(sources, job.codec.target_ids(texts)))
     found: list[dict[str, str]] = [{} for _ in outputs]
-    for (place, word), scores in scored.items():
+    for place, word, costs in words:
+        scores = {spelling: next(log_probs) - TOKEN_COST * cost for spelling, cost in costs.items()}
+        with_none = scores.pop(word[1:])
         best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
-        if all(scores[best] >= scores[other] + MARGIN for other in others):
-            found[place][word] = best[0].upper() + best[1:]
+        if scores[best] >= max([with_none - LEEWAY, *(scores[other] + MARGIN for other in others)]):
+            found[place].setdefault(word, best[0].upper() + best[1:])
     return found
+
+
+def _spellings(rest: str, codec: Codec) -> dict[str, int]:
+    """`rest` alone, and after the letters with which it looks most like a word; each with its cost in tokens."""
+    spellings = [letter + rest for letter in codec.small_only]
+    alone, *costs = codec.costs([rest, *spellings], target=True)
+    ranked = sorted(zip(spellings, costs, strict=True), key=lambda each: (each[1], -codec.letter_pairs[each[0][:2]]))
+    return {rest: alone, **dict(ranked[:TRIALS])}
 
 
 def headless_words(output: str) -> list[str]:
