@@ -108,6 +108,15 @@ def missing_terms(wanted: Sequence[tuple[str, ...]], output: str) -> list[int]:
     return missing
 
 
+def terms_present(glossaries: Iterable[Glossary], sources: Iterable[str], outputs: Iterable[str]) -> tuple[int, int]:
+    """How many of the occurrences of terms in the sources have an allowed translation, and how many there are."""
+    missing = total = 0
+    for glossary, source, output in zip(glossaries, sources, outputs, strict=False):
+        wanted = [match.allowed for match in find_terms([glossary], source)]
+        missing, total = missing + len(missing_terms(wanted, output)), total + len(wanted)
+    return total - missing, total
+
+
 @lru_cache(maxsize=4096)
 def _finder(phrases: tuple[str, ...]) -> Glossary:
     return Glossary(("", phrase, ()) for phrase in phrases)

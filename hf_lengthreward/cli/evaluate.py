@@ -12,6 +12,7 @@ from ..files.output import check_lines_output, write_lines
 from ..files.pairs import read_parallel
 from ..files.translations import read_translations
 from ..ranks import Ranks
+from ..terms import Glossary, terms_present
 from . import baseline, console, inputs, loading, options, streaming
 from .launch import join_ranks
 
@@ -73,6 +74,7 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
         if decodes_baseline:
             before = baseline.decode(args, other, translator, tokenizer, ranks.from_first(lambda: pairs.sources), ranks)
         scores = _score(outputs, pairs, translator.config.target_lang, metrics)
+        scores |= _term_scores(translator.glossary, pairs, outputs)
         if before:
             scores["baseline"] = baseline.compare(args.baseline, outputs, before, pairs, translator.config.target_lang)
         _print(scores | ({"flags": summary.to_dict()["flags"]} if args.json else {}), args.json)
@@ -82,17 +84,19 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
 
 
 def _evaluate_file(args: argparse.Namespace) -> None:
-    unused = {*options.DECODING_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang"}
+    unused = {*options.DECODING_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang", "glossary"}
     options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
     inputs.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:
         options.refuse(args, "needs --dataset", *options.TABLE_OPTIONS)
+        options.refuse(args, "needs the sources, to find its terms in", "glossary")
         references = read_parallel(args.reference, encoding=args.encoding, limit=args.max_pairs)
         pairs = Pairs(["".join(texts) for texts in zip(*references, strict=True)], references)  # sources are not scored
     else:
         pairs = inputs.read_pairs(args, splits=_SPLITS)
     outputs, before = (_read_outputs(args, path, pairs) for path in (args.hypothesis, baseline.file_of(args)))
     scores = _score(outputs, pairs, args.target_lang, _load_metrics(args.metric))
+    scores |= _term_scores(args.glossary and loading.load_glossary(args), pairs, outputs)
     if before:
         scores["baseline"] = baseline.compare(args.baseline, outputs, before, pairs, args.target_lang)
     _print(scores, args.json)
@@ -125,6 +129,13 @@ def _score(outputs: list[str], pairs: Pairs, target_lang: str | None, metrics: l
         )
     references = pairs.subset(kept).references
     return score_corpus([outputs[i] for i in kept], references, target_lang=target_lang, extra_metrics=metrics)
+
+
+def _term_scores(glossary: Glossary | None, pairs: Pairs, outputs: list[str]) -> dict[str, Any]:
+    if not glossary:
+        return {}
+    present, total = terms_present([glossary] * len(pairs), pairs.sources, outputs)
+    return {"terms": total, "terms_present": present / total if total else None}
 
 
 def _print(scores: dict[str, Any], as_json: bool) -> None:

@@ -18,7 +18,7 @@ _MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin
 
 def input_paths(args: argparse.Namespace) -> list[str]:
     """The files that a command reads, which no output may replace."""
-    paths = list(given(args, "input", "source", "dataset", "hypothesis", "config").values())
+    paths = list(given(args, "input", "source", "dataset", "hypothesis", "config", "glossary").values())
     baseline = [name for name in given(args, "baseline").values() if isinstance(name, str)]
     paths += [*(getattr(args, "reference", None) or []), *baseline]
     for folder in [*given(args, "config", "model").values(), *baseline]:

@@ -7,7 +7,10 @@ from typing import Any
 from ..config import LengthConfig
 from ..config.retuning import untuned
 from ..errors import InputError
+from ..files.glossary import read_glossary
 from ..options import OPTIONS
+from ..ranks import Ranks
+from ..terms import Glossary
 from . import console
 from .options import BUDGET_OPTIONS, DECODING_OPTIONS, given, refuse
 
@@ -51,7 +54,22 @@ def load_model(args: argparse.Namespace, accelerator: Any = None) -> tuple[Any, 
 
 def load_translator(args: argparse.Namespace, config: LengthConfig | None, accelerator: Any = None) -> tuple[Any, Any]:
     """A `Translator` with the options' settings, and its tokenizer."""
+    options = given(args, *DECODING_OPTIONS)
+    if "glossary" in options:
+        options["glossary"] = Ranks(accelerator).from_first(lambda: load_glossary(args, config))
+
     from ..text import Translator
 
     model, tokenizer = load_model(args, accelerator)
-    return Translator(model, tokenizer, config, accelerator=accelerator, **given(args, *DECODING_OPTIONS)), tokenizer
+    return Translator(model, tokenizer, config, accelerator=accelerator, **options), tokenizer
+
+
+def load_glossary(args: argparse.Namespace, config: LengthConfig | None = None) -> Glossary:
+    """UTF-8 is tried first, since `--encoding` may be meant for another file."""
+    languages = [getattr(args, name) or getattr(config, name, None) for name in ("source_lang", "target_lang")]
+    try:
+        return read_glossary(args.glossary, *languages)
+    except InputError:
+        if args.encoding is None:
+            raise
+        return read_glossary(args.glossary, *languages, encoding=args.encoding)

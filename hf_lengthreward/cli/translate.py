@@ -146,6 +146,7 @@ def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str,
     del settings["tunings"], settings["format_version"]
     return settings | {
         "--device": translator.model.device.type,
+        "--glossary": translator.glossary and translator.glossary.digest(),
         "--length-penalty": args.length_penalty,
         "--batch-size": streaming.batch_size(args, translator),
         "--chunk-lines": streaming.chunk_lines(args, translator),

@@ -36,9 +36,10 @@ _CODES = {name: code for code, names in _LANGUAGES.items() for name in names.spl
 
 
 def read_glossary(
-    path: PathName, source_lang: str | None = None, target_lang: str | None = None, encoding: str | None = None
+    path: PathName, source_lang: str | None = None, target_lang: str | None = None, *, encoding: str | None = None
 ) -> Glossary:
-    """A header is optional. The languages, as short codes, choose among columns that are named for languages."""
+    """A header is optional. The languages choose among columns that are named for languages."""
+    source_lang, target_lang = map(_short_code, (source_lang, target_lang))
     sheet = read_sheet(path, Columns("1", None), encoding=encoding)
     if sheet.width == 1:  # most terms may stand alone, to be kept as they are
         head = "".join(islice(sheet.lines(), 1000))
@@ -96,3 +97,10 @@ def _language(name: str) -> str | None:
 
     code = re.fullmatch(r"([a-z]{2})(?:[ -][a-z]{2,4})?", name)
     return _CODES.get(name) or (code[1] if code and langcodes.tag_is_valid(code[1]) else None)
+
+
+def _short_code(language: str | None) -> str | None:
+    import langcodes
+
+    code = re.split("[_-]", (language or "").strip("<>"))[0]
+    return langcodes.standardize_tag(code, macro=True) if code and langcodes.tag_is_valid(code) else None

@@ -1,5 +1,6 @@
 """`Attempt`, one search for one piece, and `Job`, which runs them."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,6 +58,16 @@ class Job:
         """How many of a piece's options the caller may get to see; None for all."""
         return None if self.search.replayable else self.search.n_best
 
+    @property
+    def opening(self) -> tuple[int, ...]:
+        """The tokens that are generated before any text, such as the target language's."""
+        forced = self.overrides.get("forced_bos_token_id", self.model.generation_config.forced_bos_token_id)
+        return () if forced is None else (forced,)
+
+    @property
+    def longest_output(self) -> int:
+        return (engine.position_limit(self.model) or sys.maxsize) - 1
+
     def requests(self, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
         return engine.requests_for(self.model, sources, search, self.overrides)
 
@@ -94,10 +105,7 @@ class Job:
         """The log-probability of each token with which an output might start, as `Codec.target_ids` gives them."""
         if not sources:
             return []
-        forced = self.overrides.get("forced_bos_token_id", self.model.generation_config.forced_bos_token_id)
-        opening = () if forced is None else (forced,)
-        outputs = [(*opening, *tokens, self.codec.end_id) for tokens in starts]
+        outputs = [(*self.opening, *tokens, self.codec.end_id) for tokens in starts]
         requests = self.requests([source[: self.codec.source_limit] for source in sources], self.search)
-        room = (engine.position_limit(self.model) or max(map(len, outputs)) + 1) - 1
-        found = self.searcher.log_probs(requests, [output[:room] for output in outputs], self.search)
-        return [each[len(opening) : len(output) - 1] for each, output in zip(found, outputs, strict=True)]
+        found = self.searcher.log_probs(requests, [output[: self.longest_output] for output in outputs], self.search)
+        return [each[len(self.opening) : len(output) - 1] for each, output in zip(found, outputs, strict=True)]

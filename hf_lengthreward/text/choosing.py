@@ -12,12 +12,12 @@ from .attempts import Attempt, Job
 from .checks import to_repair
 from .codec import UNKNOWN
 from .joining import Draft, Scored
-from .letters import headless_words, spell_capitals, with_capitals
+from .letters import holed_words, spell, spelled
 from .reading import restored
 from .unknown import respeller
 
 SHORTEST = 0.8  # an option may displace the best one if it has this share of its length; less has left something out
-FAR_FETCHED = 3.0  # nats; to go further for the sake of one letter gives another meaning, and a flag is better
+FAR_FETCHED = 2.0  # nats; to go further for the sake of one letter gives another meaning, and a flag is better
 _WORD = regex.compile(rf"[\w{UNKNOWN}]+")
 
 
@@ -46,18 +46,18 @@ def restore(attempts: Sequence[Attempt], job: Job) -> list[Attempt]:
     ]
     asked = [(place, text) for place, attempt in enumerate(attempts) for text in _to_spell(attempt, job)]
     spellings: list[dict[str, str]] = [{} for _ in attempts]
-    answers = spell_capitals([(attempts[place].piece, text) for place, text in asked], job)
+    answers = spell([(attempts[place].piece, text) for place, text in asked], job)
     for (place, _), answer in zip(asked, answers, strict=True):
         spellings[place] = {**answer, **spellings[place]}
     return list(map(_restored, attempts, spellings))
 
 
 def _to_spell(attempt: Attempt, job: Job) -> list[str]:
-    """Enough outputs to show each word that lacks its first letter, if one of those that are wanted has one."""
+    """Enough outputs to show each word that lacks a letter, if one of those that are wanted has one."""
     if not attempt.found or not any(UNKNOWN in (candidate.text or "") for candidate in _all(attempt.found)):
         return []
     wanted = options_of(attempt.found, job)[: job.options_wanted]
-    first_with = {word: option.text for option in reversed(wanted) for word in headless_words(option.text)}
+    first_with = {word: option.text for option in reversed(wanted) for word in holed_words(option.text)}
     return list(dict.fromkeys(first_with.values()))
 
 
@@ -65,7 +65,7 @@ def _restored(attempt: Attempt, spellings: dict[str, str]) -> Attempt:
     if not attempt.found:
         return attempt
     piece = attempt.piece
-    found = with_texts(attempt.found, lambda text: restored(piece, with_capitals(text, spellings)))
+    found = with_texts(attempt.found, lambda text: restored(piece, spelled(text, spellings)))
     holed = [text for candidate in _all(found) if UNKNOWN in (text := candidate.text or "")]
     words = {word for text in holed for word in _WORD.findall(text)}
     # To leave the unknown token out of a word is no better than to have it there.

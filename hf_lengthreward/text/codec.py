@@ -3,7 +3,6 @@
 import copy
 import re
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -95,13 +94,8 @@ class Codec:
         known = zip(letters, small, capital, strict=True)
         return [letter for letter, own, other in known if self.unknown_id not in own and self.unknown_id in other]
 
-    @cached_property
-    def letter_pairs(self) -> Counter[str]:
-        """How many tokens have each pair of characters that begins with one of `small_only`."""
-        with self._lock:
-            tokens = " ".join(self._tokenizer.get_vocab())
-        pairs = re.findall(f"(?=([{''.join(self.small_only)}].))", tokens + " ")
-        return Counter(pair.rstrip() for pair in pairs)
+    def cannot_write(self, letter: str) -> bool:
+        return self.unknown_id in self.target_ids([letter])[0]
 
     def has_unknown(self, ids: tuple[int, ...]) -> bool:
         """Whether the text behind `ids`, apart from the prefix, lost characters to the unknown token."""

@@ -40,7 +40,7 @@ def worded(text: str, ranges: Iterable[Range]) -> list[Range]:
 
 
 def _filler(piece: Piece, span: Span) -> str | None:
-    if span.kind in ("tag", "placeholder") and BLOCK_TAG.match(piece[span]):
+    if span.kind == "syntax" or (span.kind in ("tag", "placeholder") and BLOCK_TAG.match(piece[span])):
         return "\n"
     if span.kind == "sign" or (span.kind in ("tag", "placeholder") and _OUTSIDE.match(piece[span])):
         return "\1"

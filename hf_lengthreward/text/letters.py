@@ -1,53 +1,96 @@
-"""Capitals that the vocabulary lacks, such as T5's Ä and Ö. The model knows the small letter, so it can tell which."""
+"""Letters that the vocabulary lacks, such as T5's Ö and ï. The model knows their kin, ö and i, so it can tell which."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import regex
 
-from .attempts import Job
+from ..options import Search
+from ..scorers import LogProbScorer
+from ..search import Cap
+from ..search.one_of import OneOfThese
+from .attempts import Attempt, Job
 from .codec import UNKNOWN, Codec
 from .pieces import Piece
 
-TRIALS = 3  # letters for each word
+MOST_TRIALS = 24
 # In nats:
 TOKEN_COST = 2.0  # a spelling that takes more tokens is less likely a word
-MARGIN = 0.75  # the best letter must beat the next by this much ...
-LEEWAY = 6.0  # ... and come this near to no letter at all, or the lost one is another
-_HEADLESS = regex.compile(rf"(?<![\w{UNKNOWN}]){UNKNOWN}\p{{Ll}}*+(?![\w{UNKNOWN}])")
+LEEWAY = 6.5  # the best letter must come this near to no letter at all, or the lost one is another
+MARGIN = 2.0  # and inside a word, where its kin is a misspelling, it must beat the next by this much
+HOPELESS = 15.0  # a spelling that falls this far behind is given up
+_HOLED = regex.compile(rf"(?<![\w{UNKNOWN}])\p{{L}}*+{UNKNOWN}\p{{Ll}}*+(?![\w{UNKNOWN}])")
+_VOWELS = "aeiouy"
+_SECOND_VOWELS = {"e": "ë", "i": "ï", "u": "ü"}  # a diaeresis parts a vowel from the one before it
 
 
-def spell_capitals(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[Mapping[str, str]]:
-    """For each output, its words that begin with an unknown token, as they must have been meant."""
-    words, sources, texts = [], [], []
+def spell(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[Mapping[str, str]]:
+    """For each output, its words that have an unknown token, as they must have been meant."""
+    beams, own = MOST_TRIALS + 1, job.search
+    search = Search(scorer=LogProbScorer(), num_beams=beams, n_best=beams, beam_margin=HOPELESS, merge_suffix=0)
+    search = replace(search, fast=own.fast, int8=own.int8, int8_given=own.int8_given)
+    asked, attempts = [], []
     for place, (piece, output) in enumerate(outputs):
-        for word in _HEADLESS.finditer(output) if job.codec.small_only else ():
-            costs = _spellings(word[0][1:], job.codec)
-            words.append((place, word[0], costs))
-            following = " ".join(output[word.end() :].split(" ")[:3])
-            sources += [piece.ids] * len(costs)
-            texts += [output[: word.start()] + spelling + following for spelling in costs]
-    log_probs = map(sum, job.log_probs(sources, job.codec.target_ids(texts)))
+        for word in _HOLED.finditer(output):
+            if any((meanings := _trials(word[0], job.codec)).values()):
+                following = " ".join(output[word.end() :].split(" ")[:3]).partition(UNKNOWN)[0].rstrip()
+                starts = job.codec.target_ids([output[: word.start()] + each + following for each in meanings])
+                tokens = [(*job.opening, *start) for start in starts]
+                asked.append((place, word[0], meanings, tokens))
+                cap = Cap(min(max(map(len, tokens)) + 2, job.longest_output))
+                attempts.append(Attempt(piece, search, (OneOfThese(tokens),), cap))
     found: list[dict[str, str]] = [{} for _ in outputs]
-    for place, word, costs in words:
-        scores = {spelling: next(log_probs) - TOKEN_COST * cost for spelling, cost in costs.items()}
-        with_none = scores.pop(word[1:])
-        best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
-        if scores[best] >= max([with_none - LEEWAY, *(scores[other] + MARGIN for other in others)]):
-            found[place].setdefault(word, best[0].upper() + best[1:])
+    for (place, word, meanings, tokens), attempt in zip(asked, job.run(attempts), strict=True):
+        log_probs = {each.tokens[:-1]: each.log_prob for each in attempt.found[0].candidates} if attempt.found else {}
+        costs = job.codec.costs(list(meanings), target=True)
+        scores = {
+            spelling: log_probs[each] - TOKEN_COST * cost
+            for spelling, each, cost in zip(meanings, tokens, costs, strict=True)
+            if each in log_probs
+        }
+        winner = _clear_winner(scores, word)
+        if winner and (meant := meanings[winner]):
+            found[place].setdefault(word, meant)
     return found
 
 
-def _spellings(rest: str, codec: Codec) -> dict[str, int]:
-    """`rest` alone, and after the letters with which it looks most like a word; each with its cost in tokens."""
-    spellings = [letter + rest for letter in codec.small_only]
-    alone, *costs = codec.costs([rest, *spellings], target=True)
-    ranked = sorted(zip(spellings, costs, strict=True), key=lambda each: (each[1], -codec.letter_pairs[each[0][:2]]))
-    return {rest: alone, **dict(ranked[:TRIALS])}
+def _trials(word: str, codec: Codec) -> dict[str, str | None]:
+    """Spellings that the model can write, each with the word that it stands for; None if it is only a rival."""
+    head, tail = word.split(UNKNOWN)
+    letters: dict[str, str | None] = {small: small.upper() for small in codec.small_only if not head}
+    if head:
+        letters |= dict.fromkeys(_VOWELS)
+        if unicodedata.normalize("NFD", head[-1])[0].lower() in _VOWELS:
+            letters |= {plain: letter for plain, letter in _SECOND_VOWELS.items() if codec.cannot_write(letter)}
+    if tail[:1] in ("u", "i") and codec.cannot_write("œ"):
+        letters |= {"oe": "œ"} if head else {"Oe": "Œ"}
+    script = _script(head[-1:] or tail[:1])
+    trials = {
+        head + each + tail: meant and head + meant + tail
+        for each, meant in letters.items()
+        if script in ("", _script(each[0]))
+    }
+    costs = dict(zip(trials, codec.costs(list(trials), target=True), strict=True))
+    return {head + tail: None} | {each: trials[each] for each in sorted(trials, key=costs.__getitem__)[:MOST_TRIALS]}
 
 
-def headless_words(output: str) -> list[str]:
-    return _HEADLESS.findall(output) if UNKNOWN in output else []
+def _script(letter: str) -> str:
+    return letter and unicodedata.name(letter, "").partition(" ")[0]
 
 
-def with_capitals(output: str, spellings: Mapping[str, str]) -> str:
-    return _HEADLESS.sub(lambda word: spellings.get(word[0], word[0]), output) if spellings else output
+def _clear_winner(scores: Mapping[str, float], word: str) -> str | None:
+    margin = 0 if word[0] == UNKNOWN else MARGIN
+    ranked = sorted(
+        (each for each in scores if each != word.replace(UNKNOWN, "")), key=scores.__getitem__, reverse=True
+    )
+    bars = [scores[each] + margin for each in ranked[1:2]] + [scores[each] - LEEWAY for each in scores]
+    return ranked[0] if ranked and scores[ranked[0]] >= max(bars) else None
+
+
+def holed_words(output: str) -> list[str]:
+    return _HOLED.findall(output) if UNKNOWN in output else []
+
+
+def spelled(output: str, spellings: Mapping[str, str]) -> str:
+    return _HOLED.sub(lambda word: spellings.get(word[0], word[0]), output) if spellings else output

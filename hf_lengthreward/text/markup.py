@@ -14,6 +14,12 @@ from .spans import Span, covered
 _BLOCKS = "br|hr|p|div|li|ul|ol|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|blockquote|section|title|option|body|html"
 BLOCK_TAG = regex.compile(rf"(?i)</?(?:{_BLOCKS})[\s/>]|\\[nN]$")  # what stands on its two sides is not one sentence
 _TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
+# Catalogues also write a pair of tags as placeholders: %(link)s and %(end_link)s, or {boldStart} and {boldEnd}.
+_NAME_OF = regex.compile(r"\)s$|[\W_]")
+_SIDE = "(?:start|begin|open|(?P<closes>end|close))?"
+_TAG_PLACEHOLDER = regex.compile(
+    rf"{_SIDE}(?P<what>\w{{0,30}}?(?:link|anchor|tag|bold|strong|italic|span)\d?|a|b){_SIDE}"
+)
 _MARKDOWN = regex.compile(
     r"(?<!\\)(?:(?P<run>\*{1,3}|_{1,3}|~~)"
     r"|(?P<link>!?\[)|(?P<target>\](?:\((?:[^()\n]|\([^()\n]*+\))*+\)|\[[^\[\]\n]*+\])?))"
@@ -65,6 +71,8 @@ def _tags(text: str, spans: Sequence[Span]) -> Iterator[tuple[Span, str, bool, b
         if span.kind == "tag" and not tag.endswith("/>") and not BLOCK_TAG.match(tag):
             slash, name = _TAG_NAME.match(tag).groups()
             yield span, name.lower(), not slash, bool(slash)
+        elif span.kind == "placeholder" and (name := _TAG_PLACEHOLDER.fullmatch(_NAME_OF.sub("", tag).lower())):
+            yield span, "{" + name["what"], not name["closes"], bool(name["closes"])
     for match in _MARKDOWN.finditer(shape := covered(text, spans, "\0")):
         span = Span(*match.span(), "tag")
         before, after = shape[span.start - 1 : span.start] or " ", shape[span.end : span.end + 1] or " "

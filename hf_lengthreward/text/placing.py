@@ -18,7 +18,10 @@ from .markup import put_in
 from .pieces import Piece
 from .spans import LITERAL, covered, find_spans
 
-MOST_EVIDENCE = 4.0  # nats for one word, so that no single word drags a tag across others
+# In nats:
+MOST_EVIDENCE = 4.0  # for one word, so that no single word drags a tag across others
+DOUBT = 0.7  # against each word, since one that the grammar calls for is as likely either way
+SIZE_COST = 4.0  # for each unit of the log of how much longer or shorter a range is than its share of the source
 _UNIT = regex.compile(rf"\0+|[\w--[{UNSPACED}]]+(?:(?<=\d)[.,:]\d+)*['’]?|\X", regex.V1)
 
 
@@ -31,6 +34,7 @@ class _Pair:
     opener: str = ""
     closer: str = ""
     inner: list["_Pair"] = field(default_factory=list)
+    size: float = 0  # the characters that it should have in the output, if the model had to be asked
     evidence: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [units]
 
 
@@ -44,13 +48,14 @@ def place_tags(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[str]:
         starts = job.codec.target_ids([output[:end] for _, end in own] if doubtful else [])
         for pair in doubtful:
             asked.append((pair, np.minimum(np.maximum.accumulate([0, *map(len, starts)]), len(starts[-1]))))
+            pair.size = (pair.end - pair.start) * len(output) / len(piece.text)
             others = f"{piece.text[: pair.start]} {piece.text[pair.end :]}"
             sources += [piece.language_tag + text for text in (piece.text[pair.start : pair.end], others)]
             targets += [starts[-1]] * 2
     log_probs = job.log_probs(job.codec.encode(sources), targets)
     for (pair, edges), alone, without in zip(asked, log_probs[::2], log_probs[1::2], strict=True):
         gains = np.subtract(alone, without)
-        pair.evidence = np.clip([gains[a:b].sum() for a, b in pairwise(edges)], -MOST_EVIDENCE, MOST_EVIDENCE)
+        pair.evidence = np.clip([gains[a:b].sum() for a, b in pairwise(edges)], -MOST_EVIDENCE, MOST_EVIDENCE) - DOUBT
     return [
         put_in(output, _placed(tree.inner, own, 0, len(own), 0))
         for (_, output), tree, own in zip(outputs, trees, units, strict=True)
@@ -109,7 +114,7 @@ def _placed(
     free, chosen = np.zeros(len(units), dtype=bool), []
     free[first:stop] = True
     for left, pair in enumerate(sorted(pairs, key=_sureness), 1 - len(pairs)):
-        start, end = _best_range(pair, free, first, stop, most=max(1, int(free.sum()) + left))
+        start, end = _best_range(pair, units, free, first, stop, most=max(1, int(free.sum()) + left))
         free[start:end] = False
         chosen.append((start, end, pair))
     tags = []
@@ -125,15 +130,18 @@ def _sureness(pair: _Pair) -> tuple[bool, float]:
     return bool(pair.opener and pair.closer), -pair.evidence.max(initial=-math.inf)
 
 
-def _best_range(pair: _Pair, free: np.ndarray, first: int, stop: int, most: int) -> tuple[int, int]:
+def _best_range(
+    pair: _Pair, units: Sequence[tuple[int, int]], free: np.ndarray, first: int, stop: int, most: int
+) -> tuple[int, int]:
     """The run of at most `most` free units with the most evidence. Half a pair reaches the edge."""
-    best, best_total = (first, first), -math.inf
+    best, best_score = (first, first), -math.inf
     for start in range(first, stop if pair.opener else min(first + 1, stop)):
         total = 0.0
         for end in range(start + 1, min(stop, start + most) + 1):
             if not free[end - 1]:
                 break
             total += pair.evidence[end - 1]
-            if total > best_total and (pair.closer or end == stop):
-                best, best_total = (start, end), total
+            ratio = (units[end - 1][1] - units[start][0] + 3) / (pair.size + 3) if pair.size else 1
+            if (score := total - SIZE_COST * abs(math.log(ratio))) > best_score and (pair.closer or end == stop):
+                best, best_score = (start, end), score
     return best

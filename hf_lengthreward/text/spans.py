@@ -16,7 +16,7 @@ class Span:
 
     start: int
     end: int
-    kind: str  # a key of `_PATTERNS`, or "protected", "term", "number" or "unknown"
+    kind: str  # a key of `_PATTERNS`, or "protected", "syntax", "term", "number", "unknown" or "hole"
     allowed: tuple[str, ...] = ()  # a term's translations
 
     def shifted(self, by: int) -> "Span":
@@ -33,7 +33,15 @@ class Swap:
     back: str | None = None  # for a stand-in: what takes its place in the output
 
 
-LITERAL = ("protected", "code", "address", "placeholder", "sign", "tag")  # these come through letter for letter
+LITERAL = (
+    "protected",
+    "code",
+    "address",
+    "placeholder",
+    "sign",
+    "tag",
+    "syntax",
+)  # these come through letter for letter
 
 # To stay linear, a repetition is bounded, or cannot pass a place where its pattern could begin again.
 _NEW_WORD = rf"(?<![\w--[_{UNSPACED}]])"
@@ -78,6 +86,10 @@ _PATTERNS = {
 _ANY = regex.compile("|".join(f"(?P<{kind}>{'|'.join(each)})" for kind, each in _PATTERNS.items()), regex.V1)
 _MAY_HAVE_ANY = regex.compile(r"[`<@\\/{%$&\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w")  # most prose has none
 
+# In an ICU plural or select, each branch is a text of its own.
+_ICU_CHOICE = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal|select)\s*+,\s*+(?:offset:\s*+\d++)?")
+_ICU = regex.compile(rf"(?P<syntax>(?:{_ICU_CHOICE.pattern}|\}})\s*+=?[\w-]++\s*+\{{|\}}\s*+\}})|\{{[^{{}}]*+\}}|#")
+
 
 def find_spans(text: str, protect: Sequence[str | re.Pattern[str]] = ()) -> list[Span]:
     """In their order, with no overlap. The caller's patterns come first."""
@@ -87,6 +99,9 @@ def find_spans(text: str, protect: Sequence[str | re.Pattern[str]] = ()) -> list
             spans[-1] = replace(spans[-1], end=max(end, spans[-1].end))
         else:
             spans.append(Span(start, end, "protected"))
+    if "{" in text and _ICU_CHOICE.search(text):
+        found = _ICU.finditer(covered(text, spans, "\0"))
+        spans += [Span(*match.span(), "syntax" if match["syntax"] else "placeholder") for match in found]
     if _MAY_HAVE_ANY.search(text):
         spans += _built_in(covered(text, spans, "\n"))
     return sorted(spans, key=lambda span: span.start)

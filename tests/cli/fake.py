@@ -39,7 +39,7 @@ def translate(texts, line_numbers, on_progress):
 def load_translator(args, config, accelerator):
     config = LengthConfig().with_options(num_beams=args.num_beams, word_reward=args.word_reward)
     model = SimpleNamespace(name=args.model, device=SimpleNamespace(type="cpu"))
-    return SimpleNamespace(translate=translate, config=config, model=model), None
+    return SimpleNamespace(translate=translate, config=config, model=model, glossary=None), None
 
 
 IDENTITY = {"weights_identity": lambda model: model.name, "settings_identity": lambda model, tokenizer: {}}

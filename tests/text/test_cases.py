@@ -1,0 +1,70 @@
+"""Model-written inputs that t5-small damages, in eleven kinds. `got` is the output with no check or repair."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from hf_lengthreward.text import Translator, load_model
+
+pytestmark = pytest.mark.download
+
+CASES = list(map(json.loads, (Path(__file__).parent / "cases.jsonl").read_text(encoding="utf-8").splitlines()))
+ALWAYS = [case for case in CASES if case["kind"] in ("unknown-letter", "invisible", "abbreviation")]
+
+
+def faults(case, outputs, unsplit):
+    source = case["input"]
+    output = outputs[source]
+    return [
+        *(f"{each} is not kept" for each in case.get("keep", ()) if output.count(each) != source.count(each)),
+        *(f"none of {each}" for each in case.get("any", ()) if not any(word in output.lower() for word in each)),
+        *(f"has {each}" for each in case.get("never", ()) if re.search(each, output)),
+        *["starts wrongly"] * (not output.startswith(case.get("starts", ""))),
+        *["ends wrongly"] * (not output.endswith(case.get("ends", ""))),
+        *["differs"] * (output != outputs[case.get("same_as", source)]),
+        *["was split"] * (case.get("same_as_unsplit", False) and output != unsplit[source]),
+    ]
+
+
+@pytest.fixture(scope="module")
+def translate():
+    model, tokenizer = load_model("google-t5/t5-small", device="cpu")
+
+    def run(cases, language="German", **options):
+        texts = [text for case in cases for text in (case["input"], case.get("same_as", ""))]
+        translator = Translator(model, tokenizer, prefix=f"translate English to {language}: ", **options)
+        return dict(zip(texts, translator.translate(texts), strict=True))
+
+    return run
+
+
+def texts_of(results):
+    return {source: result.text for source, result in results.items()}
+
+
+@pytest.fixture(scope="module")
+def faithful(translate):
+    return translate(CASES, faithful=True)
+
+
+@pytest.fixture(scope="module")
+def plain(translate):
+    return texts_of(translate(ALWAYS))
+
+
+@pytest.fixture(scope="module")
+def split(translate):
+    return texts_of(translate(ALWAYS, split_sentences=True))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["input"])
+def test_faithful_gets_each_case_right(case, faithful, plain):
+    result = faithful[case["input"]]
+    assert (faults(case, texts_of(faithful), plain), result.flags) == ([], ()), result.text
+
+
+@pytest.mark.parametrize("case", ALWAYS, ids=lambda case: case["input"])
+def test_letters_invisibles_and_abbreviations_need_no_option(case, plain, split):
+    assert faults(case, split, plain) == [], split[case["input"]]
