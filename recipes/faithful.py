@@ -156,9 +156,8 @@ def size(args: argparse.Namespace) -> None:
         each = (time.process_time() - loaded) / len(sources)
         tracemalloc.start()
         read_glossary(path)
-    print(
-        f"{len(glossary):,} terms: read in {loaded - began:.1f} s, at most {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-    )
+    peak = tracemalloc.get_traced_memory()[1]
+    print(f"{len(glossary):,} terms: read in {loaded - began:.1f} s, at most {peak / 1e6:.0f} MB")
     print(f"{found:,} matches in {len(sources):,} lines, {each * 1000:.2f} ms a line")
 
 
