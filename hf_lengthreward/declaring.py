@@ -84,6 +84,7 @@ class Patterns:
 
 
 SWITCH, TEXT = Instance(bool, "True or False"), Instance(str, "str")
+LINES = Instance(str, "str")  # as a flag, it takes \n for a line break
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, TypeVar
 
 from .declaring import (
+    LINES,
     SWITCH,
     TEXT,
     Instance,
@@ -30,6 +31,7 @@ DEFAULT_BEAMS = 4
 DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
 FAST = {"beam_margin": 1.5, "merge_suffix": 2}
+SOURCE_FIELD = "{source}"
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 
 
@@ -189,6 +191,13 @@ class Task:
     """How texts become the model's input. `generate()` gets tokens, so it takes none of these."""
 
     prefix: str = option("", TEXT, 'put before each source, as in "translate English to German: "', "TEXT", stored=True)
+    prompt_template: str = option(
+        "", LINES, "a decoder-only model's prompt, with {source} where the text goes", "TEXT", stored=True
+    )
+    chat: bool = option(False, SWITCH, "send the prompt as a user's message in the model's chat template", stored=True)
+    stop_string: str | None = option(
+        None, LINES, "where its translation ends; without chat, a line break by default", "TEXT", stored=True
+    )
     source_lang: str | None = option(
         None, TEXT, "for a multilingual model, as in en_XX or eng_Latn", "CODE", stored=True
     )
@@ -213,6 +222,8 @@ class Task:
 
     def __post_init__(self) -> None:
         check_options(self)
+        if self.prompt_template and SOURCE_FIELD not in self.prompt_template:
+            raise InputError(f"prompt_template must have {SOURCE_FIELD} where the text goes")
 
 
 @dataclass(frozen=True, kw_only=True)

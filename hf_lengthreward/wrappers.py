@@ -22,11 +22,6 @@ def twin_of(module: Any, **attributes: Any) -> Any:
     return twin
 
 
-def check_is_seq2seq(model: Any) -> None:
-    if not (hasattr(type(model), "generate") and getattr(getattr(model, "config", None), "is_encoder_decoder", False)):
-        raise InputError(f"model must be a loaded encoder-decoder model with generate(), not a {type(model).__name__}")
-
-
 def check_generates(model: Any) -> None:
     if not (hasattr(type(model), "generate") and hasattr(getattr(model, "config", None), "is_encoder_decoder")):
         raise InputError(

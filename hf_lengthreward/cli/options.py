@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from ..declaring import SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
+from ..declaring import LINES, SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
 from ..errors import InputError
 from ..options import Correction, Search, Task, flag, taken_by
 
@@ -41,7 +41,7 @@ COUNT, REAL, RATIO = number(int, 1, 10**9), number(float), number(float, 0.01, 1
 
 def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("--model", required=required, metavar="NAME", help="a seq2seq model or an adapter: a Hub name or a folder")
+    add("--model", required=required, metavar="NAME", help="a model or an adapter: a Hub name or a folder")
     add("--revision", metavar="REV", help="the model's branch, tag or commit on the Hub")
     add("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
     add("--dtype", choices=["float32", "float16", "bfloat16"], type=_dtype, help="the type of the weights")
@@ -76,6 +76,8 @@ def _parsing(declared: Option) -> dict[str, Any]:
         return _parsing(replace(declared, kind=kind.kind)) | {"action": "extend", "nargs": "+"}
     if isinstance(kind, Patterns):
         return {"action": "append", "metavar": declared.metavar}
+    if kind is LINES:
+        return {"type": lambda text: text.replace("\\n", "\n"), "metavar": declared.metavar}
     if isinstance(kind, OneOf):
         return {"choices": kind.choices}
     if isinstance(kind, Whole):

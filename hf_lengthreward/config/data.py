@@ -139,6 +139,8 @@ class ConfigData(StoredSearch, StoredTask):
                 warn_once(f"this config was tuned with {side}={tuned_for!r}, not {changes[side]!r}")
         if self.tunings and changes.get("prefix", self.prefix) != self.prefix:
             warn_once(f"this config was tuned with the prefix {self.prefix!r}, not {changes['prefix']!r}")
+        if self.tunings and changes.get("prompt_template", self.prompt_template) != self.prompt_template:
+            warn_once("this config was tuned with another prompt_template")
         return replace(self, **changes)
 
     def without_splitting(self: Config) -> Config:

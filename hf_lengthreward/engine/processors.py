@@ -27,6 +27,7 @@ TREATS_ROWS_ALIKE: dict[type, Callable[[Any], bool]] = {
     tf.SuppressTokensAtBeginLogitsProcessor: lambda _: False,
     tf.WhisperTimeStampLogitsProcessor: lambda _: False,
 }
+_READ_TOKENS = (tf.NoRepeatNGramLogitsProcessor, tf.RepetitionPenaltyLogitsProcessor, tf.SequenceBiasLogitsProcessor)
 
 
 @dataclass(frozen=True)
@@ -78,21 +79,29 @@ def as_constraint(processor: Any, layout: Layout | None, max_length: int, drop_i
     return _OnEachRow(processor) if layout is None else _OnWholeBatch(processor, layout)
 
 
+def after_tokens(constraint: Constraint, earlier: tuple[int, ...]) -> Constraint:
+    """For one sentence whose prompt begins with `earlier` tokens that the beam does not hold."""
+    if type(constraint) is _OnLiveRows and isinstance(constraint.processor, _READ_TOKENS):
+        return _OnLiveRows(constraint.processor, constraint.may_gain, earlier)
+    return constraint
+
+
 class _RemoveInvalid(Constraint):
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         return log_probs.nan_to_num_(nan=0.0, neginf=-torch.inf)  # a ban must not turn into a mere unlikelihood
 
 
 class _OnLiveRows(Constraint):
-    def __init__(self, processor: Any, may_gain: bool = True) -> None:
-        self._processor, self.may_gain = processor, may_gain
+    def __init__(self, processor: Any, may_gain: bool = True, earlier: tuple[int, ...] = ()) -> None:
+        self.processor, self.may_gain, self._earlier = processor, may_gain, np.array(earlier, dtype=np.int64)
 
     @property
     def name(self) -> str:
-        return type(self._processor).__name__
+        return type(self.processor).__name__
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
-        return self._processor(torch.from_numpy(beam.ids).to(log_probs.device), log_probs)
+        ids = np.hstack([np.tile(self._earlier, (len(beam.ids), 1)), beam.ids])
+        return self.processor(torch.from_numpy(ids).to(log_probs.device), log_probs)
 
 
 class _OnEachRow(_OnLiveRows):
@@ -100,7 +109,7 @@ class _OnEachRow(_OnLiveRows):
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         rows = zip(torch.from_numpy(beam.ids).to(log_probs.device).split(1), log_probs.split(1), strict=True)
-        return torch.cat([self._processor(ids, scores) for ids, scores in rows])
+        return torch.cat([self.processor(ids, scores) for ids, scores in rows])
 
 
 class _OnWholeBatch(_OnLiveRows):
@@ -114,6 +123,6 @@ class _OnWholeBatch(_OnLiveRows):
         layout, vocabulary = self._layout, log_probs.shape[1]
         rows, filled = beam.table(layout.num_beams)
         uniform = log_probs.new_full((len(layout.prompts) * layout.num_beams, vocabulary), -np.log(vocabulary))
-        processed = self._processor(layout.ids(beam, beam.ids[rows]), layout.scores(beam, log_probs, uniform)).float()
+        processed = self.processor(layout.ids(beam, beam.ids[rows]), layout.scores(beam, log_probs, uniform)).float()
         places, slots = filled.nonzero()
         return processed[beam.batch.places[beam.sentences[places]] * layout.num_beams + slots]

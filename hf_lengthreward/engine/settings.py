@@ -16,7 +16,7 @@ from ..search.phrases import ForcedPhrases
 from ..wrappers import inner_model
 from .criteria import OutOfTime, StopsOnWholeBatch
 from .limits import model_limit, position_limit
-from .processors import Layout, as_constraint
+from .processors import Layout, after_tokens, as_constraint
 from .unsupported import refuse_unsupported, sharding, unsupported_options
 
 
@@ -78,17 +78,24 @@ def _listed(ids: Any) -> Any:
 
 
 def requests_for(
-    model: Any, sources: Sequence[tuple[int, ...]], search: Search, overrides: Mapping[str, Any] | None = None
+    model: Any,
+    sources: Sequence[tuple[int, ...]],
+    search: Search,
+    overrides: Mapping[str, Any] | None = None,
+    contexts: Sequence[tuple[int, ...]] | None = None,
 ) -> list[Request]:
-    """Requests for tokenised sources, under the model's generation config, the search's settings and `overrides`."""
+    """Requests for tokenised sources, under the model's generation config, the search's settings and `overrides`.
+
+    A decoder-only model also needs `contexts`: each source within its prompt.
+    """
     model = inner_model(model)
     given = search.settings(model.generation_config) | dict(overrides or {})
     config = _generation_config(model, given | {"num_beams": search.num_beams})
     if (config.num_beam_groups or 1) > search.num_beam_groups:
         raise InputError("the model's generation config has beam groups: give num_beam_groups and diversity_penalty")
-    if config._decoder_start_token_tensor is None:
+    if contexts is None and config._decoder_start_token_tensor is None:
         raise InputError("the model's generation config has no decoder_start_token_id")
-    prompt = tuple(config._decoder_start_token_tensor.flatten().tolist())
+    prompt = tuple(config._decoder_start_token_tensor.flatten().tolist()) if contexts is None else ()
     criteria = model._get_stopping_criteria(config, tf.StoppingCriteriaList())
 
     def blank(source: tuple[int, ...]) -> Request:
@@ -100,7 +107,19 @@ def requests_for(
 
     reads_source = config.encoder_no_repeat_ngram_size or config.encoder_repetition_penalty not in (None, 1)
     shared = None if reads_source else blank((0,))
-    return [replace(shared or blank(source), source=source) for source in sources]
+    requests = [replace(shared or blank(source), source=source) for source in sources]
+    if contexts is None:
+        return requests
+    return [_in_context(*pair, position_limit(model)) for pair in zip(requests, contexts, strict=True)]
+
+
+def _in_context(request: Request, context: tuple[int, ...], positions: int | None) -> Request:
+    """The search sees just the last token as its prompt, so prompts of all lengths share a batch with no padding."""
+    cap = (
+        request.cap if positions is None else replace(request.cap, most=min(request.cap.most, positions - len(context)))
+    )
+    constraints = tuple(after_tokens(each, context[:-1]) for each in request.constraints)
+    return replace(request, context=context, prompt=context[-1:], cap=cap, constraints=constraints)
 
 
 def _generation_config(model: Any, given: Mapping[str, Any]) -> Any:

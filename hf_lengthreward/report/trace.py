@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from ..config import LengthConfig
-from ..text.codec import Codec
 from ..text.languages import resolve_languages
+from ..text.prompts import PromptCodec, codec_for
 
 Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
 
@@ -15,7 +15,7 @@ Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens,
 def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens: tuple[int, ...]) -> Trace | None:
     """Force the model through `tokens`. None for a source that was too long to be decoded in one piece."""
     languages = resolve_languages(config, tokenizer, model.generation_config)
-    codec = Codec(tokenizer, model.config, languages, config.prefix)
+    codec = codec_for(model, tokenizer, languages, config)
     (source_ids,) = codec.encode([source.strip()])
     if len(source_ids) > codec.source_limit:
         return None
@@ -23,8 +23,10 @@ def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens:
     start = settings["decoder_start_token_id"]
     prompt = settings["bos_token_id"] if start is None else start
     inputs = {"input_ids": source_ids, "decoder_input_ids": (prompt, *tokens[:-1])}
+    if isinstance(codec, PromptCodec):
+        inputs, settings["eos_token_id"] = {"input_ids": (*codec.contexts([source_ids])[0], *tokens[:-1])}, codec.end_id
     logits = model(**{name: torch.tensor([ids], device=model.device) for name, ids in inputs.items()}).logits
-    log_probs = logits[0].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
+    log_probs = logits[0, -len(tokens) :].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
     steps = log_probs[range(len(tokens)), list(tokens)]
     forced = int(settings.get("forced_bos_token_id") is not None)  # such a token costs nothing, and cannot be skipped
     steps[:forced] = 0

@@ -69,7 +69,7 @@ class Job:
         return (engine.position_limit(self.model) or sys.maxsize) - 1
 
     def requests(self, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
-        return engine.requests_for(self.model, sources, search, self.overrides)
+        return self.codec.requests(self.model, sources, search)
 
     def run(
         self, attempts: Sequence[Attempt], on_done: Callable[[Iterable[tuple[int, ...]]], None] = lambda sources: None

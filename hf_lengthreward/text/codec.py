@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from .. import engine
+from ..options import Search
+from ..search import Request
 from .languages import Languages
 
 DEFAULT_SOURCE_LIMIT = 4096  # for a model that states none: attention's memory grows with the square of the length
@@ -40,6 +43,9 @@ class Codec:
     def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """The encoder's input for each text."""
         return self._tokenize("text", [self._model_input(text) for text in texts])
+
+    def requests(self, model: Any, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
+        return engine.requests_for(model, sources, search, self._languages.generate_kwargs)
 
     def target_lengths(self, texts: Sequence[str]) -> list[int]:
         """How many tokens the decoder generates to write each text."""
@@ -75,7 +81,10 @@ class Codec:
                 text = text.replace(_SUBSTITUTE, UNKNOWN)
             else:
                 text = tokenizer.decode(tokens, skip_special_tokens=True)
-        return _LINE_BREAKS.sub(" ", text).strip()
+        return self._finished(text)
+
+    def _finished(self, text: str) -> str:
+        return on_one_line(text)
 
     def round_trip(self, texts: Sequence[str]) -> list[str]:
         """What a model that copied each text would write."""
@@ -119,6 +128,10 @@ class Codec:
         for token in self.control_tokens:
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
+
+
+def on_one_line(text: str) -> str:
+    return _LINE_BREAKS.sub(" ", text).strip()
 
 
 def _private_copy(tokenizer: Any) -> Any:

@@ -25,6 +25,8 @@ class LanguageOptions(Protocol):
     @property
     def prefix(self) -> str: ...
     @property
+    def prompt_template(self) -> str: ...
+    @property
     def source_lang(self) -> str | None: ...
     @property
     def target_lang(self) -> str | None: ...
@@ -115,7 +117,11 @@ def _tagged(config: LanguageOptions, tags: dict[str, str], known: Callable[..., 
 def _check_reaches_model(config: LanguageOptions, tokenizer: Any) -> None:
     """A model with no language codes learns its target from its training, or from the prefix."""
     wanted, own = base_language(config.target_lang), getattr(tokenizer, "target_lang", None)
-    if config.target_lang and not config.prefix and (own is None or base_language(own) != wanted):
+    if (
+        config.target_lang
+        and not (config.prefix or config.prompt_template)
+        and (own is None or base_language(own) != wanted)
+    ):
         does = f"it was made for {own!r}" if own else "if it knows several languages, name the target in the prefix"
         warn_once(f"the target language {config.target_lang!r} cannot reach this model, which has no codes: {does}")
 

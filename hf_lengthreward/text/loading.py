@@ -31,7 +31,7 @@ def load_model(
     dtype: str | torch.dtype | None = None,
     revision: str | None = None,
 ) -> tuple[Any, Any]:
-    """Load a seq2seq model, in eval mode, and its tokenizer. No code from the model's repo is run.
+    """Load a seq2seq or decoder-only model, in eval mode, and its tokenizer. No code from the model's repo is run.
 
     The device is a GPU if there is one. The dtype is the checkpoint's on a GPU, and float32 on a CPU, where half
     precision is slow. A PEFT adapter is merged into its base model.
@@ -57,12 +57,17 @@ def _load_weights(name: str, revision: str | None, dtype: Any) -> Any:
     if not first_file(name, revision, MODEL_CONFIG_NAME) and os.path.isdir(name):
         raise InputError(f"cannot load the model {name}: the folder has no config.json")
     config = tf.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-    if not config.is_encoder_decoder or type(config) not in tf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
-        raise InputError(f"{name} is a {config.model_type} model, not a text-to-text encoder-decoder (seq2seq) model")
+    if config.is_encoder_decoder:
+        auto, generates = tf.AutoModelForSeq2SeqLM, type(config) in tf.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    else:  # BERT has a causal class too, but its checkpoints are not of it
+        auto, kind = tf.AutoModelForCausalLM, tf.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+        generates = kind is not None and kind.__name__ in (config.architectures or [kind.__name__])
+    if not generates:
+        raise InputError(f"{name} is a {config.model_type} model, not a text-to-text seq2seq or decoder-only model")
     if path := first_file(name, revision, GENERATION_CONFIG_NAME):
         read_json(path, f"{name}/{GENERATION_CONFIG_NAME}")  # Transformers would pass over a damaged one
     first_file(name, revision, *_WEIGHTS)
-    return tf.AutoModelForSeq2SeqLM.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
+    return auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
 
 
 def _load_tokenizer(name: str, revision: str | None) -> Any:

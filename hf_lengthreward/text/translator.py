@@ -14,10 +14,9 @@ from ..config.in_force import check_reward
 from ..errors import DecodingError, InputError, whole_number
 from ..options import Search, Task, given_options, part_for, shows_options, stored_values
 from ..ranks import Ranks
-from ..wrappers import check_is_seq2seq, uncompiled
+from ..wrappers import check_generates, uncompiled
 from .attempts import Job
 from .budgets import Budget
-from .codec import Codec
 from .finishing import Outcome, outcomes_of
 from .flags import SPLIT_ADVICE
 from .glossaries import Glossaries, for_each_text, load_glossaries
@@ -25,6 +24,7 @@ from .invisible import without_invisibles
 from .languages import base_language, resolve_languages
 from .lines import Line, numbered_texts, prepare_lines
 from .progress import LineProgress
+from .prompts import codec_for
 from .repairing import decode_lines
 from .results import Translation
 from .searcher import Searcher
@@ -35,7 +35,7 @@ Progress = Callable[[int], object]
 
 
 class Translator:
-    """Translates lists of texts with a seq2seq model. Item n of a result always answers text n.
+    """Translates lists of texts with a seq2seq or decoder-only model. Item n of a result always answers text n.
 
     A result depends only on the call's texts and the settings. Several threads may share a Translator or a model, and
     the model's mode and the tokenizer are left as they were. With an `accelerator`, every rank must make the same call;
@@ -56,7 +56,7 @@ class Translator:
         **options: Any,
     ) -> None:
         self.model = model = _unwrapped(model)
-        check_is_seq2seq(uncompiled(model))
+        check_generates(uncompiled(model))
         given, own = given_options("Translator", options), model.generation_config
         config = config_for(model, config)
         config.check_model(model.config.name_or_path)
@@ -71,7 +71,7 @@ class Translator:
         self.task = Task(**part_for(Task, given) | stored_values(self.config, Task))
         self._source_language = base_language(languages.source or getattr(tokenizer, "source_lang", None))
         self._target_language = base_language(languages.target or getattr(tokenizer, "target_lang", None))
-        self._codec = Codec(tokenizer, model.config, languages, config.prefix)
+        self._codec = codec_for(model, tokenizer, languages, config)
         self._ranks = Ranks(accelerator)
         self.glossary = self._glossaries(self.task.glossary)
         self._advised = False

@@ -143,9 +143,9 @@ def test_an_adapter_folder_is_a_model(cli, translate, model_folder):
 
 
 def test_a_model_that_cannot_be_used_takes_one_line_and_leaves_nothing(translate):
-    Path("gpt").mkdir()
-    Path("gpt/config.json").write_text('{"model_type": "gpt2"}')
-    for model, message in [("gpt", "seq2seq"), ("./missing", "no such folder")]:
+    Path("bert").mkdir()
+    Path("bert/config.json").write_text('{"model_type": "bert", "architectures": ["BertForMaskedLM"]}')
+    for model, message in [("bert", "seq2seq"), ("./missing", "no such folder")]:
         run = translate(f"--input in --output out --model {model}")
         assert run.status == 2 and message in run.err and run.err.count("\n") == 1
-    assert sorted(os.listdir()) == ["gpt", "in"]
+    assert sorted(os.listdir()) == ["bert", "in"]
