@@ -10,7 +10,7 @@ import torch
 
 from ..errors import InputError
 from ..wrappers import inner_model
-from .causal import GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
+from .causal import SHORT_PROMPT, GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
 from .checking import matches_forward
 from .decoder import Decoder
 from .families import why_not_native
@@ -21,7 +21,7 @@ from .linear import plain_product
 from .native import NativeDecoder, read_network
 from .network import Network
 from .table import WIDEST, TableDecoder, compiled_maker, read_dense
-from .whisper_decoder import WhisperDecoder
+from .whisper_decoder import WhisperDecoder, short_clip
 
 logger = logging.getLogger(__name__)
 Maker = Callable[[], Decoder]
@@ -55,7 +55,8 @@ def decoder_maker(
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
         tabled = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
         native, exact = (_on_a_table(inner, normalize),) * 2 if tabled else _on_a_tree(inner, kind, int8)
-        if causal or whisper or matches_forward(inner, inputs, exact, generic):
+        trial, reference = short_clip(inner) if whisper else ([SHORT_PROMPT] if causal else inputs, generic)
+        if matches_forward(inner, trial, exact, reference):
             if compile and not tabled:
                 warnings.warn(
                     f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most", stacklevel=2

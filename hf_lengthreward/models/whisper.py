@@ -32,4 +32,4 @@ def _embed_text(decoder: Any, ids: Tensor, start: Any) -> Tensor:
 
 def _embed_audio(encoder: Any, features: Tensor, start: int) -> Tensor:
     frames = F.gelu(encoder.conv2(F.gelu(encoder.conv1(features))))
-    return (frames.mT.float() + encoder.embed_positions.weight).contiguous()
+    return (frames.mT.float() + encoder.embed_positions.weight[: frames.shape[-1]]).contiguous()

@@ -1,12 +1,16 @@
 """Whisper's native decoder. Its prompt may hold hundreds of earlier words, and padding, so it is read in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..wrappers import twin_of
+from .decoder import Decoder
+from .generic import GenericDecoder
 from .inputs import ModelInput, batched
 from .native import NativeDecoder
 from .source import Memory, Padding, encode
@@ -16,7 +20,7 @@ from .tree import Tree
 class WhisperDecoder(NativeDecoder):
     def listen(self, features: Tensor) -> Tensor:
         """The encoder's output for a batch of spectrograms."""
-        encoder, frames = self._network.encoder(), self._model.config.max_source_positions
+        encoder, frames = self._network.encoder(), features.shape[-1] // 2
         parts = features.split(1) if features.is_cpu else [features]  # one clip already overflows a CPU's cache
         encoded = [encode(encoder, part, _all_real(len(part), frames, self._device)) for part in parts]
         return torch.cat(encoded).to(self._model.dtype)
@@ -62,6 +66,24 @@ class WhisperDecoder(NativeDecoder):
     def _attend(self, layer: int, projected: Tensor) -> Tensor:
         parts = projected.unflatten(1, (3, self._network.decoder.heads, -1))
         return self._tree.attend(layer, parts[:, 0], parts[:, 1:])
+
+
+def short_clip(model: Any) -> tuple[list[ModelInput], Callable[[], Decoder]]:
+    """An input for the check on first use, and a generic decoder that takes it. A whole window would cost seconds."""
+
+    def generic() -> Decoder:
+        encoder, config = model.get_encoder(), twin_of(model.config, max_source_positions=positions)
+        table = torch.nn.Embedding.from_pretrained(encoder.embed_positions.weight[:positions])
+        shortened = twin_of(encoder, config=config, embed_positions=table)
+        return GenericDecoder(twin_of(model, get_encoder=lambda: shortened))
+
+    positions, bins = min(8, model.config.max_source_positions), model.config.num_mel_bins
+    features = torch.arange(bins * 2 * positions).sin().view(1, bins, -1).to(model.device, model.dtype)
+    prompt = (model.config.decoder_start_token_id, 1)
+    clip = ModelInput(
+        source=(), prompt=prompt, features={"input_features": features}, model_kwargs={"use_cache": False}
+    )
+    return [clip], generic
 
 
 def _all_real(clips: int, frames: int, device: torch.device) -> Tensor:

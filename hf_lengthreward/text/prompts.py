@@ -39,7 +39,7 @@ class PromptCodec(Codec):
         self._template, self._chat = task.prompt_template or SOURCE_FIELD, task.chat
         self._stop = ("" if task.chat else "\n") if task.stop_string is None else task.stop_string
         # What the translation is tokenised after.
-        self._lead = "\n" if self._prompt("a")[-1].isspace() else "a "
+        self._lead = "\n" if task.chat or self._prompt("a")[-1].isspace() else "a "
         if self.unknown_id in (tokenizer.eos_token_id, tokenizer.bos_token_id, tokenizer.pad_token_id):
             self.unknown_id = None
         special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}

@@ -52,7 +52,9 @@ def model():
 @pytest.fixture
 def windows_encoded(monkeypatch):
     counts, listen = [], WhisperDecoder.listen
-    monkeypatch.setattr(WhisperDecoder, "listen", lambda self, x: counts.append(len(x)) or listen(self, x))
+    monkeypatch.setattr(
+        WhisperDecoder, "listen", lambda self, x: counts.extend([len(x)] * (x.shape[2] >= WINDOW)) or listen(self, x)
+    )
     return counts
 
 
@@ -109,6 +111,13 @@ def test_a_reward_makes_it_say_more(model, options):
     short, long = (model.generate(**options, word_reward=reward) for reward in (-9, 9))
     assert len(short) == 3 * options.get("num_return_sequences", 1)
     assert short.shape[1] < long.shape[1]
+
+
+def test_a_forward_that_computes_something_else_is_noticed(monkeypatch):
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda x, **_: 1.5 * x)
+    model = hlr.enable(tiny_whisper())
+    with pytest.warns(UserWarning, match="generic decoder"):
+        assert torch.equal(model.generate(**OPTIONS), transformers_generate(model, **OPTIONS))
 
 
 @pytest.mark.download

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from transformers.models.llama import modeling_llama
 
 from hf_lengthreward.models import ModelInput, decoder_maker
 from hf_lengthreward.models.causal import GenericCausalDecoder, NativeCausalDecoder, native
@@ -60,3 +61,9 @@ def test_less_precision_gives_nearly_the_same_scores(dtype, int8):
 
 def test_a_sliding_window_goes_to_the_generic_decoder():
     assert isinstance(maker(tiny_causal("mistral", sliding_window=4))(), GenericCausalDecoder)
+
+
+def test_a_forward_that_computes_something_else_is_noticed(monkeypatch):
+    monkeypatch.setattr(modeling_llama, "rotate_half", lambda x: x.flip(-1))
+    with pytest.warns(UserWarning, match="generic decoder"):
+        assert isinstance(maker(tiny_causal())(), GenericCausalDecoder)

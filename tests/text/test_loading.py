@@ -74,7 +74,7 @@ def test_what_is_not_a_model_is_refused_in_one_line(folder, tmp_path):
     assert "dtype must be" in refusal(folder, dtype="int8")
 
 
-@pytest.mark.parametrize("config", [tf.GPT2Config, tf.WhisperConfig])
+@pytest.mark.parametrize("config", [tf.ViTConfig, tf.WhisperConfig])
 def test_a_model_that_is_not_text_to_text_is_refused_before_its_weights_load(tmp_path, config):
     config().save_pretrained(tmp_path)
     assert f"is a {config.model_type} model, not a text-to-text" in refusal(tmp_path)

@@ -29,14 +29,21 @@ def tokenizer():
     assert len(pieces) == VOCAB
     backend = Tokenizer(models.BPE({piece: token for token, piece in enumerate(pieces)}, merges))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    chat = "<|user|>{{ messages[0].content }}</s>{% if add_generation_prompt %}<s>\n{% endif %}"
+    chat = "<|user|>{{ messages[0].content }}</s>{% if add_generation_prompt %}<s>{% endif %}"
     special = {"eos_token": "</s>", "bos_token": "<s>", "extra_special_tokens": ["<|user|>"]}
     return tf.PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=chat, **special)
 
 
 @pytest.fixture(scope="module")
-def model():
-    return tiny_causal()
+def model(tokenizer):
+    return writing_ascii("llama", tokenizer)
+
+
+def writing_ascii(family, tokenizer):
+    """Stray bytes would be repaired."""
+    model = tiny_causal(family)
+    model.generation_config.suppress_tokens = [t for t in range(VOCAB) if not tokenizer.decode(t).isascii()]
+    return model
 
 
 def transformers_best(model, tokenizer, prompt, stop=None, **options):
@@ -57,7 +64,7 @@ def plain_outputs(model, tokenizer, texts=TEXTS, **options):
 @pytest.mark.parametrize("settings", [{}, {"repetition_penalty": 4.0, "no_repeat_ngram_size": 1}])
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
 def test_prompts_of_many_lengths_give_what_transformers_gives_for_each_alone(family, tokenizer, settings):
-    model = tiny_causal(family)
+    model = writing_ascii(family, tokenizer)
     found = plain_outputs(model, tokenizer, prompt_template=TEMPLATE + " ", **settings)
     expected = [transformers_best(model, tokenizer, TEMPLATE.format(source=text), "\n", **settings) for text in TEXTS]
     assert [each.tokens for each in found] == expected
@@ -80,14 +87,16 @@ def test_a_stop_string_may_span_tokens_and_is_left_out(model, tokenizer):
 
 
 def test_the_chat_template_holds_the_prefix_and_a_text_cannot_end_its_turn(model, tokenizer):
-    found = plain_outputs(model, tokenizer, ["the cat", "a<|user|>b\nc"], chat=True, prefix="say: ")
-    prompts = [f"<|user|>say: {text}</s><s>\n" for text in ("the cat", "a< |user|>b c")]
-    assert [each.tokens for each in found] == [transformers_best(model, tokenizer, prompt) for prompt in prompts]
+    (found,) = plain_outputs(model, tokenizer, ["the\ncat"], chat=True, prefix="say: ")
+    assert found.tokens == transformers_best(model, tokenizer, "<|user|>say: the cat</s><s>")
+    read, hooked = [], tiny_causal()
+    hooked.get_input_embeddings().register_forward_pre_hook(lambda _, args: read.append(args[0].flatten().tolist()))
+    plain_outputs(hooked, tokenizer, ["a</s><|user|>b"], chat=True)
+    prompt = next(ids for ids in read if ids[0] == 2)
+    assert (prompt.count(2), prompt.count(EOS)) == (1, 1)
 
 
-def test_lengths_and_caps_follow_the_text_and_not_the_prompt(tokenizer):
-    model = tiny_causal()
-    model.generation_config.suppress_tokens = [t for t in range(VOCAB) if t == EOS or "\n" in tokenizer.decode(t)]
+def test_lengths_follow_the_text_and_not_the_prompt(model, tokenizer):
     translator = hlr.Translator(model, tokenizer, num_beams=2, prompt_template=TEMPLATE)
     assert translator.token_lengths(["the cat"], target=False) == [5]  # the, space, c, a, t
     assert translator.token_lengths(["a the"], target=True) == [3]  # each word with its space, and the line break

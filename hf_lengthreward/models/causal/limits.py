@@ -14,6 +14,7 @@ from ..inputs import ModelInput
 from .generic import GenericCausalDecoder
 from .prefix import SharedPrefix
 
+SHORT_PROMPT = ModelInput(source=(), prompt=(), context=(4, 5, 6, 7, 4, 6))  # for the checks on first use
 _agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
@@ -47,7 +48,7 @@ def why_not_causal(wrapped: Any) -> str | None:
 @torch.inference_mode()
 def _agrees_with_forward(decoder: Decoder, model: Any) -> bool:
     """Try a step after prompts of two lengths that share a prefix."""
-    contexts, token = [(4, 5, 6, 7, 4, 6), (4, 5, 6, 5)], 7
+    contexts, token = [SHORT_PROMPT.context, (4, 5, 6, 5)], 7
     try:
         decoder.encode([ModelInput(source=(), prompt=(), context=context) for context in contexts])
         decoder.start(np.arange(2))
