@@ -14,12 +14,13 @@ from ..files.output import packed
 from ..files.writing import check_output
 from .results import Translation
 from .summary import FlagSummary
+from .translator import Translator
 
 logger = logging.getLogger(__name__)
 
 
 def translate_file(
-    translator: Any, path: PathName, output: PathName, *, format: str | None = None, **options: Any
+    translator: Translator, path: PathName, output: PathName, *, format: str | None = None, **options: Any
 ) -> dict[str, tuple[str, ...]]:
     """Translate subtitles, a catalogue or a spreadsheet into a file of the same kind, written whole or not at all.
 

@@ -33,7 +33,7 @@ def turns_of(payload: str) -> list[Turn]:
     for line in payload.split("\n"):
         if not groups or _NEW_SPEAKER.match(line):
             groups.append([])
-        groups[-1].append(line)
+        groups[-1].append(line.strip(" \t"))
     joined = (_REOPENED.sub("\n", "\n".join(lines)) for lines in groups)
     return [_framed(_BREAK.sub(lambda found: "" if found[1] else " ", text)) for text in joined]
 
