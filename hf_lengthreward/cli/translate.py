@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
         args.format = ranks.from_first(lambda: documents.choose_format(args))
         if args.format != "jsonl" and (args.n_best or 1) > 1:
             raise InputError("--n-best needs --format jsonl, because the others have one translation for each text")
+        if args.format in FORMATS and args.faithful is None:
+            args.faithful = True
         config = ranks.from_first(lambda: loading.load_config(args))
         if ranks.is_first:
             reads_stdin = args.input is args.dataset is None

@@ -3,6 +3,7 @@
 from .batching import sentences_per_batch
 from .decoding import decode
 from .limits import own_max_length, position_limit
+from .refusals import shares_vocabulary
 from .scoring import token_log_probs
 from .settings import own_scorer, requests_for
 
@@ -13,5 +14,6 @@ __all__ = [
     "position_limit",
     "requests_for",
     "sentences_per_batch",
+    "shares_vocabulary",
     "token_log_probs",
 ]

@@ -15,7 +15,7 @@ def check_search(model: Any, requests: Sequence[Request], search: Search) -> Non
     if search.copy_guard:
         if not all(request.source and min(request.source) >= 0 for request in requests):
             raise InputError("copy_guard needs the source as input_ids")
-        if not _shares_vocabulary(model.config):
+        if not shares_vocabulary(model.config):
             raise InputError("copy_guard compares tokens, so it needs one vocabulary for source and target")
     if search.certify:
         constraints = (constraint for request in requests for constraint in request.constraints)
@@ -40,7 +40,7 @@ def _inexact(model: Any) -> list[str]:
     return [fault for fault, present in faults.items() if present]
 
 
-def _shares_vocabulary(config: Any) -> bool:
+def shares_vocabulary(config: Any) -> bool:
     if hasattr(config, "encoder") and hasattr(config, "decoder"):
         return getattr(config.encoder, "vocab_size", None) == config.decoder.vocab_size
     return getattr(config, "share_encoder_decoder_embeddings", True) and not hasattr(config, "src_vocab_size")

@@ -11,28 +11,23 @@ from .hypotheses import Continuations
 
 @dataclass(frozen=True)
 class SizeLimit(Constraint):
-    """A hypothesis's state is the sum of its tokens' sizes. Nothing is pushed to end, since that makes fragments."""
+    """The sizes of a hypothesis's tokens may add up to `limit`. Nothing is pushed to end: that makes fragments.
+
+    It keeps no state, since a margin and merging compare only hypotheses whose states are equal.
+    """
 
     limit: int
-    size_of: Callable[[int], int]  # a token's, at least 0
+    sizes: Callable[[np.ndarray], np.ndarray]  # of tokens, in any shape
 
     in_trials = False
 
-    def advance(self, step: Continuations) -> np.ndarray:
-        sizes = np.array([list(map(self.size_of, tokens)) for tokens in step.tokens.tolist()], dtype=np.int64)
-        return step.beam.state(self)[step.parents] + sizes
-
     def stop(self, step: Continuations) -> Continuations:
-        """A sentence must keep something. Where nothing fits, its best continuation ends as a cut one."""
-        last = self._last_resort(step)
+        """A sentence must keep something, so where nothing fits, its best continuation ends as a cut one."""
+        last = ~(step.possible & ~self._over(step)).any(1, keepdims=True) & (np.arange(step.tokens.shape[1]) == 0)
         return replace(step, ends=step.ends | last, cut=step.cut | last)
 
     def prune(self, step: Continuations) -> Continuations:
-        return step.without(self._over(step) & ~(self._last_resort(step) & step.cut))
+        return step.without(self._over(step) & ~step.cut)
 
     def _over(self, step: Continuations) -> np.ndarray:
-        return step.states[self] > self.limit
-
-    def _last_resort(self, step: Continuations) -> np.ndarray:
-        hopeless = ~(step.possible & ~self._over(step)).any(1, keepdims=True)
-        return hopeless & (np.arange(step.tokens.shape[1]) == 0)
+        return self.sizes(step.beam.generated).sum(1)[step.parents] + self.sizes(step.tokens) > self.limit

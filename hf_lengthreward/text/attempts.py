@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from .. import engine
@@ -13,6 +14,7 @@ from .codec import Codec
 from .pieces import Piece
 from .searcher import Decoded, Searcher
 from .spans import Span
+from .token_sizes import TokenSizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Attempt:
     cap: Cap | None = None  # None: the usual one
     pooled: bool = False  # its candidates join those of the attempt before it, which had the same reading
     tried: frozenset[Any] = frozenset()  # the repairs that led here, or came to nothing
+    limit: int | None = None  # of characters, for its whole line
     # The outcome:
     request: Request | None = None
     found: Candidates | None = None  # those that lose no more than `best`; None if the search failed
@@ -67,6 +70,10 @@ class Job:
     @property
     def longest_output(self) -> int:
         return (engine.position_limit(self.model) or sys.maxsize) - 1
+
+    @cached_property
+    def token_sizes(self) -> TokenSizes:
+        return TokenSizes(self.codec)
 
     def requests(self, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
         return self.codec.requests(self.model, sources, search)

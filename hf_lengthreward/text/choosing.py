@@ -14,6 +14,7 @@ from .codec import UNKNOWN
 from .joining import Draft, Scored
 from .letters import holed_words, spell, spelled
 from .reading import restored
+from .shortcuts import takes_shortcut
 from .unknown import respeller
 
 SHORTEST = 0.8  # an option may displace the best one if it has this share of its length; less has left something out
@@ -83,6 +84,10 @@ def choose(attempt: Attempt, job: Job) -> Attempt:
     if not (found := attempt.found):
         return attempt
     first, *_ = options = options_of(found, job)
+    if attempt.limit is not None:
+        usual, languages = attempt.best or first.candidate, (job.source_language, job.target_language)
+        whole = {each.text for each in options if not takes_shortcut(attempt.piece, each.candidate, usual, languages)}
+        first, *_ = options = options_of(found := only(found, whole, attempt.search.length_penalty), job)
     lost = {options[0].text: to_repair(attempt.piece, first.text)}
     if not lost[first.text] and job.options_wanted == 1:
         return replace(attempt, best=first.candidate, lost=())  # the others will never be seen
@@ -113,11 +118,12 @@ def only(found: Candidates, texts: set[str], length_penalty: float) -> Candidate
 
 
 def pool(old: Attempt, new: Attempt) -> Attempt:
-    """The new attempt, with the candidates of both."""
+    """The new attempt, with the old candidates beside those of its own that ended, and the best one so far."""
     if not (old.found and new.found):
         return new
-    sentence = replace(old.found[0], candidates=old.found[0].candidates + new.found[0].candidates)
-    return replace(new, found=replace(old.found, sentences=(sentence,)))
+    ended = tuple(candidate for candidate in new.found[0].candidates if not candidate.cut)
+    sentence = replace(old.found[0], candidates=old.found[0].candidates + ended)
+    return replace(new, found=replace(old.found, sentences=(sentence,)), best=old.best)
 
 
 def unproved(attempt: Attempt, job: Job) -> Attempt:

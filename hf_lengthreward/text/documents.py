@@ -42,7 +42,8 @@ def translate_file(
         raise InputError(f"the name of {path} does not say what it is: give format, one of {', '.join(FORMATS)}")
     document = read_document(path, kind, reading)
     limits = document.limits(options.pop("max_chars", None))
-    answers = translator.translate([segment.text for segment in document.segments], max_chars=limits, **options)
+    texts = [segment.text for segment in document.segments]
+    answers = translator.translate(texts, max_chars=limits, **{"faithful": True} | options)
     text, flagged = document.translated(answers)
     Path(output).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(output, packed(text, output))

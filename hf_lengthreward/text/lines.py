@@ -29,6 +29,7 @@ class Line:
     pieces: tuple[Piece, ...]  # none if there is nothing to translate ...
     verbatim: str = ""  # ... and then this is the output
     too_long: bool = False
+    limit: int | None = None  # of characters in its translation
 
 
 def numbered_texts(texts: Iterable[str], numbers: Sequence[int] | None = None) -> list[tuple[int, str]]:

@@ -16,9 +16,8 @@ def decode_lines(
     lines: Sequence[Line], job: Job, on_done: Callable[[Iterable[tuple[int, ...]]], None]
 ) -> list[list[Attempt]]:
     """The best attempts at each line's pieces. A round gives every piece that fails its next repair, in one batch."""
-    first = iter(
-        restore(job.run([Attempt(piece, job.search) for line in lines for piece in line.pieces], on_done), job)
-    )
+    attempts = [Attempt(piece, job.search, limit=line.limit) for line in lines for piece in line.pieces]
+    first = iter(restore(job.run(attempts, on_done), job))
     results = [[choose(next(first), job) for _ in line.pieces] for line in lines]
     unsettled = list(range(len(lines)))
     while unsettled:
@@ -40,7 +39,7 @@ def _plan(attempt: Attempt, line: Sequence[Attempt], job: Job) -> tuple[Attempt,
             pieces = read([retry.piece for retry in retries], job.codec)
             if all(len(piece.ids) <= job.codec.source_limit for piece in pieces):
                 return attempt, [
-                    replace(retry, piece=piece, tried=attempt.tried)
+                    replace(retry, piece=piece, tried=attempt.tried, limit=attempt.limit)
                     for retry, piece in zip(retries, pieces, strict=True)
                 ]
     return attempt, []

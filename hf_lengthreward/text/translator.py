@@ -115,6 +115,8 @@ class Translator:
                 raise InputError(f"n_best={n_best} needs as many beams, and there are {self.search.num_beams}")
             if budget and self.search.certify:
                 raise InputError("certify cannot go with a length budget: its certificate is for any length")
+        if budget:
+            lines = [replace(line, limit=limit) for line, limit in zip(lines, budget.limits, strict=True)]
         # A budget may want any candidate, so its search must not stop once the best one is known.
         search = replace(self.search, replayable=True) if budget else replace(self.search, n_best=n_best)
         job = self._job(search)

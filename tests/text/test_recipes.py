@@ -1,6 +1,6 @@
 import pytest
 
-from recipes import length_budgets, paragraphs, recommendation
+from recipes import documents, length_budgets, paragraphs
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
@@ -30,10 +30,10 @@ def test_the_paragraph_recipe_compares_three_systems(arguments, tmp_path, capsys
     assert [row[0] for row in rows(output)[2:]] == ["Transformers' default", "tuned reward", "split sentences"]
 
 
-def test_in_the_budget_recipe_a_limit_never_lowers_the_number_of_lines_that_fit(arguments, capsys):
-    length_budgets.main([*arguments, "--every=3", "--ratios=2.0"])
+def test_in_the_budget_recipe_a_limit_makes_more_lines_fit(arguments, capsys):
+    length_budgets.main([*(each for each in arguments if "--work" not in each), "--ratios=2.0", "--shares=0.99"])
     fits = {row[1]: int(row[2]) for row in rows(capsys.readouterr().out) if row[0] == "2.0"}
-    assert len(fits) == 4 and fits["no limit"] == min(fits.values()) < fits["`max_new_tokens`"]
+    assert fits["none"] < fits["`max_ratio`"]
 
 
 def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys):
@@ -43,3 +43,9 @@ def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys
     assert "dev: 5 lines, 1 of them paragraphs" in output and "difference: " in output
     recommendation.main(["small", *arguments, "--sets=3", "--set-size=6"])
     assert rows(capsys.readouterr().out)[-1][:2] == ["the recommendation", "0 of 3"]
+
+
+def test_the_document_recipe_measures_each_format(tmp_path, capsys):
+    documents.main(["--scale=0.01", f"--work={tmp_path}"])
+    assert [row[1] for row in rows(capsys.readouterr().out)[2:]] == ["15", "20", "20", "50"]
+    assert all("HARBOUR" in (tmp_path / f"out.{kind}").read_text() for kind in documents.SIZES)

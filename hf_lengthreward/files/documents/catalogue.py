@@ -59,13 +59,13 @@ class Catalogue(Document):
 
     def _entries(self) -> Iterator[tuple[int, re.Match[str]]]:
         """Each entry that is not obsolete, and where its comments start."""
+        self.check_count(self.text.count("\nmsgid "))
         if bad := _BAD_LINE.search(self.text):
             raise self.damaged(bad.start(), "expected a comment, or a keyword and a text in double quotes")
-        comments = count = 0
+        comments = 0
         while (start := _COMMENTS.match(self.text, comments).end()) < len(self.text):  # type: ignore[union-attr]
             if not (entry := _ENTRY.match(self.text, start)):
                 raise self.damaged(start, "expected msgid and msgstr, or msgid, msgid_plural and msgstr[0]")
-            self.check_count(count := count + 1)
             if (obsolete := self.text.rfind("\n#~", max(comments - 1, 0), start)) >= 0:
                 comments = self.text.index("\n", obsolete + 1)
             yield comments, entry

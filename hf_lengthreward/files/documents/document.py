@@ -16,7 +16,7 @@ MAX_SEGMENTS = 200_000
 Flagged = dict[str, set[str]]  # every cue, entry, key or row that was translated, in order, with its flags
 Edit = tuple[int, int, str]  # a span of the file, and what takes its place
 
-_NEWLINE = re.compile(r"\r*\n|\r")
+_NEWLINE = re.compile(r"\r{0,2}\n|\r")
 _MARKUP = re.compile(r"\{[^{}]*\}|<[^<>]*>")
 
 

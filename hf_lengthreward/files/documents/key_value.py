@@ -12,7 +12,7 @@ MAX_DEPTH = 100
 
 _TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NOT_MESSAGES = ("@", "$schema")  # ARB's metadata starts with @
+_NOT_MESSAGES = re.compile(r"@@?[\w.-]+|\$schema")  # ARB's metadata starts with @
 
 
 class KeyValueJson(Document):
@@ -58,7 +58,7 @@ class KeyValueJson(Document):
             if token["key"]:
                 keys[-1] = json.loads(token["string"])
             elif token["string"]:
-                if not any(str(key).startswith(_NOT_MESSAGES) for key in keys):
+                if not any(_NOT_MESSAGES.fullmatch(str(key)) for key in keys):
                     yield token, keys
             elif token[0] in "[{":
                 keys.append(0 if token[0] == "[" else "")
@@ -73,4 +73,4 @@ class KeyValueJson(Document):
 def _spelled(keys: Sequence[str | int]) -> str:
     """As in menu.items[2]. A key may be a whole sentence, and is then cut."""
     parts = (f"[{key}]" if isinstance(key, int) else f".{key[:80]}" for key in keys)
-    return " ".join("".join(parts).removeprefix(".").split())
+    return " ".join("".join(parts).removeprefix(".")[-200:].split())

@@ -19,7 +19,7 @@ BREAK_SLACK = 3  # characters that a line stays short by, since it must end with
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.:](\d{1,4}))?"
 _TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-->[ \t]*{_TIME}(?:[ \t].*)?")
 _LIKE_TIMING = re.compile(r"\s*\d+:\d+[:.]\d[\d,.]*\W+\d+:\d+[:.]\d")
-_LINE = re.compile(r"^.*$", re.MULTILINE)
+_LINE = re.compile(r".+")
 _ODD_TAG = re.compile(rf"(?!</?(?:[ibu]|font(?: [^<>]*)?)>)(?:{TAG})", re.IGNORECASE)  # not HTML's
 _UNESCAPED = re.compile(rf"({TAG}|&#?\w+;)|[&<]")
 _NEEDLESS_SPACE = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
@@ -73,11 +73,10 @@ class SubRip(Document):
         return self._mark + self.edited(edits), flagged
 
     def _read_cues(self) -> Iterator[_Cue]:
-        count = 0
+        self.check_count(self.text.count("-->"))
         for name, timing, lines in self._blocks():
             if not (times := _TIMING.fullmatch(timing[0])):
                 raise self.damaged(timing.start(), "expected a cue's times, as in 00:01:02.500 --> 00:01:04.000")
-            self.check_count(count := count + 1)
             filled = [line for line in lines if line[0].strip()]
             span = (filled[0].start(), filled[-1].end()) if filled else (timing.end(), timing.end())
             if span[1] - span[0] > MAX_CUE_CHARS:

@@ -8,6 +8,7 @@ for a piece, and its result is kept if that does less harm. It must decide alike
 from collections.abc import Callable, Sequence
 
 from ..attempts import Attempt, Job
+from .fitting import search_wider, search_widest
 from .forcing import force_phrases
 from .no_unknown import ban_the_unknown_token
 from .parts import translate_around
@@ -23,4 +24,6 @@ REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Job], Sequence[Attempt]]] = 
     ban_the_unknown_token,
     force_phrases,
     translate_around,
+    search_wider,
+    search_widest,
 ]
