@@ -16,8 +16,9 @@ _REOPENED = re.compile(r"</([ibu])> *\n *<\1>")
 _BREAK = re.compile(rf"(?<=[{UNSPACED}])(\n)(?=[{UNSPACED}])|\n")
 _TRAILS_OFF = re.compile(r" ?(?:\.\.\.|…)\Z")
 _TAKES_UP = re.compile(r"(?:\.\.\.|…) ?")
-_LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|(?<!\S)(?:Mrs?|Ms|Dr)\.)\Z")
-_SOUND = re.compile(r"\A[\[(]|[\])]\Z")  # as in [door slams]
+_LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|\.)\Z")  # a full stop that ends no sentence too
+_SOUND = re.compile(r"\[[^][]+\]|\([^()]+\)")  # as in [door slams]
+_SET_APART = re.compile(r"[][()♪♫]|\{\\an")
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ def turns_of(payload: str) -> list[Turn]:
 def goes_on(first: Turn, second: Turn) -> bool:
     """Whether the last turn of a cue and the first of the next are one sentence."""
     end, start = visible(first.text), visible(second.text)
-    if not end or not start or _SOUND.search(end) or _SOUND.search(start) or "♪" in first.after + second.before:
+    if not end or not start or _SET_APART.search(first.after + second.before):
         return False
     if _NEW_SPEAKER.match(second.before) and not ("<v" in second.before and second.before == first.before):
         return False
     if _TRAILS_OFF.search(end):
         return bool(_TAKES_UP.match(start)) or start[0].islower()
-    if ends_sentence(end) or end[-1] in "-–—":
+    if ends_sentence(end) or end[-1] in "-–—])" or start[0] in "[(":
         return False
     return not start[0].isupper() or start.startswith(("I ", "I'")) or bool(_LEADS_ON.search(end[-9:]))
 
@@ -94,4 +95,6 @@ def _framed(text: str) -> Turn:
     for tag in reversed(trailing):
         if (name := _NAME.match(tag[0])) and inner.get(name[2], ["/"])[-1] == "":
             end = tag.end()
+    if _SOUND.fullmatch(text, start, end):
+        start, end = start + 1, end - 1
     return Turn(text[:start], text[start:end], text[end:])

@@ -18,7 +18,7 @@ _WORD = re.compile(
 )
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟।]["'”’»“」』)\]]*$""")
 _CLAUSE_END = re.compile(r"""[,;:–—、，；：،]["'”’»“」』)\]]*$""")
-_ABBREVIATION = re.compile(r"(?:[A-Z][a-z]?|Mrs|\d+)\.")
+_ABBREVIATION = re.compile(r"(?:Mrs?|Ms|Mme|Dr|Prof|St|Sra?|M)\.")  # titles, which go before a name
 _NEAR = 12  # words on each side of an even cut that are looked at
 
 

@@ -100,13 +100,18 @@ def test_ids_settings_notes_styles_and_voices_survive_and_text_stays_text(throug
             ["Ein Schritt...", "...und du fällst."],
         ),
         (["I could...", "No."], {"I could...": "Ich könnte...", "No.": "Nein."}, ["Ich könnte...", "Nein."]),
+        (
+            ["No.", "I do.", "Ask Dr.", "Lee."],
+            {"No.": "Nein.", "I do.": "Doch.", "Ask Dr. Lee.": "Frag Lee."},
+            ["Nein.", "Doch.", "Frag", "Lee."],
+        ),
         (["Thank", "you."], {"Thank you.": "Danke."}, ["Danke.", "Danke."]),
         (
             ["We saw <i>it</i>", "all day."],
             {"We saw <i>it</i> all day.": "Wir <i>sahen es stets</i> an."},
             ["Wir <i>sahen</i>", "<i>es stets</i> an."],
         ),
-        (["[door slams]", "wait", "♪ ♪"], {"[door slams]": "[Tür]", "wait": "warte"}, ["[Tür]", "warte", "♪ ♪"]),
+        (["[door slams]", "wait", "♪ ♪"], {"door slams": "Tür", "wait": "warte"}, ["[Tür]", "warte", "♪ ♪"]),
         (["雨が止んだら、", "帰ろう。"], {"雨が止んだら、帰ろう。": "雨停了，就回家。"}, ["雨停了，", "就回家。"]),
     ],
 )
