@@ -1,6 +1,6 @@
 import pytest
 
-from recipes import documents, length_budgets, paragraphs
+from recipes import documents, length_budgets, paragraphs, recommendation
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
