@@ -204,6 +204,9 @@ class Task:
     target_lang: str | None = option(
         None, TEXT, "for a multilingual model, as in fr_XX, fra_Latn or fra", "CODE", stored=True
     )
+    bad_words: tuple[str, ...] | None = option(
+        None, Several(TEXT), "words that never come, as spelled here; a config keeps them as bad_words_ids", "WORD"
+    )
     split_sentences: bool = option(
         False, SWITCH, "translate a line's sentences one by one, and join them", stored=True, per_beam=True
     )

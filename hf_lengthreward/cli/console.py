@@ -51,14 +51,14 @@ def shows_progress() -> bool:
     return logger.isEnabledFor(logging.INFO)
 
 
-def progress_bar(total: int | None, done: int = 0) -> Any:
+def progress_bar(total: int | None, done: int = 0, title: str = "translating") -> Any:
     """A bar with the time left. It is drawn seldom into a log file, and not at all for input of unknown length."""
     from tqdm import tqdm
 
     return tqdm(
         total=total,
         initial=done,
-        desc="translating",
+        desc=title,
         unit="line",
         smoothing=0,  # a chunk's batches go by length, so recent speed is a poor guide
         mininterval=0.1 if sys.stderr.isatty() else 30,

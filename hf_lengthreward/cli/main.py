@@ -13,7 +13,7 @@ from . import console
 from .launch import launched_ranks
 
 PROGRAM = "hf-lengthreward"
-COMMANDS = ("tune", "translate", "evaluate", "report")
+COMMANDS = ("tune", "translate", "evaluate", "score", "report")
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141  # the last two are the shell's, for those signals
 
 

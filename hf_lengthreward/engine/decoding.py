@@ -8,6 +8,7 @@ import torch
 
 from ..candidates import Candidates, SentenceCandidates
 from ..errors import DecodingError
+from ..forking import leave_the_parents_threads
 from ..models import decoder_maker
 from ..options import Search
 from ..ranks import Ranks
@@ -33,6 +34,7 @@ def decode(
         on_done: Hears the places of requests that are finished, perhaps more than once.
         keep_going: A sentence that cannot be decoded gets no candidates and an `error`, and the others go on.
     """
+    leave_the_parents_threads()
     ranks = ranks or Ranks()
     with ranks.together():
         check_search(model, requests, search)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..forking import leave_the_parents_threads
 from ..models import Decoder, decoder_maker
 from ..options import Search
 from ..ranks import Ranks
@@ -21,6 +22,7 @@ def token_log_probs(
     """The model's own log-probability of each token of each request's output. No constraint applies."""
     if not requests:
         return []
+    leave_the_parents_threads()
     with ranks.together():
         new_decoder = decoder_maker(model, requests, int8=search.int8)
     search = replace(Search(num_beams=1), batch_size=search.batch_size)

@@ -129,7 +129,7 @@ def _generation_config(model: Any, given: Mapping[str, Any]) -> Any:
     refuse_unsupported(unsupported_options(lambda name: getattr(config, name, None)) + sharding(model))
     model._prepare_special_tokens(config, True, device=model.device)
     if config.max_new_tokens is None:
-        config.max_length = model_limit(model)
+        config.max_length = given.get("max_length") or model_limit(model)
     else:  # a cap past the model's positions would end the first runaway output in an index error
         config.max_length = min(config.max_new_tokens + 1, position_limit(model) or config.max_new_tokens + 1)
     if config.min_new_tokens is not None:

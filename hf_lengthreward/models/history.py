@@ -4,7 +4,6 @@ Hypotheses share most of their past. So each token's keys and values are written
 is a list of slots. Reordering copies those lists and no keys; slots that no row uses any more are handed out again.
 """
 
-import threading
 import warnings
 from functools import cache
 
@@ -13,10 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..forking import Lock
 from . import simd
 from .network import PositionBias, Stack
 
-_probe_lock = threading.Lock()
+_probe_lock = Lock()
 
 
 class History:

@@ -1,6 +1,5 @@
 """Matrix products on a CPU with weights that are prepared once, in float32 or int8: our own, or else torch's."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -9,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..forking import Lock
 from . import simd
 from .panels import Panels, int8_panels
 
@@ -17,7 +17,7 @@ Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [
 Prepare = Callable[[Tensor], Kernel]  # weight [out, in] → its kernel
 
 _MOST_ROWS, _ROW_STEP = 256, 4
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def _packed_kernel(weight: Tensor) -> Kernel:

@@ -1,6 +1,5 @@
 """A model's linear layers as functions, and the store that keeps their prepared weights fresh."""
 
-import threading
 import weakref
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..forking import Lock
 from . import simd
 from .kernels import Function, Kernel, Prepare, best_kernel
 
@@ -34,7 +34,7 @@ class PreparedProduct:
 
 # model → (the layers' ids, the kind of kernel) → what was prepared for them
 _prepared: weakref.WeakKeyDictionary[nn.Module, dict[tuple, _Prepared]] = weakref.WeakKeyDictionary()
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def forget_prepared_weights(model: nn.Module) -> None:

@@ -2,12 +2,12 @@
 
 import copy
 import re
-import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from .. import engine
+from ..forking import Lock
 from ..options import Search
 from ..search import Request
 from .languages import Languages
@@ -25,7 +25,7 @@ class Codec:
         self.source_limit = _source_limit(tokenizer, model_config)
         self.end_id: int = tokenizer.eos_token_id or 0
         self._tokenizer = _private_copy(tokenizer)
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._languages = languages
         self._prefix = prefix.removeprefix(languages.tag).lstrip() if languages.tag else prefix
         self._language_ids = frozenset(languages.token_ids.values())
@@ -36,6 +36,10 @@ class Codec:
         self._lacking: dict[str, bool] = {}
         (self.frame,) = self.encode([""])  # the tokens of the prefix and the special ones
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what use has added, so that `datasets` gives a Translator one fingerprint."""
+        return {name: value for name, value in vars(self).items() if name != "small_only"} | {"_lacking": {}}
+
     def own_tag(self, text: str) -> str:
         """The language tag that `text` begins with, if any. It overrides the target language."""
         return self._languages.tag_of(text)
@@ -45,7 +49,10 @@ class Codec:
         return self._tokenize("text", [self._model_input(text) for text in texts])
 
     def requests(self, model: Any, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
-        return engine.requests_for(model, sources, search, self._languages.generate_kwargs)
+        overrides, positions = dict(self._languages.generate_kwargs), engine.position_limit(model)
+        if overrides and positions and self._languages.source != self._languages.target:
+            overrides["max_length"] = positions  # NLLB and M2M100 take far longer sources than their max_length of 200
+        return engine.requests_for(model, sources, search, overrides)
 
     def target_lengths(self, texts: Sequence[str]) -> list[int]:
         """How many tokens the decoder generates to write each text."""

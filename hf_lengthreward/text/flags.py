@@ -57,7 +57,7 @@ def output_flags(piece: Piece, output: Candidate, source_language: str | None, t
     count = len(sentences(piece.text, source_language)) if size < min(DROPPED * source_size, source_size - SLACK) else 1
     signs = {
         "cut": output.cut,
-        "looping": _loops(output.tokens) and not _loops(piece.ids),
+        "looping": loops(output.tokens) and not loops(piece.ids),
         "short": size < min(source_size / FAR, source_size - SLACK),
         "long": size > max(source_size * FAR, source_size + SLACK),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
@@ -67,7 +67,7 @@ def output_flags(piece: Piece, output: Candidate, source_language: str | None, t
 
 
 def is_runaway(piece: Piece, output: Candidate) -> bool:
-    return output.cut or (_loops(output.tokens) and not _loops(piece.ids))
+    return output.cut or (loops(output.tokens) and not loops(piece.ids))
 
 
 def _size(text: str) -> int:
@@ -75,7 +75,7 @@ def _size(text: str) -> int:
     return len(text) + 2 * len(_HAN.findall(text)) + len(_SYLLABLE.findall(text))
 
 
-def _loops(tokens: Sequence[int]) -> bool:
+def loops(tokens: Sequence[int]) -> bool:
     """Whether a run of tokens comes three or more times in a row, over eight tokens or more."""
     if len(tokens) - len(set(tokens)) < 6:
         return False

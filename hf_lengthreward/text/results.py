@@ -30,13 +30,13 @@ class Translation:
 
     def to_dict(self) -> dict[str, Any]:
         """A form for strict JSON, in which a number that is not finite is None."""
-        record = _finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
+        record = finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
         if self.n_best:
-            record["n_best"] = [_finite(vars(alternative)) for alternative in self.n_best]
+            record["n_best"] = [finite(vars(alternative)) for alternative in self.n_best]
         if self.certificate is not None:
-            record["certificate"] = _finite(vars(self.certificate))
+            record["certificate"] = finite(vars(self.certificate))
         return record
 
 
-def _finite(fields: dict[str, Any]) -> dict[str, Any]:
+def finite(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}

@@ -1,7 +1,6 @@
 """Requests through the engine: in eval mode, one thread at a time, and past a sentence that fails."""
 
 import copy
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,13 +12,14 @@ import torch
 
 from .. import engine
 from ..candidates import Candidate, Candidates
+from ..forking import Lock
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Request
 from .codec import Codec
 
 _locks: "WeakKeyDictionary[Any, Any]" = WeakKeyDictionary()
-_locks_lock = threading.Lock()
+_locks_lock = Lock()
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Searcher:
 def _borrowed(model: Any) -> Iterator[None]:
     """Hold `model` in eval mode, against every other Translator of it, and then give each module its own mode back."""
     with _locks_lock:
-        lock = _locks.setdefault(model.get_encoder(), threading.RLock())  # a wrapper has the same encoder
+        lock = _locks.setdefault(model.get_encoder(), Lock())  # a wrapper has the same encoder
     with lock:
         training = [module for module in model.modules() if module.training]
         for module in training:

@@ -27,6 +27,7 @@ from .progress import LineProgress
 from .prompts import codec_for
 from .repairing import decode_lines
 from .results import Translation
+from .scoring import PairScore, score_pairs
 from .searcher import Searcher
 
 logger = logging.getLogger(__name__)
@@ -75,6 +76,14 @@ class Translator:
         self._ranks = Ranks(accelerator)
         self.glossary = self._glossaries(self.task.glossary)
         self._advised = False
+        if self.task.bad_words:
+            banned = tuple(dict.fromkeys([*(search.bad_words_ids or ()), *self._codec.spellings(self.task.bad_words)]))
+            self.config = replace(self.config, bad_words_ids=banned or None)
+            self.search = replace(self.search, bad_words_ids=banned or None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy works alone, and has one fingerprint however much the original was used."""
+        return vars(self) | {"_advised": False, "_ranks": Ranks()}
 
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
         """The texts of `translate(texts, **options)`."""
@@ -145,6 +154,17 @@ class Translator:
             raise DecodingError(f"no line could be decoded: {attempts[0].error}", places)
         empty = Candidates((), search, search.scorer_in_force if search.beam_style == "competing" else None)
         return replace(empty, sentences=tuple(outcome.candidates(empty, job) for outcome in outcomes))
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, line_numbers: Sequence[int] | None = None
+    ) -> list[PairScore]:
+        """The model's log-probability of each target, given its source. No text is split, and no token is banned."""
+        with self._ranks.together():
+            given, answers = numbered_texts(sources, line_numbers), numbered_texts(targets)
+            if len(answers) != len(given):
+                raise InputError(f"there are {len(given)} sources and {len(answers)} targets")
+        texts = ([without_invisibles(text.strip()) for _, text in side] for side in (given, answers))
+        return score_pairs(self._job(self.search), [number for number, _ in given], *texts)
 
     def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
         """Lengths as the search counts them: a source with its prefix, a target with its end token."""

@@ -84,7 +84,7 @@ def test_flags_mean_what_the_keywords_mean(translate, model_folder, plain, flags
 def test_every_keyword_of_translator_has_a_flag_that_reaches_it():
     keywords = set(inspect.signature(Translator).parameters) - {"model", "tokenizer", "config", "accelerator"}
     flags = set(vars(build_parser().parse_args(["translate", "--model", "m"])))
-    assert keywords - {"beam_scorer"} == set(DECODING_OPTIONS) <= flags
+    assert keywords - {"beam_scorer", "bad_words_ids"} == set(DECODING_OPTIONS) <= flags
 
 
 def test_files_as_people_save_them_give_the_same_output(translate):

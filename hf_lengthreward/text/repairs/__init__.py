@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from ..attempts import Attempt, Job
 from .fitting import search_wider, search_widest
 from .forcing import force_phrases
+from .longer import raise_the_cap
 from .no_unknown import ban_the_unknown_token
 from .parts import translate_around
 from .silence import ban_an_early_end
@@ -17,6 +18,7 @@ from .stand_ins import add_stand_ins, change_stand_ins
 from .writing_in import write_terms_in
 
 REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Job], Sequence[Attempt]]] = [
+    raise_the_cap,
     ban_an_early_end,
     write_terms_in,
     add_stand_ins,
