@@ -57,7 +57,7 @@ def _harm(attempts: Sequence[Attempt]) -> tuple[int, ...]:
     """The gravest first: a lost placeholder breaks a program, but a loop is worse than a missing term."""
     lost = [span for attempt in attempts for span in attempt.lost]
     return (
-        sum(not attempt.text for attempt in attempts),
+        any(not attempt.text for attempt in attempts),
         sum(span.kind in LITERAL for span in lost),
         sum(is_runaway(attempt.piece, attempt.best) for attempt in attempts if attempt.best),
         len(lost),

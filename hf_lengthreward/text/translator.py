@@ -207,7 +207,12 @@ class Translator:
 
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):
-            if "dropped_sentences" in translation.flags and len(line.pieces) == 1 and not self._advised:
+            if (
+                "dropped_sentences" in translation.flags
+                and len(line.pieces) == 1
+                and not line.pieces[0].faithful
+                and not self._advised
+            ):
                 self._advised = True
                 logger.warning("line %d: %s", line.number, SPLIT_ADVICE)
 

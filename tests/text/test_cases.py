@@ -68,3 +68,27 @@ def test_faithful_gets_each_case_right(case, faithful, plain):
 @pytest.mark.parametrize("case", ALWAYS, ids=lambda case: case["input"])
 def test_letters_invisibles_and_abbreviations_need_no_option(case, plain, split):
     assert faults(case, split, plain) == [], split[case["input"]]
+
+
+@pytest.mark.parametrize(
+    ("language", "expected"),
+    [
+        ("German", {"Austria is small.": "Österreich", "The doctors changed their minds.": "Ärzte"}),
+        ("French", {"Are you ready?": "Êtes", "It is a coincidence.": "coïncidence", "She saw 10⁶ stars.": "10⁶"}),
+    ],
+)
+def test_lost_letters_come_back_in_candidates_too(language, expected):
+    translator = Translator(
+        *load_model("google-t5/t5-small", device="cpu"), prefix=f"translate English to {language}: "
+    )
+    for word, line in zip(expected.values(), translator.candidates(list(expected)), strict=True):
+        assert word in line.plain.text
+
+
+def test_tags_follow_their_words_to_another_place(translate):
+    expected = {
+        "The <b>red</b> light means that the <i>battery</i> is empty.": ["<b>rouge</b>", "<i>batterie</i>"],
+        "You have **%d new _private_ messages** today.": ["**%d nouveaux messages _privés_**"],
+    }
+    outputs = texts_of(translate([{"input": text} for text in expected], "French", faithful=True))
+    assert all(part in outputs[text] for text, parts in expected.items() for part in parts), outputs

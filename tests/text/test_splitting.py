@@ -123,3 +123,15 @@ def test_a_reward_replays_over_the_candidates_of_a_split_line(scripted, reward):
     candidates = scripted(OPTIONS.get, split_sentences=True).candidates([" ".join(OPTIONS)])
     assert candidates.best(WordRewardScorer(reward))[0].text == all_joins(reward)[0][0]
     assert candidates[0].plain.text == "a d g"
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["It is 40 euros excl. VAT, approx. 5 kg.", "Call tel. +44 20 or see para. 4 and Sect. II."],
+        ["My father is ill.", "Maria said no.", "Doctors came."],
+        ["Turn it up to the max.", "Then go to Springfield, Ill. Route 66 is no. 5."],
+    ],
+)
+def test_abbreviations_are_told_from_sentence_ends(expected):
+    assert sentences(" ".join(expected), None) == expected

@@ -15,9 +15,10 @@ _DECIMAL = re.compile(r"(\d+)[.,](\d+)")
 _HALF_DAY = re.compile(r" ?[ap]\.? ?m\b", re.IGNORECASE)
 _DECADE = re.compile(r"\d\d(\d0)['’]?s")
 _NEGATIVE = re.compile(r"(?:^|[ (])[-−]$")
+_STEM = re.compile(r"[A-Za-z]*\Z")  # as in A4
 _MYRIADS = re.compile("[万萬億亿만억]")  # these count in ten thousands, so only the digits stay
 _SEPARATORS = str.maketrans("’٫٬\xa0\u202f\u2009", "'.,   ")
-_LONGEST = 40  # characters; more are a code, which has only one form
+_LONGEST = 40  # characters; more, or leading zeros, make a code, which has only one form
 
 
 def lost_numbers(piece: Piece, output: str) -> Iterator[Span]:
@@ -34,7 +35,11 @@ def lost_numbers(piece: Piece, output: str) -> Iterator[Span]:
         if negative and not re.search(r"[-−–]|(?i:minus|moins|menos)", output):
             yield Span(number.start() - 1, number.end(), "number")
         elif not any(each <= present for each in _readings(number)) and _significant(number) not in digits:
-            yield Span(*number.span(), "number")
+            yield Span(
+                number.start() - len(_STEM.search(text, max(number.start() - 20, 0), number.start())[0]),
+                number.end(),
+                "number",
+            )
 
 
 def _readings(number: "regex.Match[str]") -> list[set[str]]:
@@ -43,7 +48,7 @@ def _readings(number: "regex.Match[str]") -> list[set[str]]:
     if not text.isascii():  # a fraction or a power
         spelled = unicodedata.normalize("NFKC", re.sub("(?<=[0-9])(?=[^0-9.,])", "^", text, count=1))
         return [{text}, {spelled.replace("⁄", "/").replace("−", "-")}]
-    if len(text) > _LONGEST:
+    if len(text) > _LONGEST or re.fullmatch(r"0\d{3,}", text):
         return [{text}]
     readings = [{_value(whole[1], whole[3])}] if (whole := _GROUPED.fullmatch(text)) else []
     if decimal := _DECIMAL.fullmatch(text):

@@ -1,0 +1,45 @@
+import pytest
+
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.files.glossary import read_glossary
+from hf_lengthreward.terms import Glossary
+
+EXPECTED = Glossary.of({"oil": ["Öl", "Erdöl"], "Acme": None, "yes, please": "ja, bitte"}).digest()
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ('oil,Öl|Erdöl\nAcme\n"yes, please","ja, bitte"\n', "utf-8"),
+        ("Source;Target\r\noil;Öl | Erdöl\r\nAcme;\r\n;\r\nyes, please;ja, bitte\r\n", "utf-8-sig"),
+        ("oil\tÖl\tErdöl\r\nAcme\t\t\r\nyes, please\tja, bitte\t\r\nOIL\tErdöl\tÖl\r\n", "utf-16"),
+        (
+            "Our terms;;\n\nTerm;Translation;Note\noil;Öl|Erdöl;not Fett\nAcme;;a brand\nyes, please;ja, bitte;\n",
+            "utf-8",
+        ),
+        ("fr\tde-DE\tEnglish\nhuile\tÖl|Erdöl\toil\n\t\tAcme\noui\tja, bitte\tyes, please\n", "utf-8"),
+    ],
+)
+def test_a_glossary_is_read_as_spreadsheets_save_it(tmp_path, content, encoding):
+    (path := tmp_path / "terms.csv").write_bytes(content.encode(encoding))
+    assert read_glossary(path, "eng_Latn", "de_DE").digest() == EXPECTED
+
+
+def test_most_terms_may_stand_alone(tmp_path):
+    (path := tmp_path / "terms.csv").write_text("Acme\nFoo\nBar\noil;Fett\n")
+    assert read_glossary(path).digest() == Glossary.of({"oil": "Fett"} | dict.fromkeys(["Acme", "Foo", "Bar"])).digest()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("en,de\ncat,Katze\ndog,Hund\n\nCat,Kater\n", "line 2 and line 5 contradict each other about 'Cat'"),
+        ("cat,Katze\n,Hund\n", "line 2: the term is blank"),
+        ("en,de,fr\ncat,Katze,chat\n", "target language"),
+        ("source,target\n", "has no terms"),
+    ],
+)
+def test_a_doubtful_glossary_is_refused(tmp_path, content, message):
+    (path := tmp_path / "terms.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_glossary(path)
