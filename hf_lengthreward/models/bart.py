@@ -13,14 +13,14 @@ from .network import Layer, Network, Norm, Product, Stack, Sublayer, activation
 def read_bart(model: Any, product: Product) -> Network:
     bias = getattr(model, "final_logits_bias", None)
     return Network(
-        encoder=lambda: _stack(model.model.encoder, product),
-        decoder=_stack(model.model.decoder, product),
+        encoder=lambda: read_stack(model.model.encoder, product),
+        decoder=read_stack(model.model.decoder, product),
         output=product(model.lm_head, bias=None if bias is None else bias.flatten()),
         vocabulary=model.lm_head.weight.shape[0],
     )
 
 
-def _stack(stack: Any, product: Product) -> Stack:
+def read_stack(stack: Any, product: Product) -> Stack:
     after_embedding, final = (_norm(getattr(stack, name, None)) for name in ("layernorm_embedding", "layer_norm"))
     scale = getattr(stack, "embed_scale", 1.0)  # in the other families the embedding scales itself
 

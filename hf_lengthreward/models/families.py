@@ -36,7 +36,7 @@ def why_not_native(model: Any) -> str | None:
     home = type(model).__module__
     if type(model).__name__ not in READERS or not home.startswith("transformers.models."):
         return f"there is no native decoder for {type(model).__name__}"
-    if _is_replaced(model, "prepare_inputs_for_generation"):
+    if is_replaced(model, "prepare_inputs_for_generation"):
         return "its prepare_inputs_for_generation is replaced"
     if nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks:
         return "global module hooks are set"
@@ -64,11 +64,11 @@ def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | N
     # Transformers leaves hooks of its own behind that only collect outputs when asked to.
     if any(getattr(hook, "__module__", None) != "transformers.utils.output_capturing" for hook in hooks):
         return "has hooks"
-    if _is_replaced(module, "forward"):
+    if is_replaced(module, "forward"):
         return "has its forward replaced, as for offloading or mixed precision"
     if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(("torch.", "transformers.")):
         return "is of a class whose forward is patched"
-    if _is_replaced(module, "compute_bias"):
+    if is_replaced(module, "compute_bias"):
         return "has its compute_bias replaced"
     if isinstance(module, nn.ModuleList) and not len(module):
         return "is empty"
@@ -80,7 +80,7 @@ def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | N
     return None
 
 
-def _is_replaced(module: nn.Module, method: str) -> bool:
+def is_replaced(module: nn.Module, method: str) -> bool:
     return method in vars(module) and getattr(vars(module)[method], "__func__", None) is not getattr(
         type(module), method
     )

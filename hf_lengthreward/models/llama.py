@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import Layer, Network, Product, Stack, Sublayer, activation
-from .t5 import _gate, _norm
+from .network import Layer, Network, Norm, Product, Stack, Sublayer, activation
+from .t5 import gate_with
 
 Rotation = tuple[Tensor, Tensor]  # cosines and signed sines, each [rows, 1, head width]
 
@@ -49,8 +49,12 @@ def _layer(layer: Any, product: Product) -> Layer:
     return Layer(
         Sublayer(_norm(layer.input_layernorm), product(own.q_proj, own.k_proj, own.v_proj), product(own.o_proj)),
         Sublayer(_norm(layer.post_attention_layernorm), widen, product(dense.down_proj)),
-        partial(_gate, activation(dense.act_fn)),
+        partial(gate_with, activation(dense.act_fn)),
     )
+
+
+def _norm(norm: Any) -> Norm:
+    return Norm(norm.weight.float(), None, norm.variance_epsilon, centered=False)
 
 
 def _rotation(rotary: Any, positions: Tensor) -> Rotation:

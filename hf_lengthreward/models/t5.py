@@ -43,7 +43,7 @@ def _layer(block: Any, product: Product, shares_bias: bool) -> Layer:
     return Layer(
         Sublayer(_norm(first.layer_norm), product(own.q, own.k, own.v), _finite(product, own.o)),
         Sublayer(_norm(last.layer_norm), widen, _finite(product, dense.wo)),
-        partial(_gate, act) if gated else act,
+        partial(gate_with, act) if gated else act,
         cross and Sublayer(_norm(block.layer[1].layer_norm), product(cross.q), _finite(product, cross.o)),
         cross and product(cross.k, cross.v),
         None if shares_bias else _position_bias(own),
@@ -56,7 +56,7 @@ def _finite(product: Product, layer: Any) -> Function:
     return (lambda x: function(x).clamp_(-largest, largest)) if layer.weight.dtype == torch.float16 else function
 
 
-def _gate(act: Function, x: Tensor) -> Tensor:
+def gate_with(act: Function, x: Tensor) -> Tensor:
     gate, value = x.chunk(2, dim=-1)
     return act(gate) * value
 

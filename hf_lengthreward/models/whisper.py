@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .bart import _stack
+from .bart import read_stack
 from .network import Network, Product
 
 
 def read_whisper(model: Any, product: Product) -> Network:
     body = model.model
     return Network(
-        encoder=lambda: replace(_stack(body.encoder, product), embed=partial(_embed_audio, body.encoder)),
-        decoder=replace(_stack(body.decoder, product), embed=partial(_embed_text, body.decoder)),
+        encoder=lambda: replace(read_stack(body.encoder, product), embed=partial(_embed_audio, body.encoder)),
+        decoder=replace(read_stack(body.decoder, product), embed=partial(_embed_text, body.decoder)),
         output=product(model.proj_out),
         vocabulary=model.proj_out.weight.shape[0],
     )

@@ -55,7 +55,7 @@ class WhisperDecoder(NativeDecoder):
     def _run(self, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         decoder = self._network.decoder
         ids, starts = torch.from_numpy(np.stack([tokens, positions])[..., None]).to(self._device)
-        x = decoder.embed(ids, starts)[:, 0]  # type: ignore[arg-type]
+        x = decoder.embed(ids, starts)[:, 0]
         for index, layer in enumerate(decoder.layers):
             assert layer.cross_attention is not None
             x = decoder.apply(layer.self_attention, x, partial(self._attend, index))

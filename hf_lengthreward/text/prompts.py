@@ -51,7 +51,6 @@ class PromptCodec(Codec):
         one_token = self._stop_ids if len(self._stop_ids) == 1 and self._stop in self._spelled(self._stop_ids) else ()
         self._ends = [end for end in dict.fromkeys([*one_token, tokenizer.eos_token_id, *own_ends]) if end is not None]
         self.end_id = next(iter(self._ends), 0)
-        self._stopping = (StopString(self._stop, self._spelled),) if self._stop else ()
 
         positions, used = engine.position_limit(model), len(self.contexts([()])[0])
         self.source_limit = min((positions - used) // 2, DEFAULT_SOURCE_LIMIT) if positions else DEFAULT_SOURCE_LIMIT
@@ -70,7 +69,8 @@ class PromptCodec(Codec):
     def requests(self, model: Any, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
         ends = {"eos_token_id": self._ends or None, "pad_token_id": self.end_id}
         requests = engine.requests_for(model, sources, search, ends, self.contexts(sources))
-        return [replace(request, constraints=request.constraints + self._stopping) for request in requests]
+        stopping = (StopString(self._stop, self._spelled),) if self._stop else ()
+        return [replace(request, constraints=request.constraints + stopping) for request in requests]
 
     def target_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         return self._after(self._lead, [*map(self._as_text, texts)])

@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--num-beams", type=int, default=8)
     parser.add_argument("--sentences", type=int, default=8)
     parser.add_argument("--skip", type=int, default=0, help="test lines to pass over")
-    parser.add_argument("--their-batch-size", type=int, default=1, help="that of Transformers")
+    parser.add_argument("--their-batch-sizes", type=int, nargs="+", default=[1, 4], help="those of Transformers")
     parser.add_argument("--generic", action="store_true", help="also time our generic decoder")
     args = parser.parse_args()
     sources, references = read_lines(args.source), read_lines(args.reference)
@@ -42,9 +42,9 @@ def main() -> None:
         return partial(_generate, model, tokenizer, options | {"num_beams": args.num_beams})
 
     load = partial(tf.AutoModelForCausalLM.from_pretrained, args.model, dtype="float32")
-    ours = hlr.enable(load())
+    plain, ours = load(), hlr.enable(load())
     systems = {
-        "transformers": (system(load()), args.their_batch_size),
+        **{f"transformers ({size})": (system(plain), size) for size in args.their_batch_sizes},
         "ours, one at a time": (system(ours), 1),
         "ours": (system(ours), len(prompts)),
         "ours, int8": (system(ours, int8=True), len(prompts)),

@@ -28,14 +28,14 @@ def main() -> None:
     parser.add_argument("--model", default="openai/whisper-base")
     parser.add_argument("--num-beams", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--their-batch-size", type=int, default=1, help="that of Transformers")
+    parser.add_argument("--their-batch-sizes", type=int, nargs="+", default=[1, 8], help="those of Transformers")
     parser.add_argument("--converted", type=Path, help="a folder for CTranslate2's copy; without it, it is left out")
     args = parser.parse_args()
     processor, load = tf.AutoProcessor.from_pretrained(args.model), tf.WhisperForConditionalGeneration.from_pretrained
     clips = list(processor([*map(_samples, args.clips)], sampling_rate=16_000, return_tensors="np").input_features)
-    generate = partial(_generate, args.num_beams)
+    generate, plain = partial(_generate, args.num_beams), load(args.model, dtype="float32")
     systems: dict[str, tuple[System, int]] = {
-        "transformers": (partial(generate, load(args.model, dtype="float32")), args.their_batch_size)
+        f"transformers ({size})": (partial(generate, plain), size) for size in args.their_batch_sizes
     }
     if args.converted and not (args.converted / "model.bin").exists():
         convert(args.model, args.converted)
@@ -46,7 +46,7 @@ def main() -> None:
             systems[f"ctranslate2, {precision}"] = _ctranslate2(args, precision, processor.tokenizer), args.batch_size
     outputs = compare(systems, clips, 200)
     for name, rows in outputs.items():
-        for ours, theirs in zip(rows, outputs["transformers"], strict=True):
+        for ours, theirs in zip(rows, next(iter(outputs.values())), strict=True):
             if ours != theirs:
                 print(f"{name}:{processor.decode(ours)}\ntransformers:{processor.decode(theirs)}")
 

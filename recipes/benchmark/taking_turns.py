@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+import transformers as tf
 
 System = Callable[[Sequence[Any], int], list[list[int]]]  # (a batch, the most tokens) → the output ids of each
 
 
 def compare(systems: Mapping[str, tuple[System, int]], inputs: Sequence[Any], most_tokens: int) -> dict[str, list]:
-    """Print a table, and return each system's outputs. Each comes with its batch size; the first is the baseline."""
+    """Print a table, and return the outputs. Each has its batch size; Transformers' best is the baseline."""
     torch.set_num_threads(1)
+    tf.logging.set_verbosity_error()
     seconds, outputs = dict.fromkeys(systems, 0.0), {name: list[list[int]]() for name in systems}
     for name, (system, _) in systems.items():
         if not name.startswith("transformers"):  # it prepares no weights, and would take as long again
@@ -22,7 +24,7 @@ def compare(systems: Mapping[str, tuple[System, int]], inputs: Sequence[Any], mo
                 start = time.process_time()
                 outputs[name] += system(inputs[first : first + size], most_tokens)
                 seconds[name] += time.process_time() - start
-    baseline = next(iter(systems))
+    baseline = min((name for name in systems if name.startswith("transformers")), key=seconds.__getitem__)
     print("| system | batch | CPU seconds | speed-up | identical |\n" + "| --- " * 5 + "|")
     for name, (_, size) in systems.items():
         speed_up = seconds[baseline] / seconds[name]

@@ -57,7 +57,16 @@ def test_settings_that_read_the_prompt_see_what_they_see_in_transformers(model, 
     assert torch.equal(model.generate(**options), transformers_generate(model, **options))
 
 
-@pytest.mark.parametrize("search", [{}, {"beam_style": "exhaustive"}, {"certify": True}, {"beam_margin": 2.0}])
+@pytest.mark.parametrize(
+    "search",
+    [
+        {},
+        {"beam_style": "exhaustive"},
+        {"certify": True, "max_beams": 12},
+        {"beam_margin": 2.0},
+        {"force_words_ids": [[9, 8]]},
+    ],
+)
 def test_a_reward_counts_generated_tokens_only(model, search):
     found = model.generate(**BATCH, **OPTIONS, **search, word_reward=0.7, return_dict_in_generate=True)
     outputs = tokens(found.sequences, WIDTH)

@@ -7,8 +7,8 @@ import hf_lengthreward as hlr
 from hf_lengthreward.models import why_not_native
 from hf_lengthreward.models.whisper_decoder import WhisperDecoder
 from tests.hf.helpers import transformers_generate
+from tests.tiny_whisper import END, START, WINDOW, tiny_whisper
 
-END, START, NO_TIMESTAMPS, WINDOW = 40, 41, 49, 40
 SHORT, LONG = (torch.randn(3, 8, n, generator=torch.Generator().manual_seed(n)) * 3 for n in (WINDOW, 110))
 LONG_AUDIO = {
     "input_features": LONG,
@@ -16,32 +16,6 @@ LONG_AUDIO = {
     "return_timestamps": True,
 }
 OPTIONS = {"input_features": SHORT, "num_beams": 3, "max_new_tokens": 7}
-
-
-def tiny_whisper():
-    torch.manual_seed(0)
-    sizes = {"d_model": 16, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24, "num_mel_bins": 8, "vocab_size": 71}
-    layers = {"encoder_layers": 1, "decoder_layers": 2, "encoder_attention_heads": 2, "decoder_attention_heads": 4}
-    ids = {"pad_token_id": END, "eos_token_id": END, "bos_token_id": END, "decoder_start_token_id": START}
-    positions = {"max_source_positions": WINDOW // 2, "max_target_positions": 40, "scale_embedding": True}
-    config = tf.WhisperConfig(**sizes, **layers, **ids, **positions, begin_suppress_tokens=None, init_std=0.4)
-    model = tf.WhisperForConditionalGeneration(config).eval()
-    model.generation_config = tf.GenerationConfig(
-        **ids,
-        lang_to_id={"<|en|>": 42, "<|de|>": 43, "<|fr|>": 44},
-        task_to_id={"translate": 45, "transcribe": 46},
-        is_multilingual=True,
-        prev_sot_token_id=47,
-        no_timestamps_token_id=NO_TIMESTAMPS,
-        max_initial_timestamp_index=12,
-        suppress_tokens=[
-            3,
-            *range(START, NO_TIMESTAMPS),
-            *range(50, 58),
-        ],  # a segment that ends at 0 would never move on
-        begin_suppress_tokens=[5, END],
-    )
-    return model
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ import hf_lengthreward as hlr
 from hf_lengthreward.models.table import TableDecoder
 from tests.models.pretend_device import DEVICE, PretendDevice
 from tests.tiny import EOS, PAD, tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
+from tests.tiny_causal import tiny_causal, tiny_prompts
+from tests.tiny_whisper import WINDOW, tiny_whisper
 
 OPUS_MT = {"bad_words_ids": [[PAD]], "forced_eos_token_id": EOS, "renormalize_logits": True}
 CASES = {
@@ -28,8 +30,8 @@ CASES = {
 }
 
 
-def generate(model, options, device):
-    batch = {name: tensor.to(device) for name, tensor in tiny_batch(4).items()}
+def generate(model, options, device, batch=None):
+    batch = {name: tensor.to(device) for name, tensor in (batch or tiny_batch(4)).items()}
     output = hlr.enable(copy.deepcopy(model).to(device)).generate(
         **batch, **{"num_beams": 3, "max_new_tokens": 5} | options
     )
@@ -71,6 +73,10 @@ if __name__ == "__main__":
     models = {family: tiny_model(family) for family in {family for family, _ in CASES.values()}}
     runs = {name: partial(generate, models[family], options) for name, (family, options) in CASES.items()}
     runs["Translator"] = partial(translate, models["marian"])
+    for family in ("qwen3", "gpt2"):
+        runs[family] = partial(generate, tiny_causal(family), {"beam_margin": 2.0}, batch=tiny_prompts(3))
+    clips = {"input_features": torch.randn(2, 8, WINDOW)}
+    runs["Whisper"] = partial(generate, tiny_whisper(), {"return_timestamps": True}, batch=clips)
     here = {name: run(torch.device("cpu")) for name, run in runs.items()}
     deep = tiny_model("marian", decoder_layers=6).half()
     with torch.no_grad(), PretendDevice() as mode:

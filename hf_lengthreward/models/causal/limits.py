@@ -9,12 +9,13 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingW
 
 from ...wrappers import inner_model
 from ..decoder import Decoder
+from ..families import is_replaced
 from ..generic import learns_prompts
 from ..inputs import ModelInput
 from .generic import GenericCausalDecoder
 from .prefix import SharedPrefix
 
-SHORT_PROMPT = ModelInput(source=(), prompt=(), context=(4, 5, 6, 7, 4, 6))  # for the checks on first use
+SHORT_PROMPT = ModelInput(source=(), prompt=(), context=(3, 2, 1, 3, 3, 2))  # for the checks on first use
 _agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
@@ -31,8 +32,7 @@ def why_not_causal(wrapped: Any) -> str | None:
     model = inner_model(wrapped)
     name, config = type(model).__name__, model.config.get_text_config(decoder=True)
     # While it generates, a PeftModel with virtual tokens shows only in this method of the model inside.
-    prepare = vars(model).get("prepare_inputs_for_generation")
-    if learns_prompts(wrapped) or getattr(prepare, "__self__", None if prepare else model) is not model:
+    if learns_prompts(wrapped) or is_replaced(model, "prepare_inputs_for_generation"):
         return "it has a prompt-learning adapter, or its prepare_inputs_for_generation is replaced"
     if model.training:
         return "it is in training mode: call model.eval()"
@@ -48,15 +48,25 @@ def why_not_causal(wrapped: Any) -> str | None:
 @torch.inference_mode()
 def _agrees_with_forward(decoder: Decoder, model: Any) -> bool:
     """Try a step after prompts of two lengths that share a prefix."""
-    contexts, token = [SHORT_PROMPT.context, (4, 5, 6, 5)], 7
+    contexts, token = [SHORT_PROMPT.context, (3, 2, 1, 2)], 3
     try:
         decoder.encode([ModelInput(source=(), prompt=(), context=context) for context in contexts])
         decoder.start(np.arange(2))
         found = decoder.step(np.array([token]), np.array([1]))[0]
-    except (AttributeError, IndexError, StopIteration, TypeError, ValueError):  # its forward is of another kind
+    except torch.OutOfMemoryError:
+        raise
+    except (
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        StopIteration,
+        TypeError,
+        ValueError,
+    ):  # its forward is of another kind
         return False
     ids = torch.tensor([[*contexts[1], token]], device=model.device)
-    expected = model(input_ids=ids, use_cache=False, return_dict=True).logits[0, -1].to(found).log_softmax(-1)
+    output = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False, return_dict=True)
+    expected = output.logits[0, -1].to(found).log_softmax(-1)
     exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
     tolerance = 0.01 if exact and not torch.is_autocast_enabled(model.device.type) else 0.2
     return not (found - expected).std() > tolerance * expected.std()  # the search reports NaN itself

@@ -49,7 +49,8 @@ class NativeCausalDecoder(NativeDecoder):
         """Their keys, and the state at the last token of each."""
         lengths = np.array([len(prompt) for prompt in prompts])
         tree = Tree(lengths, self._network.decoder.attention_scale, self._device, shared)
-        ids, last = np.array([prompt + (0,) * (lengths.max() - len(prompt)) for prompt in prompts]), {}
+        ids = np.array([prompt + (0,) * (lengths.max() - len(prompt)) for prompt in prompts])
+        last: dict[int, Tensor] = {}
         columns = max(1, _TOKENS_AT_ONCE // len(prompts))
         for first in range(0, lengths.max(), columns):
             sentences, slots = (np.arange(first, first + columns) < lengths[:, None]).nonzero()
