@@ -42,6 +42,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True, help="a folder for the models and the results")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--systems", nargs="+", help="of those in workloads.py; else all that apply")
+    parser.add_argument("--beams", nargs="+", type=int, help="only the runs with these beams")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of sentences")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--dtype", default="float32", choices=("float32", "float16", "bfloat16"))
@@ -100,7 +101,6 @@ def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.N
     lengths = (200, False) if workload.real else (workload.forced_tokens, True)
     # One sentence a call is a matter of latency, so its calls do not overlap.
     workers = {1} if workload.batch_sizes == (1,) else {1, args.cores}
-    sizes = [min(size * growth, len(texts)) for size in workload.batch_sizes[: args.batch_sizes]]
     theirs = _digest(texts, _hardware(args), args.dtype, version("torch"), version("transformers"))
     ours = _digest(theirs, _code())
     return {
@@ -109,10 +109,11 @@ def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.N
             system, model, converted, texts, beam, size, *lengths, args.device, args.dtype, count, args.cores // count
         )
         for repeat in range(args.repeats)
-        for size in sizes
+        for largest in workload.batch_sizes[: args.batch_sizes]
         for count in sorted(workers)
         for system, beam in workload.entries
-        if _available(system, args)
+        if _available(system, args) and beam in (args.beams or [beam])
+        if (size := min(max(1, largest * growth // (4 if system == "transformers" else 1)), len(texts)))
     }
 
 
