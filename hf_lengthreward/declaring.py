@@ -83,7 +83,17 @@ class Patterns:
         return tuple(patterns)
 
 
-SWITCH, TEXT = Instance(bool, "True or False"), Instance(str, "str")
+@dataclass(frozen=True)
+class Switch:
+    """Also 0 and 1, and NumPy's booleans. Not any true value: "false" is one."""
+
+    def check(self, name: str, value: Any) -> bool:
+        if getattr(value, "ndim", 0) or value not in (False, True):
+            raise InputError(f"{name} must be True or False, not {value!r}")
+        return bool(value)
+
+
+SWITCH, TEXT = Switch(), Instance(str, "str")
 LINES = Instance(str, "str")  # as a flag, it takes \n for a line break
 
 

@@ -167,6 +167,11 @@ class Search:
         return self.int8 or (None if self.fast and not self.int8_given else False)
 
     @property
+    def unstored_facts(self) -> dict[str, Any]:
+        """What a resumed run must agree on beside the options' values: `fast` tells int8=False from no int8 at all."""
+        return {"--no-int8": self.fast and self.int8_wanted is False}
+
+    @property
     def own_rules(self) -> list[str]:
         """The options that make this another search than Transformers'."""
         return [name for name in changed(self) if OPTIONS[name].stored and not OPTIONS[name].setting]

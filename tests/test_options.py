@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -46,6 +47,17 @@ def test_a_resumed_run_compares_options_in_either_spelling_and_takes_unknown_one
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="num_beans"):
         hlr.Translator(tiny_model(), tiny_tokenizer(), num_beans=2)
+
+
+@pytest.mark.parametrize(("value", "meant"), [(1, True), (0, False), (np.True_, True), (np.int64(0), False)])
+def test_a_switch_takes_one_and_zero(model, value, meant):
+    assert hlr.Translator(model, tiny_tokenizer(), split_sentences=value).config.split_sentences is meant
+
+
+@pytest.mark.parametrize("value", ["false", 2, [], np.ones(2)], ids=repr)
+def test_a_switch_takes_no_other_value(value):
+    with pytest.raises(hlr.InputError, match="copy_guard must be True or False"):
+        Search(copy_guard=value)
 
 
 def values_of(kind):

@@ -146,13 +146,17 @@ def _option_identity(args: argparse.Namespace) -> dict[str, Any]:
 def _translator_identity(args: argparse.Namespace, translator: Any) -> dict[str, Any]:
     settings = translator.config.to_dict()
     del settings["tunings"], settings["format_version"]
-    return settings | {
-        "--device": translator.model.device.type,
-        "--glossary": translator.glossary and translator.glossary.digest(),
-        "--length-penalty": args.length_penalty,
-        "--batch-size": streaming.batch_size(args, translator),
-        "--chunk-lines": streaming.chunk_lines(args, translator),
-    }
+    return (
+        settings
+        | translator.search.unstored_facts
+        | {
+            "--device": translator.model.device.type,
+            "--glossary": translator.glossary and translator.glossary.digest(),
+            "--length-penalty": args.length_penalty,
+            "--batch-size": streaming.batch_size(args, translator),
+            "--chunk-lines": streaming.chunk_lines(args, translator),
+        }
+    )
 
 
 def _formatted(kind: str, number: int, source: str, translation: Any) -> str:

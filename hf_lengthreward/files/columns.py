@@ -53,13 +53,13 @@ class Columns:
             raise InputError(f"{table}: the column {names[places[0]]!r} cannot be both source and reference")
         return places
 
+    def known_names(self, cells: Sequence[str]) -> int:
+        """How many different cells are a name that was asked for, a language's, or one that headers often have."""
+        asked = [self.source or "", *(self.references or ()), *_codes(self.source_lang), *_codes(self.target_lang)]
+        return len({*map(_key, cells)} & {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES, *map(_key, asked)} - {""})
+
 
 _UNKNOWN = -1
-
-
-def usual_names(cells: Sequence[str]) -> int:
-    """How many different names that headers often have are among `cells`."""
-    return len({*map(_key, cells)} & {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES})
 
 
 def _key(name: str) -> str:
@@ -81,9 +81,12 @@ def _named(wanted: str, names: Sequence[str], table: str) -> int:
     return places[0]
 
 
+def _codes(language: str | None) -> list[str]:
+    return [language, re.split("[_-]", language)[0]] if language else []
+
+
 def _guessed(language: str | None, usual: Sequence[str], names: Sequence[str]) -> int:
-    codes = [language, re.split("[_-]", language)[0]] if language else []
-    places = next(filter(None, (_matches(name, names) for name in [*codes, *usual])), [])
+    places = next(filter(None, (_matches(name, names) for name in [*_codes(language), *usual])), [])
     return places[0] if len(places) == 1 else _UNKNOWN
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from ..errors import InputError
-from .columns import Columns, usual_names
+from .columns import Columns
 from .lines import MAX_LINE_CHARS, MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines
 from .records import Row
 
@@ -118,11 +118,14 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
 def _header_row(rows: list[list[str]], columns: Columns) -> int | None:
     """The first row that has the wanted columns and is no title: a title is narrower than the table, or a label.
 
-    A name that is only guessed could be data. Under a row as wide it takes two such names, after an empty row.
+    A name that is only guessed could be data. Under a row as wide it takes an empty row and then two such names, or
+    one if the table has a single column and only a title stands above.
     """
     found, widest, named = [], 0, columns.source and columns.references != ()
     for index, cells in enumerate([] if columns.numbers else rows[:_HEADER_WITHIN]):
-        if named or widest < _width(cells) or (usual_names(cells) > 1 and not _width(rows[index - 1])):
+        under_title = widest == 1 == sum(map(_width, rows[:index]))
+        set_apart = not _width(rows[index - 1]) and (under_title or columns.known_names(cells) > 1)
+        if named or widest < _width(cells) or set_apart:
             with suppress(InputError):
                 columns.find(cells, "")
                 found.append(index)

@@ -23,7 +23,7 @@ _SHORT_OF = {kernel.MORE_CANDIDATES: "candidates", kernel.MORE_HYPOTHESES: "hypo
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class BeamPass:
     """No valid path scores more than all three of the floor, `path` and `discarded`."""
 
     path: np.ndarray | None  # the best valid path that was found above the floor
@@ -33,7 +33,7 @@ class Outcome:
 
 def beam_search(
     relaxation: Relaxation, checks: Checks, width: int, floor: float, expired: Callable[[], bool] = lambda: False
-) -> Outcome:
+) -> BeamPass:
     """Search under the relaxation's weights and outside bounds for a valid path that scores more than `floor`."""
     graph, chart = relaxation.graph, _new_chart(relaxation, width, floor)
     state = chart.state[0]
@@ -41,11 +41,11 @@ def beam_search(
         status = kernel.advance(graph, checks, chart, int(state["work"]) + _WORK_BETWEEN_PAUSES)
         full = status != kernel.PAUSED and 4 * getattr(chart, _SHORT_OF[status]).nbytes > _MOST_BYTES
         if state["vertex"] < len(graph.stack) and (full or expired()):
-            return Outcome(None, np.inf, int(state["work"]))
+            return BeamPass(None, np.inf, int(state["work"]))
         chart = _grow(chart, status)
     kept = chart.hypotheses
     path = trace(kept["edge"], kept["left"], kept["right"], 1, missing=0) if kept["edge"][1] >= 0 else None
-    return Outcome(path, float(state["discarded"]), int(state["work"]))
+    return BeamPass(path, float(state["discarded"]), int(state["work"]))
 
 
 def _new_chart(relaxation: Relaxation, width: int, floor: float) -> Chart:

@@ -169,6 +169,7 @@ class Decoding:
             return None
         unstored = {name: each for name, each in taken_by("tune").items() if each.decides and not each.stored}
         meta = {name: self.options.get(name, each.default) for name, each in unstored.items()}
+        meta |= config.search(int8=meta["int8"], int8_given="int8" in self.options).unstored_facts
         meta |= origin.to_dict() | settings_identity(self.model, self.tokenizer)
         create = partial(CandidateFile.create, path, pairs, config, config.search(), meta)
         try:

@@ -17,17 +17,17 @@ from ..scorers import (
 )
 from .perceptron import REWARDS, START, Fit, Perceptron
 from .replay import Lines, Replay
-from .sweep import Span, Sweep
+from .sweep import Extent, Sweep
 
 Tuner = Callable[[Lines], Fit]
-ALPHAS = Span(-0.5, 3.5, 1.0)
+ALPHAS = Extent(-0.5, 3.5, 1.0)
 
 
-def _ratios(replay: Replay) -> Span:
+def _ratios(replay: Replay) -> Extent:
     """Tokens out per token in: up to what the longest candidates have, with room above for a penalty to bite."""
     longest = sum(max(len(c.tokens) for c in sentence.candidates) for sentence in replay.candidates)
     ratio = longest / max(sum(sentence.source_length for sentence in replay.candidates), 1)
-    return Span(0.0, 2 * ratio, ratio)
+    return Extent(0.0, 2 * ratio, ratio)
 
 
 def _bounded_sweeps(replay: Replay) -> list[Sweep]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..scorers import BeamScorer, WordRewardScorer
 from .replay import ALL, Lines, Replay
-from .sweep import Span, Sweep
+from .sweep import Extent, Sweep
 
 START, RATE, CLIP, SMALLEST_UPDATE, MAX_PASSES = 0.2, 0.2, 0.5, 0.03, 25
 CLOSE_ENOUGH = SMALLEST_UPDATE / RATE  # words a sentence
-REWARDS = Span(-1.0, 4.0, START)
+REWARDS = Extent(-1.0, 4.0, START)
 _ENDLESS = 1e6  # a reward that picks each sentence's longest candidate
 
 

@@ -18,7 +18,7 @@ Choice = tuple[float, int, int]  # from this value of the parameter on, this sen
 
 
 @dataclass(frozen=True)
-class Span:
+class Extent:
     low: float
     high: float
     default: float  # preferred where the data does not care
@@ -27,7 +27,7 @@ class Span:
 class Sweep:
     """Each change of a sentence's choice along a span, with what it adds to the corpus statistics."""
 
-    def __init__(self, replay: Replay, metric: str, family: Family, span: Span, choices: Iterable[Choice]) -> None:
+    def __init__(self, replay: Replay, metric: str, family: Family, span: Extent, choices: Iterable[Choice]) -> None:
         self.metric, self.family, self.span, self._count = metric, family, span, len(replay)
         ordered = sorted(choices, key=lambda choice: choice[1])
         values, sentences = np.array([c[0] for c in ordered]), np.array([c[1] for c in ordered])
@@ -38,7 +38,7 @@ class Sweep:
         self._values, self._sentences, self._changes = values[order], sentences[order], changes[order]
 
     @classmethod
-    def exact(cls, replay: Replay, metric: str, family: Family, span: Span) -> "Sweep":
+    def exact(cls, replay: Replay, metric: str, family: Family, span: Extent) -> "Sweep":
         """For a family whose score is linear in the parameter: every change, at its exact value."""
         choices = (
             (value, number, index)
@@ -48,7 +48,7 @@ class Sweep:
         return cls(replay, metric, family, span, choices)
 
     @classmethod
-    def on_grid(cls, replay: Replay, metric: str, family: Family, span: Span, steps: int = 200) -> "Sweep":
+    def on_grid(cls, replay: Replay, metric: str, family: Family, span: Extent, steps: int = 200) -> "Sweep":
         """For any family: each step of a grid is judged at its middle."""
         edges, before, choices = np.linspace(span.low, span.high, steps + 1), np.full(len(replay), -1), []
         for edge, middle in zip(edges[:-1], (edges[:-1] + edges[1:]) / 2, strict=True):
@@ -69,7 +69,7 @@ class Sweep:
         return self.family(round(plateau(*self.curve(lines), self.span), 4))
 
 
-def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Span) -> Iterator[tuple[float, int]]:
+def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Extent) -> Iterator[tuple[float, int]]:
     """Each candidate is a line. Follow the top one, and change to a steeper one where that first crosses it."""
     heights = sentence.scores(family(span.low))
     cut = np.array([candidate.cut for candidate in sentence.candidates])
@@ -86,7 +86,7 @@ def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Span) ->
         top, distance = int(rivals[crossings.argmin()]), max(distance, crossings.min())
 
 
-def plateau(edges: np.ndarray, scores: np.ndarray, span: Span) -> float:
+def plateau(edges: np.ndarray, scores: np.ndarray, span: Extent) -> float:
     """The middle of the widest stretch that is level with the best score that is not a spike."""
     width = SPIKE * (span.high - span.low)
     ends = np.searchsorted(edges, edges[:-1] + width)

@@ -11,6 +11,7 @@ import torch
 from hf_lengthreward import LengthConfig, Translator, WordRewardScorer
 from hf_lengthreward.cli.main import build_parser
 from hf_lengthreward.cli.options import DECODING_OPTIONS
+from hf_lengthreward.files.output import FileOutput
 from hf_lengthreward.text import load_model
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
@@ -129,6 +130,15 @@ def test_an_interrupted_run_resumes_exactly_but_not_on_new_weights(cli, translat
     resumed = cli(command, "--resume --quiet")
     assert Path("model/out").read_bytes() == Path("whole").read_bytes()
     assert resumed.err == unbroken.err != ""
+
+
+def test_a_fast_run_is_not_resumed_with_int8_switched_off(translate, monkeypatch):
+    def full_disk(output):
+        raise OSError("no space")
+
+    monkeypatch.setattr(FileOutput, "finish", full_disk)
+    assert translate("--input in --output out --fast").status == 1
+    assert "change in --no-int8" in translate("--input in --output out --fast --no-int8 --resume").err
 
 
 def test_an_adapter_folder_is_a_model(cli, translate, model_folder):

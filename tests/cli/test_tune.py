@@ -77,6 +77,11 @@ def test_a_kept_decode_resumes_and_needs_no_model(cli, tune):
     assert json.loads(cli("tune --candidate-file c --json").out)["config"] == first["config"]
 
 
+def test_a_fast_decode_is_not_resumed_with_int8_switched_off(tune):
+    assert tune(f"{FILES} --candidate-file c --fast").status == 0
+    assert "began: --no-int8" in tune(f"{FILES} --candidate-file c --fast --no-int8 --resume").err
+
+
 def test_a_folder_collects_the_beams_of_one_task(tune):
     def beams():
         return [tuning.num_beams for tuning in hlr.LengthConfig.from_pretrained("tuned").tunings]

@@ -195,6 +195,24 @@ def test_title_rows_are_reported(read, caplog, title):
     assert f"1 row(s) above it for a title, which starts with '{title.strip(chr(34))[:6]}" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("table", "columns", "rows"),
+    [
+        ("Menu texts\n\ntext\nOpen\nSave\n", ONLY_SOURCES, [["Open"], ["Save"]]),
+        ("Menu,May\n\nen,de\nOpen,Öffnen\n", Columns(source_lang="en_XX", target_lang="de"), [["Open", "Öffnen"]]),
+        ("Menu,May\n,\nEnglish,target\nOpen,Öffnen\n", Columns("English"), [["Open", "Öffnen"]]),
+    ],
+)
+def test_a_title_may_be_as_wide_as_the_header_if_an_empty_row_follows(read, caplog, table, columns, rows):
+    assert read("t.csv", table, columns) == rows
+    assert "1 row(s) above it for a title" in caplog.text
+
+
+def test_a_single_column_is_not_cut_at_a_text_that_looks_like_a_header(read):
+    with pytest.raises(InputError, match="its columns are 'English'"):
+        read("t.csv", "English\nGood night\n\nSource\nThank you\n", ONLY_SOURCES)
+
+
 def test_a_bare_comma_is_refused_where_columns_go_by_number(read):
     with pytest.raises(InputError, match="line 2: 3 cells"):
         read("t.csv", "a,b\nYes, sir,Ja\nc,d\n", Columns("1", ("2",)))

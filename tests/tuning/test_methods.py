@@ -17,7 +17,7 @@ from hf_lengthreward.scorers import (
 from hf_lengthreward.tuning import METHODS
 from hf_lengthreward.tuning.fitting import fit
 from hf_lengthreward.tuning.methods import Method
-from hf_lengthreward.tuning.sweep import Span, Sweep, plateau
+from hf_lengthreward.tuning.sweep import Extent, Sweep, plateau
 from tests.tuning.made_up import candidate, ladder, random_replay, replay_of, words
 
 SACREBLEU = {"bleu": sacrebleu.corpus_bleu, "chrf": sacrebleu.corpus_chrf}
@@ -39,7 +39,7 @@ def true_score(replay, scorer, metric="bleu", lines=slice(None)):
 @pytest.mark.parametrize("lines", [slice(None), slice(3, 8)])
 def test_the_exact_sweep_equals_replaying_and_scoring_at_both_ends_of_each_step(seed, metric, family, lines):
     replay = random_replay(seed, 12)
-    edges, scores = Sweep.exact(replay, metric, family, Span(-1, 4, 0)).curve(lines)
+    edges, scores = Sweep.exact(replay, metric, family, Extent(-1, 4, 0)).curve(lines)
     assert len(scores) > 8
     for low, high, score in zip(edges[:-1], edges[1:], scores, strict=True):
         for value in (low + 1e-7, high - 1e-7):
@@ -57,7 +57,7 @@ def test_the_exact_sweep_equals_replaying_and_scoring_at_both_ends_of_each_step(
     ],
 )
 def test_the_middle_of_a_wide_plateau_is_preferred(edges, scores, expected):
-    assert plateau(np.array(edges, float), np.array(scores, float), Span(0, 10, 1)) == pytest.approx(expected)
+    assert plateau(np.array(edges, float), np.array(scores, float), Extent(0, 10, 1)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
