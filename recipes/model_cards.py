@@ -1,6 +1,6 @@
 """Make the configs and cards in model_cards/: t5-small from English, tuned on NTREX and scored on held-out lines.
 
-    python recipes/model_cards.py --data ntrex
+    python -m recipes.model_cards --data ntrex
 
 The folder holds NTREX-128 (github.com/MicrosoftTranslator/NTREX) as news.en, news.de, news.fr and news.ro.
 The same command goes on after an interruption.
@@ -11,18 +11,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.corpus import CandidateFile, Pairs
-from hf_lengthreward.corpus.pairs import read_parallel
-from hf_lengthreward.translation import Translator, load_model
-
-from hf_lengthreward.config import CardDetails, HeldOutResult, LengthConfig
+from hf_lengthreward.config import CardDetails, HeldOutResult
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.tuning import tune
+from hf_lengthreward.files import Pairs
+from hf_lengthreward.files.pairs import read_parallel
+from hf_lengthreward.metrics import paired_bootstrap
+from hf_lengthreward.text import load_model
+from hf_lengthreward.tuning import TuneResult, tune
+from hf_lengthreward.tuning.decoding import Decoding
+from hf_lengthreward.tuning.replay import texts_of
+
+from .held_out import HeldOutLines
 
 LANGUAGES = {"de": "German", "fr": "French", "ro": "Romanian"}
 FIRST_HELD_OUT = 1000  # lines before this index tune, and the others test
-CHUNK = 32  # the most lines that an interruption can cost
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -33,35 +35,26 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=list(LANGUAGES))
     parser.add_argument("--num-beams", type=int, default=4)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="use one line in N, to save time")
-    parser.add_argument("--test-every", type=int, metavar="N", help="another N for the held-out lines")
+    parser.add_argument("--pairs", type=int, default=500, help="to tune on, and as many to test on")
     return parser.parse_args(argv)
 
 
-def held_out(translator: Translator, pairs: Pairs, path: Path, name: str) -> HeldOutResult:
-    """One decode gives both the tuned output and that of plain generate()."""
-    config, settings = translator.config, translator.config.search()
-    search = LengthConfig(prefix=config.prefix, **vars(settings))
-    file = CandidateFile.create(path, pairs, search, settings, {"model": config.tunings[0].model}, resume=True)
-    while chunk := file.missing[:CHUNK]:
-        file.append(dict(zip(chunk, translator.candidates([pairs.sources[i] for i in chunk]), strict=True)))
-    assert config.scorer is not None
-    found, references = file.candidates(), References(pairs.references, config.target_lang)
-    chosen: list[list[Any]] = [found.best(config.scorer), [sentence.plain for sentence in found]]
-    outputs = [[candidate.text for candidate in candidates] for candidates in chosen]
-    gain = paired_bootstrap("bleu", *(references.statistics("bleu", texts) for texts in outputs))
-    tuned, default = (references.scores(texts) | {"empty": texts.count("")} for texts in outputs)
-    return HeldOutResult(name, len(pairs), settings.num_beams, tuned, default, gain)
+def held_out(lines: HeldOutLines, result: TuneResult, name: str) -> HeldOutResult:
+    base = lines.replay(result.config)
+    outputs = lines.translations(result.recommended, base), texts_of(base.outputs(None))
+    gain = paired_bootstrap("bleu", *(base.references.statistics("bleu", texts) for texts in outputs))
+    tuned, default = (base.references.scores(texts) | {"empty": texts.count("")} for texts in outputs)
+    return HeldOutResult(name, len(base), base.candidates.search.num_beams, tuned, default, gain)
 
 
 def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespace) -> None:
     sources, references = read_parallel([args.data / "news.en", args.data / f"news.{language}"])
     pairs, name = Pairs(sources, [references]), f"{Path(args.model).name}-en-{language}"
-    tuning_lines = range(len(pairs))[: FIRST_HELD_OUT : args.every]
-    test_lines = range(len(pairs))[FIRST_HELD_OUT :: args.test_every or args.every]
+    tuning_lines = range(len(pairs))[:FIRST_HELD_OUT][: args.pairs]
+    test_lines = range(len(pairs))[FIRST_HELD_OUT:][: args.pairs]
     if not test_lines:
         raise InputError(f"the data has {len(pairs):,} lines, and the held-out ones start after {FIRST_HELD_OUT:,}")
-    stem = f"{name}-beam-{args.num_beams}-every"
+    stem = f"{name}-{args.pairs}"
     result = tune(
         model,
         tokenizer,
@@ -70,21 +63,19 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
         prefix=f"translate English to {LANGUAGES[language]}: ",
         source_lang="en",
         target_lang=language,
-        candidate_file=args.work / f"{stem}-{tuning_lines.step}-tuning.jsonl",
+        candidate_file=args.work / f"{stem}-tuning-{args.num_beams}.jsonl",
         resume=True,
     )
-    translator = Translator(model, tokenizer, result.config)
-    scores = held_out(
-        translator, pairs.subset(test_lines), args.work / f"{stem}-{test_lines.step}-test.jsonl", _named(test_lines)
-    )
+    lines = HeldOutLines(Decoding(model, tokenizer), pairs.subset(test_lines), args.work / f"{stem}-test")
+    scores = held_out(lines, result, _named(test_lines))
     credit = "Federmann, Kocmi and Xin 2022; CC BY-SA 4.0"
     details = CardDetails("apache-2.0", tuning_data=f"{_named(tuning_lines)} ({credit})", held_out=[scores])
-    result.config.save_pretrained(args.output / name, card=details, repo_id=f"model_cards/{name}")
-    print(f"{name}\n{result.table()}\n{scores}\n")
+    result.recommended.save_pretrained(args.output / name, card=details, repo_id=f"model_cards/{name}")
+    print(f"{name}\n{result.table()}\n{scores}\n", flush=True)
 
 
 def _named(lines: range) -> str:
-    return f"NTREX-128 lines {lines.start + 1}-{lines.stop}" + (f", one in {lines.step}" if lines.step > 1 else "")
+    return f"NTREX-128 lines {lines.start + 1}-{lines.stop}"
 
 
 def main(argv: Sequence[str] | None = None) -> None:

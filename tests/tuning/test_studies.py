@@ -12,18 +12,19 @@ from tests.tuning.made_up import BEST_WORDS, label_biased_model
 def arguments(tmp_path, monkeypatch):
     for recipe in (beam_problem, tuning_time):
         monkeypatch.setattr(recipe, "load_model", lambda *_, **__: (label_biased_model(), tiny_tokenizer()))
-    (tmp_path / "src").write_text("\n".join(tiny_texts(3)))
-    (tmp_path / "ref").write_text(f"{BEST_WORDS}\n" * 3)
+    (tmp_path / "src").write_text("\n".join(tiny_texts(6)))
+    (tmp_path / "ref").write_text(f"{BEST_WORDS}\n" * 6)
     return [f"--source={tmp_path}/src", f"--reference={tmp_path}/ref", f"--output={tmp_path}/out", "--prefix="]
 
 
 def test_the_beam_study_shows_the_problem_and_the_cure_and_decodes_nothing_twice(arguments, tmp_path, monkeypatch):
     monkeypatch.setattr(beam_problem, "plot", lambda rows, heading, path: None)
-    arguments += ["--beams", "2", "--widest=8", "--widest-sentences=2", "--competing-sentences=1"]
+    arguments += ["--beams", "2", "8", "--widest=9", "--widest-sentences=2", "--tuning-lines=3"]
     beam_problem.main(arguments)
     results = (tmp_path / "out/results.json").read_text()
     bleu = {(row["system"], row["num_beams"]): round(row["bleu"]) for row in json.loads(results)["widest"]}
-    assert (bleu["no correction", 2], bleu["no correction", 8], bleu["tuned reward + copy guard", 8]) == (100, 0, 100)
+    assert [bleu["no correction", beam] for beam in (2, 8, 9)] == [100, 0, 0]
+    assert [bleu[system, 9] for system in ("tuned reward", "recommended")] == [100, 100]
     monkeypatch.setattr(Translator, "candidates", None)
     beam_problem.main(arguments)
     assert (tmp_path / "out/results.json").read_text() == results

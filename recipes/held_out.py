@@ -1,0 +1,29 @@
+"""Test lines, decoded under tuned configs. Each decode is kept in a file, so a study can resume."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hf_lengthreward.config import LengthConfig, search_options
+from hf_lengthreward.files import Pairs
+from hf_lengthreward.tuning.decoding import Decoding
+from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.replay import TRIED, Replay, texts_of
+
+
+@dataclass(frozen=True)
+class HeldOutLines:
+    decoding: Decoding
+    pairs: Pairs
+    stem: Path  # of the files
+
+    def replay(self, config: LengthConfig, baseline: Replay | None = None) -> Replay:
+        """The candidates of `config`'s search, for any scorer."""
+        name = "-".join([self.stem.name, str(config.num_beams), *(each for each in TRIED if getattr(config, each))])
+        search, path = replace(config, scorer=None, tunings=()), self.stem.with_name(f"{name}.jsonl")
+        return self.decoding.replay(self.pairs, search, Method(), path, resume=True, baseline=baseline)
+
+    def translations(self, config: LengthConfig, base: Replay) -> list[str]:
+        """What `config` gives. `base` is the decode without the options that `tune` may add."""
+        plain = config.scorer is None and not config.corrects and not config.split_sentences
+        replay = base if plain or search_options(config) == search_options(base.config) else self.replay(config, base)
+        return texts_of(replay.outputs(config.scorer))
