@@ -1,5 +1,7 @@
+import os
 import re
 import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +11,16 @@ from huggingface_hub import constants
 
 import hf_lengthreward as hlr
 from hf_lengthreward.cli.main import build_parser
+from hf_lengthreward.config import data
 from hf_lengthreward.options import OPTIONS, flag
 from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
 from tests.config.server import TOKEN
+from tests.examples import blocks, run_console, run_pycon
 from tests.hf.callback.training import marian, tokenised
 from tests.tiny import tiny_batch, tiny_texts, tiny_tokenizer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 def small_model(*_, **__):
@@ -29,12 +29,30 @@ def small_model(*_, **__):
     return model
 
 
+@pytest.mark.download
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon", "console")], ids=lambda p: p.name)
+def test_the_examples_give_the_output_that_is_shown(page, monkeypatch, tmp_path, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(data, "_warned", set())
+    model, tokenizer = hlr.load_model("google-t5/t5-small", device="cpu")
+    names = {"__name__": __name__, "hlr": hlr, "model": model, "tokenizer": tokenizer}
+    for language, text in blocks(page, "pycon", "console"):
+        run_pycon(text, names) if language == "pycon" else run_console(text, capfd)
+
+
+def test_an_example_with_another_output_fails(capfd):
+    with pytest.raises(AssertionError):
+        run_pycon(">>> 1 + 1\n3\n", {})
+    with pytest.raises(AssertionError):
+        run_console("$ echo one\ntwo\n", capfd)
+
+
 @pytest.mark.usefixtures("hub", "module_cache")
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "optbeam"], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_the_python_examples_run(page, monkeypatch, tmp_path):
-    """On a tiny model and a local Hub. The engine's page has a test of its own."""
+    """Those that train or push, and show no output: on a tiny model and a local Hub."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
     monkeypatch.setenv("HF_TOKEN", TOKEN)
@@ -47,22 +65,23 @@ def test_the_python_examples_run(page, monkeypatch, tmp_path):
     names = {"__name__": __name__, "hlr": hlr, "model": small_model(), "tokenizer": tiny_tokenizer()}
     names |= {"batch": tiny_batch(2), "texts": sources[:3], "sources": sources, "references": references}
     names |= dict.fromkeys(("train", "dev"), tokenised(sources, references))
-    for example in blocks(page, "python"):
+    for _, example in blocks(page, "python"):
         exec(example, names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
-    parser, text = build_parser(), "\n".join(blocks(page, "sh")).replace("\\\n", " ")
+    parser, text = build_parser(), "\n".join(text for _, text in blocks(page, "sh")).replace("\\\n", " ")
     for command in re.findall(r"(?:^|&& )hf-lengthreward (.*)", text, re.MULTILINE):
         assert parser.parse_args(shlex.split(command, comments=True)).run
     sources = "".join(
         path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")
     )
     sources += "".join(f'"{flag(name)}"' for name in OPTIONS)
-    if page.stem not in ("other-toolkits", "classical-decoding"):  # not ours; made from a dataclass
-        flags = set(re.findall(r"`(?:--no(?=-)|-)(-[a-z][a-z0-9-]*)", page.read_text(encoding="utf-8"))) - {"-help"}
-        assert [each for each in flags if f'"-{each}"' not in sources] == []
+    # Other toolkits' flags are not ours, and the classical recipe makes its own from a dataclass.
+    ours = re.sub(r"(?ms)^## (Other toolkits|Classical decoding).*?(?=^## |\Z)", "", page.read_text(encoding="utf-8"))
+    flags = set(re.findall(r"`(?:--no(?=-)|-)(-[a-z][a-z0-9-]*)", ours)) - {"-help"}
+    assert [each for each in flags if f'"-{each}"' not in sources] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,13 +7,7 @@ import pytest
 from hf_lengthreward import optbeam
 from hf_lengthreward.optbeam.result import Round
 
-PAGE = (Path(__file__).parents[2] / "docs" / "optbeam.md").read_text(encoding="utf-8")
-
-
-def test_the_example_prints_what_its_last_line_says(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    exec(example, {})
-    assert "# " + capsys.readouterr().out.strip() == example.splitlines()[-1]
+PAGE = (Path(__file__).parents[2] / "docs" / "optimal.md").read_text(encoding="utf-8")
 
 
 def public_parts(thing):
