@@ -5,6 +5,7 @@
 
 The files are NTREX-128's (github.com/MicrosoftTranslator/NTREX). `mixed` runs the commands as a user would: it tunes on
 sentences and paragraphs from the first lines, and compares the saved config with the model's own setting on later ones.
+On the paragraphs among those, it also shows what the reward and splitting each gain alone.
 `small` decodes single sentences once, tunes on random small sets of them, and scores each result on the rest.
 """
 
@@ -19,6 +20,7 @@ from statistics import fmean
 from hf_lengthreward.cli.main import main as command
 from hf_lengthreward.files import Pairs, read_lines
 from hf_lengthreward.files.pairs import read_parallel
+from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.text import load_model
 from hf_lengthreward.text.splitting import sentences
 from hf_lengthreward.tuning import tune
@@ -66,24 +68,46 @@ def mixed_lines(documents: Sequence[str], lines: range, count: int) -> list[list
 
 
 def mixed(args: argparse.Namespace) -> None:
-    sides, documents = read_parallel([args.source, args.reference]), read_lines(args.documents)
-    parts = {"dev": range(args.tuning_lines), "test": range(args.tuning_lines, len(documents))}
+    *sides, documents = read_parallel([args.source, args.reference, args.documents])
+    dev = mixed_lines(documents, range(min(args.tuning_lines, len(documents))), args.mixed_lines[0])
+    test = mixed_lines(documents, range(args.tuning_lines, len(documents)), args.mixed_lines[1])
+    several = [line for line, run in enumerate(test) if len(run) > 1]
     files = {}
-    for (part, lines), count in zip(parts.items(), args.mixed_lines, strict=True):
-        runs = mixed_lines(documents, lines, count)
+    for part, runs in {"dev": dev, "test": test, "paragraphs": [test[line] for line in several]}.items():
         print(f"{part}: {len(runs)} lines, {sum(len(run) > 1 for run in runs)} of them paragraphs", flush=True)
         for name, side in zip(("source", "reference"), sides, strict=True):
             text = "".join(" ".join(side[i] for i in run) + "\n" for run in runs)
             (args.work / f"{part}.{name}").write_text(text, encoding="utf-8")
         files[part] = [f"--{name}={args.work / part}.{name}" for name in ("source", "reference")]
-    model, config = f"--model={args.model}", args.work / "tuned"
+    model, prefix, config = f"--model={args.model}", f"--prefix={args.prefix}", f"--config={args.work / 'tuned'}"
     kept = [f"--candidate-file={args.work / 'mixed.jsonl'}", "--resume"]
-    run("tune", model, f"--prefix={args.prefix}", *files["dev"], f"--output={config}", *kept)
-    ours, plain = args.work / "tuned.out", args.work / "plain.out"
-    for output, setting in ((ours, f"--config={config}"), (plain, f"--prefix={args.prefix}")):
-        if not output.exists():
-            run("translate", model, setting, f"--input={args.work / 'test.source'}", f"--output={output}", *RESUMING)
+    run("tune", model, prefix, *files["dev"], f"--output={args.work / 'tuned'}", *kept)
+
+    def translated(name: str, part: str, *options: str) -> Path:
+        if not (output := args.work / f"{name}.out").exists():
+            run("translate", model, *options, f"--input={args.work / part}.source", f"--output={output}", *RESUMING)
+        return output
+
+    ours, plain = translated("tuned", "test", config), translated("plain", "test", prefix)
     run("evaluate", f"--hypothesis={ours}", f"--baseline={plain}", *files["test"])
+    before, after = ([lines[line] for line in several] for lines in map(read_lines, (plain, ours)))
+    systems = {
+        "plain `generate()`": before,
+        "the config, unsplit": read_lines(translated("unsplit", "paragraphs", config, "--no-split-sentences")),
+        "splitting alone": read_lines(translated("split", "paragraphs", prefix, "--split-sentences")),
+        "the config": after,
+    }
+    print(f"\n{compared(systems, read_lines(args.work / 'paragraphs.reference'))}")
+
+
+def compared(systems: dict[str, list[str]], texts: list[str]) -> str:
+    """A table of scores against these references. Gains are over the first system."""
+    references, rows = References([texts]), []
+    baseline, *_ = statistics = [references.statistics("bleu", outputs) for outputs in systems.values()]
+    for (name, outputs), own in zip(systems.items(), statistics, strict=True):
+        scores = "{bleu:.1f} {chrf:.1f} {length_ratio:.2f}".format(**references.scores(outputs)).split()
+        rows.append([name, *scores, "" if own is baseline else paired_bootstrap("bleu", own, baseline)])
+    return markdown_table([f"{len(texts)} paragraphs", "BLEU", "chrF", "length ratio", "gain"], rows)
 
 
 def run(*arguments: str) -> None:

@@ -13,7 +13,14 @@ from . import console
 from .launch import launched_ranks
 
 PROGRAM = "hf-lengthreward"
-COMMANDS = ("tune", "translate", "evaluate", "score", "report")
+COMMANDS = {  # each with the options that --help shows first
+    "tune": "model source reference sample prefix source_lang target_lang num_beams output",
+    "translate": "model input output config prefix source_lang target_lang num_beams fast split_sentences faithful "
+    "glossary resume",
+    "evaluate": "model hypothesis source reference config prefix baseline json",
+    "score": "model source reference prefix output",
+    "report": "model source reference prefix num_beams output",
+}
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141  # the last two are the shell's, for those signals
 
 
@@ -37,14 +44,26 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog=PROGRAM, description="Fast beam search with tuned length corrections for seq2seq models.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:
+    for name, common in COMMANDS.items():
         module = import_module(f".{name}", __package__)
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=summary, usage="%(prog)s [options]")
         module.add_arguments(command)
         command.add_argument("--quiet", action="store_true", help="show no progress, only warnings and errors")
         command.set_defaults(run=module.run)
+        _show_first(command, common.split())
     return parser
+
+
+def _show_first(command: argparse.ArgumentParser, names: list[str]) -> None:
+    """Move these options from their groups to one of their own, at the top of the help."""
+    groups = command._action_groups  # argparse has no public way to order them
+    homes = {action.dest: (action, group) for group in groups for action in group._group_actions}
+    common = command.add_argument_group("common options")
+    for action, group in (homes[name] for name in names):
+        group._group_actions.remove(action)
+        common._group_actions.append(action)
+    groups.insert(0, groups.pop())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

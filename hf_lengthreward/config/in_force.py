@@ -1,12 +1,13 @@
 """Which config is in force for a model, and the search that a caller's options make of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 from ..errors import InputError
 from ..options import OPTIONS, Search, part_for
+from ..scorers import WordRewardScorer
 from ..wrappers import inner_model
 from .data import warn_once
 from .layout import GENERATION_CONFIG_KEY
@@ -56,13 +57,25 @@ def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | 
     return config, search
 
 
-def check_reward(given: Mapping[str, Any], generation_config: Any) -> None:
-    """Warn of a reward that is likely to shorten the outputs.
+def with_plain_search(config: LengthConfig) -> LengthConfig:
+    """Transformers' own ranking and search, for the same task and beam."""
+    return replace(config, scorer=None, **{name: OPTIONS[name].default for name in config.search().own_rules})
+
+
+def warn_of_no_beam_search() -> None:
+    """For a call that samples or has one beam, on a model whose correction the call did not ask for."""
+    warn_once("the model's tuned correction is for beam search: sampling, or decoding with one beam, goes without it")
+
+
+def check_reward(config: LengthConfig, generation_config: Any) -> None:
+    """Warn of a reward that is likely to shorten the outputs, unless tuning has measured what it does.
 
     `s / m^α` pulls as hard as a reward of α times a token's cost, and summaries cost about half a nat a token.
     """
-    reward, alpha = given.get("word_reward"), generation_config.length_penalty or 0
-    if reward is not None and alpha > 1 and 0 < reward <= alpha / 2:
+    scorer, alpha = config.scorer, generation_config.length_penalty or 0
+    if not isinstance(scorer, WordRewardScorer) or any(scorer == tuning.scorer for tuning in config.tunings):
+        return
+    if alpha > 1 and 0 < (reward := scorer.reward) <= alpha / 2:
         warn_once(
             f"a word reward replaces this model's length_penalty={alpha:g}, which favours long outputs more than "
             f"word_reward={reward:g} does, so they will probably get shorter: tune with a length_ratio to get the "

@@ -7,14 +7,14 @@ from torch import Tensor
 from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
 
 from ..config import LengthConfig
-from ..config.in_force import check_reward, stored_config
+from ..config.in_force import check_reward, stored_config, warn_of_no_beam_search
 from ..engine.limits import TRANSFORMERS_DEFAULT, model_limit
 from ..engine.settings import Settings
 from ..engine.unsupported import refuse_unsupported, unsupported_options
 from ..errors import InputError
 from ..options import shows_options
 from ..wrappers import check_generates
-from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
+from .keywords import names_options, read_options, take_keywords
 from .loop_inputs import LoopInputs
 from .output import generate_output
 
@@ -58,13 +58,13 @@ def beam_search(
             "yours or the model's: give α with beam_scorer=, or use enable(model)"
         )
     refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
-    _, search = read_options(config, ours, given, None)
+    config, search = read_options(config, ours, given, None)
     if stored := search.settings(model.generation_config):  # the processors are built by now
         raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
     if generation_config.num_beams == 1:
         raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
 
-    check_reward(ours, model.generation_config)
+    check_reward(config, model.generation_config)
     own_caps = not (search.is_drop_in or _gives_length(model, generation_config, input_ids.shape[1]))
     if own_caps:
         settings = _with_max_length(settings, model_limit(model))

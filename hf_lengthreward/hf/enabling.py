@@ -2,12 +2,21 @@
 
 import inspect
 import warnings
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, TypeVar
 
 from ..config import LengthConfig, config_for
-from ..config.in_force import ENABLED, Enabled, check_reward, enabled_state, stored_config
+from ..config.in_force import (
+    ENABLED,
+    Enabled,
+    check_reward,
+    enabled_state,
+    stored_config,
+    warn_of_no_beam_search,
+    with_plain_search,
+)
 from ..engine.unsupported import refuse_unsupported
 from ..errors import InputError
 from ..models import forget_graphs, forget_prepared_weights
@@ -15,11 +24,12 @@ from ..options import Search
 from ..wrappers import check_generates, inner_model
 from .arguments import GenerateArguments
 from .custom_generate import beam_search
-from .keywords import names_options, read_options, take_keywords, warn_of_no_beam_search
+from .keywords import names_options, read_options, take_keywords
 from .loop_inputs import LoopInputs
 from .output import generate_output
 
 Model = TypeVar("Model")
+_FOR_SPEED = {"int8", "compile", "fast"}  # a retry by sampling loses nothing without these
 
 
 def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
@@ -70,11 +80,13 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
     ours = take_keywords(kwargs, model.generation_config, passed)
     tuned = config_for(model, config or state.config or stored_config(passed))
     call, own_beams = GenerateArguments(model, args[:1], kwargs), model.generation_config.num_beams
-    if not named and (ours or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
-        warn_of_no_beam_search()
-        return call.run_on_transformers()
+    if (ours or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
+        if not named:
+            warn_of_no_beam_search()
+            return call.run_on_transformers()
+        tuned = with_plain_search(tuned)  # only what the call names can be at fault
     config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
-    check_reward(ours, model.generation_config)
+    check_reward(config, model.generation_config)
     if stored := {
         name: value for name, value in search.settings(model.generation_config).items() if call.given(name) is None
     }:
@@ -96,16 +108,17 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
             f"{' and '.join([*ours, *forces]) or 'a length correction'} needs beam search: pass num_beams=2 or more"
         )
     own_caps = not (search.is_drop_in or call.gives_length)
-    return call.run_on(partial(_finish, search, own_caps, named), own_caps=own_caps, int8=search.int8_wanted)
+    insists = named and not ours.keys() <= _FOR_SPEED
+    return call.run_on(partial(_finish, search, own_caps, insists), own_caps=own_caps, int8=search.int8_wanted)
 
 
-def _finish(search: Search, own_caps: bool, named: bool, inputs: LoopInputs) -> Any:
+def _finish(search: Search, own_caps: bool, insists: bool, inputs: LoopInputs) -> Any:
     settings = inputs.settings.config
     if not settings.do_sample and settings.num_beams > 1:
         return generate_output(inputs, search, own_caps=own_caps)
     # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
-    if not search.is_drop_in:
-        if named:
+    if not replace(search, fast=False).is_drop_in:
+        if insists:
             refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
         warn_of_no_beam_search()
     return inputs.run_on_transformers()

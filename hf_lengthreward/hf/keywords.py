@@ -35,11 +35,6 @@ def names_options(kwargs: Mapping[str, Any], own: Any, passed: Any) -> bool:
     return bool(in_call) or take_keywords({}, own, passed) != take_keywords({}, own)
 
 
-def warn_of_no_beam_search() -> None:
-    """For a call that samples or has one beam, on a model whose correction the call did not ask for."""
-    warn_once("the model's tuned config is for beam search: Transformers samples, or decodes with one beam, without it")
-
-
 def read_options(
     config: LengthConfig, ours: Mapping[str, Any], given: Callable[[str], Any], model_beams: int | None
 ) -> tuple[LengthConfig, Search]:

@@ -10,7 +10,7 @@ import torch
 
 from ..candidates import Candidates
 from ..config import LengthConfig, config_for, lay_over
-from ..config.in_force import check_reward
+from ..config.in_force import check_reward, warn_of_no_beam_search, with_plain_search
 from ..errors import DecodingError, InputError, whole_number
 from ..options import Search, Task, given_options, part_for, shows_options, stored_values
 from ..ranks import Ranks
@@ -59,10 +59,13 @@ class Translator:
         self.model = model = _unwrapped(model)
         check_generates(uncompiled(model))
         given, own = given_options("Translator", options), model.generation_config
-        config = config_for(model, config)
+        is_carried, config = config is None, config_for(model, config)
+        if is_carried and config.corrects and given.get("num_beams") == 1:
+            warn_of_no_beam_search()
+            config = with_plain_search(config)
         config.check_model(model.config.name_or_path)
         config, search = lay_over(config, given, own.num_beams)
-        check_reward(given, own)
+        check_reward(config, own)
         alpha = given.get("length_penalty", 1.0 if own.length_penalty is None else own.length_penalty)
         self.search = replace(search, length_penalty=alpha, early_stopping=own.early_stopping or False)
         self._languages = languages = resolve_languages(config, tokenizer, own)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from ..candidates import Candidate
 from ..config import LengthConfig, changed_options
+from ..config.in_force import with_plain_search
 from ..metrics import Gain, corpus_value, paired_bootstrap
 from ..scorers import BeamScorer
 from .methods import Method
 from .replay import Replay, texts_of
-from .selection import Selection, deciding_metric, has_own_search, is_plain, select, with_plain_search
+from .selection import Selection, deciding_metric, has_own_search, is_plain, select
 from .wording import describe
 
 
@@ -126,7 +127,7 @@ class _Judge:
         if best.scorer != untuned.scorer and (without or not is_plain(best.replay.config)):
             without["the tuned scorer" if best.config.word_reward is None else "the reward"] = untuned
         shares = [f"{self._value(other) - self._value(self._plain):+.2f} without {n}" for n, other in without.items()]
-        return f"{verdict}, a reliable gain." + f" It is {' and '.join(shares)}." * bool(shares)
+        return f"{verdict}, a reliable gain." + f" The gain is {' and '.join(shares)}." * bool(shares)
 
     def warning(self) -> str:
         """For the tuned setting, where another is better."""

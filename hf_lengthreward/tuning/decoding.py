@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from ..candidates import Candidates, SentenceCandidates
 from ..config import LengthConfig, changed_options, config_for
+from ..config.in_force import with_plain_search
 from ..config.retuning import tunings_that_hold, untuned
 from ..engine import own_max_length, own_scorer, position_limit, sentences_per_batch
 from ..errors import InputError
@@ -26,7 +27,6 @@ from ..scorers import BeamScorer, WordRewardScorer
 from ..text import Translator, settings_identity, weights_identity
 from .methods import Method
 from .replay import Origin, Replay
-from .selection import with_plain_search
 
 _COVERED = 0.9  # the search goes on as long as this share of the references, each measured against its source
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # between two writes to a candidate file

@@ -5,6 +5,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..config import LengthConfig, TuningRecord, changed_options, search_options
 from ..config.retuning import with_tuning
 from ..metrics import largest_changes
@@ -77,15 +79,17 @@ def summarise(replay: Replay, method: Method, selection: Selection, advice: Advi
 
 
 def _example(replay: Replay, applied: Setting) -> dict[str, Any] | None:
-    """The median of the changes, so that it flatters no more than the scores do."""
+    """The median of the changes, each weighed by its size: a line of the kind that moves the scores, up or down."""
     if not replay.pairs.references:
         return None
     before, after = texts_of(replay.outputs(None)), texts_of(applied.replay.outputs(applied.scorer))
     if not (changes := sorted(largest_changes(replay.references, before, after), key=lambda each: each.chrf_change)):
         return None
-    median = changes[(len(changes) - 1) // 2]
+    sizes = np.cumsum([abs(change.chrf_change) for change in changes])
+    median = changes[np.searchsorted(sizes, sizes[-1] / 2)]
     texts = {"source": replay.pairs.sources[median.index], "before": median.before, "after": median.after}
-    return texts | {"changed_lines": len(changes)}
+    better, worse = (sum(sign * change.chrf_change > 0 for change in changes) for sign in (1, -1))
+    return texts | {"changed_lines": len(changes), "better": better, "worse": worse}
 
 
 def _credit(replay: Replay, selection: Selection) -> str:

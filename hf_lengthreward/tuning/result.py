@@ -68,7 +68,7 @@ class TuneResult:
             "recommended": "recommended",
         }
         columns = [name for name in COLUMNS if name in self.scores["tuned"]]
-        header = [f"beam {self.config.num_beams}, {self.sentences:,} sentences", *(COLUMNS[c][0] for c in columns)]
+        header = [f"beam {self.config.num_beams}, {self.sentences:,} lines", *(COLUMNS[c][0] for c in columns)]
         rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
         table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
         next_step = next_step or 'result.recommended.save_pretrained("tuned")'
@@ -76,7 +76,9 @@ class TuneResult:
         return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
 
     def _held_out(self) -> list[str]:
-        heading = f"Tuned and held out ({min(FOLDS, self.sentences)} folds), against plain generate():"
+        without = " or ".join(option for option, each in self.weighed.items() if each.kept)
+        folds = f"{min(FOLDS, self.sentences)} folds" + f", no {without}" * bool(without)
+        heading = f"Tuned and held out ({folds}), against plain generate():"
         if self.compared:
             return [heading, *(f"  {name:<16}{gain}: {gain.verdict}" for name, gain in self.compared.items())]
         return [f"{heading} {self.gain}: {self.gain.verdict}."] if self.gain else []
@@ -92,7 +94,8 @@ class TuneResult:
     def _example(self) -> list[str]:
         if self.example is None:
             return []
-        heading = f"Changed lines: {self.example['changed_lines']:,}. The median change, by chrF:"
+        counts = "{changed_lines:,} ({better:,} better by chrF, {worse:,} worse)".format(**self.example)
+        heading = f"Changed lines: {counts}. The median change, weighted by size:"
         return [heading, *(f"  {name:<8}{self.example[name]}" for name in ("source", "before", "after"))]
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from ..candidates import Candidate
 from ..config import LengthConfig
 from ..metrics import Gain, paired_bootstrap
-from ..options import OPTIONS
 from .methods import COMPARED_BY_AUTO, Method, Tuner
 from .perceptron import Fit
 from .replay import ALL, Replay, texts_of
@@ -79,7 +78,3 @@ def has_own_search(replay: Replay) -> bool:
 def is_plain(config: LengthConfig) -> bool:
     """Whether, `search_ratio` aside, the search is Transformers' own."""
     return set(config.search().own_rules) <= {"search_ratio"}
-
-
-def with_plain_search(config: LengthConfig) -> LengthConfig:
-    return replace(config, scorer=None, **{name: OPTIONS[name].default for name in config.search().own_rules})

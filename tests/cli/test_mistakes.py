@@ -1,10 +1,12 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from hf_lengthreward.cli import loading
+from hf_lengthreward.cli.main import COMMANDS, build_parser
 
 TUNE = "tune --model m --source en --reference de"
 TRANSLATE = "translate --model m --input en"
@@ -93,3 +95,11 @@ def test_a_mistake_takes_one_line_and_no_model(cli, monkeypatch, command, messag
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1), run.err
     assert message in run.err
     assert os.listdir() == before and all(Path(name).read_text("cp1252") == text for name, text in files.items())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_starts_with_the_common_options_and_lists_each_flag_once(name):
+    command = build_parser()._subparsers._group_actions[0].choices[name]
+    listed = re.findall(r"^  (-[\w-]+)", command.format_help(), re.MULTILINE)
+    assert listed[0] == "--model" and listed.index("--prefix") < listed.index("--device")
+    assert sorted(listed) == sorted(action.option_strings[0] for action in command._actions)

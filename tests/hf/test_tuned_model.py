@@ -2,6 +2,8 @@
 
 import warnings
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -11,7 +13,7 @@ import hf_lengthreward as hlr
 from hf_lengthreward.config import TuningRecord, data
 from hf_lengthreward.config.retuning import with_tuning
 from tests.hf.helpers import tokens, transformers_generate
-from tests.tiny import tiny_batch, tiny_model, tiny_tokenizer
+from tests.tiny import tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 
 BATCH = tiny_batch() | {"max_new_tokens": 9}
 TUNED = hlr.LengthConfig(hlr.WordRewardScorer(3), num_beams=3)
@@ -50,7 +52,25 @@ def test_one_beam_and_sampling_go_to_transformers_with_one_warning(call, route):
         model.generate(**tiny_batch(), **route, generation_config=tf.GenerationConfig(**call, word_reward=0.5))
 
 
-def test_whispers_fallback_samples_on_a_tuned_model():
+def test_a_translator_with_one_beam_leaves_out_only_the_correction_that_the_model_carries():
+    config, texts = replace(TUNED, prefix="w5 ", search_ratio=1.5, copy_guard=True), tiny_texts(3)
+    translator = partial(hlr.Translator, carrying(config), tiny_tokenizer(), num_beams=1)
+    expected = hlr.Translator(tiny_model("t5"), tiny_tokenizer(), num_beams=1, prefix="w5 ")(texts)
+    with warned("is for beam search"):
+        assert translator()(texts) == expected
+        for named in ({"word_reward": 0.5}, {"config": config}):
+            with pytest.raises(hlr.InputError, match="num_beams=1"):
+                translator(**named)
+
+
+def test_an_option_that_is_switched_off_names_no_correction():
+    model = hlr.enable(carrying(TUNED))
+    expected = seeded(transformers_generate, model, **BATCH, do_sample=True)
+    assert seeded(model.generate, **BATCH, do_sample=True, copy_guard=False) == expected
+
+
+@pytest.mark.parametrize("speed", [{}, {"fast": True, "int8": False}])
+def test_whispers_fallback_samples_on_a_tuned_model(speed):
     torch.manual_seed(0)
     sizes = {"d_model": 16, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "max_source_positions": 20, "vocab_size": 12}
     layers = {"encoder_layers": 1, "decoder_layers": 1, "encoder_attention_heads": 2, "decoder_attention_heads": 2}
@@ -61,7 +81,9 @@ def test_whispers_fallback_samples_on_a_tuned_model():
     options = {"num_beams": 3, "max_new_tokens": 8, "temperature": (0.0, 0.7), "logprob_threshold": 1.0}
     expected = seeded(model.generate, audio, **options)
     with warned("is for beam search"):
-        assert seeded(hlr.enable(model, TUNED).generate, audio, **options) == expected
+        assert seeded(hlr.enable(model, TUNED).generate, audio, **options, **speed) == expected
+    with pytest.raises(hlr.InputError, match="do_sample"):
+        model.generate(audio, **options, **speed, word_reward=0.5)
 
 
 @pytest.mark.parametrize("whole_lines", [None, -1.0])
@@ -86,3 +108,10 @@ def test_a_small_reward_in_place_of_a_large_length_penalty_is_warned_of(alpha, r
         model.generate(**BATCH, num_beams=2, word_reward=reward)
     with warned("length_ratio", times):
         hlr.Translator(model, tiny_tokenizer(), word_reward=reward)
+    scorer = hlr.WordRewardScorer(reward)
+    with warned("length_ratio", times):
+        model.generate(**BATCH, num_beams=2, beam_scorer=scorer)
+    with warned("length_ratio", times):
+        hlr.Translator(model, tiny_tokenizer(), hlr.LengthConfig(scorer))
+    with warned("length_ratio", 0):
+        hlr.Translator(model, tiny_tokenizer(), with_tuning(hlr.LengthConfig(), TuningRecord(2, scorer)))

@@ -1,6 +1,6 @@
 import pytest
 
-from recipes import documents, length_budgets, paragraphs, recommendation
+from recipes import documents, length_budgets, recommendation
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
@@ -17,17 +17,8 @@ def rows(output):
     return [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
 
 
-def test_paragraphs_stay_within_one_article_and_within_their_lines():
-    assert paragraphs.paragraphs("aaabbbbbcc", range(1, 10), 2, 99) == [[1, 2], [3, 4], [5, 6], [8, 9]]
-    assert paragraphs.paragraphs("aaabbbbbcc", range(1, 10), 2, 2) == [[1, 2], [8, 9]]
-
-
-def test_the_paragraph_recipe_compares_three_systems(arguments, tmp_path, capsys):
-    (tmp_path / "documents").write_text("a\n" * 12)
-    paragraphs.main([*arguments, f"--documents={tmp_path / 'documents'}", "--sentences=2", "--tuning-lines=8"])
-    output = capsys.readouterr().out
-    assert "tuned on 4 paragraphs, tested on 2" in output
-    assert [row[0] for row in rows(output)[2:]] == ["Transformers' default", "tuned reward", "split sentences"]
+def test_mixed_lines_stay_within_one_article_and_within_their_lines():
+    assert recommendation.mixed_lines("aaaaabbbbbb", range(1, 10), 99) == [[1], [2], [3, 4], [5], [6], [7, 8, 9]]
 
 
 def test_in_the_budget_recipe_a_limit_makes_more_lines_fit(arguments, capsys):
@@ -41,6 +32,7 @@ def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys
     recommendation.main(["mixed", *arguments, f"--documents={tmp_path / 'documents'}", "--tuning-lines=7"])
     output = capsys.readouterr().out
     assert "dev: 5 lines, 1 of them paragraphs" in output and "difference: " in output
+    assert [row[0] for row in rows(output)[3:]] == ["the config, unsplit", "splitting alone", "the config"]
     recommendation.main(["small", *arguments, "--sets=3", "--set-size=6"])
     assert rows(capsys.readouterr().out)[-1][:2] == ["the recommendation", "0 of 3"]
 

@@ -46,6 +46,12 @@ def test_a_gain_is_kept_and_the_verdict_says_whether_it_is_reliable(helped, said
     assert (result.example["before"], result.example["after"]) == (words(3), words(10))
 
 
+def test_the_example_is_of_the_kind_that_moves_the_scores():
+    slightly, worse = ([candidate(words(9), -1), candidate(words(9) + end, -2)] for end in (" w9", " x"))
+    example = tuned([slightly, slightly, HELPED, RIGHT, worse] * 4, keep_reward=True).example
+    assert (example["before"], example["changed_lines"], example["better"], example["worse"]) == (words(3), 16, 12, 4)
+
+
 def test_one_line_recommends_no_change():
     assert not tuned([HELPED]).recommended.corrects
 
