@@ -52,10 +52,12 @@ class LoopInputs:
             sources = read_sources(self.source_ids, contexts, search, self.settings.config.pad_token_id)
             parts = zip(sources, map(tuple, layout.prompts.tolist()), contexts, strict=True)
             return [replace(blank, source=source, prompt=prompt, context=context) for source, prompt, context in parts]
-        requests = []
+        # Whisper's layers never read this mask, and its generate() repeats and drops clips without their rows of it.
+        unread = "attention_mask" if is_whisper(self.model) else None
+        requests, kwargs = [], {name: value for name, value in self.model_kwargs.items() if name != unread}
         for place, (prompt, source) in enumerate(zip(layout.prompts.tolist(), self._sources(layout), strict=True)):
             row = slice(place * layout.num_beams, place * layout.num_beams + 1)
-            features, model_kwargs = select_rows(self.features or {}, row), select_rows(self.model_kwargs, row)
+            features, model_kwargs = select_rows(self.features or {}, row), select_rows(kwargs, row)
             requests.append(
                 replace(blank, source=source, prompt=tuple(prompt), features=features, model_kwargs=model_kwargs)
             )

@@ -41,12 +41,14 @@ def decoder_maker(
 ) -> Maker:
     """Look at the model once, and return what makes a decoder for each batch of `inputs`.
 
-    `int8=None` means int8 where it applies. A caller that will normalise the scores itself may ask for logits.
+    `int8=None` means int8 where it pays. A caller that will normalise the scores itself may ask for logits.
     `width` is how many rows a sentence will usually have.
     """
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (reason := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
+    if causal and int8 is None:
+        int8 = False  # a few huge activations leave the rest of their row too few levels
     generic: Maker = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
     reason = _why_generic(model, inputs)
     if reason is None:

@@ -58,7 +58,8 @@ class History:
     def attend(self, layer: int, projected: Tensor) -> Tensor:
         """Store the new keys and values, and attend to each row's past. `projected` is [rows, 3 · width]."""
         pool = self._pool(layer, projected)
-        if (position_bias := self._decoder.bias_of(layer)) is not self._bias_from:
+        position_bias = self._decoder.bias_of(layer)
+        if position_bias is not self._bias_from or (self._bias is not None and self._bias.dtype != pool.dtype):
             self._bias = position_bias and position_bias(1, self.length).to(pool.dtype).contiguous()
             self._bias_from, self._pattern = position_bias, None
         if simd.takes(projected):

@@ -91,7 +91,8 @@ def top(
 def attend_to_past(projected: Tensor, pool: Tensor, paths: Tensor, bias: Tensor | None, scale: float) -> Tensor:
     """See `History`. `paths` is [rows, length] in int64, and `bias` [heads, 1, length]."""
     (rows, length), (_, capacity, heads, width) = paths.shape, pool.shape
-    assert projected.shape == (rows, 3 * heads * width)
+    assert projected.shape == (rows, 3 * heads * width) and paths.is_contiguous()
+    assert bias is None or (takes(bias) and bias.shape == (heads, 1, length))
     out = projected.new_empty(rows, heads * width)
     past = pool.data_ptr(), capacity, paths.data_ptr(), length, None if bias is None else bias.data_ptr()
     threads = torch.get_num_threads()

@@ -63,6 +63,10 @@ class Codec:
         """The tokens that write each text, with no special ones around them."""
         return self._tokenize("text_target", list(map(self._as_text, texts)), add_special_tokens=False)
 
+    def ending(self) -> tuple[int, ...]:
+        """The tokens that follow a whole translation."""
+        return (self.end_id,)
+
     def spellings(self, phrases: Sequence[str]) -> list[tuple[int, ...]]:
         """The ways to write any of `phrases`: as the first word of a text, and after a space."""
         lead, *spaced = self.target_ids(["a", *(f"a {phrase}" for phrase in phrases)])

@@ -73,10 +73,14 @@ class PromptCodec(Codec):
         return [replace(request, constraints=request.constraints + stopping) for request in requests]
 
     def target_ids(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
-        return self._after(self._lead, [*map(self._as_text, texts)])
+        found = self._after(self._lead, [*map(self._as_text, texts)])
+        return [ids if text else () for text, ids in zip(texts, found, strict=True)]  # not even a space
+
+    def ending(self) -> tuple[int, ...]:
+        return self._stop_ids or (self.end_id,)
 
     def target_lengths(self, texts: Sequence[str]) -> list[int]:
-        return [len(ids) + max(1, len(self._stop_ids)) for ids in self.target_ids(texts)]
+        return [len(ids) + len(self.ending()) for ids in self.target_ids(texts)]
 
     def _finished(self, text: str) -> str:
         return on_one_line(text.partition(self._stop)[0] if self._stop else text)

@@ -19,7 +19,7 @@ class PairScore:
 
     log_prob: float  # −∞ if it failed
     score: float  # corrected, as a translation's is
-    tokens: tuple[int, ...] = ()  # as the search would generate them, with the end token
+    tokens: tuple[int, ...] = ()  # as the search would generate them, with the end token or the stop string
     token_log_probs: tuple[float, ...] = ()  # a forced first token, such as a language code, has 0
     flags: tuple[str, ...] = ()  # "failed", "unknown_token"
 
@@ -31,7 +31,7 @@ class PairScore:
 def score_pairs(job: Job, numbers: Sequence[int], sources: Sequence[str], targets: Sequence[str]) -> list[PairScore]:
     codec, opening = job.codec, job.opening
     inputs = codec.encode(sources)
-    outputs = [(*opening, *tokens, codec.end_id) for tokens in codec.target_ids(targets)]
+    outputs = [(*opening, *tokens, *codec.ending()) for tokens in codec.target_ids(targets)]
     room = min(job.longest_output, codec.source_limit)
     fitting = [i for i, ids in enumerate(inputs) if len(ids) <= codec.source_limit and len(outputs[i]) <= room]
     requests = job.requests([inputs[i] for i in fitting], job.search)

@@ -18,7 +18,7 @@ import transformers as tf
 
 import hf_lengthreward as hlr
 
-from .systems import convert
+from .systems import convert, load_ctranslate2
 from .taking_turns import System, compare
 
 
@@ -66,8 +66,7 @@ def _generate(num_beams: int, model: Any, clips: Sequence[np.ndarray], most_toke
 
 
 def _ctranslate2(args: argparse.Namespace, precision: str, tokenizer: Any) -> System:
-    import ctranslate2
-
+    ctranslate2 = load_ctranslate2()
     model = ctranslate2.models.Whisper(str(args.converted), compute_type=precision, intra_threads=1)
     prompt = tokenizer.convert_tokens_to_ids(["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"])
 

@@ -78,13 +78,17 @@ def _generate(run: Run, tokenizer: Any) -> Translate:
     return translate
 
 
-def _ctranslate2(run: Run, tokenizer: Any) -> Translate:
+def load_ctranslate2() -> Any:
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
         os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # it stops at AVX2 unless asked
     import ctranslate2
 
+    return ctranslate2
+
+
+def _ctranslate2(run: Run, tokenizer: Any) -> Translate:
     precision = "int8" if run.system.endswith("int8") else run.dtype
-    translator = ctranslate2.Translator(
+    translator = load_ctranslate2().Translator(
         str(run.converted), run.device, compute_type=precision, inter_threads=run.workers, intra_threads=run.threads
     )
 

@@ -5,6 +5,7 @@ import torch
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 
 import hf_lengthreward as hlr
+from hf_lengthreward.options import FAST
 from tests.hf.helpers import tokens, transformers_generate
 from tests.tiny import EOS
 from tests.tiny_causal import GENERIC, INSTRUCTION, NATIVE, tiny_causal, tiny_prompts, unpadded
@@ -74,6 +75,15 @@ def test_a_reward_counts_generated_tokens_only(model, search):
         teacher_forced(model, *pair) + 0.7 * len(pair[1]) for pair in zip(unpadded(BATCH), outputs, strict=True)
     ]
     assert found.sequences_scores.tolist() == pytest.approx(expected, abs=1e-3)
+
+
+def test_fast_prunes_but_leaves_int8_to_be_asked_for():
+    model = hlr.enable(tiny_causal())
+
+    def scores(**options):
+        return model.generate(**BATCH, **OPTIONS, **options, return_dict_in_generate=True).sequences_scores.tolist()
+
+    assert scores(fast=True) == scores(**FAST) != scores(fast=True, int8=True)
 
 
 def test_the_source_is_the_text_where_the_caller_names_it(model):

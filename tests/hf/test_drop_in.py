@@ -35,7 +35,8 @@ def test_tokens_equal_transformers_for_each_stop_rule_and_length_penalty(family,
         assert torch.equal(model.generate(**options), expected), options
         answers.add(tuple(tokens(expected)))
     assert len(answers) >= 3
-    assert searches == ["NativeDecoder" if family in FAMILIES else "GenericDecoder"] * 10
+    native = "NativeDecoder" if device == "cpu" else "TableDecoder"
+    assert searches == [native if family in FAMILIES else "GenericDecoder"] * 10
 
 
 class BanByPosition(tf.LogitsProcessor):

@@ -38,6 +38,7 @@ CALLS = {
     "timestamps": {"return_timestamps": True},
     "a prompt": {"prompt_ids": torch.tensor([47, *range(6, 20)])},
     "two outputs": {"num_return_sequences": 2},
+    "two outputs and a mask": {"num_return_sequences": 2, "attention_mask": torch.ones(3, WINDOW, dtype=torch.long)},
     "long audio": LONG_AUDIO,
     "long audio after its own text": LONG_AUDIO | {"condition_on_prev_tokens": True},
     "skipping silence": LONG_AUDIO | {"no_speech_threshold": 0.002, "logprob_threshold": -1.6, "temperature": 0.0},

@@ -113,6 +113,14 @@ def test_t5_may_keep_one_layer_in_float32_as_transformers_loads_it():
     assert largest_error(model, tiny_batch(), steps=3) < 0.2
 
 
+def test_layers_of_two_types_each_get_the_position_bias_in_their_own():
+    model = tiny_model("t5").half()
+    model.decoder.block[1].layer[0].SelfAttention.float()
+    _, scores = started(model, tiny_batch(2), np.full((2, 3), PAD))
+    _, expected = started(tiny_model("t5").half(), tiny_batch(2), np.full((2, 3), PAD))
+    assert (scores - expected).abs().max() < 0.2
+
+
 def test_t5_survives_an_overflow_in_float16():
     model = tiny_model("t5").half()
     model.decoder.block[0].layer[-1].DenseReluDense.wo.weight.data[0] = 30_000

@@ -96,6 +96,23 @@ def test_the_chat_template_holds_the_prefix_and_a_text_cannot_end_its_turn(model
     assert (prompt.count(2), prompt.count(EOS)) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("options", "prompt", "outputs"),
+    [
+        ({"prompt_template": TEMPLATE}, TEMPLATE.format(source="a"), [" the cat\n", "\n"]),
+        ({"prompt_template": TEMPLATE, "stop_string": "##"}, TEMPLATE.format(source="a"), [" the cat##", "##"]),
+        ({"chat": True}, "<|user|>a</s><s>", ["the cat</s>", "</s>"]),
+    ],
+)
+def test_a_score_is_that_of_the_target_and_its_stop_after_the_prompt(model, tokenizer, options, prompt, outputs):
+    scores = hlr.Translator(model, tokenizer, **options).score(["a", "a"], ["the cat", ""])
+    context = tokenizer(prompt).input_ids
+    for found, output in zip(scores, tokenizer(outputs).input_ids, strict=True):
+        log_probs = model(torch.tensor([context + output])).logits[0, len(context) - 1 :].log_softmax(-1)
+        assert found.tokens == tuple(output)
+        assert found.token_log_probs == pytest.approx(log_probs[range(len(output)), output].tolist(), abs=1e-4)
+
+
 def test_lengths_follow_the_text_and_not_the_prompt(model, tokenizer):
     translator = hlr.Translator(model, tokenizer, num_beams=2, prompt_template=TEMPLATE)
     assert translator.token_lengths(["the cat"], target=False) == [5]  # the, space, c, a, t
