@@ -31,7 +31,7 @@ _CONFIGS = {
     "t5": (tf.T5Config, _T5),
     "flan_t5": (tf.T5Config, _T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "mt5": (tf.MT5Config, _T5),
-    "umt5": (tf.UMT5Config, _T5),
+    "umt5": (tf.UMT5Config, _T5 | {"attn_implementation": "eager"}),  # in Transformers 5.17, its sdpa looks ahead
     # As MADLAD-400: gated, with an output layer of its own, and heads that are together twice as wide as the model.
     "madlad": (
         tf.T5Config,

@@ -8,7 +8,10 @@ import torch
 from ..errors import InputError
 from ..models.checking import rounds_products
 from ..options import Search
+from ..scorers import BeamScorer, best_reachable
 from ..search import Request
+
+LONGEST_PROOF = 2**15  # steps
 
 
 def check_search(model: Any, requests: Sequence[Request], search: Search) -> None:
@@ -24,6 +27,19 @@ def check_search(model: Any, requests: Sequence[Request], search: Search) -> Non
             unsound.append(f"{type(search.scorer).__name__}, which does not declare `monotone = True`")
         if unsound:
             raise InputError(f"certify=True has no sound bound for {' or '.join(unsound)}")
+        for request in requests:
+            _check_proof_ends(search.scorer_in_force, request.cap.tokens(len(request.source)), len(request.source))
+
+
+def _check_proof_ends(scorer: BeamScorer, cap: int, source_length: int) -> None:
+    """While a longer output would score more, no bound stops the search before the cap."""
+    if cap > LONGEST_PROOF:
+        near, far = (best_reachable(scorer, -1.0, 1, longest, source_length) for longest in (LONGEST_PROOF, cap))
+        if far > near:
+            raise InputError(
+                f"certify=True would search up to the cap of {cap:,} tokens, since {scorer!r} favours ever longer "
+                f"outputs: give a max_new_tokens near the longest output that you expect, at most {LONGEST_PROOF:,}"
+            )
 
 
 def _inexact(model: Any) -> list[str]:

@@ -101,6 +101,19 @@ def test_a_huge_cap_costs_nothing_until_it_is_reached():
     assert torch.equal(model.generate(**options, max_new_tokens=10**12), model.generate(**options, max_new_tokens=500))
 
 
+@pytest.mark.parametrize("correction", [{"word_reward": 0.5}, {"length_penalty": 1.0}], ids=str)
+def test_a_proof_that_would_run_to_a_huge_cap_is_refused(correction):
+    with pytest.raises(hlr.InputError, match="up to the cap of 1,000,000,000 tokens"):
+        prepared({}).generate(**BATCH, num_beams=2, certify=True, max_new_tokens=10**9, **correction)
+
+
+def test_a_proof_that_ends_by_itself_takes_a_huge_cap():
+    options = BATCH | {"num_beams": 2, "max_beams": 2, "certify": True, "word_reward": -1.0}
+    model = prepared({})
+    huge, ample = (model.generate(**options, max_new_tokens=cap).sequences for cap in (10**9, 500))
+    assert torch.equal(huge, ample)
+
+
 @pytest.mark.parametrize("option", [{"word_reward": 1e308}, {"length_normalization": "gnmt", "length_penalty": 1e9}])
 def test_a_number_that_would_overflow_a_score_is_refused(option):
     with pytest.raises(hlr.InputError, match="must be within"):

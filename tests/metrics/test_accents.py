@@ -13,7 +13,8 @@ TEXTS = ["Die Tür des schönen Hauses ist grün.", "Dobrý den, jak se máš?",
 @pytest.mark.parametrize("text", TEXTS)
 @pytest.mark.parametrize(("forms", "side"), [(("NFC", "NFD"), "references"), (("NFD", "NFC"), "outputs")])
 def test_the_decomposed_side_is_named_and_the_score_stays_sacrebleus(caplog, text, forms, side):
-    outputs, references = (["Good night", normalize(form, text)] for form in forms)
+    latin = "Good night to all of you at home"  # enough of it that the script does not choose another tokenizer
+    outputs, references = ([latin, normalize(form, text)] for form in forms)
     bleu = score_corpus(outputs, references, target_lang="en")["bleu"]
     assert bleu == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
     assert f"In 1 of 2 lines the {side} have decomposed accents" in caplog.text and "NFC" in caplog.text
