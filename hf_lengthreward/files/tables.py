@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..config.downloads import hub_failure
 from ..errors import InputError
 from .columns import Columns
 from .delimited import find_sheet, table_lines
@@ -72,4 +73,5 @@ class Table:
             raise
         except Exception as error:  # datasets, its file systems and its HTTP client share no base class
             known = "" if os.path.isdir(self.name) else " (it is no file or folder here)"
-            raise InputError(f"cannot load the dataset {self.name}{known}: {error.__cause__ or error}") from None
+            reason = hub_failure(error) or error.__cause__ or error
+            raise InputError(f"cannot load the dataset {self.name}{known}: {reason}") from None

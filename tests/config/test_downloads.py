@@ -1,4 +1,4 @@
-"""A Hub that fails: for configs, models and adapters."""
+"""A Hub that fails: for configs, models, adapters and datasets."""
 
 import time
 from itertools import cycle
@@ -11,6 +11,8 @@ from huggingface_hub.utils import _http
 
 from hf_lengthreward import LengthConfig, Translator, WordRewardScorer, load_model
 from hf_lengthreward.errors import InputError
+from hf_lengthreward.files.columns import Columns
+from hf_lengthreward.files.tables import Table
 from tests.tiny import tiny_model, tiny_tokenizer
 
 CONFIG = LengthConfig(WordRewardScorer(0.7), num_beams=3)
@@ -69,6 +71,14 @@ def test_a_failure_is_one_line_with_its_cause(hub, load, repo_id, name, fault):
     hub.faults = {name: fault}
     with pytest.raises(InputError, match=rf"\Acannot load the \w+ {repo_id}: .*{CAUSES[fault]}.*\Z"):
         load(repo_id)
+
+
+@pytest.mark.parametrize("fault", [429, 500])
+def test_a_dataset_is_not_called_missing_when_the_hub_fails(hub, monkeypatch, fault):
+    monkeypatch.setattr("datasets.config.HF_ENDPOINT", hub.url)
+    hub.faults = {"": fault}
+    with pytest.raises(InputError, match=rf"cannot load the dataset me/data .*: the Hub .*{CAUSES[fault]}"):
+        list(Table("me/data", Columns()).rows())
 
 
 @pytest.mark.parametrize(
