@@ -164,9 +164,8 @@ def _available(system: str, args: argparse.Namespace) -> bool:
 
 def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["transformers.models.auto.modeling_auto", "hf_lengthreward.hf", "transformers.models.t5.modeling_t5"]
-    )
+    # Not our own package: in a process that is forked after its import, it keeps to one thread.
+    context.set_forkserver_preload(["transformers.models.auto.modeling_auto", "transformers.models.t5.modeling_t5"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

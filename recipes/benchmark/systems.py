@@ -56,6 +56,7 @@ def measure(run: Run) -> dict[str, Any]:
         start = clock()
         outputs = [text for texts in (pool.map if run.workers > 1 else map)(texts_of, batches) for text in texts]
         seconds = clock() - start
+    assert torch.get_num_threads() == run.threads
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     if run.device != "cpu":
         peak = torch.cuda.max_memory_allocated()  # blind to CTranslate2
