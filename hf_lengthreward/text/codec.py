@@ -2,6 +2,7 @@
 
 import copy
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -38,7 +39,8 @@ class Codec:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what use has added, so that `datasets` gives a Translator one fingerprint."""
-        return {name: value for name, value in vars(self).items() if name != "small_only"} | {"_lacking": {}}
+        cached = ("small_only", "_token_texts")
+        return {name: value for name, value in vars(self).items() if name not in cached} | {"_lacking": {}}
 
     def own_tag(self, text: str) -> str:
         """The language tag that `text` begins with, if any. It overrides the target language."""
@@ -113,6 +115,16 @@ class Codec:
         small, capital = self.target_ids(letters), self.target_ids([letter.upper() for letter in letters])
         known = zip(letters, small, capital, strict=True)
         return [letter for letter, own, other in known if self.unknown_id not in own and self.unknown_id in other]
+
+    def begins_a_token(self, letters: str) -> bool:
+        """In any case."""
+        place = bisect_left(self._token_texts, letters := letters.lower())
+        return any(text.startswith(letters) for text in self._token_texts[place : place + 1])
+
+    @cached_property
+    def _token_texts(self) -> list[str]:
+        with self._lock:
+            return sorted(token.lstrip("▁").lower() for token in self._tokenizer.get_vocab())
 
     def cannot_write(self, letter: str) -> bool:
         return self.unknown_id in self.target_ids([letter])[0]

@@ -18,7 +18,7 @@ from .splitting import separator
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DecodedLine:
     """What became of a line."""
 
     line: Line
@@ -65,7 +65,7 @@ class Outcome:
         return SentenceCandidates((sole,), max(len(job.codec.frame), 1), plain=sole)
 
 
-def outcomes_of(lines: Sequence[Line], results: Sequence[Sequence[Attempt]], job: Job) -> list[Outcome]:
+def decoded_lines(lines: Sequence[Line], results: Sequence[Sequence[Attempt]], job: Job) -> list[DecodedLine]:
     """Put back what the model never saw: the tags, and the layout."""
     tagged = {
         attempt: [option.text for option in options_of(attempt.found, job)[: job.options_wanted]]
@@ -75,10 +75,12 @@ def outcomes_of(lines: Sequence[Line], results: Sequence[Sequence[Attempt]], job
     }
     placed = iter(place_tags([(attempt.piece, text) for attempt, texts in tagged.items() for text in texts], job))
     with_tags = {attempt: {text: next(placed) for text in texts} for attempt, texts in tagged.items()}
-    return [_outcome(line, attempts, with_tags, job) for line, attempts in zip(lines, results, strict=True)]
+    return [_decoded_line(line, attempts, with_tags, job) for line, attempts in zip(lines, results, strict=True)]
 
 
-def _outcome(line: Line, attempts: Sequence[Attempt], with_tags: dict[Attempt, dict[str, str]], job: Job) -> Outcome:
+def _decoded_line(
+    line: Line, attempts: Sequence[Attempt], with_tags: dict[Attempt, dict[str, str]], job: Job
+) -> DecodedLine:
     gap = separator((attempt.text for attempt in attempts), job.target_language) if len(attempts) > 1 else ""
     has_layout = any(attempt.piece.before is not None for attempt in attempts[1:])
     all_found = []
@@ -90,7 +92,7 @@ def _outcome(line: Line, attempts: Sequence[Attempt], with_tags: dict[Attempt, d
             if before or attempt.piece.after:
                 found = with_texts(found, partial(_between, before, attempt.piece.after))
             all_found.append(found)
-    return Outcome(line, attempts, all_found, "" if has_layout else gap)
+    return DecodedLine(line, attempts, all_found, "" if has_layout else gap)
 
 
 def _between(before: str, after: str, text: str) -> str:

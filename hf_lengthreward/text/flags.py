@@ -30,7 +30,7 @@ FLAGS = {
 }
 FLAG_OF_KIND = {  # of a span that is lost
     **dict.fromkeys(("hole", "unknown"), "unknown_token"),
-    **dict.fromkeys(("protected", "code", "address", "placeholder", "syntax"), "placeholder"),
+    **dict.fromkeys(("protected", "code", "identifier", "address", "placeholder", "syntax"), "placeholder"),
     **dict.fromkeys(("tag", "entity"), "tag"),
     "number": "number",
     "sign": "symbol",

@@ -2,15 +2,17 @@
 
 import regex
 
+_INVISIBLE = r"\xad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 _ALPHABET = r"\p{Latin}\p{Greek}\p{Cyrillic}\p{Armenian}\p{Georgian}0-9\u0300-\u036f"
 _PARTS_WORDS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"  # there a zero-width space is the space
 # In other scripts, and in emoji, a joiner changes the spelling.
 _NOISE = regex.compile(
-    rf"(?<=[{_ALPHABET}])[\xad\u200b-\u200d\u2060\ufeff]++(?=[{_ALPHABET}])|\xad"
+    rf"(?<=[{_ALPHABET}])[{_INVISIBLE}]++(?=[{_ALPHABET}])|\xad"
+    rf"|(?<=[{_ALPHABET}])[\u200b-\u200d\u2060\ufeff]++(?=['’-])|(?<=[{_ALPHABET}]['’-])[\u200b-\u200d\u2060\ufeff]++"
     rf"|(?<=[[\p{{L}}\p{{M}}]--[{_PARTS_WORDS}]])[\u200b\u2060\ufeff]++(?=\p{{L}})",
     regex.V1,
 )
-_ANY = regex.compile(r"[\xad\u200b-\u200d\u2060\ufeff]")
+_ANY = regex.compile(f"[{_INVISIBLE}]")
 
 
 def without_invisibles(text: str) -> str:

@@ -1,9 +1,12 @@
 """Which parts of a text are there to translate. The rest is layout: edges, tabs, line breaks, bullets, lone signs."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from itertools import chain, pairwise
 
 import regex
 
+from .breaks import unwrapped
 from .markup import BLOCK_TAG
 from .pieces import Piece, Range
 from .spans import LITERAL, Span, covered
@@ -18,8 +21,8 @@ _EDGE = regex.compile(r"[\s\x01\u200b\ufeff]*+")
 
 
 def prose_ranges(piece: Piece, language: str | None) -> list[Range]:
-    """The sentences of `piece`, none of which reaches over a line break, a tab or a block's tag."""
-    shape = piece.text
+    """The sentences of `piece`, none of which reaches over a tab, a block's tag or the end of an item."""
+    shape = unwrapped(piece.text)
     for filler in "\n\1\2\0":
         shape = covered(shape, [span for span in piece.spans if _filler(piece, span) == filler], filler)
     ranges = []
@@ -27,7 +30,17 @@ def prose_ranges(piece: Piece, language: str | None) -> list[Range]:
         start = _BULLET.match(shape, *segment.span()).end()
         words = shape[start : segment.end()].translate({0: "X", 1: " ", 2: "x"})
         ranges += [(start + a, start + b) for a, b in sentence_ranges(words, language)]
-    return worded(shape, ranges)
+    joints = _joints(piece)
+    for_each = (
+        pairwise([start, *joints[bisect_right(joints, start) : bisect_left(joints, end)], end]) for start, end in ranges
+    )
+    return worded(shape, chain.from_iterable(for_each))
+
+
+def _joints(piece: Piece) -> list[int]:
+    """Where only tags part two items, as in <a>Home</a><a>Contact</a>."""
+    touching = [b.at for a, b in pairwise(piece.marks) if a.at == b.at and b.opens and not a.opens]
+    return [at for at in touching if piece.text[at - 1 : at].islower() and piece.text[at : at + 1].isupper()]
 
 
 def worded(text: str, ranges: Iterable[Range]) -> list[Range]:

@@ -17,6 +17,7 @@ from .pieces import Piece
 MOST_TRIALS = 24
 # In nats:
 TOKEN_COST = 2.0  # a spelling that takes more tokens is less likely a word
+FAMILIARITY = 2.0  # for a first letter with which some token begins as the word does: ökologisch tells of Ökologie
 LEEWAY = 6.5  # the best letter must come this near to no letter at all, or the lost one is another
 MARGIN = 2.0  # and inside a word, where its kin is a misspelling, it must beat the next by this much
 HOPELESS = 15.0  # a spelling that falls this far behind is given up
@@ -45,7 +46,7 @@ def spell(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[Mapping[str, s
         log_probs = {each.tokens[:-1]: each.log_prob for each in attempt.found[0].candidates} if attempt.found else {}
         costs = job.codec.costs(list(meanings), target=True)
         scores = {
-            spelling: log_probs[each] - TOKEN_COST * cost
+            spelling: log_probs[each] - TOKEN_COST * cost + FAMILIARITY * _known_after(word, spelling, job.codec)
             for spelling, each, cost in zip(meanings, tokens, costs, strict=True)
             if each in log_probs
         }
@@ -73,6 +74,13 @@ def _trials(word: str, codec: Codec) -> dict[str, str | None]:
     }
     costs = dict(zip(trials, codec.costs(list(trials), target=True), strict=True))
     return {head + tail: None} | {each: trials[each] for each in sorted(trials, key=costs.__getitem__)[:MOST_TRIALS]}
+
+
+def _known_after(word: str, spelling: str, codec: Codec) -> int:
+    """The letters, up to two, after a lost first one that a token has too."""
+    if word[0] != UNKNOWN or spelling == word[1:]:
+        return 0
+    return sum(codec.begins_a_token(spelling[:size]) for size in (2, 3) if size <= len(spelling))
 
 
 def _script(letter: str) -> str:

@@ -23,6 +23,7 @@ MOST_EVIDENCE = 4.0  # for one word, so that no single word drags a tag across o
 DOUBT = 0.7  # against each word, since one that the grammar calls for is as likely either way
 SIZE_COST = 4.0  # for each unit of the log of how much longer or shorter a range is than its share of the source
 _UNIT = regex.compile(rf"\0+|[\w--[{UNSPACED}]]+(?:(?<=\d)[.,:]\d+)*['’]?|\X", regex.V1)
+_IN_A_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]{{2}}", regex.V1)
 
 
 @dataclass
@@ -41,6 +42,9 @@ class _Pair:
 def place_tags(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[str]:
     """Each output with the tags of its piece, nested as they were."""
     trees = [_tree(piece) for piece, _ in outputs]
+    for (piece, _), tree in zip(outputs, trees, strict=True):
+        for pair in _all(tree):
+            pair.start, pair.end = _whole_words(piece.text, pair.start, pair.end)
     units = [_units(piece, output) for piece, output in outputs]
     asked, sources, targets = [], [], []
     for (piece, output), tree, own in zip(outputs, trees, units, strict=True):
@@ -81,6 +85,15 @@ def _all(tree: _Pair) -> list[_Pair]:
     for pair in found:
         found += pair.inner
     return found
+
+
+def _whole_words(text: str, start: int, end: int) -> tuple[int, int]:
+    """A part of a word, as in <u>F</u>ile, has no part of the translation that answers it."""
+    while 0 < start < end and _IN_A_WORD.match(text, start - 1):
+        start -= 1
+    while start < end and _IN_A_WORD.match(text, end - 1):
+        end += 1
+    return start, end
 
 
 def _units(piece: Piece, output: str) -> list[tuple[int, int]]:

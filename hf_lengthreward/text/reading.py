@@ -8,7 +8,8 @@ from itertools import count
 
 import regex
 
-from .capitals import in_capitals, usual_case
+from .breaks import without_breaks, wrapped_like
+from .capitals import in_capitals, shouted, usual_case, without_shouting
 from .codec import Codec
 from .pieces import Piece
 from .spans import LITERAL, Span, Swap, covered
@@ -19,6 +20,12 @@ Style = Callable[[int], str]
 STYLES: tuple[Style, ...] = ("X{}".format, "[{}]".format)
 
 _BY_POSITION = re.compile(r"%(?![(%{]|\d+\$|\d$|\w+%)|\{(?:[:!][^}]*)?\}")  # these take their values in their order
+# A count gets a numeral: "X1 files" is taken for a kind of file.
+_NUMERALS = [str(number) for number in range(62, 100) if number % 10 > 1]
+_COUNT = re.compile(
+    r"#|%(?:\(\w+\)|\d+\$)?l*[diu]|\W+(?i:n|num|\w*count|num_\w+|total|number|\w+, *number|\w*:,?d)\W+s?"
+)
+_A_PLURAL = re.compile(r" (?:\w+ ){0,2}(?:\w\w+[^\Wsu]s|people|children)\b")  # a numeral would make one of a singular
 _SPACED_LETTER = regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{Nd}]")
 _ALIKE = {'"': '"“”„', "'": "'’"}
 
@@ -61,14 +68,26 @@ def with_stand_ins(piece: Piece, spans: Iterable[Span], style: Style = STYLES[0]
         else:
             swaps.append(swap)
     names = _free_names(piece, style)
-    named = (swap if swap.back is None else Swap(swap.start, swap.end, next(names), piece[swap]) for swap in swaps)
-    return replace(piece, swaps=tuple(named))
+    numerals = (numeral for numeral in _NUMERALS if style is STYLES[0] and numeral not in piece.text)
+
+    def named(swap: Swap) -> Swap:
+        numeral = _is_a_count(piece, swap) and next(numerals, None)
+        return Swap(swap.start, swap.end, numeral or next(names), piece[swap])
+
+    return replace(piece, swaps=tuple(swap if swap.back is None else named(swap) for swap in swaps))
+
+
+def _is_a_count(piece: Piece, swap: Swap) -> bool:
+    alone = piece.text[max(swap.start - 1, 0) : swap.start] in " ("
+    return alone and bool(_COUNT.fullmatch(piece[swap]) and _A_PLURAL.match(piece.text, swap.end))
 
 
 def restored(piece: Piece, output: str) -> str:
     """A translation of the reading, as one of the text."""
     if _is_shouted(piece):
-        output = output.upper()
+        output = shouted(output, _prose(piece))
+    if piece.faithful and "\n" in piece.text:
+        output = wrapped_like(covered(piece.text, [swap for swap in piece.swaps if swap.back], "X"), output)
     if not piece.swaps:
         return output
     entities = {swap.reading: piece[swap] for swap in piece.swaps if swap.back is None and piece[swap][0] == "&"}
@@ -86,7 +105,7 @@ def restored(piece: Piece, output: str) -> str:
     return "".join(parts) + output[done:].translate(escapes)
 
 
-_STAND_IN = re.compile(r" ?(?P<name>[Xx] ?\d+|\[ ?\d+ ?\])")
+_STAND_IN = re.compile(r" ?(?P<name>[Xx] ?\d+|\[ ?\d+ ?\]|(?<!\d)\d\d(?!\d))")
 
 
 def _name(match: re.Match[str]) -> str:
@@ -109,16 +128,18 @@ def _is_glued(piece: Piece, neighbour: int) -> bool:
 
 
 def _is_shouted(piece: Piece) -> bool:
-    if not piece.faithful:
-        return False
-    return in_capitals(covered(piece.text, [span for span in piece.spans if span.kind in (*LITERAL, "entity")], " "))
+    return piece.faithful and in_capitals(_prose(piece))
+
+
+def _prose(piece: Piece) -> str:
+    return covered(piece.text, [span for span in piece.spans if span.kind in (*LITERAL, "entity")], " ")
 
 
 def _reading(piece: Piece, codec: Codec) -> str:
-    shouted, parts, done = _is_shouted(piece), [], 0
+    calmed, parts, done = usual_case if _is_shouted(piece) else without_shouting, [], 0
     for swap in [*piece.swaps, Swap(len(piece.text), len(piece.text), "")]:
         prose = piece.text[done : swap.start]
         left, right = (" " * (swap.back is not None and _is_glued(piece, at)) for at in (swap.start - 1, swap.end))
-        parts += usual_case(prose, codec, begins=not done) if shouted else prose, left, swap.reading, right
+        parts += calmed(without_breaks(prose), codec, not done) if piece.faithful else prose, left, swap.reading, right
         done = swap.end
     return "".join(parts)

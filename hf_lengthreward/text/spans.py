@@ -36,6 +36,7 @@ class Swap:
 LITERAL = (
     "protected",
     "code",
+    "identifier",
     "address",
     "placeholder",
     "sign",
@@ -49,6 +50,9 @@ _IN_URL = rf"""[^\s<>"`()\[\]“”«»。，、；：！？（）「」{UNSPACE
 _URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[\w{{0,50}}\])*(?<![.,;:!?'’*~…])"
 _NAME = rf"[[\w@+~%$-]--[{UNSPACED}]]++"
 _FILE = rf"\.?{_NAME}(?:\.{_NAME})*+"
+_FOLDER = r"(?<!_)[A-Za-z_][A-Za-z0-9_-]*+(?:\.[A-Za-z0-9]++)*+"
+_IDENTIFIER = r"(?<!_)[A-Za-z_][A-Za-z0-9_]{0,80}+"
+_SNAKE = r"(?<!_)[A-Za-z][A-Za-z0-9]{0,40}+(?:_[A-Za-z0-9]++)++(?!_)"
 _ENDINGS = (
     "com|org|net|edu|gov|io|info|dev|eu|de|fr|uk|txt|md|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|ya?ml|toml|ini|cfg|conf"
     "|log|html?|css|js|ts|py|sh|exe|dll|zip|gz|png|jpe?g|gif|svg|mp[34]"
@@ -63,6 +67,9 @@ _PATTERNS = {
         r"(?<!`)(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)",
         r"<(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)>",
         r"<!--[^<>]*+>|<\?[^<>]*+>|<%[^<>]*+>",
+        # An index stays on its word, which would be another without the tags: 10<sup>6</sup>, H<sub>2</sub>O.
+        rf"{_NEW_WORD}(?:[A-Za-z0-9]{{1,3}}+<su[bp]>[\w+−-]{{1,4}}+</su[bp]>){{1,9}}+[A-Z]{{0,3}}+"
+        r"|(?<=\p{L})<su[bp]>\d{1,4}+</su[bp]>",
     ],
     "tag": [rf"</?(?:[A-Za-z][\w:.-]*+(?:{_ATTRIBUTE}){{0,50}}+|\d{{1,3}})\s*+/?>"],
     "address": [
@@ -72,19 +79,28 @@ _PATTERNS = {
         rf"(?<![/<.:)\]}}%_]){_NEW_WORD}(?:~|\.\.?)?(?=/[A-Za-z._])(?:/{_FILE})++/?",
         rf"(?<![A-Za-z0-9./\\@-]){_NEW_WORD}(?:[A-Za-z0-9_-]{{1,63}}+[./\\]){{1,8}}(?<=\.)(?:{_ENDINGS})"
         rf"(?![A-Za-z0-9]|\.\w)(?:/{_URL_REST})?",
-        rf"{_NEW_WORD}@[A-Za-z_][A-Za-z0-9_]*+",
+        rf"(?<![./\\-]){_NEW_WORD}(?:{_FOLDER}(?:\\(?![nrtN]){_FOLDER})(?:\\{_FOLDER})*+|(?:{_FOLDER}/){{2,}}+(?![\w/])"
+        rf"|(?:src|docs?|lib|bin|tests?|config|assets|build|dist|data|static|scripts)(?:/{_FOLDER}){{2,}}+)",
+        rf"{_NEW_WORD}(?<!&)(?:@[A-Za-z_]|#[A-Za-z])[A-Za-z0-9_]*+",
     ],
     "placeholder": [
         r"\$?\{\{\{?[^{}\n]*+\}?\}\}|[%$#]?\{(?:[^{}\n]|\{\w*+\})*+\}",
-        r"(?<!\d)%[A-Z_]{2,50}%|%%|%(?:\(\w++\)|\d{1,2}\$|(?<!\d%))[-+#0]?\d{0,3}(?:\.[\d*]{1,3})?[hlz]{0,2}[sdifuxXeEgcr@]",
+        r"(?<!\d)%(?:[A-Z_]{2,50}%|[a-z_]{3,50}%(?![\w%(]))|%%|\[\[\w{1,50}\]\]",
+        r"%(?:\(\w++\)|\d{1,2}\$|(?<!\d%))[-+#0']?(?:\d{0,3}|\*)(?:\.[\d*]{1,3})?[hlz]{0,2}[sdifuxXeEgcr@]",
         r"(?<!\d)%(?:[1-9]|[A-Za-z])(?![A-Za-z0-9])",
-        rf"{_NEW_WORD}\$(?:[A-Za-z_][A-Za-z0-9_]*+|\(\w++\))|\\[nrtN]",
+        rf"{_NEW_WORD}\$(?:[A-Za-z_][A-Za-z0-9_]*+|\(\w++\))|\\[nrtN]|(?<=\w ):[a-z]{{3,40}}+(?:_[a-z]++)*+(?![\w:])",
+    ],
+    "identifier": [
+        rf"(?<![\\/.-]){_NEW_WORD}(?:{_IDENTIFIER}(?:\.{_IDENTIFIER}){{0,8}}+\(\)|{_SNAKE}(?:\.{_IDENTIFIER}){{0,8}}+"
+        r"|(?:(?<=[a-z] )[A-Z]|[a-z])[A-Za-z]{1,40}+(?:\.[A-Za-z]{2,40}+){2,8}+"
+        r"|--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+)",
     ],
     "entity": [r"&(?:#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});"],
     "sign": [SIGN],
 }
 _ANY = regex.compile("|".join(f"(?P<{kind}>{'|'.join(each)})" for kind, each in _PATTERNS.items()), regex.V1)
-_MAY_HAVE_ANY = regex.compile(r"[`<@\\/{%$&\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w")  # most prose has none
+# Most prose has none.
+_MAY_HAVE_ANY = regex.compile(r"[`<@\\/{%$&#_\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)| :\w|\[\[")
 
 # In an ICU plural or select, each branch is a text of its own.
 _ICU_CHOICE = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal|select)\s*+,\s*+(?:offset:\s*+\d++)?")

@@ -17,7 +17,7 @@ from ..ranks import Ranks
 from ..wrappers import check_generates, uncompiled
 from .attempts import Job
 from .budgets import Budget
-from .finishing import Outcome, outcomes_of
+from .finishing import DecodedLine, decoded_lines
 from .flags import SPLIT_ADVICE
 from .glossaries import Glossaries, for_each_text, load_glossaries
 from .invisible import without_invisibles
@@ -196,7 +196,7 @@ class Translator:
         plain = not self.config.corrects
         return Job(self.model, self._codec, searcher, search, self._languages.generate_kwargs, *languages, plain)
 
-    def _decode(self, lines: list[Line], job: Job, on_progress: Progress | None) -> list[Outcome]:
+    def _decode(self, lines: list[Line], job: Job, on_progress: Progress | None) -> list[DecodedLine]:
         progress = LineProgress(lines, on_progress)
         results = decode_lines(lines, job, progress.done)
         progress.done(())  # if there was nothing to decode
@@ -206,7 +206,7 @@ class Translator:
                     logger.warning("line %d could not be decoded: %s", line.number, attempt.error)
                 elif attempt.error:
                     logger.warning("line %d failed in half precision and was decoded again in float32", line.number)
-        return outcomes_of(lines, results, job)
+        return decoded_lines(lines, results, job)
 
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):

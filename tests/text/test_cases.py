@@ -73,7 +73,7 @@ def test_letters_invisibles_and_abbreviations_need_no_option(case, plain, split)
 @pytest.mark.parametrize(
     ("language", "expected"),
     [
-        ("German", {"Austria is small.": "Österreich", "The doctors changed their minds.": "Ärzte"}),
+        ("German", {"Austria is small.": "Österreich", "Doctors came.": "Ärzte", "Ecology is a science.": "Ökologie"}),
         ("French", {"Are you ready?": "Êtes", "It is a coincidence.": "coïncidence", "She saw 10⁶ stars.": "10⁶"}),
     ],
 )

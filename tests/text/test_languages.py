@@ -10,6 +10,7 @@ import transformers as tf
 from transformers.models.mbart.tokenization_mbart import FAIRSEQ_LANGUAGE_CODES as MBART_CODES
 
 from hf_lengthreward import engine
+from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text import Translator
 from tests.tiny import tiny_model
@@ -173,6 +174,23 @@ def test_a_model_with_several_tags_can_be_run_with_none_as_its_refusal_says(tmp_
         Translator(model, tokenizer)
     config = Translator(model, tokenizer, target_lang="none").config
     assert sources_of(Translator(model, tokenizer, config, **SEARCH), TEXTS, monkeypatch) == tokenizer(TEXTS).input_ids
+
+
+def test_a_marian_tokenizer_loses_nothing_of_a_faithful_line(tmp_path, monkeypatch):
+    """Its vocabulary has only small letters, and the model copies what it reads."""
+
+    def copying(model, requests, search, **_):
+        copies = [Candidate(request.source[1:], -1.0, False) for request in requests]
+        return Candidates(tuple(SentenceCandidates((each,), 1, plain=each) for each in copies), search, search.scorer)
+
+    monkeypatch.setattr(engine, "decode", copying)
+    model, _ = make("marian", tmp_path)
+    vocab = tmp_path / "vocab.json"
+    vocab.write_text(json.dumps({piece: i for i, piece in enumerate([*PIECES, *"X123", ">>fra<<"])}))
+    tokenizer = tf.MarianTokenizer(*[str(tmp_path / "pieces.spm")] * 2, str(vocab))
+    texts = ["ask søren now", "  hello {Name} 🎂\tthe <b>red</b> car", "use ¾ of it", "the 東京 bus"]
+    results = Translator(model, tokenizer, target_lang="fra", faithful=True, word_reward=0.0).translate(texts)
+    assert [(each.text, set(each.flags) - {"copy"}) for each in results] == [(text, set()) for text in texts]
 
 
 def test_a_target_that_cannot_reach_the_model_gets_a_warning(tokenizer, recwarn):

@@ -64,6 +64,9 @@ def test_a_line_with_one_empty_piece_is_not_flagged_empty(scripted):
         ("{n, plural, one {# cat} other {# cats of {who}}}", "{n, plural, one {«# cat»} other {«# cats of {who}»}}"),
         ("{0} / {1} ~~~ 12", "{0} / {1} ~~~ 12"),
         (" \t", " \t"),
+        ("<a>Home</a><a>Contact</a>", "<a>«Home»</a><a>«Contact»</a>"),
+        ("red apples\ngreen pears", "«red apples»\n«green pears»"),
+        ("We stay at home because the\r\n  road is shut.", "«We stay at home because the\r\n  road is shut.»"),
     ],
 )
 def test_the_layout_never_reaches_the_model(scripted, source, expected):
@@ -117,6 +120,26 @@ def test_entities_are_read_as_their_characters_and_stay_escaped(scripted):
 def test_capitals_are_translated_in_their_usual_case(scripted):
     translator = scripted({"Close the door, X1!": "Schließ die Tür, X1!"}.get, faithful=True)
     assert translator(["CLOSE THE DOOR, {name}!"]) == ["SCHLIESS DIE TÜR, {name}!"]
+
+
+@pytest.mark.parametrize(
+    ("source", "read", "expected"),
+    [
+        ("ADD 5 kg NOW, PLEASE", "Add 5 kg now, please", "ADD 5 kg NOW, PLEASE!"),
+        ("NO", "No", "NO!"),
+        ("5 MB", "5 MB", "5 MB!"),
+        ("Please DO NOT RUN at the UN", "Please do not run at the UN", "Please do not run at the UN!"),
+        ("%d new files of 62", "63 new files of 62", "%d new files of 62!"),
+        ("%d new file", "X1 new file", "%d new file!"),
+        ("We will wait for the\nnext bus", "We will wait for the next bus", "We will wait for the\nnext bus!"),
+    ],
+)
+def test_the_model_reads_what_it_is_used_to(scripted, source, read, expected):
+    assert scripted({read: f"{read}!"}.get, faithful=True)([source]) == [expected]
+
+
+def test_a_tag_inside_a_word_goes_around_the_word(scripted):
+    assert scripted(lambda _: "Das Menü File.", faithful=True)(["The <u>F</u>ile menu."]) == ["Das Menü <u>File</u>."]
 
 
 def test_protect_works_without_faithful_and_a_call_adds_its_own(scripted):

@@ -31,6 +31,8 @@ KEPT = [
         "src/main.py",
     ),
     *("`rm -r *`", "<code>a = 1</code>", "<!-- note -->", '<img alt="a > b"/>', "<br>", "&amp;", "&#x27;"),
+    *("max_file_size", "os.path.join", "user.save()", "--dry-run", "#summer", "%name%", "[[name]]", "%*d"),
+    *("docs/images/old/", "src/main/config", "Software\\House\\Door", "H<sub>2</sub>O", "10<sup>6</sup>"),
     *("👩🏽‍🚀", "🇫🇷", "1️⃣", "™"),
 ]
 
@@ -53,6 +55,7 @@ def test_each_kind_is_found_whole_and_without_the_punctuation_around_it(kept):
         "and/or, km/h, 1/2, a / b",
         "x < 5 and y > 3",
         "R&D; AT&T",
+        "he/she/they, #1, C#, wait--no, yes -- no, file(s), a : b, _very_old_, Yes.No.Maybe",
         "20 °C, e.g. in the U.S.",
     ],
 )
@@ -69,6 +72,6 @@ def test_joiners_that_matter_stay(text):
     assert without_invisibles(text) == text
 
 
-@pytest.mark.parametrize("invisible", "\xad\u200b\u200c\u200d\u2060\ufeff")
+@pytest.mark.parametrize("invisible", "\xad\u200b\u200c\u200d\u200e\u2060\u2063\ufeff")
 def test_invisible_characters_leave_a_word(invisible):
     assert without_invisibles(f"pass{invisible}word па{invisible}роль") == "password пароль"

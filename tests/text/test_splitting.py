@@ -35,6 +35,26 @@ def test_a_quotation_is_split_at_its_sentence_ends(expected):
     assert sentences(("" if "他" in expected[0] else " ").join(expected), None) == expected
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        *(
+            "OK.| Thanks!",
+            "No.| I will not.",
+            "He is ill.| A doctor came.",
+            "HE IS ILL.| HE STAYS.",
+            "Call me.| I wait.",
+        ),
+        *("We need plan B.| Hurry up.", "I waited…| Nobody came.", "It was in 2019.| 300 people came."),
+        *("it is shut.| come back.", "I like it.| iPhones are good.", "Wait 5 min.| Then stir."),
+        *("Use the appt. calendar.", "Open Mon. to Fri. from nine.", "Open Mon.-Fri. 9 to 5.", "It is in Rm. 5."),
+        *("See para. (a) and Sect. B now.", "It is ex. VAT.", "It is No. 7.", "Ask J. K. Rowling."),
+    ],
+)
+def test_a_full_stop_ends_a_sentence_only_where_one_ends(marked):
+    assert sentences(marked.replace("|", ""), None) == marked.split("| ")
+
+
 def test_the_source_language_chooses_the_rules(scripted):
     translator = scripted(bracket, split_sentences=True, source_lang="deu_Latn")
     assert translator(["Er kam am 3. Mai bzw. Juni. Sie ging."]) == ["[Er kam am 3. Mai bzw. Juni.] [Sie ging.]"]

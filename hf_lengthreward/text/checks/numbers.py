@@ -55,7 +55,7 @@ def _readings(number: "regex.Match[str]") -> list[set[str]]:
         readings.append({_value(*decimal.groups())})
     first, *rest = parts = [_value(part, None) for part in re.split(r"\D", text)]
     after = number.string[number.end() : number.end() + 6]
-    if not readings or " " in text or re.fullmatch(r"[0-2]?\d\.[0-5]\d", text):
+    if not readings or (" " in text and " 0" not in text) or re.fullmatch(r"[0-2]?\d\.[0-5]\d", text):
         readings.append(set(parts) - {"0"} or {"0"})
     if _HALF_DAY.match(after) and int(first) <= 12:
         readings.append({str(int(first) % 12 + 12 * ("p" in after[:2].lower())), *(set(rest) - {"0"})})

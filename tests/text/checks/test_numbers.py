@@ -38,6 +38,8 @@ def test_another_form_of_a_number_is_no_loss(source, output):
     [
         ("1.5 kg", "15 kg", "1.5"),
         ("1,000 people", "100 Menschen", "1,000"),
+        ("1 000 000 cars", "1 000 Autos", "1 000 000"),
+        ("15 cars", "15 000 Autos", "15"),
         ("100 people", "10 Menschen", "100"),
         ("5 cats and 7 dogs", "Katzen und 7 Hunde", "5"),
         ("10⁶ cells", "106 Zellen", "10⁶"),
