@@ -12,6 +12,7 @@ from .errors import InputError
 
 MAX_TERMS = 1_000_000
 MAX_TERM_CHARS = 300
+MAX_TRANSLATIONS = 200  # of one term
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A term begins and ends with a unit: a word, a letter of a script that has no spaces, or any other character.
@@ -39,6 +40,8 @@ class Glossary:
             if not (units := _UNIT.findall(key := folded(term))):
                 raise InputError(f"{name}, {place}: the term is blank")
             allowed = tuple(dict.fromkeys(" ".join(each.split()) for each in translations if each.strip()))
+            if len(allowed) > MAX_TRANSLATIONS:
+                raise InputError(f"{name}, {place}: a term has over {MAX_TRANSLATIONS} translations")
             earlier = self._allowed.setdefault(key, allowed)
             if earlier is not allowed and set(map(folded, earlier or [key])) != set(map(folded, allowed or [key])):
                 raise InputError(

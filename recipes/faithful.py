@@ -18,6 +18,7 @@ import time
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -26,7 +27,7 @@ import hf_lengthreward as hlr
 from hf_lengthreward.files import read_lines
 from hf_lengthreward.files.glossary import read_glossary
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.terms import Glossary, find_terms, terms_present
+from hf_lengthreward.terms import Glossary, find_terms, missing_terms, terms_present
 
 CHUNK = 100  # lines; the systems take turns, so that both meet the same load
 LOSSES = {"placeholder", "tag", "number", "symbol"}
@@ -112,9 +113,19 @@ def tags(args: argparse.Namespace, translate: Any) -> None:
     print_bleu(references, texts(before), [_TAG.sub("", text) for text in texts(after)])
 
 
+def as_in_reference(mapping: dict[str, list[str]], reference: str) -> dict[str, list[str]]:
+    """Only the translations that the reference has, which flatters BLEU."""
+    used = {
+        term: [each for each in allowed if not missing_terms([(each,)], reference)] for term, allowed in mapping.items()
+    }
+    return {term: allowed for term, allowed in used.items() if allowed}
+
+
 def terms(args: argparse.Namespace, translate: Any) -> None:
     records = list(map(json.loads, read_lines(args.pairs)))[args.lines]
     sources, references, mappings = ([record[key] for record in records] for key in ("en", "fr", "terms"))
+    if args.as_in_reference:
+        mappings = list(map(as_in_reference, mappings, references))
     before, after = side_by_side(
         len(sources),
         lambda part: translate(sources[part]),
@@ -124,6 +135,13 @@ def terms(args: argparse.Namespace, translate: Any) -> None:
         present, total = terms_present(map(Glossary.of, mappings), sources, texts(results))
         print(f"terms present: {present} of {total}, {present / total:.1%}")
     print_bleu(references, texts(before), texts(after))
+    counts = [
+        terms_present([Glossary.of(each)], [a], [b.text]) for each, a, b in zip(mappings, sources, before, strict=True)
+    ]
+    lacking = [present < total for present, total in counts]
+    if any(lacking):
+        print(f"on the {sum(lacking)} lines that lacked a term:")
+        print_bleu(*(list(compress(each, lacking)) for each in (references, texts(before), texts(after))))
 
 
 def placeholders(args: argparse.Namespace, translate: Any) -> None:
@@ -170,6 +188,9 @@ def main() -> None:
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--language", default="German", help="the target, for T5's prefix")
     parser.add_argument("--int8", action="store_true")
+    parser.add_argument(
+        "--as-in-reference", action="store_true", help="allow only the reference's translation of a term"
+    )
     parser.add_argument("--terms", type=int, default=100_000)
     parser.add_argument(
         "--lines",

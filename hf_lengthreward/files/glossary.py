@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from ..errors import InputError
-from ..terms import Glossary
+from ..terms import MAX_TERMS, Glossary
 from .columns import Columns
 from .delimited import read_sheet
 from .lines import PathName
@@ -41,16 +41,22 @@ def read_glossary(
     """A header is optional. The languages choose among columns that are named for languages."""
     source_lang, target_lang = map(_short_code, (source_lang, target_lang))
     sheet = read_sheet(path, Columns("1", None), encoding=encoding)
+    if next(islice(filter(str.strip, sheet.lines()), MAX_TERMS + _HEADER_WITHIN, None), None):  # before any is indexed
+        raise InputError(f"{sheet.name} has over {MAX_TERMS:,} lines, which is the limit")
     if sheet.width == 1:  # most terms may stand alone, to be kept as they are
         head = "".join(islice(sheet.lines(), 1000))
         sheet.separator, sheet.width = next((each for each in "\t;," if each in head), ","), 2
     rows = ((number, cells) for number, cells in sheet.rows() if any(map(str.strip, cells)))
     top = list(islice(rows, _HEADER_WITHIN))
-    places: Sequence[int] = range(sheet.width)
-    for index, (number, cells) in enumerate(top):
+    margin = min((next(place for place, cell in enumerate(cells) if cell.strip()) for _, cells in top), default=0)
+    places: Sequence[int] = range(margin, max(sheet.width, margin + 1))
+    for index, (number, row) in enumerate(top):
+        cells = row[margin:]
         if named := _header_places(cells, source_lang, target_lang, sheet.name):
-            logger.info("%s: line %d is the header, so the terms begin below it", sheet.name, number)
-            places, top = named, top[index + 1 :]
+            term, *others = (repr(cells[place].strip()) for place in named)
+            message = "%s: line %d is the header; the terms are under %s, and their translations under %s"
+            logger.info(message, sheet.name, number, term, " and ".join(others))
+            places, top = [margin + place for place in named], top[index + 1 :]
             break
         if sum(bool(cell.strip()) for cell in cells) > 1 and not cells[0].strip().endswith(":"):
             break  # no title

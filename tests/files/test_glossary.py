@@ -17,6 +17,8 @@ EXPECTED = Glossary.of({"oil": ["Öl", "Erdöl"], "Acme": None, "yes, please": "
             "Our terms;;\n\nTerm;Translation;Note\noil;Öl|Erdöl;not Fett\nAcme;;a brand\nyes, please;ja, bitte;\n",
             "utf-8",
         ),
+        (";oil;Öl|Erdöl\n;Acme;\n;yes, please;ja, bitte\n", "utf-8"),
+        (',,de,en\n,,Öl|Erdöl,oil\n,,,Acme\n,,"ja, bitte","yes, please"\n', "utf-8"),
         ("fr\tde-DE\tEnglish\nhuile\tÖl|Erdöl\toil\n\t\tAcme\noui\tja, bitte\tyes, please\n", "utf-8"),
     ],
 )
@@ -37,9 +39,17 @@ def test_most_terms_may_stand_alone(tmp_path):
         ("cat,Katze\n,Hund\n", "line 2: the term is blank"),
         ("en,de,fr\ncat,Katze,chat\n", "target language"),
         ("source,target\n", "has no terms"),
+        pytest.param("cat," + "|".join(map(str, range(201))), "line 1: a term has over 200 translations", id="wide"),
     ],
 )
 def test_a_doubtful_glossary_is_refused(tmp_path, content, message):
     (path := tmp_path / "terms.csv").write_text(content)
     with pytest.raises(InputError, match=message):
+        read_glossary(path)
+
+
+def test_too_long_a_file_is_refused_before_its_entries_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_lengthreward.files.glossary.MAX_TERMS", 10)
+    (path := tmp_path / "terms.csv").write_text("".join(f"cat,Katze{number}\n" for number in range(40)))
+    with pytest.raises(InputError, match="over 10 lines"):
         read_glossary(path)

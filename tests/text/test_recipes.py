@@ -1,6 +1,6 @@
 import pytest
 
-from recipes import documents, length_budgets, recommendation
+from recipes import documents, faithful, length_budgets, recommendation
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
@@ -41,3 +41,11 @@ def test_the_document_recipe_measures_each_format(tmp_path, capsys):
     documents.main(["--scale=0.01", f"--work={tmp_path}"])
     assert [row[1] for row in rows(capsys.readouterr().out)[2:]] == ["15", "20", "20", "50"]
     assert all("HARBOUR" in (tmp_path / f"out.{kind}").read_text() for kind in documents.SIZES)
+
+
+@pytest.mark.parametrize(
+    ("output", "whole"),
+    [("<i>x <b>y</b></i>", True), ("<i>x <b>y</i></b>", False), ("<i>x y</i>", False), ("<i>x</i> <b></b>", False)],
+)
+def test_the_faithful_recipe_counts_only_filled_and_nested_tags(output, whole):
+    assert faithful.is_whole("<b>a</b> <i>b</i>", output) == whole
