@@ -55,7 +55,7 @@ class Columns:
 
     def known_names(self, cells: Sequence[str]) -> int:
         """How many different cells are a name that was asked for, a language's, or one that headers often have."""
-        asked = [self.source or "", *(self.references or ()), *_codes(self.source_lang), *_codes(self.target_lang)]
+        asked = [*(self.references or ()), *_codes(self.source_lang), *_codes(self.target_lang)]
         return len({*map(_key, cells)} & {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES, *map(_key, asked)} - {""})
 
 

@@ -118,13 +118,13 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
 def _header_row(rows: list[list[str]], columns: Columns) -> int | None:
     """The first row that has the wanted columns and is no title: a title is narrower than the table, or a label.
 
-    A name that is only guessed could be data. Under a row as wide it takes an empty row and then two such names, or
-    one if the table has a single column and only a title stands above.
+    A name that is only guessed could be data. Under a row as wide it takes an empty row, and then two such names,
+    a source that was named, or a single column with only a title above it.
     """
     found, widest, named = [], 0, columns.source and columns.references != ()
     for index, cells in enumerate([] if columns.numbers else rows[:_HEADER_WITHIN]):
         under_title = widest == 1 == sum(map(_width, rows[:index]))
-        set_apart = not _width(rows[index - 1]) and (under_title or columns.known_names(cells) > 1)
+        set_apart = not _width(rows[index - 1]) and (columns.source or under_title or columns.known_names(cells) > 1)
         if named or widest < _width(cells) or set_apart:
             with suppress(InputError):
                 columns.find(cells, "")

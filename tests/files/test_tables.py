@@ -200,7 +200,7 @@ def test_title_rows_are_reported(read, caplog, title):
     [
         ("Menu texts\n\ntext\nOpen\nSave\n", ONLY_SOURCES, [["Open"], ["Save"]]),
         ("Menu,May\n\nen,de\nOpen,Öffnen\n", Columns(source_lang="en_XX", target_lang="de"), [["Open", "Öffnen"]]),
-        ("Menu,May\n,\nEnglish,target\nOpen,Öffnen\n", Columns("English"), [["Open", "Öffnen"]]),
+        ("Menu,May\n,\nEnglish,German\nOpen,Öffnen\n", Columns("English"), [["Open", "Öffnen"]]),
     ],
 )
 def test_a_title_may_be_as_wide_as_the_header_if_an_empty_row_follows(read, caplog, table, columns, rows):
