@@ -27,7 +27,7 @@ def usual_case(text: str, codec: Codec, begins: bool) -> str:
     words = [word for word in dict.fromkeys(_WORD.findall(text)) if word.isupper() and not any(map(str.isdigit, word))]
     forms = [(word.lower(), word.capitalize(), word) for word in words if word != "I"]
     costs = iter(codec.costs([form for each in forms for form in each]))
-    usual = {each[-1]: min(each, key=lambda _: next(costs)) for each in forms}
+    usual = {each[-1]: min(each, key=lambda _: next(costs)) for each in forms} | {"A": "a"}  # which may take two tokens
     text = _WORD.sub(lambda word: usual.get(word[0], word[0]), text)
     return _WORD.sub(lambda word: word[0][0].upper() + word[0][1:], text, count=1) if begins else text
 

@@ -85,6 +85,11 @@ def test_lost_letters_come_back_in_candidates_too(language, expected):
         assert word in line.plain.text
 
 
+def test_a_lone_a_in_capitals_is_an_article(translate):
+    (output,) = filter(None, texts_of(translate([{"input": "BUY A TICKET NOW."}], faithful=True)).values())
+    assert " EIN" in output
+
+
 def test_tags_follow_their_words_to_another_place(translate):
     expected = {
         "The <b>red</b> light means that the <i>battery</i> is empty.": ["<b>rouge</b>", "<i>batterie</i>"],

@@ -161,6 +161,13 @@ def test_a_term_is_written_into_the_source_and_flagged_if_nothing_helps(scripted
         translator(["a", "b"], glossary=[{}])
 
 
+def test_all_terms_are_written_in_if_one_displaces_another(scripted):
+    answers = {"Save the cloud": "Speichern Sie die Cloud!", "Sichern the cloud": "Sichern Sie die Wolke!"}
+    answers["Sichern the Cloud"] = "Sichern Sie die Cloud!"
+    translator = scripted(answers.get, glossary={"save": "sichern", "cloud": "Cloud"})
+    assert translator(["Save the cloud"]) == ["Sichern Sie die Cloud!"]
+
+
 @pytest.mark.parametrize("options", [{}, {"fast": True}, {"num_beams": 1}, {"certify": True, "max_beams": 4}])
 def test_a_model_that_copies_nothing_is_forced_to_write_the_terms(model, tokenizer, options):
     glossary = {"w5": ["w200 w201", "w202"], "w7": None}

@@ -15,12 +15,13 @@ from .no_unknown import ban_the_unknown_token
 from .parts import translate_around
 from .silence import ban_an_early_end
 from .stand_ins import add_stand_ins, change_stand_ins
-from .writing_in import write_terms_in
+from .writing_in import write_all_terms_in, write_terms_in
 
 REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Job], Sequence[Attempt]]] = [
     raise_the_cap,
     ban_an_early_end,
     write_terms_in,
+    write_all_terms_in,
     add_stand_ins,
     change_stand_ins,
     ban_the_unknown_token,

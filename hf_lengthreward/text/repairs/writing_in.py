@@ -4,15 +4,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..attempts import Attempt, Job
-from ..spans import Swap
+from ..pieces import Piece
+from ..spans import Span, Swap
 
 
 def write_terms_in(attempt: Attempt, line: Sequence[Attempt], job: Job) -> list[Attempt]:
+    return _with_translations(attempt, _missing(attempt))
+
+
+def write_all_terms_in(attempt: Attempt, line: Sequence[Attempt], job: Job) -> list[Attempt]:
+    """To write one term in may have cost another."""
+    terms, missing = {span.allowed for span in attempt.piece.spans if span.kind == "term"}, _missing(attempt)
+    return _with_translations(attempt, terms) if missing and missing != terms else []
+
+
+def _missing(attempt: Attempt) -> set[tuple[str, ...]]:
+    return {span.allowed for span in attempt.lost if span.kind == "term"}
+
+
+def _with_translations(attempt: Attempt, wanted: set[tuple[str, ...]]) -> list[Attempt]:
     piece = attempt.piece
-    missing = {span.allowed for span in attempt.lost if span.kind == "term"}
-    terms = [span for span in piece.spans if span.kind == "term" and span.allowed in missing]
-    swaps = [Swap(term.start, term.end, term.allowed[0]) for term in terms if piece[term] != term.allowed[0]]
+    terms = [span for span in piece.spans if span.kind == "term" and span.allowed in wanted]
+    swaps = [Swap(term.start, term.end, _written(piece, term)) for term in terms if piece[term] != term.allowed[0]]
     if not swaps:
         return []
     kept = [old for old in piece.swaps if not any(old.start < new.end and new.start < old.end for new in swaps)]
     return [attempt.again(piece=replace(piece, swaps=tuple(sorted(kept + swaps, key=lambda swap: swap.start))))]
+
+
+def _written(piece: Piece, term: Span) -> str:
+    begins = term.start == 0 and piece.text[0].isupper() and term.allowed[0].islower()
+    return term.allowed[0].capitalize() if begins else term.allowed[0]
