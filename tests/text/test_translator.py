@@ -205,4 +205,4 @@ def test_t5_small_translates_odd_lines_and_paragraphs():
     assert "Dank" in word.text and "2024" in digits.text and "example.org" in address.text
     assert word.flags == digits.flags == address.flags == paragraph.flags == ()
     assert "Haus" in paragraph.text and "Katze" in paragraph.text
-    assert "alt" in literal.text and literal.flags == ("unknown_token",)  # T5 has no "<"
+    assert (literal.text, literal.flags) == ("Das </s> Haus ist alt.", ())  # T5 has no "<", but the source does
