@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from hf_lengthreward.engine import own_scorer
 from hf_lengthreward.files import Pairs, read_lines
-from hf_lengthreward.metrics import References
+from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.text import Translator, load_model
 from hf_lengthreward.text.budgets import Budget
 from hf_lengthreward.text.joining import Draft
@@ -36,16 +36,20 @@ def first_options(drafts: Sequence[Draft]) -> list[str]:
 
 
 def line_limits(translator: Translator, pairs: Pairs, ratios: Sequence[float]) -> None:
-    references = References(pairs.references)
+    references, gains = References(pairs.references), []
     print(f"| ratio | limit | lines of {len(pairs)} that fit | BLEU | chrF | seconds |\n" + "| --- " * 6 + "|")
     for ratio in ratios:
         limits = [int(ratio * len(source.strip()) + 1e-9) for source in pairs.sources]
+        statistics = []
         for name, options in {"none": {}, "`max_ratio`": {"max_ratio": ratio}}.items():
             started = time.process_time()
             outputs = translator(pairs.sources, **options)
             seconds, scores = time.process_time() - started, references.scores(outputs)
             fit = sum(len(output) <= limit for output, limit in zip(outputs, limits, strict=True))
             print(f"| {ratio} | {name} | {fit} | {scores['bleu']:.1f} | {scores['chrf']:.1f} | {seconds:.1f} |")
+            statistics.append(references.statistics("bleu", outputs))
+        gains.append(f"At {ratio}, the limit gives {paired_bootstrap('bleu', *reversed(statistics))}.")
+    print("", *gains, sep="\n")
 
 
 def document_budgets(drafts: list[Draft], pairs: Pairs, shares: Sequence[float], num_beams: int) -> None:

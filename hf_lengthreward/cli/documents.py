@@ -50,7 +50,7 @@ def feed_of(document: Document) -> Feed:
     """The digest covers only what the model is asked, so a run may be resumed after the rest was mended."""
     digest = hashlib.sha256()
     for segment in document.segments:
-        digest.update(ascii((segment.text, segment.limit)).encode())
+        digest.update(ascii((segment.text, segment.limit, segment.frame)).encode())
     return Feed([segment.text for segment in document.segments], len(document.segments), digest.hexdigest())
 
 

@@ -20,7 +20,8 @@ _BASE = 2**21  # above any vocabulary
 
 class CopyGuard(Constraint):
     def __init__(self, sources: Sequence[Sequence[int]], greedy_outputs: Sequence[Sequence[int]]) -> None:
-        """Both have each sentence's token ids, in one vocabulary."""
+        """Both have each sentence's token ids, in one vocabulary. With one of each, it may be a request's own."""
+        self._count = len(sources)
         in_sources, kept = (
             np.concatenate([_pairs(np.array(sentence), np.array(ids)) for sentence, ids in enumerate(texts)])
             for texts in (sources, greedy_outputs)
@@ -34,9 +35,9 @@ class CopyGuard(Constraint):
 
     def _is_copy(self, step: Continuations) -> np.ndarray:
         beam = step.beam
-        so_far = np.isin(_pairs(beam.owners, beam.generated), self._suspect).sum(-1)
+        so_far = np.isin(_pairs(beam.owners % self._count, beam.generated), self._suspect).sum(-1)
         last = np.stack([beam.ids[step.parents, -1], step.tokens], axis=-1)
-        copied = so_far[step.parents] + np.isin(_pairs(beam.sentences, last)[..., 0], self._suspect)
+        copied = so_far[step.parents] + np.isin(_pairs(beam.sentences % self._count, last)[..., 0], self._suspect)
         return copied >= max(LEAST_PAIRS, LEAST_SHARE * step.length)
 
 

@@ -1,5 +1,6 @@
 """Prunes hypotheses that are already too long, so that the whole beam is spent on those that may still fit."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ class SizeLimit(Constraint):
 
     limit: int
     sizes: Callable[[np.ndarray], np.ndarray]  # of tokens, in any shape
+    floor: float = -math.inf  # a log-probability under which a hypothesis is of no use, even if it fits
 
     in_trials = False
 
@@ -30,4 +32,5 @@ class SizeLimit(Constraint):
         return step.without(self._over(step) & ~step.cut)
 
     def _over(self, step: Continuations) -> np.ndarray:
-        return self.sizes(step.beam.generated).sum(1)[step.parents] + self.sizes(step.tokens) > self.limit
+        sizes = self.sizes(step.beam.generated).sum(1)[step.parents] + self.sizes(step.tokens)
+        return (sizes > self.limit) | (step.log_probs < self.floor)

@@ -84,6 +84,12 @@ def sound(options: Sequence[Scored]) -> tuple[Scored, ...]:
     return tuple(filter(is_sound, finished))
 
 
+def least_sound(options: Sequence[Scored]) -> float:
+    """The log-probability that a sound option needs, if it has no more tokens than the longest of these."""
+    kept = sound(options)
+    return max(map(_log_prob_per_token, kept)) * max(len(option.candidate.tokens) for option in kept) - MAX_DEFICIT
+
+
 def _log_prob_per_token(option: Scored) -> float:
     return option.candidate.log_prob / len(option.candidate.tokens)
 

@@ -12,11 +12,12 @@ from ..files.documents import FORMATS, DocumentOptions, Flagged, format_of, name
 from ..files.lines import PathName, is_stream
 from ..files.output import packed
 from ..files.writing import check_output
-from .results import Translation
-from .summary import FlagSummary
+from .flags import FLAGS
 from .translator import Translator
 
 logger = logging.getLogger(__name__)
+
+MAX_NAMED = 1000
 
 
 def translate_file(
@@ -53,7 +54,10 @@ def translate_file(
 
 
 def summary_lines(flagged: Flagged) -> list[str]:
-    summary = FlagSummary()
-    for number, flags in enumerate(flagged.values()):
-        summary.add(number, Translation("", 0.0, 0.0, tuple(flags)))
-    return summary.lines(list(flagged))
+    """A line for each flag. It names all the places, since subtitles and JSON have no room for a mark."""
+    lines = []
+    for flag, meaning in FLAGS.items():
+        if places := [place for place, flags in flagged.items() if flag in flags]:
+            named = ", ".join(places[:MAX_NAMED]) + (", ..." if len(places) > MAX_NAMED else "")
+            lines.append(f"{flag}: {len(places):,} of {len(flagged):,} ({meaning}): {named}")
+    return lines

@@ -1,6 +1,6 @@
 """The count of flagged lines that ends a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError, whole_number
@@ -32,19 +32,16 @@ class FlagSummary:
             self._counts[flag] = self._counts.get(flag, 0) + 1
             self._first[flag] = sorted([*self._first.get(flag, ()), line_number])[:FIRST_LINES]
 
-    def lines(self, places: Sequence[str] = ()) -> list[str]:
-        """One line for each flag that was raised, then any advice. Nothing if no line was flagged.
-
-        In a document, `places` has the name that each number stands for.
-        """
+    def lines(self) -> list[str]:
+        """One line for each flag that was raised, then any advice. Nothing if no line was flagged."""
         raised = [flag for flag in FLAGS if flag in self._counts]
         advice = dict.fromkeys(_ADVICE[flag] for flag in raised if flag in _ADVICE)
-        return [*(self._describe(flag, places) for flag in raised), *advice]
+        return [*map(self._describe, raised), *advice]
 
-    def _describe(self, flag: str, places: Sequence[str]) -> str:
+    def _describe(self, flag: str) -> str:
         count, first = self._counts[flag], self._first[flag]
-        numbers = ", ".join(places[n] if places else str(n) for n in first) + (", ..." if count > len(first) else "")
-        unit = "" if places else "lines " if count > 1 else "line "
+        numbers = ", ".join(map(str, first)) + (", ..." if count > len(first) else "")
+        unit = "lines " if count > 1 else "line "
         return f"{flag}: {count:,} of {self._total:,} ({FLAGS[flag]}): {unit}{numbers}"
 
     def to_dict(self) -> dict[str, Any]:

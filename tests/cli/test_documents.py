@@ -41,8 +41,8 @@ def test_the_command_and_the_call_write_the_same_document(translate, model_folde
     translator = hlr.Translator(*hlr.load_model(model_folder), max_new_tokens=8)
     flagged = hlr.translate_file(translator, name, "called", **options)
     assert gzip.decompress(Path("out.gz").read_bytes()) == Path("called").read_bytes() != FILES[name].encode()
-    first = next(place for place, flags in flagged.items() if "over_budget" in flags)
-    assert run.status == 0 and first.startswith(place) and f"length budget): {first}" in run.err
+    over = [place for place, flags in flagged.items() if "over_budget" in flags]
+    assert run.status == 0 and over[0].startswith(place) and f"length budget): {', '.join(over)}\n" in run.err
     assert sorted(os.listdir()) == sorted([*FILES, "out.gz", "called"])
 
 

@@ -8,6 +8,7 @@ from hf_lengthreward.options import Search
 from hf_lengthreward.search.bans import Allow, Ban
 from hf_lengthreward.search.copy_guard import CopyGuard
 from hf_lengthreward.search.hypotheses import Batch
+from hf_lengthreward.search.per_sentence import of_batch
 from hf_lengthreward.search.rules import StandardRule
 from tests.hf.helpers import find_candidates, tokens
 from tests.scorers import SCORERS
@@ -46,6 +47,13 @@ def test_a_copy_is_pruned_unless_greedy_search_makes_it_too(copy_start, guarded,
     model = two_paths(copy_start)
     assert best(model, 4, style=style) == SOURCE
     assert best(model, 4, CopyGuard([SOURCE], [best(model, 1)]), style) == guarded
+
+
+def test_each_request_may_have_a_guard_of_its_own():
+    posed = Batch(np.arange(2), np.array([[9], [9]]), np.array([7, 7]), np.array([9, 9]), np.array([END]))
+    rule = StandardRule(posed, Search(num_beams=4, search_ratio=1))
+    run(rule, *of_batch([[CopyGuard([SOURCE], [usual])] for usual in (SOURCE, TRANSLATION)]), model=two_paths(0.1))
+    assert [max(rule.candidates(n), key=lambda each: each.log_prob).tokens for n in (0, 1)] == [SOURCE, TRANSLATION]
 
 
 def test_replay_stays_exact_under_the_guard():

@@ -23,3 +23,12 @@ def test_a_sentence_of_which_nothing_fits_ends_cut_and_the_others_go_on():
     (hopeless, free), _ = search_scripted(Search(num_beams=3, replayable=True), constraints, CAP)
     assert [each.cut for each in hopeless.candidates] == [True]
     assert free.candidates == search_scripted(Search(num_beams=3, replayable=True), [(), ()], CAP)[0][1].candidates
+
+
+def test_a_floor_leaves_exactly_the_outputs_that_are_likely_enough():
+    search = Search(num_beams=400, replayable=True)
+    (free,), _ = search_scripted(search, [(SizeLimit(8, SIZES.take),)], CAP)
+    floor = np.median([each.log_prob for each in free.candidates if not each.cut])
+    (found,), _ = search_scripted(search, [(SizeLimit(8, SIZES.take, floor),)], CAP)
+    likely = {each.tokens for each in free.candidates if not each.cut and each.log_prob >= floor}
+    assert {each.tokens for each in found.candidates if not each.cut} == likely

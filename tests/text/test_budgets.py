@@ -63,7 +63,7 @@ def random_options(generator, count):
         words = [
             "".join(generator.choices("abcdefgh", k=generator.randint(1, 4))) for _ in range(generator.randint(1, 4))
         ]
-        return " ".join(words), -generator.uniform(0.1, 2)
+        return " ".join(words) + "-" * 8, -generator.uniform(0.1, 2)  # none is under half as long as its source
 
     return {f"Sentence number {i}.": [option() for _ in range(3)] for i in range(count)}
 

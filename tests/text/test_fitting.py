@@ -59,6 +59,14 @@ def test_a_limit_counts_the_final_text_with_its_layout_and_all_its_sentences(wid
         ("We'll do that later.", LONG, "We'll do that later."),
         ("We'll do that later.", LONG, "Das werden wir tun"),
         ("We'll do that later. Go.", f"{LONG} Geh.", LONG),
+        ("Is it my own dog?", "Ist das mein eigener Hund hier?", "Ist das mein eigener Hund?"),
+        ("Set it up and", "Einrichten und", "und"),
+        ("Go home now. I'll stay.", "Geh jetzt nach Hause, ich bleibe.", "Geh nun nach Hause."),
+        (
+            "I thought so too, dear.",
+            "Das habe ich mir auch so gedacht, mein Liebes, ja.",
+            "I thought so, das ist es auch, mein Liebes, ja.",
+        ),
         ("Wait 10 minutes.", "Warte noch 10 Minuten.", "Warte noch Minuten."),
         (
             "It goes on and on.",
@@ -66,12 +74,12 @@ def test_a_limit_counts_the_final_text_with_its_layout_and_all_its_sentences(wid
             "Es geht " + "immer weiter und " * 4 + "fort.",
         ),
     ],
-    ids=["copy", "fragment", "sentence", "number", "clause"],
+    ids=["copy", "fragment", "sentence", "start", "half", "joined", "run", "number", "clause"],
 )
 def test_a_shortcut_never_counts_as_fitting(widening, source, usual, shortcut, found_at_first):
     narrow = [(usual, -1.0), *[(shortcut, -1.1)] * found_at_first]
     translator, searches = widening({source: narrow}, {source: [(shortcut, -0.1)]})
-    (result,) = translator.translate([source], max_chars=len(shortcut))
+    (result,) = translator.translate([source], max_chars=max(len(shortcut), len(usual) - 5))
     assert result.text == usual and "over_budget" in result.flags and len(searches) > 1
 
 

@@ -1,4 +1,7 @@
-"""gettext's PO and POT. Only empty translations, their entries' flags and the header's gaps are written."""
+"""gettext's PO and POT. Only empty translations, their entries' flags and the header's gaps are written.
+
+polib is not used, since it writes every entry anew: it wraps them again, moves obsolete ones and drops their `#~|`.
+"""
 
 import codecs
 import re
@@ -8,7 +11,8 @@ from dataclasses import dataclass
 
 from ...errors import InputError
 from ..lines import is_stream
-from .document import Answer, Document, DocumentOptions, Edit, Flagged, with_edges
+from .document import Answer, Document, DocumentOptions, Edit, Flagged, is_code, with_edges
+from .mnemonics import with_mnemonic, without_mnemonic
 from .plurals import PluralForms
 
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
@@ -22,6 +26,7 @@ _ENTRY = re.compile(
 _FORM = re.compile(rf"msgstr(?:\[\d+\])?({_STRINGS})")
 _BAD_LINE = re.compile(rf"^(?![ \t]*(?:#.*|(?:msg[a-z_]+(?:\[\d+\])?)?(?:[ \t]*{_STRING})*[ \t]*)$)", re.MULTILINE)
 _FLAGS = re.compile(r"^#,(.*)|^(?=#\|)|\Z", re.MULTILINE)  # an entry's flags, or else where they belong
+_BY_POSITION = re.compile(r"%[^(%]")  # Python's % fails on an argument that is left over
 _CHARSET = re.compile(rb'^"Content-Type:[^"]*charset=([\w-]+)', re.MULTILINE)
 
 
@@ -52,7 +57,7 @@ class Catalogue(Document):
         edits = self._header_edits()
         for gap in self._gaps:
             if all(isinstance(form, str) or answers[form[1]].text for form in gap.forms):
-                forms = [f if isinstance(f, str) else with_edges(f[0], answers[f[1]].text) for f in gap.forms]
+                forms = [f if isinstance(f, str) else _dressed(f[0], answers[f[1]].text) for f in gap.forms]
                 names = [f"msgstr[{form}]" for form in range(len(forms))] if gap.entry["plural"] else ["msgstr"]
                 edits += [(*gap.entry.span("forms"), "\n".join(map(_field, names, forms))), *self._fuzzy(gap)]
         return self.edited(edits), self.flagged(answers)
@@ -77,12 +82,20 @@ class Catalogue(Document):
         sources, context = [singular := self._value(entry, "singular")], self._value(entry, "context")
         if entry["plural"]:
             self._plurals = self._plurals or self._plural_forms()
-            sources = self._plurals.sources(singular, self._value(entry, "plural"))
+            plural, above = self._value(entry, "plural"), self.text[comments : entry.start()]
+            strict = " python-format" in above and bool(_BY_POSITION.search(plural))
+            sources = self._plurals.sources(singular, plural, strict)
         place = f"msgid {_shortened(singular)}" + (f" in {_shortened(context)}" if context else "")
         had += [""] * len(sources)
         wanted = dict.fromkeys(source for source, text in zip(sources, had, strict=False) if not text)
-        asked = {source: (source, self.ask(place, source)) for source in wanted}
+        asked = {source: self._ask_for(place, source) for source in wanted}
         return _Gap(entry, comments, [text or asked[source] for source, text in zip(sources, had, strict=False)])
+
+    def _ask_for(self, place: str, source: str) -> str | tuple[str, int]:
+        if is_code(source) or source == "translator-credits":  # programs show the credits only if they differ
+            return source
+        text = without_mnemonic(source)
+        return source, self.ask(place, text, frame=len(source) - len(text))
 
     def _fuzzy(self, gap: _Gap) -> list[Edit]:
         """gettext takes only an entry's last line of flags."""
@@ -165,6 +178,10 @@ def _locale(code: str) -> str:
     except ValueError:
         return ""
     return (language.language or "") + ("" if language.territory in (None, "XX") else f"_{language.territory}")
+
+
+def _dressed(source: str, translation: str) -> str:
+    return with_mnemonic(source, with_edges(source, translation))
 
 
 def _field(keyword: str, text: str) -> str:

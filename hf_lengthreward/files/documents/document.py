@@ -18,6 +18,10 @@ Edit = tuple[int, int, str]  # a span of the file, and what takes its place
 
 _NEWLINE = re.compile(r"\r{0,2}\n|\r")
 _MARKUP = re.compile(r"\{[^{}]*\}|<[^<>]*>")
+_CODE = re.compile(
+    r"[a-z][a-z\d]*(?:[_.][a-z\d]+)+|[a-z]+(?:[A-Z][a-z\d]*)+"  # arrow_back, menu.open, topLeft
+    r"|(?=.*(\w)\1)([yYMdDEHhmsaA])\2*(?:[-/.:, ]+([yYMdDEHhmsaA])\3*)+"  # YYYY-MM-DD
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +49,7 @@ class Segment:
     place: str  # as the user knows it: "cue 12", "key menu.open"
     text: str
     limit: int | None = None  # characters
+    frame: int = 0  # those that the file adds to the translation, which a limit counts too
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +79,9 @@ class Document(ABC):
         """The tighter of each segment's own limit and `max_chars`. None if nothing is limited."""
         most = None if max_chars is None else whole_number("max_chars", max_chars, 1)
         limits = [min(filter(None, (segment.limit, most)), default=None) for segment in self.segments]
-        return limits if any(limits) else None
+        if not any(limits):
+            return None
+        return [limit and max(limit - each.frame, 1) for limit, each in zip(limits, self.segments, strict=True)]
 
     def translated(self, answers: Sequence[Any]) -> tuple[str, Flagged]:
         """`filled`, unless the model failed throughout. A `Translation` serves as an answer."""
@@ -82,10 +89,10 @@ class Document(ABC):
             raise DecodingError(f"no text of {self.name} could be decoded")
         return self.filled(answers)
 
-    def ask(self, place: str, text: str, limit: int | None = None) -> int:
-        """Add a segment, and return its place among the answers."""
+    def ask(self, place: str, text: str, limit: int | None = None, frame: int = 0) -> int:
+        """Add a segment, and return its place among the answers. The white space around `text` joins `frame`."""
         self.check_count(len(self.segments) + 1)
-        self.segments.append(Segment(place, text.strip(), limit))
+        self.segments.append(Segment(place, text.strip(), limit, frame + len(text) - len(text.strip())))
         return len(self.segments) - 1
 
     def check_count(self, count: int) -> None:
@@ -128,6 +135,11 @@ class Document(ABC):
 
 def has_words(text: str) -> bool:
     return any(map(str.isalpha, _MARKUP.sub("", text)))
+
+
+def is_code(text: str) -> bool:
+    """Whether a whole message is a name or a date's pattern, which a program reads."""
+    return len(text) <= 100 and bool(_CODE.fullmatch(text))
 
 
 def with_edges(source: str, translation: str) -> str:

@@ -33,13 +33,17 @@ class Message:
     icu: bool = False
     segment: int | None = None
 
-    def ask(self, ask: Callable[[str], int]) -> None:
+    def ask(self, ask: Callable[..., int]) -> None:
         if has_words(self.text):
-            self.segment = ask(self.text)
+            self.segment = ask(self.text, frame=self._hidden_chars())
         for parts in self.hidden.values():
             for part in parts:
                 if isinstance(part, Message):
                     part.ask(ask)
+
+    def _hidden_chars(self) -> int:
+        """How much longer than their stand-ins the pieces of syntax are. A choice's branches have their own limits."""
+        return sum(len(str(parts[0])) - len(name) for name, parts in self.hidden.items() if len(parts) == 1)
 
     def written(self, answers: Sequence[Answer], flags: set[str]) -> str:
         """A translation that would break the syntax is left out, and noted in `flags`."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from .document import Answer, Document, DocumentOptions, Flagged
+from .document import Answer, Document, DocumentOptions, Flagged, is_code
 from .icu import Message, parse_message
 
 MAX_DEPTH = 100
@@ -27,6 +27,8 @@ class KeyValueJson(Document):
             place, value = f"key {_spelled(keys)}", json.loads(token[0])
             if _SURROGATE.search(value):
                 raise self.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
+            if is_code(value):
+                continue
             try:
                 message = parse_message(value)
             except ValueError as error:

@@ -3,7 +3,6 @@
 import gettext
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 _RULE = re.compile(r"\s*nplurals\s*=\s*(\d{1,2})\s*;\s*plural\s*=([^;]+);?\s*")
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-+#.$\d]*\w|\{[^{}]*\}")
@@ -35,12 +34,18 @@ class PluralForms:
         known = [name for name in (locale, locale.partition("_")[0]) if name in PLURALS]
         return cls.parse("nplurals={}; plural={};".format(*PLURALS[known[0]])) if known else None
 
-    def sources(self, singular: str, plural: str) -> list[str]:
-        """A form that also serves 21 or 101 must have the plural's placeholders, which "One file" lacks."""
-        alike = sorted(_PLACEHOLDER.findall(singular)) == sorted(_PLACEHOLDER.findall(plural))
-        fits = self.form_of[1] != self.form_of[5] and (alike or self._only_for_one)
-        return [singular if fits and form == self.form_of[1] else plural for form in range(self.count)]
+    def sources(self, singular: str, plural: str, strict: bool) -> list[str]:
+        """A form that also serves 0 or 21 must have the plural's placeholders, and so must all that are `strict`."""
+        if strict or self.form_of.count(self.form_of[1]) > 1:
+            singular = _with_the_count(singular, plural)
+        return [singular if form == self.form_of[1] != self.form_of[5] else plural for form in range(self.count)]
 
-    @cached_property
-    def _only_for_one(self) -> bool:
-        return self.form_of[1] not in self.form_of[2:]
+
+def _with_the_count(singular: str, plural: str) -> str:
+    """From "One file" and "%d files", "%d file". The plural itself, unless they match word for word."""
+    wanted = sorted(_PLACEHOLDER.findall(plural))
+    words, others = singular.split(" "), plural.split(" ")
+    if sorted(_PLACEHOLDER.findall(singular)) != wanted and len(words) == len(others):
+        pairs = zip(words, others, strict=True)
+        singular = " ".join(other if _PLACEHOLDER.fullmatch(other.strip()) else word for word, other in pairs)
+    return singular if sorted(_PLACEHOLDER.findall(singular)) == wanted else plural

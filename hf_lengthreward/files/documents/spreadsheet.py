@@ -9,7 +9,7 @@ from itertools import count
 from ...errors import InputError
 from ..columns import Columns
 from ..delimited import read_sheet
-from .document import MAX_DOCUMENT_CHARS, Answer, Document, DocumentOptions, Flagged
+from .document import MAX_DOCUMENT_CHARS, Answer, Document, DocumentOptions, Flagged, with_edges
 
 _FORMULA = re.compile(r"\s*[=+@＝＋＠－-]")
 _HARMLESS = re.compile(r"\s*[+-]?[\d.,]*(?:\d[eE][+-]?\d+)?%?\s*")  # a number, or a sign alone
@@ -49,7 +49,8 @@ class CommaSheet(Document):
             rows.append([*sheet.header[: sheet.width], self._new_name("translation"), self._new_name("flags")])
         for cells, segment in self._rows:
             answer = Answer("") if segment is None else answers[segment]
-            rows.append([*cells, answer.text, " ".join(answer.flags)])
+            translation = answer.text and with_edges(cells[sheet.places[0]], answer.text)
+            rows.append([*cells, translation, " ".join(answer.flags)])
         plain, quoted = (csv.writer(text, delimiter=separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
         for cells in rows:
             if cells == [f"sep={separator}"]:  # Excel's hint, which must not be quoted

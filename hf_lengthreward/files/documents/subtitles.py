@@ -1,4 +1,7 @@
-"""SubRip and WebVTT. Only the cues' text is written again, so times, ids, settings, notes and styles all stay."""
+"""SubRip and WebVTT. Only the cues' text is written again, so times, ids, settings, notes and styles all stay.
+
+No library does that: pysubs2 drops ids, settings, notes, voices and colours, and webvtt-py rewrites times and blocks.
+"""
 
 import math
 import re
@@ -22,6 +25,7 @@ _LIKE_TIMING = re.compile(r"\s*\d+:\d+[:.]\d[\d,.]*\W+\d+:\d+[:.]\d")
 _LINE = re.compile(r".+")
 _ODD_TAG = re.compile(rf"(?!</?(?:[ibu]|font(?: [^<>]*)?)>)(?:{TAG})", re.IGNORECASE)  # not HTML's
 _UNESCAPED = re.compile(rf"({TAG}|&#?\w+;)|[&<]")
+_TIMED_WORD = re.compile(r"<\d+:[\d:.]+>")
 _NEEDLESS_SPACE = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
 Seat = tuple[int, int]  # a cue, and one of its turns
@@ -34,6 +38,7 @@ class _Cue:
     end: float
     span: tuple[int, int]  # of its text in the file
     turns: list[Turn]
+    lines: list[str]
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,8 @@ class SubRip(Document):
                 raise self.damaged(span[0], f"this cue is over the limit of {MAX_CUE_CHARS:,} characters")
             place = f"cue {name.strip() or 'at ' + timing[0].partition('-->')[0].strip()}"
             start, end = _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])
-            yield _Cue(place, start, end, span, turns_of("\n".join(line[0] for line in filled)))
+            texts = [line[0] for line in filled]
+            yield _Cue(place, start, end, span, turns_of("\n".join(texts)), texts)
 
     def _blocks(self) -> Iterator[tuple[str, re.Match[str], list[re.Match[str]]]]:
         """Each cue's id, line of times and lines of text. As in players, a blank line need not end a cue."""
@@ -123,8 +129,7 @@ class SubRip(Document):
                     continue
                 last = self._cues[number - 1]
                 follows = place == 0 and groups and groups[-1][-1] == (number - 1, len(last.turns) - 1)
-                close = last.start < cue.start <= last.end + MAX_PAUSE
-                if follows and close and len(groups[-1]) < MAX_CUES and goes_on(last.turns[-1], turn):
+                if follows and _may_share(last, cue) and len(groups[-1]) < MAX_CUES and goes_on(last.turns[-1], turn):
                     last.turns[-1], cue.turns[0] = linked(last.turns[-1], turn)
                     groups[-1].append((number, place))
                 else:
@@ -179,7 +184,7 @@ class SubRip(Document):
     def _payload(self, cue: _Cue, texts: dict[int, str]) -> str:
         lines = []
         for place, (turn, count) in enumerate(zip(cue.turns, self._lines_for(cue), strict=True)):
-            lines += wrap(turn.before + texts.get(place, turn.text) + turn.after, self.options.max_line_chars, count)
+            lines += wrap(turn.around(texts.get(place, turn.text)), self.options.max_line_chars, count)
         return "\n".join(lines)
 
     def _fits(self, cue: _Cue, payload: str) -> bool:
@@ -208,6 +213,13 @@ class WebVtt(SubRip):
     def _escaped(self, text: str) -> str:
         text = _UNESCAPED.sub(lambda found: found[1] or {"&": "&amp;", "<": "&lt;"}[found[0]], text)
         return text.replace("-->", "--&gt;")
+
+
+def _may_share(first: _Cue, second: _Cue) -> bool:
+    """Words may not move between cues that are far apart, have times of their own, or roll a line upwards."""
+    rolls = visible(first.lines[-1]).strip() == visible(second.lines[0]).strip()
+    timed = any(map(_TIMED_WORD.search, first.lines + second.lines))
+    return first.start < second.start <= first.end + MAX_PAUSE and not rolls and not timed
 
 
 def _has_id(lines: list[re.Match[str]], timing: int) -> bool:

@@ -27,6 +27,10 @@ class Turn:
     text: str  # on one line
     after: str
 
+    def around(self, text: str) -> str:
+        """Dots that lead on to the next cue take the place of a comma."""
+        return self.before + (text.rstrip(",、，") if _TAKES_UP.match(self.after) else text) + self.after
+
 
 def turns_of(payload: str) -> list[Turn]:
     """A line that starts with a dash or a voice starts a turn."""

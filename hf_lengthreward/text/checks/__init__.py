@@ -7,9 +7,10 @@ from ..spans import Span
 from .holes import holes
 from .literals import lost_literals
 from .numbers import lost_numbers
+from .order import out_of_order
 from .terms import lost_terms
 
-CHECKS: list[Callable[[Piece, str], Iterable[Span]]] = [holes, lost_literals, lost_numbers, lost_terms]
+CHECKS: list[Callable[[Piece, str], Iterable[Span]]] = [holes, lost_literals, out_of_order, lost_numbers, lost_terms]
 ALWAYS_REPAIRED = {"hole", "protected", "term"}  # the other kinds only with `faithful`
 
 

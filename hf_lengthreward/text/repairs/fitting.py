@@ -1,20 +1,24 @@
 """A line that is over its limit is searched again, wider, among the hypotheses that can still fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ... import engine
+from ...search.copy_guard import CopyGuard
 from ...search.size_limit import SizeLimit
 from ..attempts import Attempt, Job
-from ..budgets import sound
+from ..budgets import least_sound, sound
 from ..choosing import options_of
 from ..joining import Scored
 from ..shortcuts import changes_words
 from ..splitting import separator
 
-WIDE, WIDEST = 12, 48
-MARGIN = 6.0  # one that is further behind hardly ever ends as a sound one; see `budgets.MAX_DEFICIT`
-MERGE = 0
+WIDE: Mapping[str, Any] = {"num_beams": 8, "beam_margin": 4.0, "merge_suffix": 2}
+WIDEST: Mapping[str, Any] = {"num_beams": 32, "beam_margin": 4.0, "merge_suffix": 2}
+# In a short line, the beam has room for wordings that end alike or start badly, and they cost little.
+THOROUGH: Mapping[str, Any] = {"num_beams": 48, "beam_margin": 6.0, "merge_suffix": 0}
+SHORT = 20  # tokens
 HOPELESS = 0.4  # no line loses this share of its length by another wording
 
 
@@ -23,11 +27,12 @@ def search_wider(attempt: Attempt, line: Sequence[Attempt], job: Job) -> list[At
 
 
 def search_widest(attempt: Attempt, line: Sequence[Attempt], job: Job) -> list[Attempt]:
-    return _again(attempt, line, job, WIDEST) if job.search.num_beams < WIDEST else []
+    options = THOROUGH if attempt.best and len(attempt.best.tokens) <= SHORT else WIDEST
+    return _again(attempt, line, job, options) if job.search.num_beams < options["num_beams"] else []
 
 
-def _again(attempt: Attempt, line: Sequence[Attempt], job: Job, width: int) -> list[Attempt]:
-    if attempt.limit is None:
+def _again(attempt: Attempt, line: Sequence[Attempt], job: Job, options: Mapping[str, Any]) -> list[Attempt]:
+    if attempt.limit is None or not (attempt.found and attempt.best and attempt.request):
         return []
     over = (size := _least_size(line, job)) - attempt.limit
     if not 0 < over <= HOPELESS * size:
@@ -35,13 +40,16 @@ def _again(attempt: Attempt, line: Sequence[Attempt], job: Job, width: int) -> l
     # Any gain is of use where pieces share the limit. Stand-ins make the model's text longer or shorter than ours.
     written = len(job.codec.decode(_shortest(attempt, job).candidate.tokens))
     limit = written - (over if len(line) == 1 else 1) + 1  # a first token may bring a space that is not written
-    others = tuple(each for each in attempt.constraints if not isinstance(each, SizeLimit))
+    constraints = [
+        SizeLimit(limit, job.token_sizes, least_sound(options_of(attempt.found, job))),
+        *(each for each in attempt.constraints if not isinstance(each, SizeLimit | CopyGuard)),
+    ]
     # To leave the source as it is is often the shortest way out, and a wide beam finds it.
-    guard = changes_words(attempt.piece, attempt.text) and engine.shares_vocabulary(job.model.config)
-    num_beams = width + -width % job.search.num_beams  # a multiple, which any groups of beams divide
-    search = replace(attempt.search, num_beams=num_beams, beam_margin=MARGIN, merge_suffix=MERGE)
-    search = replace(search, copy_guard=guard or search.copy_guard)
-    return [attempt.again(search=search, constraints=(SizeLimit(limit, job.token_sizes), *others), pooled=True)]
+    if changes_words(attempt.piece, attempt.text) and engine.shares_vocabulary(job.model.config):
+        constraints.append(CopyGuard([attempt.request.source], [attempt.best.tokens]))
+    num_beams = options["num_beams"] + -options["num_beams"] % job.search.num_beams  # which any groups of beams divide
+    search = replace(attempt.search, **{**options, "num_beams": num_beams})
+    return [attempt.again(search=search, constraints=tuple(constraints), pooled=True)]
 
 
 def _least_size(line: Sequence[Attempt], job: Job) -> int:

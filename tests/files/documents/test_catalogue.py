@@ -92,7 +92,8 @@ def test_the_identity_fills_each_gap_with_its_source(through, entries):
 PLURALS = [
     ("deu_Latn", "de", ["ONE FILE", "%d FILES"], "DAY DAYS"),
     ("nl-BE", "nl_BE", ["ONE FILE", "%d FILES"], "DAY DAYS"),
-    ("rus_Cyrl", "ru", ["%d FILES"] * 3, "DAY DAYS DAYS"),  # the first form is also that of 21
+    ("rus_Cyrl", "ru", ["%d FILE", "%d FILES", "%d FILES"], "DAY DAYS DAYS"),  # the first form is also that of 21
+    ("hi", "hi", ["%d FILE", "%d FILES"], "DAY DAYS"),  # and here, of 0
     ("ja_XX", "ja", ["%d FILES"], "DAYS"),
     ("ara", "ar", ["%d FILES", "ONE FILE", *["%d FILES"] * 4], "DAYS DAY DAYS DAYS DAYS DAYS"),
 ]
@@ -110,10 +111,37 @@ def test_a_template_gets_the_target_languages_plural_forms(through, code, langua
 @pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")
 @pytest.mark.parametrize("code", ["de", "fr", "ru", "ja", "ar", "pl", "ro", "zh", "sw"])
 def test_msgfmt_accepts_the_output_with_its_fuzzy_entries(through, tmp_path, code):
-    for text in (TEMPLATE, TEMPLATE.partition("\n\n")[2], MIXED.format(*[""] * 5)):
+    python = TEMPLATE.replace("c-format", "python-format")
+    headless = python.replace("one file", "a lone file").partition("\n\n")[2]
+    for text in (TEMPLATE, python, headless, MIXED.format(*[""] * 5)):
         (tmp_path / "out.po").write_bytes(through("po", text, capitals, target_lang=code)[0].encode())
         run = subprocess.run(["msgfmt", "--check", "--use-fuzzy", "out.po"], cwd=tmp_path, capture_output=True)
         assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "model", "expected"),
+    [
+        ("Save &As...", {"Save As...": "Speichern als..."}, "Speichern &als..."),
+        ("E_xit", {"Exit": "Beenden"}, "_Beenden"),
+        ("&Send %s", {"Send %s": "%s senden & fertig"}, "%s &senden && fertig"),
+        ("_Open:", {"Open:": "開く:"}, "開く(_O):"),
+        ("Do _not do", {"Do not do": "Do not do"}, "Do _not do"),
+        ("R&D", {"R&D": "F&E"}, "F&E"),
+        ("Tea &amp; cake", {"Tea &amp; cake": "Tee &amp; Kuchen"}, "Tee &amp; Kuchen"),
+        ("Set user_id", {"Set user_id": "Setze user_id"}, "Setze user_id"),
+        ("An _old_ one", {"An _old_ one": "Ein _alter_"}, "Ein _alter_"),
+        ("dd/MM/yyyy", {}, "dd/MM/yyyy"),
+        ("translator-credits", {}, "translator-credits"),
+    ],
+)
+def test_the_model_sees_no_mnemonic_and_no_code(through, source, model, expected):
+    output, _ = through("po", HEADER + f'msgid "{source}"\nmsgstr ""\n', dict(model))
+    assert polib.pofile(output)[0].msgstr == expected
+
+
+def test_a_limit_counts_the_edges_and_the_mnemonic(read):
+    assert read("po", HEADER + 'msgid "&Name: "\nmsgstr ""\n\nmsgid "Age"\nmsgstr ""\n').limits(10) == [8, 10]
 
 
 def test_the_declared_charset_is_read_and_then_corrected(through):

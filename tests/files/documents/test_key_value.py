@@ -45,6 +45,13 @@ def test_only_string_values_change(through):
     assert flags == {"key b.x[3]": ["short"]}
 
 
+def test_names_and_date_patterns_are_left_and_a_limit_counts_references(read):
+    values = ["arrow_back", "topLeft", "YYYY-MM-DD", "h:mm a", "Add", "sign-in", "See $t(a.b) "]
+    document = read("json", json.dumps(values))
+    assert [segment.text for segment in document.segments] == ["Add", "sign-in", "See {0}"]
+    assert document.limits(20) == [20, 20, 20 - len("$t(a.b) ") + len("{0}")]
+
+
 @pytest.mark.parametrize(
     ("source", "model", "expected"),
     [

@@ -99,6 +99,7 @@ def test_ids_settings_notes_styles_and_voices_survive_and_text_stays_text(throug
             {"One move and you fall.": "Ein Schritt und du fällst."},
             ["Ein Schritt...", "...und du fällst."],
         ),
+        (["If so...", "...go."], {"If so go.": "Wenn ja, geh."}, ["Wenn ja...", "...geh."]),
         (["I could...", "No."], {"I could...": "Ich könnte...", "No.": "Nein."}, ["Ich könnte...", "Nein."]),
         (
             ["No.", "I do.", "Ask Dr.", "Lee."],
@@ -121,6 +122,17 @@ def test_sentences_are_translated_whole_and_put_back_in_their_frames(through, cu
 
 def test_a_long_pause_ends_a_sentence(read):
     assert [segment.text for segment in read("srt", srt("and so", "we left", step=9)).segments] == ["and so", "we left"]
+
+
+@pytest.mark.parametrize(
+    ("cues", "texts"),
+    [
+        (["so we\nwent", "went\nhome"], ["so we went", "went home"]),
+        (["so <00:00:01.000>we", "went"], ["so {0}we", "went"]),
+    ],
+)
+def test_rolling_and_timed_words_stay_in_their_cues(read, cues, texts):
+    assert [segment.text for segment in read("vtt", vtt(*cues)).segments] == texts
 
 
 @pytest.mark.parametrize(
