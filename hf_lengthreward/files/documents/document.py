@@ -11,7 +11,9 @@ from ...errors import DecodingError, InputError, whole_number
 from ..lines import display_name, is_stream, read_text, text_encoding
 
 MAX_DOCUMENT_CHARS = 20_000_000
+MAX_DOCUMENT_LINES = 1_000_000
 MAX_SEGMENTS = 200_000
+MAX_SEGMENT_CHARS = 100_000
 
 Flagged = dict[str, set[str]]  # every cue, entry, key or row that was translated, in order, with its flags
 Edit = tuple[int, int, str]  # a span of the file, and what takes its place
@@ -92,6 +94,7 @@ class Document(ABC):
     def ask(self, place: str, text: str, limit: int | None = None, frame: int = 0) -> int:
         """Add a segment, and return its place among the answers. The white space around `text` joins `frame`."""
         self.check_count(len(self.segments) + 1)
+        self.check_size(place, text)
         self.segments.append(Segment(place, text.strip(), limit, frame + len(text) - len(text.strip())))
         return len(self.segments) - 1
 
@@ -99,11 +102,17 @@ class Document(ABC):
         if count > MAX_SEGMENTS:
             raise InputError(f"{self.name} is over the limit of {MAX_SEGMENTS:,} texts in a document: split it")
 
+    def check_size(self, place: str, text: str) -> None:
+        if len(text) > MAX_SEGMENT_CHARS:
+            raise InputError(f"{self.name}: {place} is over the limit of {MAX_SEGMENT_CHARS:,} characters in a text")
+
     def read(self, encoding: str | None = None) -> None:
         """Set `text`, in which every line ends with LF."""
         text = read_text(self.path, encoding=encoding or self.options.encoding, max_chars=MAX_DOCUMENT_CHARS)
         if not text.strip():
             raise InputError(f"{self.name} is empty")
+        if max(text.count("\n"), text.count("\r")) > MAX_DOCUMENT_LINES:
+            raise InputError(f"{self.name} is over the limit of {MAX_DOCUMENT_LINES:,} lines: split it")
         self._newline = first[0][-2:] if (first := _NEWLINE.search(text)) else "\n"
         self.text = _NEWLINE.sub("\n", text)
 

@@ -25,6 +25,7 @@ class KeyValueJson(Document):
         self._messages: list[tuple[re.Match[str], str, Message]] = []
         for token, keys in self._strings():
             place, value = f"key {_spelled(keys)}", json.loads(token[0])
+            self.check_size(place, value)
             if _SURROGATE.search(value):
                 raise self.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
             if is_code(value):

@@ -9,6 +9,7 @@ from itertools import count
 from ...errors import InputError
 from ..columns import Columns
 from ..delimited import read_sheet
+from ..lines import is_stream
 from .document import MAX_DOCUMENT_CHARS, Answer, Document, DocumentOptions, Flagged, with_edges
 
 _FORMULA = re.compile(r"\s*[=+@＝＋＠－-]")
@@ -26,6 +27,8 @@ class CommaSheet(Document):
         super().__init__(path, options)
         if re.search(r"\.(parquet|(nd)?jsonl?)(\.\w+)?$", path, re.IGNORECASE):
             raise InputError(f"csv and tsv add columns to a CSV or TSV file, which {path} is not: use --format jsonl")
+        if not is_stream(path):
+            self.read()  # for its limits, since to find a table's dialect may take all of it
         columns = Columns(options.source_column, None, options.source_lang)
         self._sheet = sheet = read_sheet(path, columns, encoding=options.encoding)
         self._mark, limits = self.byte_order_mark(), self._limit_column()

@@ -93,12 +93,15 @@ def test_a_translation_that_would_break_the_syntax_is_left_out_and_flagged(throu
         ('["' + "{n, select, other {" * 1000 + '"]', "over the limit of 20 choices"),
         ('["a", "b", "c", "d"]', "over the limit of 3 texts"),
         ('["' + "a" * 200_000 + '"]', "over the limit of 150,000 characters"),
+        ('["' + "a" * 100_001 + '"]', r"key \[0\] is over the limit of 100,000 characters"),
+        ("[" + "\r" * 10 + "]", "over the limit of 9 lines"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_damaged_or_huge_file_is_refused(read, monkeypatch, text, message):
     monkeypatch.setattr(document, "MAX_SEGMENTS", 3)
     monkeypatch.setattr(document, "MAX_DOCUMENT_CHARS", 150_000)
+    monkeypatch.setattr(document, "MAX_DOCUMENT_LINES", 9)
     with pytest.raises(InputError, match=message):
         read("json", text)
 
