@@ -30,7 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT_BEAMS = 4
 DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
-FAST = {"beam_margin": 1.5, "merge_suffix": 2}
+FAST = {"beam_margin": 1.0, "merge_suffix": 2}
 SOURCE_FIELD = "{source}"
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 
