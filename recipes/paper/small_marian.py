@@ -2,7 +2,7 @@
 
     python -m recipes.paper.small_marian --source pairs.en --reference pairs.fr --output runs/small-marian
 
-The same command goes on after an interruption. docs/findings.md has the results and the options for a GPU.
+The same command goes on after an interruption. docs/measurements.md has the results.
 """
 
 import argparse
