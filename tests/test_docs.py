@@ -12,6 +12,8 @@ from huggingface_hub import constants
 import hf_lengthreward as hlr
 from hf_lengthreward.cli.main import build_parser
 from hf_lengthreward.config import data
+from hf_lengthreward.declaring import options_of
+from hf_lengthreward.files.documents import DocumentOptions
 from hf_lengthreward.options import OPTIONS, flag
 from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
 from tests.config.server import TOKEN
@@ -40,6 +42,13 @@ def test_the_examples_give_the_output_that_is_shown(page, monkeypatch, tmp_path,
     names = {"__name__": __name__, "hlr": hlr, "model": model, "tokenizer": tokenizer}
     for language, text in blocks(page, "pycon", "console"):
         run_pycon(text, names) if language == "pycon" else run_console(text, capfd)
+
+
+@pytest.mark.download
+def test_the_readmes_first_command_prints_what_is_shown(monkeypatch, tmp_path, capfd):
+    monkeypatch.chdir(tmp_path)
+    (_, command), (_, shown), *_ = blocks(ROOT / "README.md", "sh", "text")
+    run_console(f"$ {command.removeprefix('pip install . && ')}{shown}", capfd)
 
 
 def test_an_example_with_another_output_fails(capfd):
@@ -77,7 +86,7 @@ def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
     sources = "".join(
         path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")
     )
-    sources += "".join(f'"{flag(name)}"' for name in OPTIONS)
+    sources += "".join(f'"{flag(name)}"' for name in (*OPTIONS, *options_of(DocumentOptions)))
     # Other toolkits' flags are not ours, and the classical recipe makes its own from a dataclass.
     ours = re.sub(r"(?ms)^## (Other toolkits|Classical decoding).*?(?=^## |\Z)", "", page.read_text(encoding="utf-8"))
     flags = set(re.findall(r"`(?:--no(?=-)|-)(-[a-z][a-z0-9-]*)", ours)) - {"-help"}
