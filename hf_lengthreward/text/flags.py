@@ -61,7 +61,7 @@ def output_flags(piece: Piece, output: Candidate, source_language: str | None, t
         "short": size < min(source_size / FAR, source_size - SLACK),
         "long": size > max(source_size * FAR, source_size + SLACK),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
-        "copy": _is_copy(covered(piece.text, [span for span in piece.spans if span.kind in LITERAL], "_"), text),
+        "copy": is_copy(covered(piece.text, [span for span in piece.spans if span.kind in LITERAL], "_"), text),
     }
     return {flag for flag, present in signs.items() if present}
 
@@ -82,7 +82,7 @@ def loops(tokens: Sequence[int]) -> bool:
     return any(len(match[0]) >= 8 for match in _REPEATS.finditer("".join(map(chr, tokens))))
 
 
-def _is_copy(source: str, output: str) -> bool:
+def is_copy(source: str, output: str) -> bool:
     """Whether most of the source's word pairs came through. Names, numbers and addresses rightly do."""
     pairs = [pair for pair in pairwise(_words(source)) if any(map(_is_prose, pair))]
     if len(pairs) < 3:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..candidates import SentenceCandidates
+from ..engine import shares_vocabulary
 from ..files import Pairs
 from ..metrics import corpus_value
-from ..text.flags import _is_copy as is_copy
+from ..text.flags import is_copy
 from ..text.languages import base_language
 from ..text.splitting import sentences
 from .decoding import Decoding
@@ -62,7 +63,7 @@ class Trials:
         """The guard can change any line, so a fair trial decodes them all. First see what it does for the copies."""
         outputs, lines = texts_of(before.outputs(None)), self.given.filled()
         copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
-        if not copies:
+        if not copies or not shares_vocabulary(self.decoding.model.config):
             return
         config = replace(before.config, scorer=None, copy_guard=True)
         found = self.decoding.candidates(self.given, [lines[i] for i in copies], config)

@@ -4,6 +4,7 @@ from transformers import ByT5Tokenizer
 import hf_lengthreward as hlr
 from hf_lengthreward import engine
 from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
+from hf_lengthreward.engine.refusals import check_search
 from hf_lengthreward.report import collect_figures
 from hf_lengthreward.tuning.replay import Replay
 from tests.tiny import tiny_model
@@ -28,6 +29,7 @@ def tune(monkeypatch):
 
     def tune(script, sources, references=None, **options):
         def decode(model, requests, search, on_done=lambda places: None, **_):
+            check_search(model, requests, search)
             texts = [TOKENIZER.decode(request.source, skip_special_tokens=True) for request in requests]
             tune.read.append(texts)
             found = [Candidate(tuple(TOKENIZER(script(text, search)).input_ids), -1.0) for text in texts]
@@ -96,6 +98,12 @@ def test_the_copy_guard_is_judged_on_all_lines_once_it_has_mended_the_copies(tun
     result = tune(script, SINGLE)
     assert list(map(len, tune.read)) == read
     assert result.recommended.copy_guard == (cures and not harms)
+
+
+def test_a_model_with_two_vocabularies_is_tuned_without_the_copy_guard(tune, monkeypatch):
+    monkeypatch.setattr(MODEL.config, "share_encoder_decoder_embeddings", False, raising=False)
+    result = tune(lambda source, search: source if source in SINGLE[:2] else translation(source), SINGLE)
+    assert list(map(len, tune.read)) == [8] and not result.recommended.copy_guard
 
 
 @pytest.mark.parametrize("harms", [False, True])
