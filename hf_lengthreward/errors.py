@@ -2,6 +2,7 @@
 
 import math
 import sys
+import textwrap
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -19,6 +20,11 @@ class DecodingError(RuntimeError):
     def __init__(self, message: str, sentences: Sequence[int] = ()) -> None:
         super().__init__(message)
         self.sentences = tuple(sentences)
+
+
+def one_line(error: BaseException) -> str:
+    """An error's message, which may quote a whole file or a server's page, as one line of a readable length."""
+    return textwrap.shorten(str(error), 400, placeholder=" ...")
 
 
 def finite_number(name: str, value: Any, minimum: float = -math.inf, largest: float = math.inf) -> float:

@@ -98,7 +98,7 @@ def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("data")
     one_of = group.add_mutually_exclusive_group().add_argument
     one_of("--source", metavar="FILE", help="one text a line; - is standard input")
-    one_of("--sample", action="store_true", help="60 English-German pairs that come with the package")
+    one_of("--sample", action="store_true", help="the 60 model-written English-German pairs of the package")
     add_table_arguments(group, one_of)
     add = group.add_argument
     add("--reference", action="extend", nargs="+", metavar="FILE", help="their translations; several files may follow")

@@ -1,10 +1,11 @@
 """Files from the Hub. A request that fails is never taken for a file that is not there."""
 
 import os
-import textwrap
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from ..errors import one_line
 
 
 class HubError(OSError):
@@ -76,8 +77,3 @@ def hub_failure(error: BaseException | None) -> str | None:
             return "the connection to the Hub was dropped: try again"
         error = error.__cause__ or error.__context__
     return None
-
-
-def one_line(error: BaseException) -> str:
-    """An error's message, which may quote a whole file or a server's page, as one line of a readable length."""
-    return textwrap.shorten(str(error), 400, placeholder=" ...")

@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, one_line
 from .data import Config
-from .downloads import HubError, hub_file, is_offline, one_line
+from .downloads import HubError, hub_file, is_offline
 from .layout import CONFIG_NAME, GENERATION_CONFIG_KEY, GENERATION_CONFIG_NAME, read_json
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, one_line
 
 # (outputs, each sentence's references) → named values
 Metric = Callable[[Sequence[str], Sequence[Sequence[str]]], dict[str, float]]
@@ -28,7 +28,7 @@ def load_metric(name: str) -> Metric:
     try:
         module = evaluate.load(name, keep_in_memory=True)
     except Exception as error:  # the script is other people's code, and may raise anything
-        raise InputError(f"cannot load the metric {name!r} ({_one_line(error)}){_HINTS.get(name, '')}") from error
+        raise InputError(f"cannot load the metric {name!r} ({one_line(error)}){_HINTS.get(name, '')}") from error
 
     def compute(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
         as_lists = any(len(row) > 1 for row in references) or not _takes_single_references(module)
@@ -38,7 +38,7 @@ def load_metric(name: str) -> Metric:
             )
         except Exception as error:
             raise InputError(
-                f"the metric {name!r} cannot be computed from outputs and references alone: {_one_line(error)}"
+                f"the metric {name!r} cannot be computed from outputs and references alone: {one_line(error)}"
             ) from error
         return _named_numbers(Path(name).stem, values, len(outputs))
 
@@ -88,7 +88,3 @@ def _named_numbers(name: str, values: Any, count: int) -> dict[str, float]:
         if isinstance(value, Real):
             numbers[name if key == "score" else key if key.startswith(name) else f"{name}_{key}"] = float(value)
     return numbers
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]

@@ -1,4 +1,4 @@
-"""Whisper as a `Network`, and its decoder, which reads a prompt of any length in one pass."""
+"""Whisper as a `Network`."""
 
 from dataclasses import replace
 from functools import partial

@@ -43,7 +43,8 @@ class WordRewardCallback(TrainerCallback):
         references: The references, if `sources` is a list of texts.
         only_at_end: Tune just the final model.
         max_pairs: Use at most this many pairs, evenly spaced.
-        num_beams: By default `generation_num_beams`, else the model's if over 1, else 4.
+        num_beams: By default `generation_num_beams`, else that of the model's config, else the model's if over 1,
+            else 4.
         tokenizer: By default the Trainer's.
         source_column, reference_column: Where a raw dataset has its texts, if that is not plain to see.
         tune_options: Passed to `tune`: `method`, `keep_reward`, `prefix`, `source_lang`, `target_lang`, ...
