@@ -34,7 +34,7 @@ def with_texts(found: Candidates, change: Callable[[str], str]) -> Candidates:
     return replace(found, sentences=(replace(sentence, candidates=candidates, plain=plain),))
 
 
-def options_of(found: Candidates, job: Job) -> tuple[Scored, ...]:
+def ranked_options(found: Candidates, job: Job) -> tuple[Scored, ...]:
     """The best first."""
     return Draft.of([found], job.search.scorer_in_force, None, job.plain).pieces[0]
 
@@ -57,7 +57,7 @@ def _to_spell(attempt: Attempt, job: Job) -> list[str]:
     """Enough outputs to show each word that lacks a letter, if one of those that are wanted has one."""
     if not attempt.found or not any(UNKNOWN in (candidate.text or "") for candidate in _all(attempt.found)):
         return []
-    wanted = options_of(attempt.found, job)[: job.options_wanted]
+    wanted = ranked_options(attempt.found, job)[: job.options_wanted]
     first_with = {word: option.text for option in reversed(wanted) for word in holed_words(option.text)}
     return list(dict.fromkeys(first_with.values()))
 
@@ -83,11 +83,11 @@ def choose(attempt: Attempt, job: Job) -> Attempt:
     """Find the best of the options that lose the least, and drop those that lose more."""
     if not (found := attempt.found):
         return attempt
-    first, *_ = options = options_of(found, job)
+    first, *_ = options = ranked_options(found, job)
     if attempt.limit is not None:
         usual, languages = attempt.best or first.candidate, (job.source_language, job.target_language)
         whole = {each.text for each in options if not takes_shortcut(attempt.piece, each.candidate, usual, languages)}
-        first, *_ = options = options_of(found := only(found, whole, attempt.search.length_penalty), job)
+        first, *_ = options = ranked_options(found := only(found, whole, attempt.search.length_penalty), job)
     lost = {options[0].text: to_repair(attempt.piece, first.text)}
     if not lost[first.text] and job.options_wanted == 1:
         return replace(attempt, best=first.candidate, lost=())  # the others will never be seen
@@ -130,7 +130,7 @@ def unproved(attempt: Attempt, job: Job) -> Attempt:
     """A search under further constraints proves nothing about the best output of all."""
     if not (job.search.certify and attempt.constraints and attempt.found):
         return attempt
-    score = options_of(attempt.found, job)[0].score
+    score = ranked_options(attempt.found, job)[0].score
     certificate = Certificate(score, math.inf, False, attempt.search.num_beams)
     return replace(
         attempt, found=replace(attempt.found, sentences=(replace(attempt.found[0], certificate=certificate),))

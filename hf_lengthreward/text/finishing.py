@@ -8,7 +8,7 @@ from functools import partial
 from ..candidates import Candidate, Candidates, SentenceCandidates
 from .attempts import Attempt, Job
 from .checks import lost_spans
-from .choosing import only, options_of, with_texts
+from .choosing import only, ranked_options, with_texts
 from .flags import FLAG_OF_KIND, FLAGS, output_flags
 from .joining import Draft, best_joins, join_candidates
 from .lines import Line
@@ -68,7 +68,7 @@ class DecodedLine:
 def decoded_lines(lines: Sequence[Line], results: Sequence[Sequence[Attempt]], job: Job) -> list[DecodedLine]:
     """Put back what the model never saw: the tags, and the layout."""
     tagged = {
-        attempt: [option.text for option in options_of(attempt.found, job)[: job.options_wanted]]
+        attempt: [option.text for option in ranked_options(attempt.found, job)[: job.options_wanted]]
         for attempts in results
         for attempt in attempts
         if attempt.piece.marks and attempt.found

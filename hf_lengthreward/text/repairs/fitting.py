@@ -9,7 +9,7 @@ from ...search.copy_guard import CopyGuard
 from ...search.size_limit import SizeLimit
 from ..attempts import Attempt, Job
 from ..budgets import least_sound, sound
-from ..choosing import options_of
+from ..choosing import ranked_options
 from ..joining import Scored
 from ..shortcuts import changes_words
 from ..splitting import separator
@@ -41,7 +41,7 @@ def _again(attempt: Attempt, line: Sequence[Attempt], job: Job, options: Mapping
     written = len(job.codec.decode(_shortest(attempt, job).candidate.tokens))
     limit = written - (over if len(line) == 1 else 1) + 1  # a first token may bring a space that is not written
     constraints = [
-        SizeLimit(limit, job.token_sizes, least_sound(options_of(attempt.found, job))),
+        SizeLimit(limit, job.token_sizes, least_sound(ranked_options(attempt.found, job))),
         *(each for each in attempt.constraints if not isinstance(each, SizeLimit | CopyGuard)),
     ]
     # To leave the source as it is is often the shortest way out, and a wide beam finds it.
@@ -62,4 +62,4 @@ def _least_size(line: Sequence[Attempt], job: Job) -> int:
 
 def _shortest(attempt: Attempt, job: Job) -> Scored:
     assert attempt.found is not None
-    return min(sound(options_of(attempt.found, job)), key=lambda option: len(option.text))
+    return min(sound(ranked_options(attempt.found, job)), key=lambda option: len(option.text))
