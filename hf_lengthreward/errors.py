@@ -29,7 +29,8 @@ def one_line(error: BaseException) -> str:
 
 def finite_number(name: str, value: Any, minimum: float = -math.inf, largest: float = math.inf) -> float:
     """Return `value` as a float, or raise an error that names the option."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not abs(value) < math.inf:
         raise InputError(f"{name} must be a finite number, not {value!r}")
     if abs(value) > min(largest, sys.float_info.max):
         raise InputError(f"{name} must be within ±{min(largest, sys.float_info.max):g}, not {value!r}")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hf_lengthreward import scorers
 from hf_lengthreward.candidates import Candidate, Certificate, SentenceCandidates
 from hf_lengthreward.config import LengthConfig, TuningRecord
-from hf_lengthreward.declaring import Instance, OneOf, Real, Several, Whole, options_of
+from hf_lengthreward.declaring import Instance, OneOf, Real, Several, Switch, Whole, options_of
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.files import CandidateFile, Pairs, read_lines
 from hf_lengthreward.files.output import FileOutput
@@ -42,8 +42,10 @@ def values_of(kind):
             return st.sampled_from(kind.choices)
         case Several():
             return st.lists(values_of(kind.kind), min_size=1, max_size=2)
+        case Switch():
+            return st.booleans()
         case Instance():
-            return {bool: st.booleans(), str: TEXTS}[kind.type]
+            return {str: TEXTS}[kind.type]
 
 
 @st.composite

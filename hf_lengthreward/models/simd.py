@@ -82,7 +82,8 @@ def top(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sentence's best `count` of `totals[row] + scores[row, token]`, and their `row · vocabulary + token`."""
     best, places = np.empty((len(starts), count), np.float32), np.empty((len(starts), count), np.int64)
-    rows = np.ascontiguousarray(totals, np.float32), *(np.ascontiguousarray(x, np.int64) for x in (starts, widths))
+    rows: list[np.ndarray] = [np.ascontiguousarray(totals, np.float32)]
+    rows += [np.ascontiguousarray(each, np.int64) for each in (starts, widths)]
     found, threads = (best.ctypes.data, places.ctypes.data), torch.get_num_threads()
     library.top(scores.data_ptr(), scores.shape[1], *(x.ctypes.data for x in rows), *best.shape, *found, threads)
     return best, places

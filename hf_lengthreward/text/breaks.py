@@ -19,7 +19,7 @@ def without_breaks(text: str) -> str:
 
 def wrapped_like(source: str, output: str) -> str:
     """Each break of `source` replaces the space that is about as far into `output`, or else goes at its end."""
-    parts, done = [], 0
+    parts, done = list[str](), 0
     *ends, size = accumulate(len(line) + 1 for line in _BREAK.split(source))
     for line_break, end in zip(_BREAK.findall(source), ends, strict=True) if output else ():
         aim = max(done, (end - 1) * len(output) // size)

@@ -33,8 +33,9 @@ def translate_file(
             others, such as `glossary` and `max_ratio`, go to `Translator.translate`.
     """
     path, output, config = os.fspath(path), os.fspath(output), translator.config
-    own = {each.name: options.pop(each.name) for each in fields(DocumentOptions) if each.name in options}
-    reading = DocumentOptions(**{"source_lang": config.source_lang, "target_lang": config.target_lang} | own)
+    own: dict[str, Any] = {"source_lang": config.source_lang, "target_lang": config.target_lang}
+    own |= {each.name: options.pop(each.name) for each in fields(DocumentOptions) if each.name in options}
+    reading = DocumentOptions(**own)
     check_output(output, [path])
     if is_stream(output):
         raise InputError(f"the output must be a file, and {output} is a stream")
@@ -44,7 +45,8 @@ def translate_file(
     document = read_document(path, kind, reading)
     limits = document.limits(options.pop("max_chars", None))
     texts = [segment.text for segment in document.segments]
-    answers = translator.translate(texts, max_chars=limits, **{"faithful": True} | options)
+    options.setdefault("faithful", True)
+    answers = translator.translate(texts, max_chars=limits, **options)
     text, flagged = document.translated(answers)
     Path(output).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(output, packed(text, output))

@@ -26,7 +26,7 @@ _VOWELS = "aeiouy"
 _SECOND_VOWELS = {"e": "ë", "i": "ï", "u": "ü"}  # a diaeresis parts a vowel from the one before it
 
 
-def spell(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[Mapping[str, str]]:
+def spell(outputs: Sequence[tuple[Piece, str]], job: Job) -> list[dict[str, str]]:
     """For each output, its words that have an unknown token, as they must have been meant."""
     beams, own = MOST_TRIALS + 1, job.search
     search = Search(scorer=LogProbScorer(), num_beams=beams, n_best=beams, beam_margin=HOPELESS, merge_suffix=0)

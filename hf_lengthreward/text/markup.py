@@ -42,7 +42,7 @@ class Mark:
 
 def find_pairs(text: str, spans: Sequence[Span]) -> tuple[list[tuple[Span, Span]], list[Span]]:
     """The pairs of tags that nest properly, and those of `spans` that are no part of one."""
-    pairs, stack, waiting = [], [], Counter[str]()
+    pairs, stack, waiting = [], list[tuple[Span, str]](), Counter[str]()
     for tag, name, may_open, may_close in sorted(_tags(text, spans), key=lambda each: each[0].start):
         if may_close and waiting[name]:
             while True:
@@ -74,7 +74,7 @@ def _tags(text: str, spans: Sequence[Span]) -> Iterator[tuple[Span, str, bool, b
         elif span.kind == "placeholder" and (name := _TAG_PLACEHOLDER.fullmatch(_NAME_OF.sub("", tag).lower())):
             yield span, "{" + name["what"], not name["closes"], bool(name["closes"])
     for match in _MARKDOWN.finditer(shape := covered(text, spans, "\0")):
-        span = Span(*match.span(), "tag")
+        span = Span(match.start(), match.end(), "tag")
         before, after = shape[span.start - 1 : span.start] or " ", shape[span.end : span.end + 1] or " "
         if not match["run"]:
             yield span, "[", bool(match["link"]), bool(match["target"])
@@ -102,7 +102,7 @@ def take_out(
 
 def put_in(text: str, tags: Sequence[tuple[int, str]]) -> str:
     """`text` with each tag at its place. They are in their order."""
-    parts, done = [], 0
+    parts, done = list[str](), 0
     for at, tag in tags:
         parts += text[done:at], tag
         done = at

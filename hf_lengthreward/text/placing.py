@@ -130,7 +130,7 @@ def _placed(
         start, end = _best_range(pair, units, free, first, stop, most=max(1, int(free.sum()) + left))
         free[start:end] = False
         chosen.append((start, end, pair))
-    tags = []
+    tags: list[tuple[int, str]] = []
     for start, end, pair in sorted(chosen, key=lambda each: (bool(each[2].opener), not each[2].closer, each[:2])):
         opens, closes = (
             (units[start][0], units[end - 1][1]) if start < end else (max(empty_at, tags[-1][0] if tags else 0),) * 2

@@ -94,7 +94,7 @@ def restored(piece: Piece, output: str) -> str:
     escapes = {ord(c): entity for each, entity in entities.items() if len(each) == 1 for c in _ALIKE.get(each, each)}
     stand_ins = {swap.reading: swap for swap in piece.swaps if swap.back is not None}
     by_position = [swap for swap in stand_ins.values() if _BY_POSITION.match(piece[swap])][::-1]
-    ordered, parts, done = set(by_position), [], 0
+    ordered, parts, done = set(by_position), list[str](), 0
     for match in _STAND_IN.finditer(output):
         swap = stand_ins.get(_name(match))
         if swap is None or (swap in ordered and not (by_position and by_position.pop() is swap)):
@@ -136,7 +136,7 @@ def _prose(piece: Piece) -> str:
 
 
 def _reading(piece: Piece, codec: Codec) -> str:
-    calmed, parts, done = usual_case if _is_shouted(piece) else without_shouting, [], 0
+    calmed, parts, done = usual_case if _is_shouted(piece) else without_shouting, list[str](), 0
     for swap in [*piece.swaps, Swap(len(piece.text), len(piece.text), "")]:
         prose = piece.text[done : swap.start]
         left, right = (" " * (swap.back is not None and _is_glued(piece, at)) for at in (swap.start - 1, swap.end))

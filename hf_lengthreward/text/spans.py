@@ -117,7 +117,7 @@ def find_spans(text: str, protect: Sequence[str | re.Pattern[str]] = ()) -> list
             spans.append(Span(start, end, "protected"))
     if "{" in text and _ICU_CHOICE.search(text):
         found = _ICU.finditer(covered(text, spans, "\0"))
-        spans += [Span(*match.span(), "syntax" if match["syntax"] else "placeholder") for match in found]
+        spans += [Span(each.start(), each.end(), "syntax" if each["syntax"] else "placeholder") for each in found]
     if _MAY_HAVE_ANY.search(text):
         spans += _built_in(covered(text, spans, "\n"))
     return sorted(spans, key=lambda span: span.start)
@@ -126,7 +126,7 @@ def find_spans(text: str, protect: Sequence[str | re.Pattern[str]] = ()) -> list
 def _built_in(text: str) -> Iterator[Span]:
     for match in _ANY.finditer(text):
         if match.lastgroup != "entity" or html.unescape(match[0]) != match[0]:
-            yield Span(*match.span(), match.lastgroup)
+            yield Span(match.start(), match.end(), match.lastgroup)
 
 
 def covered(text: str, spans: Sequence[Span | Swap], filler: str) -> str:

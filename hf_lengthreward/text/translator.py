@@ -177,8 +177,9 @@ class Translator:
     def _read(self, texts: Iterable[str], numbers: Sequence[int] | None, **of_call: Any) -> list[Line]:
         with self._ranks.together():
             numbered = numbered_texts(texts, numbers)
-            given = {name: value for name, value in of_call.items() if value is not None}
-            task = replace(self.task, **{"protect": None, "glossary": None} | given)
+            given: dict[str, Any] = {"protect": None, "glossary": None}
+            given |= {name: value for name, value in of_call.items() if value is not None}
+            task = replace(self.task, **given)
             task = replace(task, protect=(*(self.task.protect or ()), *(task.protect or ())))
         glossary = self._glossaries(task.glossary)
         with self._ranks.together():

@@ -52,7 +52,7 @@ def measure(run: Run) -> dict[str, Any]:
         texts_of(batch)
     # With one thread, CPU time is the wall time of an idle machine, and other programs disturb it less.
     clock = time.process_time if (run.device, run.workers, run.threads) == ("cpu", 1, 1) else time.perf_counter
-    with ThreadPoolExecutor(run.workers, initializer=torch.set_num_threads, initargs=[run.threads]) as pool:
+    with ThreadPoolExecutor(run.workers, initializer=torch.set_num_threads, initargs=(run.threads,)) as pool:
         start = clock()
         outputs = [text for texts in (pool.map if run.workers > 1 else map)(texts_of, batches) for text in texts]
         seconds = clock() - start

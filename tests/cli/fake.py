@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from hf_lengthreward.cli import loading, streaming
 from hf_lengthreward.cli.main import main
 from hf_lengthreward.config import LengthConfig
+from hf_lengthreward.options import Search
 
 
 class Summary(list):
@@ -39,7 +40,7 @@ def translate(texts, line_numbers, on_progress):
 def load_translator(args, config, accelerator):
     config = LengthConfig().with_options(num_beams=args.num_beams, word_reward=args.word_reward)
     model = SimpleNamespace(name=args.model, device=SimpleNamespace(type="cpu"))
-    return SimpleNamespace(translate=translate, config=config, model=model, glossary=None), None
+    return SimpleNamespace(translate=translate, config=config, search=Search(), model=model, glossary=None), None
 
 
 IDENTITY = {"weights_identity": lambda model: model.name, "settings_identity": lambda model, tokenizer: {}}

@@ -114,7 +114,7 @@ class Catalogue(Document):
     def _unquoted(self, strings: str, entry: re.Match[str]) -> str:
         parts = (string[1:-1] for string in re.findall(_STRING, strings))
         try:  # the escapes are C's, and a number stands for a byte
-            return b"".join(codecs.escape_decode(part.encode())[0] for part in parts).decode()  # type: ignore[misc]
+            return b"".join(codecs.escape_decode(part.encode())[0] for part in parts).decode()
         except ValueError:
             raise self.damaged(entry.start(), "this entry has an escape that stands for no character") from None
 

@@ -25,7 +25,7 @@ def with_mnemonic(label: str, translation: str) -> str:
         return translation
     if translation == without_mnemonic(label):
         return label
-    marker, key = label[at : at + 2]
+    marker, key = label[at], label[at + 1]
     text = translation.replace(marker, 2 * marker)
     letters = [found for found in _LETTER.finditer(text) if found[1] and found[1].lower() != found[1].upper()]
     if not letters:

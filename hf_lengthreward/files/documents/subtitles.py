@@ -64,11 +64,11 @@ class SubRip(Document):
         flagged: Flagged = {cue.place: set() for cue in self._cues}
         texts: dict[int, dict[int, str]] = {}  # by cue and turn
         for sentence, segment, answer in zip(self._sentences, self.segments, answers, strict=True):
-            for cue, _ in sentence.seats:  # whether a cue fits is judged below, from its lines
-                flagged[self._cues[cue].place] |= set(answer.flags) - {"over_budget"}
+            for number, _ in sentence.seats:  # whether a cue fits is judged below, from its lines
+                flagged[self._cues[number].place] |= set(answer.flags) - {"over_budget"}
             if answer.text.strip() not in ("", segment.text):
-                for (cue, turn), text in zip(sentence.seats, self._shared(sentence, answer.text), strict=True):
-                    texts.setdefault(cue, {})[turn] = text
+                for (number, turn), text in zip(sentence.seats, self._shared(sentence, answer.text), strict=True):
+                    texts.setdefault(number, {})[turn] = text
         edits = []
         for number, cue in enumerate(self._cues):
             payload = self._payload(cue, texts[number]) if number in texts else self.text[slice(*cue.span)]

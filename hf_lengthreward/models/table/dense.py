@@ -60,5 +60,8 @@ def _folded(stack: Stack) -> Stack:
 
     folded = map(fold, parts, [*shifts[1:], 0])
     layers = [replace(layer, **{name: next(folded) for name in _SUBLAYERS}) for layer in stack.layers]  # type: ignore[arg-type]
-    changes = {"layers": layers, "embed": lambda ids, start: (stack.embed(ids, start) + shifts[0]).to(dtype)}
+    changes: dict[str, Any] = {
+        "layers": layers,
+        "embed": lambda ids, start: (stack.embed(ids, start) + shifts[0]).to(dtype),
+    }
     return _FoldedStack(**vars(stack) | changes)

@@ -35,11 +35,8 @@ def lost_numbers(piece: Piece, output: str) -> Iterator[Span]:
         if negative and not re.search(r"[-−–]|(?i:minus|moins|menos)", output):
             yield Span(number.start() - 1, number.end(), "number")
         elif not any(each <= present for each in _readings(number)) and _significant(number) not in digits:
-            yield Span(
-                number.start() - len(_STEM.search(text, max(number.start() - 20, 0), number.start())[0]),
-                number.end(),
-                "number",
-            )
+            stem = _STEM.search(text, max(number.start() - 20, 0), number.start())
+            yield Span(number.start() - (len(stem[0]) if stem else 0), number.end(), "number")
 
 
 def _readings(number: "regex.Match[str]") -> list[set[str]]:
