@@ -24,11 +24,14 @@ def hub_file(repo_id: str, name: str, **options: Any) -> Path | None:
     except errors.RemoteEntryNotFoundError:
         return None
     except errors.LocalEntryNotFoundError as error:
+        if (status := _status(error.__cause__)) == 404:  # a mirror says so without the Hub's own error code
+            return None
         in_repo = "/".join(filter(None, [options.get("subfolder"), name]))
         known = try_to_load_from_cache(repo_id, in_repo, options.get("cache_dir"), options.get("revision"))
         if known is not None or is_offline(options.get("local_files_only")):
             return None
-        problem = f"{hub_failure(error) or one_line(error)} ({name} is not in the cache)"
+        other = f"the Hub answered {status}: check the name, and your access" if status else one_line(error)
+        problem = f"{hub_failure(error) or other} ({name} is not in the cache)"
     except errors.HFValidationError:
         problem = "there is no such file or folder"
     except errors.GatedRepoError:
@@ -64,8 +67,7 @@ def hub_failure(error: BaseException | None) -> str | None:
     """What went wrong on the network, if that is behind `error`. The libraries wrap it in general advice."""
     while error is not None:
         kinds = {kind.__name__ for kind in type(error).__mro__}
-        status = getattr(getattr(error, "response", None), "status_code", 0)
-        if status == 429:
+        if (status := _status(error)) == 429:
             return "the Hub answered 429, too many requests: wait, or log in for a higher limit"
         if status >= 500:
             return f"the Hub answered {status}, a server error: try again later"
@@ -77,3 +79,7 @@ def hub_failure(error: BaseException | None) -> str | None:
             return "the connection to the Hub was dropped: try again"
         error = error.__cause__ or error.__context__
     return None
+
+
+def _status(error: BaseException | None) -> int:
+    return getattr(getattr(error, "response", None), "status_code", 0)

@@ -39,6 +39,7 @@ class Hub(ThreadingHTTPServer):
         self.repos, self.requests = {}, []
         self.before_commit = lambda: None
         self.faults = {}  # a file's name, or "" for every request → 429, 500, "timeout" or "drop"
+        self.is_mirror = False  # which has no error code for a missing file
         self.closed = threading.Event()
 
     def fault(self, path):
@@ -117,6 +118,8 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"url": f"{self.server.url}/{repo_id}"}, 409 if known else 200)
 
     def download(self, sha, data):
+        if data is None and self.server.is_mirror:
+            return self.reply(b"", 404)
         if data is None:
             return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
         self.reply(data, X_Repo_Commit=sha, ETag=f'"{hashlib.sha1(data).hexdigest()}"')

@@ -73,6 +73,21 @@ def test_a_failure_is_one_line_with_its_cause(hub, load, repo_id, name, fault):
         load(repo_id)
 
 
+@pytest.mark.parametrize(
+    ("load", "repo_id"),
+    [(LengthConfig.from_pretrained, "me/model"), (config_of_model, "me/model"), (config_of_model, "me/adapter")],
+)
+def test_a_mirrors_bare_404_is_a_missing_file(hub, load, repo_id):
+    hub.is_mirror = True
+    assert load(repo_id) == CONFIG
+
+
+def test_a_refusal_is_not_blamed_on_the_connection(hub):
+    hub.faults = {"": 403}
+    with pytest.raises(InputError, match="the Hub answered 403"):
+        config_of_model("me/model")
+
+
 @pytest.mark.parametrize("fault", [429, 500])
 def test_a_dataset_is_not_called_missing_when_the_hub_fails(hub, monkeypatch, fault):
     monkeypatch.setattr("datasets.config.HF_ENDPOINT", hub.url)
