@@ -81,6 +81,7 @@ def test_the_python_examples_run(page, monkeypatch, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
     parser, text = build_parser(), "\n".join(text for _, text in blocks(page, "sh")).replace("\\\n", " ")
+    text = text.replace("$NEWS", "--source news.en --reference news.de")
     for command in re.findall(r"(?:^|&& )hf-lengthreward (.*)", text, re.MULTILINE):
         assert parser.parse_args(shlex.split(command, comments=True)).run
     sources = "".join(
