@@ -71,4 +71,6 @@ def rounds_products(model: Any) -> bool:
     if model.device.type == "cuda":
         matmul = torch.backends.cuda.matmul
         return matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
-    return getattr(getattr(torch.backends.mkldnn, "matmul", None), "fp32_precision", None) == "bf16"
+    if precision := getattr(getattr(torch.backends.mkldnn, "matmul", None), "fp32_precision", None):
+        return precision == "bf16"
+    return torch.get_float32_matmul_precision() == "medium"  # an older torch has one setting for all devices

@@ -74,7 +74,7 @@ class StandardRule(Rule):
     def __init__(self, batch: Batch, search: Search, scorer: BeamScorer | None = None) -> None:
         super().__init__(batch, search.num_beams)
         self.scores_every_ending = search.beam_style == "exhaustive" and len(batch.end_tokens) > 0
-        self._missing = np.full(len(batch.caps), round(search.num_beams * search.patience, 9))
+        self._missing = np.full(len(batch.caps), max(1.0, round(search.num_beams * search.patience, 9)))
         self._least_steps = np.ceil(np.round(search.search_ratio * batch.source_lengths, 9))
         self._scorer = scorer if scorer is not None and scorer.monotone and batch.never_gains else None
         self._leaders = self._scorer and _Leaders(batch, self._scorer, search.n_best)

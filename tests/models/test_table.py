@@ -81,6 +81,7 @@ def graphs(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:compile=True")
+@pytest.mark.xfail(torch.__version__ < "2.7", reason="torch 2.6 compiles again", raises=AssertionError)
 @pytest.mark.parametrize("family", ["marian", "umt5"])
 def test_a_compiled_search_equals_the_eager_one_and_keeps_its_graph_when_weights_change(family, graphs):
     model = hlr.enable(tiny_model(family))

@@ -50,6 +50,7 @@ def test_the_scorers_disagree_on_the_scripted_model():
         Search(num_beams=3),
         Search(num_beams=3, patience=2),
         Search(num_beams=4, patience=0.6),
+        Search(num_beams=4, patience=1e-12),
         Search(num_beams=2, search_ratio=2.5),
         Search(num_beams=2, beam_style="exhaustive", search_ratio=1),
     ],

@@ -46,7 +46,7 @@ def turns_of(payload: str) -> list[Turn]:
 def goes_on(first: Turn, second: Turn) -> bool:
     """Whether the last turn of a cue and the first of the next are one sentence."""
     end, start = visible(first.text), visible(second.text)
-    if not end or not start or _SET_APART.search(first.after + second.before):
+    if not end or not start or _SET_APART.search(first.after + second.before) or {*"♪♫"} & {*end, *start}:
         return False
     if _NEW_SPEAKER.match(second.before) and not ("<v" in second.before and second.before == first.before):
         return False

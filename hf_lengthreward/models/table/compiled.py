@@ -134,7 +134,7 @@ class _CompiledDecoder(TableDecoder):
         if self._shape in self._graphs.buffers:
             try:
                 torch.compiler.cudagraph_mark_step_begin()
-                with torch._dynamo.config.patch(cache_size_limit=MOST_GRAPHS):
+                with torch._dynamo.config.patch(cache_size_limit=MOST_GRAPHS, specialize_float=True):
                     return self._graphs.step(*arguments)
             except torch.OutOfMemoryError:
                 raise

@@ -2,7 +2,7 @@ import re
 
 import pysubs2
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_lengthreward.errors import InputError
@@ -55,6 +55,7 @@ def test_the_identity_gives_the_same_file(through, cues, newline):
 
 @settings(max_examples=60)
 @given(CUES, st.integers(12, 42), st.integers(1, 3))
+@example(cues=["the\n♪ harbour ♪\nharbour", "the"], chars=12, lines=2)
 def test_times_and_words_stay_in_order_and_each_cue_fits_or_is_flagged(through, cues, chars, lines):
     def capitals(text):
         return text.upper().replace("I>", "i>")
