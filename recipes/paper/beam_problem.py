@@ -9,7 +9,6 @@ At full size, on a GPU: --dev-sentences 1000 --sentences 997 --beams 4 10 100 10
 
 import argparse
 import json
-import random
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from typing import Any
 from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.files import Pairs
-from hf_lengthreward.files.pairs import read_parallel
 from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.scorers import LengthNormalizationScorer, LogProbScorer
 from hf_lengthreward.text import load_model
@@ -26,7 +24,7 @@ from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.replay import texts_of
 
 from ..held_out import HeldOutLines
-from .study import Clock, make_parser, markdown_table, sample, style_by_beam
+from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, style_by_beam
 
 Row = dict[str, Any]
 Outputs = dict[tuple[str, int], list[str]]  # a system and its beam → its translations
@@ -116,13 +114,11 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
 
 def samples(args: argparse.Namespace) -> list[Pairs]:
     """To tune on, and to score. Smaller samples nest in larger ones."""
-    sources, references = read_parallel([args.source, args.reference])
-    pairs, parts = Pairs(sources, [references]), []
-    for held_out, count in ((False, args.dev_sentences), (True, args.sentences)):
-        lines = [line for line in pairs.filled() if (line >= args.tuning_lines) == held_out]
-        random.Random(0).shuffle(lines)
-        shuffled = pairs.subset(lines)
-        parts.append(shuffled.subset(sample(shuffled, count, args.max_words)))
+    dev, test = shuffled_pairs(args, stop=args.tuning_lines), shuffled_pairs(args, start=args.tuning_lines)
+    parts = [
+        dev.subset(sample(dev, args.dev_sentences, args.max_words)),
+        test.subset(sample(test, args.sentences, args.max_words)),
+    ]
     if not all(parts):
         raise SystemExit(f"{args.source} needs lines both up to line {args.tuning_lines} and after it")
     return parts

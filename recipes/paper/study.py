@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -27,11 +28,11 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def shuffled_pairs(args: argparse.Namespace) -> Pairs:
-    """The pairs in a fixed random order, so that the first n are a fair sample and smaller samples nest in it."""
+def shuffled_pairs(args: argparse.Namespace, start: int = 0, stop: int = sys.maxsize) -> Pairs:
+    """These lines in a fixed random order, so that the first n are a fair sample and smaller samples nest in it."""
     sources, references = read_parallel([args.source, args.reference])
     pairs = Pairs(sources, [references])
-    order = pairs.filled()
+    order = [line for line in pairs.filled() if start <= line < stop]
     random.Random(0).shuffle(order)
     return pairs.subset(order)
 
