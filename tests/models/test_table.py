@@ -81,7 +81,6 @@ def graphs(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:compile=True")
-@pytest.mark.xfail(torch.__version__ < "2.7", reason="torch 2.6 compiles again", raises=AssertionError)
 @pytest.mark.parametrize("family", ["marian", "umt5"])
 def test_a_compiled_search_equals_the_eager_one_and_keeps_its_graph_when_weights_change(family, graphs):
     model = hlr.enable(tiny_model(family))
@@ -89,6 +88,8 @@ def test_a_compiled_search_equals_the_eager_one_and_keeps_its_graph_when_weights
         batch = tiny_batch(3 + seed, seed)
         assert torch.equal(model.generate(**batch, **OPTIONS, compile=True), model.generate(**batch, **OPTIONS))
         model.load_state_dict(tiny_model(family, seed + 1).state_dict())
+    if torch.__version__ < "2.7":
+        pytest.xfail("torch 2.6 compiles again")
     assert len(graphs) == 1
 
 

@@ -74,6 +74,7 @@ def test_letters_invisibles_and_abbreviations_need_no_option(case, plain, split)
     ("language", "expected"),
     [
         ("German", {"Austria is small.": "Österreich", "Doctors came.": "Ärzte", "Ecology is a science.": "Ökologie"}),
+        ("German", {"The doctors changed their minds.": "Ärzte"}),
         ("French", {"Are you ready?": "Êtes", "It is a coincidence.": "coïncidence", "She saw 10⁶ stars.": "10⁶"}),
     ],
 )
