@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, TypeVar
 
-from .declaring import (
+from .declarations import (
     LINES,
     SWITCH,
     TEXT,

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from hf_lengthreward.declaring import OneOf
+from hf_lengthreward.declarations import OneOf
 from hf_lengthreward.options import OPTIONS, taken_by
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"

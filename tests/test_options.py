@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hf_lengthreward as hlr
-from hf_lengthreward.declaring import SWITCH, OneOf, Real, Whole, options_of
+from hf_lengthreward.declarations import SWITCH, OneOf, Real, Whole, options_of
 from hf_lengthreward.options import Correction, Search, changed_since
 from tests.option_table import PAGE, option_table
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer

@@ -8,7 +8,7 @@ from pathlib import Path
 import hf_lengthreward as hlr
 from hf_lengthreward import hub, optbeam
 from hf_lengthreward.cli.main import build_parser
-from hf_lengthreward.config import loading, saving
+from hf_lengthreward.config import reader, writer
 from hf_lengthreward.hf.keywords import KEYWORDS
 from hf_lengthreward.hf.output import BeamSearchOutput
 from hf_lengthreward.text.flags import FLAGS
@@ -51,9 +51,9 @@ def promises():
                 yield from parameters(f"{name}.{member}", getattr(value, member))
     yield from parameters("hub.generate_with_config", hub.generate_with_config)
     for name, function in {
-        "from_pretrained": loading.load_config,
-        "push_to_hub": saving.push_config,
-        "save_pretrained": saving.save_config,
+        "from_pretrained": reader.load_config,
+        "push_to_hub": writer.push_config,
+        "save_pretrained": writer.save_config,
     }.items():
         yield from (line for line in parameters(f"LengthConfig.{name}", function) if " at " not in line)
     yield from (f"generate({name})" for name in KEYWORDS)

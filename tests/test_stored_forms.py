@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hf_lengthreward import scorers
 from hf_lengthreward.candidates import Candidate, Certificate, SentenceCandidates
 from hf_lengthreward.config import LengthConfig, TuningRecord
-from hf_lengthreward.declaring import Instance, OneOf, Real, Several, Switch, Whole, options_of
+from hf_lengthreward.declarations import Instance, OneOf, Real, Several, Switch, Whole, options_of
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.files import CandidateFile, Pairs, read_lines
 from hf_lengthreward.files.output import FileOutput

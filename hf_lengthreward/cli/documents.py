@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ..declaring import options_of
+from ..declarations import options_of
 from ..files.documents import FORMATS, SHEETS, Document, DocumentOptions, format_of, named_format, read_document
 from ..files.feed import Feed
 from ..files.lines import STANDARD_STREAM

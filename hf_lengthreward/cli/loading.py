@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from ..config import LengthConfig
-from ..config.retuning import untuned
+from ..config.tuned_beams import untuned
 from ..errors import InputError
 from ..files.glossary import read_glossary
 from ..options import OPTIONS

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from ..declaring import LINES, SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
+from ..declarations import LINES, SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
 from ..errors import InputError
 from ..options import Correction, Search, Task, flag, taken_by
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import CONFIG_NAME, LengthConfig, config_for
-from ..config.retuning import untuned
+from ..config.tuned_beams import untuned
 from ..errors import InputError
 from ..files import Pairs
 from ..files.candidate_file import OtherWorkError

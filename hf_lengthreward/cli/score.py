@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from ..declaring import options_of
+from ..declarations import options_of
 from ..files import Pairs
 from ..files.lines import STANDARD_STREAM, is_stream
 from ..files.output import FileOutput, StreamOutput, check_lines_output

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from ..declaring import options_of
+from ..declarations import options_of
 from ..errors import DecodingError, InputError
 from ..files.columns import Columns
 from ..files.documents import FORMATS, journal

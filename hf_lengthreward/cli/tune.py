@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ..config import LengthConfig
-from ..config.retuning import with_other_beams
+from ..config.tuned_beams import with_other_beams
 from ..errors import InputError
 from ..files import Pairs
 from ..files.candidate_file import check_candidate_file

@@ -5,7 +5,7 @@ from .data import TuningRecord, changed_options, search_options
 from .in_force import config_for, enabled_config, lay_over
 from .layout import CONFIG_NAME, GENERATION_CONFIG_KEY
 from .length_config import LengthConfig
-from .loading import ConfigNotFoundError
+from .reader import ConfigNotFoundError
 
 __all__ = [
     "CONFIG_NAME",

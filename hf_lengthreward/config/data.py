@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..declaring import TEXT, Instance, check_options, options_of, stored_part
+from ..declarations import TEXT, Instance, check_options, options_of, stored_part
 from ..errors import InputError, finite_number, whole_number
 from ..options import DEFAULT_BEAMS, MAX_BEAMS, OPTIONS, Correction, Search, Task, changed, part_for, stored_values
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict

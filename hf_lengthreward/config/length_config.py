@@ -5,8 +5,8 @@ from os import PathLike
 from typing import Any
 
 from .data import ConfigData
-from .loading import load_config
-from .saving import push_config, save_config
+from .reader import load_config
+from .writer import push_config, save_config
 
 
 @dataclass(frozen=True)

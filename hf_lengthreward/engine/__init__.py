@@ -1,10 +1,10 @@
 """Requests in, candidates out. `generate()` and `Translator` both come here."""
 
-from .batching import sentences_per_batch
-from .decoding import decode
+from .batches import sentences_per_batch
 from .limits import own_max_length, position_limit
+from .log_probs import token_log_probs
 from .refusals import shares_vocabulary
-from .scoring import token_log_probs
+from .searches import decode
 from .settings import own_scorer, requests_for
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..models.checking import rounds_products
+from ..models.first_use import rounds_products
 from ..options import Search
 from ..scorers import BeamScorer, best_reachable
 from ..search import Request

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers as tf
 
-from ..declaring import Instance, Several, Whole
+from ..declarations import Instance, Several, Whole
 from ..errors import InputError
 from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer

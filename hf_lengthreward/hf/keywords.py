@@ -5,7 +5,7 @@ from typing import Any
 
 from ..config import LengthConfig, lay_over
 from ..config.data import warn_once
-from ..declaring import options_of
+from ..declarations import options_of
 from ..errors import InputError
 from ..options import Correction, Search, taken_by
 

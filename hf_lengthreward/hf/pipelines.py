@@ -9,14 +9,14 @@ import torch
 import transformers as tf
 
 from ..config import LengthConfig, config_for
-from ..declaring import options_of
+from ..declarations import options_of
 from ..engine import own_max_length, sentences_per_batch
 from ..errors import InputError
 from ..models.generic import learns_prompts
 from ..options import Correction, Task
 from ..text.languages import NO_TAG, Languages, base_language, resolve_languages
 from ..wrappers import inner_model
-from .enabling import generate_enabled
+from .switch import generate_enabled
 
 _TASKS = {  # each one's name for its outputs, and its model if none is given
     "translation": ("translation", "google-t5/t5-base"),

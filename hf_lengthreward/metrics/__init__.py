@@ -1,9 +1,9 @@
 """Lengths, BLEU and chrF as sacreBLEU computes them, significance, and metrics from `evaluate`."""
 
 from .changes import largest_changes
+from .corpus import make_compute_metrics, score_corpus
 from .extra import load_metric
 from .languages import Language
-from .scoring import make_compute_metrics, score_corpus
 from .significance import Gain, paired_bootstrap
 from .statistics import References, corpus_value, reference_lists
 

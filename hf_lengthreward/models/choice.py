@@ -11,9 +11,9 @@ import torch
 from ..errors import InputError
 from ..wrappers import inner_model
 from .causal import SHORT_PROMPT, GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
-from .checking import matches_forward
 from .decoder import Decoder
 from .families import why_not_native
+from .first_use import matches_forward
 from .generic import GenericDecoder, learns_prompts
 from .inputs import CACHE_NAMES, ModelInput
 from .kernels import best_kernel

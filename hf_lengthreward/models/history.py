@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..forking import Lock
+from ..forks import Lock
 from . import simd
 from .network import PositionBias, Stack
 

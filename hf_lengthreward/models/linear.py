@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..forking import Lock
+from ..forks import Lock
 from . import simd
 from .kernels import Function, Kernel, Prepare, best_kernel
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import DecodingError
 from ..models import Decoder
 from .constraint import Chain
-from .extending import best_continuations, best_endings
+from .extensions import best_continuations, best_endings
 from .hypotheses import Beam
 from .rules import Rule
 

@@ -15,7 +15,7 @@ from .copy_guard import CopyGuard
 from .diversity import Diversity
 from .hypotheses import Batch
 from .margin import Margin
-from .merging import Merging
+from .merge import Merging
 from .per_sentence import of_batch
 from .request import Request
 from .rules import CompetingRule, PlainRule, Rule, StandardRule

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from .. import engine
-from ..forking import Lock
+from ..forks import Lock
 from ..options import Search
 from ..search import Request
 from .languages import Languages

@@ -12,7 +12,7 @@ import torch
 
 from .. import engine
 from ..candidates import Candidate, Candidates
-from ..forking import Lock
+from ..forks import Lock
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Request

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any
 
 from ..config import LengthConfig
-from ..declaring import SWITCH
+from ..declarations import SWITCH
 from ..errors import InputError
 from ..files import Pairs, pairs_from_dataset
 from ..metrics import reference_lists

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from ..candidates import Candidates, SentenceCandidates
 from ..config import LengthConfig, changed_options, config_for
 from ..config.in_force import with_plain_search
-from ..config.retuning import tunings_that_hold, untuned
+from ..config.tuned_beams import tunings_that_hold, untuned
 from ..engine import own_max_length, own_scorer, position_limit, sentences_per_batch
 from ..errors import InputError
 from ..files import CandidateFile, Pairs

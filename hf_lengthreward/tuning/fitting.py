@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..config import LengthConfig, TuningRecord, changed_options, search_options
-from ..config.retuning import with_tuning
+from ..config.tuned_beams import with_tuning
 from ..metrics import largest_changes
 from ..scorers import LengthNormalizationScorer, LogProbScorer
 from .advice import Advice, Setting, advise

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..declaring import SWITCH
+from ..declarations import SWITCH
 from ..errors import InputError, finite_number
 from ..scorers import (
     BoundedRewardScorer,

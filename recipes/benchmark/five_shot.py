@@ -15,7 +15,7 @@ import transformers as tf
 import hf_lengthreward as hlr
 from hf_lengthreward.files import read_lines
 
-from .taking_turns import System, compare
+from .turns import System, compare
 
 SHOTS, FIRST_TEST_LINE = 5, 1000
 

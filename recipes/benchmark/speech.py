@@ -19,7 +19,7 @@ import transformers as tf
 import hf_lengthreward as hlr
 
 from .systems import convert, load_ctranslate2
-from .taking_turns import System, compare
+from .turns import System, compare
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import pytest
 from huggingface_hub import HfApi, constants, get_session, hf_api, hf_hub_url
 
 from hf_lengthreward.config import LengthConfig, TuningRecord
-from hf_lengthreward.config.retuning import with_tuning
+from hf_lengthreward.config.tuned_beams import with_tuning
 from hf_lengthreward.scorers import GNMTScorer, WordRewardScorer
 
 from .server import Hub

@@ -5,7 +5,7 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.config import TuningRecord
-from hf_lengthreward.config.retuning import with_tuning
+from hf_lengthreward.config.tuned_beams import with_tuning
 
 
 def tuned(model="org/config-test"):

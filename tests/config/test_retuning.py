@@ -4,7 +4,7 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.config import TuningRecord
-from hf_lengthreward.config.retuning import untuned, with_other_beams, with_tuning
+from hf_lengthreward.config.tuned_beams import untuned, with_other_beams, with_tuning
 
 
 def tuned(beams, reward=0.5, model="org/m", revision="abc", guard=False, weights="float32:1", **fields):

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from hf_lengthreward.engine.batching import TOKENS_PER_SENTENCE, make_batches, splitting_on_memory
-from hf_lengthreward.engine.sharing import share_batches
+from hf_lengthreward.engine.batches import TOKENS_PER_SENTENCE, make_batches, splitting_on_memory
+from hf_lengthreward.engine.rank_shares import share_batches
 from hf_lengthreward.options import Search
 from hf_lengthreward.search import Cap, Request
 

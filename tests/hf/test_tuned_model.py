@@ -11,7 +11,7 @@ import transformers as tf
 
 import hf_lengthreward as hlr
 from hf_lengthreward.config import TuningRecord, data
-from hf_lengthreward.config.retuning import with_tuning
+from hf_lengthreward.config.tuned_beams import with_tuning
 from tests.hf.helpers import tokens, transformers_generate
 from tests.tiny import tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 

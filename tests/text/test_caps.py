@@ -5,7 +5,7 @@ import torch
 from transformers import ByT5Tokenizer
 
 import hf_lengthreward as hlr
-from hf_lengthreward.engine import decoding
+from hf_lengthreward.engine import searches
 from tests.search.scripted import ScriptedDecoder
 from tests.text.test_languages import KINDS, make
 from tests.tiny import tiny_model
@@ -23,7 +23,7 @@ def writing(tokens, monkeypatch, early_end=None):
         logits[tokens[-1]] = -3 if len(prefix) == early_end else logits[tokens[-1]] * 2
         return logits.log_softmax(-1).tolist()
 
-    monkeypatch.setattr(decoding, "decoder_maker", lambda *_, **__: lambda: ScriptedDecoder(model))
+    monkeypatch.setattr(searches, "decoder_maker", lambda *_, **__: lambda: ScriptedDecoder(model))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...declaring import TEXT, Real, Whole, check_options, option
+from ...declarations import TEXT, Real, Whole, check_options, option
 from ...errors import DecodingError, InputError, whole_number
 from ..lines import display_name, is_stream, read_text, text_encoding
 

@@ -12,7 +12,7 @@ import torch
 from transformers import TrainerCallback
 
 from ...config import ConfigNotFoundError, LengthConfig, TuningRecord, config_for, enabled_config
-from ...config.retuning import untuned
+from ...config.tuned_beams import untuned
 from ...errors import DecodingError, InputError, whole_number
 from ...files import Pairs
 from ...ranks import Ranks
@@ -20,8 +20,8 @@ from ...text import Translator
 from ...tuning import TuneResult, tune
 from ...tuning.api import without_blanks
 from ...tuning.methods import Method
-from ..enabling import generate_enabled
-from .carrying import carry, is_adapter, write_beside_adapter
+from ..switch import generate_enabled
+from .carried_config import carry, is_adapter, write_beside_adapter
 from .data import DEFAULT_SLICE, tuning_pairs
 from .trainer import calling_trainer, refuse_sharding, refuse_unsavable, resumed_checkpoint, training_set_aside
 

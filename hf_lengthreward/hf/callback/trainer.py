@@ -12,7 +12,7 @@ import torch
 from transformers import Trainer
 
 from ...errors import InputError
-from .carrying import is_adapter
+from .carried_config import is_adapter
 
 
 def calling_trainer() -> Any:

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from ..checking import disagree
 from ..decoder import Decoder
+from ..first_use import disagree
 from ..inputs import ModelInput
 from ..linear import plain_product
 from ..native import read_network

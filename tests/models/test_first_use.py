@@ -5,7 +5,7 @@ import torch
 
 import hf_lengthreward as hlr
 from hf_lengthreward.engine.refusals import check_search
-from hf_lengthreward.models import checking
+from hf_lengthreward.models import first_use
 from hf_lengthreward.options import Search
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
@@ -36,7 +36,7 @@ def test_a_model_that_computes_something_else_gets_the_generic_decoder_and_one_w
 def test_rounding_is_no_difference(family, dtype):
     model = hlr.enable(tiny_model(family).to(dtype))
     model.generate(**tiny_batch(2), num_beams=2, max_new_tokens=1)
-    assert list(checking._verdicts[model].values()) == [True]
+    assert list(first_use._verdicts[model].values()) == [True]
 
 
 @pytest.mark.parametrize(("device", "precision"), [("cuda", "high"), ("cpu", "medium")])

@@ -7,7 +7,7 @@ from typing import Any
 from ...atomic import write_atomically
 from ...config import CONFIG_NAME, GENERATION_CONFIG_KEY, LengthConfig, enabled_config
 from ...config.layout import json_text
-from ..enabling import disable, enable
+from ..switch import disable, enable
 
 
 def is_adapter(model: Any) -> bool:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..forking import leave_the_parents_threads
+from ..forks import leave_the_parents_threads
 from ..models import Decoder, decoder_maker
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Request
-from .batching import make_batches, sentences_per_batch, splitting_on_memory
-from .sharing import agreed_batch_size, map_batches
+from .batches import make_batches, sentences_per_batch, splitting_on_memory
+from .rank_shares import agreed_batch_size, map_batches
 
 
 def token_log_probs(

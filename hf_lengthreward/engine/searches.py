@@ -8,14 +8,14 @@ import torch
 
 from ..candidates import Candidates, SentenceCandidates
 from ..errors import DecodingError
-from ..forking import leave_the_parents_threads
+from ..forks import leave_the_parents_threads
 from ..models import decoder_maker
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Request, search_batch, take_logits
-from .batching import make_batches, max_rows, sentences_per_batch, splitting_on_memory
+from .batches import make_batches, max_rows, sentences_per_batch, splitting_on_memory
+from .rank_shares import agreed_batch_size, map_batches
 from .refusals import check_search
-from .sharing import agreed_batch_size, map_batches
 
 
 def decode(

@@ -15,8 +15,8 @@ from .card import CardDetails, updated_card
 from .custom_generate import FIRST_LINE, module_source
 from .data import ConfigData
 from .layout import CONFIG_NAME, GENERATION_CONFIG_KEY, json_text, read_json
-from .loading import find_config
-from .retuning import holding_beside
+from .reader import find_config
+from .tuned_beams import holding_beside
 
 logger = logging.getLogger(__name__)
 
