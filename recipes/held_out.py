@@ -5,14 +5,14 @@ from pathlib import Path
 
 from hf_lengthreward.config import LengthConfig, search_options
 from hf_lengthreward.files import Pairs
-from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import TRIED, Replay, texts_of
+from hf_lengthreward.tuning.runner import Runner
 
 
 @dataclass(frozen=True)
 class HeldOutLines:
-    decoding: Decoding
+    runner: Runner
     pairs: Pairs
     stem: Path  # of the files
 
@@ -20,7 +20,7 @@ class HeldOutLines:
         """The candidates of `config`'s search, for any scorer."""
         name = "-".join([self.stem.name, str(config.num_beams), *(each for each in TRIED if getattr(config, each))])
         search, path = replace(config, scorer=None, tunings=()), self.stem.with_name(f"{name}.jsonl")
-        return self.decoding.replay(self.pairs, search, Method(), path, resume=True, baseline=baseline)
+        return self.runner.replay(self.pairs, search, Method(), path, resume=True, baseline=baseline)
 
     def translations(self, config: LengthConfig, base: Replay) -> list[str]:
         """What `config` gives. `base` is the decode without the options that `tune` may add."""

@@ -18,8 +18,8 @@ from hf_lengthreward.files.pairs import read_parallel
 from hf_lengthreward.metrics import paired_bootstrap
 from hf_lengthreward.text import load_model
 from hf_lengthreward.tuning import TuneResult, tune
-from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.replay import texts_of
+from hf_lengthreward.tuning.runner import Runner
 
 from .held_out import HeldOutLines
 
@@ -66,7 +66,7 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
         candidate_file=args.work / f"{stem}-tuning-{args.num_beams}.jsonl",
         resume=True,
     )
-    lines = HeldOutLines(Decoding(model, tokenizer), pairs.subset(test_lines), args.work / f"{stem}-test")
+    lines = HeldOutLines(Runner(model, tokenizer), pairs.subset(test_lines), args.work / f"{stem}-test")
     scores = held_out(lines, result, _named(test_lines))
     credit = "Federmann, Kocmi and Xin 2022; CC BY-SA 4.0"
     details = CardDetails("apache-2.0", tuning_data=f"{_named(tuning_lines)} ({credit})", held_out=[scores])

@@ -24,9 +24,9 @@ from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.text import load_model
 from hf_lengthreward.text.splitting import sentences
 from hf_lengthreward.tuning import tune
-from hf_lengthreward.tuning.fitting import fit
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import Replay
+from hf_lengthreward.tuning.summary import fit
 
 from .paper.study import markdown_table
 

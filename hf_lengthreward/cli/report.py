@@ -89,23 +89,21 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     model, tokenizer = loading.load_model(args, ranks.accelerator)
 
     from ..report.trace import trace
-    from ..tuning.decoding import Decoding
     from ..tuning.methods import Method
+    from ..tuning.runner import Runner
     from ..tuning.trials import Trials
 
     base = untuned(config_for(model, base))  # one kind of search for all the beams
     pairs, method, replays = given.subset(given.filled()), Method(), []
-    decoding = Decoding(
-        model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress()
-    )
+    runner = Runner(model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress())
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
-        config = decoding.search_config(pairs, method, base, num_beams=num_beams)
+        config = runner.search_config(pairs, method, base, num_beams=num_beams)
         if config.beam_style == "competing":  # from the model's own config
             raise InputError(_COMPETING)
         path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
         try:
-            replays.append(decoding.replay(given, config, method, path, resume=not args.restart))
+            replays.append(runner.replay(given, config, method, path, resume=not args.restart))
         except OtherWorkError as error:
             raise InputError(f"{error} (--restart replaces it)") from None
-        Trials(decoding, given, replays[-1], method, path, not args.restart).run()
+        Trials(runner, given, replays[-1], method, path, not args.restart).run()
     return replays, partial(trace, model, tokenizer, config)

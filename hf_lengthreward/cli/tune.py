@@ -120,7 +120,7 @@ def _tune_from_file(args: argparse.Namespace) -> Any:
 
 
 def _next_step(args: argparse.Namespace, result: Any) -> str:
-    from ..tuning.wording import translate_command
+    from ..tuning.descriptions import translate_command
 
     if (config := args.output or args.push_to_hub) is None:
         return "add --output DIR to save this as a config"

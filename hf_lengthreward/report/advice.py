@@ -10,10 +10,10 @@ from ..config import LengthConfig, changed_options
 from ..config.data import SHARED
 from ..metrics import Gain, paired_bootstrap
 from ..tuning.advice import advise
-from ..tuning.fitting import summarise
 from ..tuning.methods import Method
 from ..tuning.replay import Replay, texts_of
 from ..tuning.selection import select
+from ..tuning.summary import summarise
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,10 @@ from ..metrics.extra import installed_metric
 from ..options import stored_values
 from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from ..tuning.alignment import shift_warning, swap_warning
+from ..tuning.descriptions import describe
 from ..tuning.methods import Method
 from ..tuning.replay import ALL, Replay, texts_of
 from ..tuning.validation import gain_over_plain, held_out_outputs
-from ..tuning.wording import describe
 from .advice import BeamChoice, recommend
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..atomic import write_atomically
 from ..config import LengthConfig
 from ..errors import InputError
-from ..tuning.wording import translate_command
+from ..tuning.descriptions import translate_command
 from .figures import Figures
 
 

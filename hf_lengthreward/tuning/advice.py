@@ -8,10 +8,10 @@ from ..config import LengthConfig, changed_options
 from ..config.in_force import with_plain_search
 from ..metrics import Gain, corpus_value, paired_bootstrap
 from ..scorers import BeamScorer
+from .descriptions import describe
 from .methods import Method
 from .replay import Replay, texts_of
 from .selection import Selection, deciding_metric, has_own_search, is_plain, select
-from .wording import describe
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,10 +15,10 @@ from ..metrics.accents import accent_warning
 from ..options import given_options, shows_options
 from ..ranks import Ranks
 from .alignment import shift_warning, swap_warning
-from .fitting import fit
 from .methods import Method
 from .replay import Replay, texts_of
 from .result import TuneResult
+from .summary import fit
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def tune(
     `config` (by default the model's own, if it has one) gives what the options leave open, and keeps its tunings for
     other beam sizes. `candidate_file` keeps the decode for `tune_from_file`; `resume` goes on with one that broke off.
     """
-    from .decoding import Decoding  # these import torch
+    from .runner import Runner  # these import torch
     from .trials import Trials
 
     options = given_options("tune", options)
@@ -67,15 +67,15 @@ def tune(
     languages = {name: options.get(name) for name in ("source_lang", "target_lang")}
     given = as_pairs(sources, references, **columns, **languages)
     pairs = without_blanks(given)
-    decoding = Decoding(model, tokenizer, options, accelerator, progress)
-    config = decoding.search_config(pairs, chosen, config)
+    runner = Runner(model, tokenizer, options, accelerator, progress)
+    config = runner.search_config(pairs, chosen, config)
     if SWITCH.check("check_fast", check_fast) and (length_ratio or config.fast or config.beam_style == "competing"):
         raise InputError(
             "check_fast compares BLEU with and without fast: it takes no fast, length_ratio or competing style"
         )
     shifted = _warn(shift_warning(given), accelerator)
-    replay = decoding.replay(given, config, chosen, candidate_file, resume=resume)
-    Trials(decoding, given, replay, chosen, candidate_file, resume).run(check_fast=check_fast)
+    replay = runner.replay(given, config, chosen, candidate_file, resume=resume)
+    Trials(runner, given, replay, chosen, candidate_file, resume).run(check_fast=check_fast)
     return _fit_and_warn(replay, chosen, shifted, accelerator)
 
 

@@ -10,8 +10,8 @@ from ..config import LengthConfig
 from ..metrics import Gain
 from ..scorers import BeamScorer, scorer_to_dict
 from .advice import Weighed
+from .descriptions import describe
 from .validation import FOLDS
-from .wording import describe
 
 COLUMNS = {
     "bleu": ("BLEU", ".2f"),

@@ -13,9 +13,9 @@ from ..metrics import corpus_value
 from ..text.flags import is_copy
 from ..text.languages import base_language
 from ..text.splitting import sentences
-from .decoding import Decoding
 from .methods import Method
 from .replay import Replay, texts_of, trial_file
+from .runner import Runner
 from .selection import deciding_metric, is_plain
 
 SUMMARY = 0.5  # references under this share of their sources' tokens are not made sentence by sentence
@@ -26,7 +26,7 @@ WORTH_A_DECODE = 0.1  # BLEU, of the whole set, from mending its copies
 class Trials:
     """Adds to `base.trials`. A trial starts from the decode that has scored best so far."""
 
-    decoding: Decoding
+    runner: Runner
     given: Pairs  # with the blank pairs, for the line numbers in messages
     base: Replay
     method: Method
@@ -37,9 +37,9 @@ class Trials:
         base = self.base
         if not self.method.is_judged(base) or base.decode_again:
             return
-        if not base.config.split_sentences and self.decoding.options.get("split_sentences") is None:
+        if not base.config.split_sentences and self.runner.options.get("split_sentences") is None:
             self._try_splitting()
-        if not base.config.copy_guard and self.decoding.options.get("copy_guard") is None:
+        if not base.config.copy_guard and self.runner.options.get("copy_guard") is None:
             self._try_the_copy_guard(self._best())
         if check_fast and not base.config.fast:
             self._try_fast(self._best())
@@ -49,7 +49,7 @@ class Trials:
         several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
         if not several:
             return
-        pairs, lengths = base.pairs.subset(several), self.decoding.translator(base.config).token_lengths
+        pairs, lengths = base.pairs.subset(several), self.runner.translator(base.config).token_lengths
         if sum(lengths(pairs.references[0], target=True)) < SUMMARY * sum(lengths(pairs.sources, target=False)):
             return
         single = sorted(set(range(len(base))).difference(several))
@@ -63,10 +63,10 @@ class Trials:
         """The guard can change any line, so a fair trial decodes them all. First see what it does for the copies."""
         outputs, lines = texts_of(before.outputs(None)), self.given.filled()
         copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
-        if not copies or not shares_vocabulary(self.decoding.model.config):
+        if not copies or not shares_vocabulary(self.runner.model.config):
             return
         config = replace(before.config, scorer=None, copy_guard=True)
-        found = self.decoding.candidates(self.given, [lines[i] for i in copies], config)
+        found = self.runner.candidates(self.given, [lines[i] for i in copies], config)
         metric = deciding_metric(before, self.method)
         mended = before.statistics(metric, None).copy()
         mended[copies] = before.references.statistics(metric, texts_of(found.best(before.origin.own_scorer)), copies)
@@ -83,7 +83,7 @@ class Trials:
         if fast.seconds is None:  # it came from a file
             return
         if seconds is None or not is_plain(before.config):  # that time is of other work too
-            seconds = self.decoding.replay(self.given, before.config, self.method, baseline=before).seconds
+            seconds = self.runner.replay(self.given, before.config, self.method, baseline=before).seconds
             self.base.decodes += 1
         fast.seconds_without = seconds
 
@@ -91,7 +91,7 @@ class Trials:
         switched: dict[str, Any] = {option: True}
         path = self.candidate_file and trial_file(self.candidate_file, option)
         config = replace(before.config, **switched)
-        trial = self.decoding.replay(self.given, config, self.method, path, resume=self.resume, known=known, **more)
+        trial = self.runner.replay(self.given, config, self.method, path, resume=self.resume, known=known, **more)
         self.base.trials[option] = trial
         return trial
 

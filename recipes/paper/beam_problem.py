@@ -20,8 +20,8 @@ from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.scorers import LengthNormalizationScorer, LogProbScorer
 from hf_lengthreward.text import load_model
 from hf_lengthreward.tuning import TuneResult, tune
-from hf_lengthreward.tuning.decoding import Decoding
 from hf_lengthreward.tuning.replay import texts_of
+from hf_lengthreward.tuning.runner import Runner
 
 from ..held_out import HeldOutLines
 from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, style_by_beam
@@ -128,7 +128,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parse_arguments(argv)
     (dev, test), clock, results = samples(args), Clock(args.minutes), dict[str, list[Row]]()
     model, tokenizer = load_model(args.model, device=args.device, dtype=args.dtype)
-    decoding, outputs = Decoding(model, tokenizer, {"int8": args.int8}), Outputs()
+    runner, outputs = Runner(model, tokenizer, {"int8": args.int8}), Outputs()
     args.output.mkdir(parents=True, exist_ok=True)
 
     def report(part: str, pairs: Pairs, outputs: Outputs) -> None:
@@ -144,12 +144,12 @@ def main(argv: list[str] | None = None) -> None:
             model, tokenizer, dev, candidate_file=args.output / f"dev-{num_beams}.jsonl", resume=True, **options
         )
         print(f"γ = {result.word_reward:.2f}. {result.verdict}", flush=True)
-        outputs |= systems(HeldOutLines(decoding, test, args.output / "test"), result, num_beams)
+        outputs |= systems(HeldOutLines(runner, test, args.output / "test"), result, num_beams)
     report("all", test, outputs)
     if short := sample(test, args.widest_sentences, args.widest_max_words):
         clock.check()
         outputs = {key: [texts[line] for line in short] for key, texts in outputs.items()}
-        outputs |= systems(HeldOutLines(decoding, test.subset(short), args.output / "widest"), result, args.widest)
+        outputs |= systems(HeldOutLines(runner, test.subset(short), args.output / "widest"), result, args.widest)
         report("widest", test.subset(short), outputs)
 
 

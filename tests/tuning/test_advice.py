@@ -5,8 +5,8 @@ import pytest
 import sacrebleu
 
 from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.tuning.fitting import fit
 from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.summary import fit
 from tests.tuning.made_up import candidate, replay_of, words
 
 RIGHT = [candidate(words(10), -1)]

@@ -15,8 +15,8 @@ from hf_lengthreward.scorers import (
     WordRewardScorer,
 )
 from hf_lengthreward.tuning import METHODS
-from hf_lengthreward.tuning.fitting import fit
 from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.summary import fit
 from hf_lengthreward.tuning.sweep import Extent, Sweep, plateau
 from tests.tuning.made_up import candidate, ladder, random_replay, replay_of, words
 

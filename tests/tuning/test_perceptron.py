@@ -1,8 +1,8 @@
 import pytest
 
-from hf_lengthreward.tuning.fitting import fit
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.perceptron import perceptron
+from hf_lengthreward.tuning.summary import fit
 from tests.tuning.made_up import candidate, ladder, replay_of, words
 
 

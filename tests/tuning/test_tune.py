@@ -9,7 +9,7 @@ import sacrebleu
 
 import hf_lengthreward as hlr
 from hf_lengthreward.files import CandidateFile
-from hf_lengthreward.tuning import decoding, tune_from_file
+from hf_lengthreward.tuning import runner, tune_from_file
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, label_biased_model, random_replay, save
 
@@ -126,7 +126,7 @@ def test_the_revision_is_recorded_only_where_the_cache_leaves_no_doubt(tmp_path,
     for commit, expected in (("abc", "abc"), ("def", None)):
         (folder := tmp_path / "models--someone--model" / "snapshots" / commit).mkdir(parents=True)
         (folder / "config.json").touch()
-        assert decoding._revision(config) == expected
+        assert runner._revision(config) == expected
 
 
 def test_shifted_files_are_warned_of(model, caplog):
@@ -156,7 +156,7 @@ def test_bad_input_is_refused_before_any_decoding(model, decoded, options, messa
 
 
 def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "sentences_per_batch", lambda model, search: 1)
+    monkeypatch.setattr(runner, "sentences_per_batch", lambda model, search: 1)
     path = tmp_path / "dev.jsonl"
     whole = tune(model, candidate_file=path)
     stored = path.read_bytes()

@@ -35,7 +35,7 @@ Progress = Callable[[int], Any]
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Runner:
     """A model, and how to run it."""
 
     model: Any
