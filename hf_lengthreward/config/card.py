@@ -74,7 +74,7 @@ def updated_card(
 ) -> str | None:
     """The card `old` with our part brought up to date, or None if it is somebody else's and must be left alone.
 
-    With `start`, a card that has no text yet becomes ours.
+    With `start`, our part is also added to a card that has no text yet.
     """
     try:
         text = old.decode(json.detect_encoding(old)).replace("\r\n", "\n")

@@ -11,10 +11,11 @@ from ..errors import InputError, finite_number, whole_number
 from ..options import DEFAULT_BEAMS, MAX_BEAMS, OPTIONS, Correction, Search, Task, changed, part_for, stored_values
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
 
-FORMAT_VERSION = 2  # version 1 has fewer keys, and a missing key means its default
+FORMAT_VERSION = 2  # version 1 has fewer keys; a missing key means its default
 Config = TypeVar("Config", bound="ConfigData")
 _SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
-SHARED = tuple(name for name, each in options_of(Task).items() if each.stored and not each.per_beam)  # by all beams
+# The options that are the same for all of a config's beams.
+SHARED = tuple(name for name, each in options_of(Task).items() if each.stored and not each.per_beam)
 
 if TYPE_CHECKING:
     StoredSearch = Search
@@ -41,8 +42,8 @@ class TuningRecord(StoredSearch, TaskOfBeam):
     signature: str = ""  # sacreBLEU's
     weights: str | None = None  # "dtype:checksum"
     tuned_scorer: BeamScorer | None = None  # what the tuner found for whole lines, whether or not it is `scorer`
-    verdict: str = ""  # what these settings are worth on held-out lines
-    unsplit: "TuningRecord | None" = None  # beside `split_sentences`: the best settings that were found without it
+    verdict: str = ""  # why these settings are recommended, or why they are not
+    unsplit: "TuningRecord | None" = None  # if `split_sentences` is on: the best settings that were found without it
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -63,7 +64,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
                 finite_number(f"the {metric} of {system}", value)
 
     def without_splitting(self) -> "TuningRecord":
-        """A reward for single sentences says nothing of whole lines: short of a tuning for those, plain generate()."""
+        """The tuning for whole lines, else plain generate(): a reward that suits sentences may not suit them."""
         if not self.split_sentences:
             return self
         defaults = {name: OPTIONS[name].default for name in search_options(self) if not OPTIONS[name].setting}
@@ -72,7 +73,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
 
 @dataclass(frozen=True)
 class ConfigData(StoredSearch, StoredTask):
-    """All of `LengthConfig` but its ways to files and the Hub."""
+    """The fields of `LengthConfig`, without the methods that save and load it."""
 
     scorer: BeamScorer | None = None  # None: the model's own length_penalty
     num_beams: int | None = None  # type: ignore[assignment]  # None: the model's if over 1, else 4
@@ -111,7 +112,7 @@ class ConfigData(StoredSearch, StoredTask):
     def with_options(self: Config, **options: Any) -> Config:
         """Lay a caller's stored options and corrections over this config; None means "not given".
 
-        `length_penalty` alone names no correction: it replaces one if there is one, and is else left to the caller.
+        A `length_penalty` replaces the config's scorer. If the config has no scorer, the caller must apply it.
         """
         if options.get("split_sentences") is False and any(tuning.split_sentences for tuning in self.tunings):
             return self.without_splitting().with_options(**options)
@@ -144,17 +145,17 @@ class ConfigData(StoredSearch, StoredTask):
         return replace(self, **changes)
 
     def without_splitting(self: Config) -> Config:
-        """For lines that are decoded whole: each beam that was tuned to split gets what it has for that case."""
+        """This config for lines that are decoded whole. Each tuning that splits is replaced by its `unsplit` one."""
         config = replace(self, split_sentences=False, tunings=tuple(t.without_splitting() for t in self.tunings))
         own = _nearest(self.tunings, self.search().num_beams)
         if own is None or not own.split_sentences:
             return config
         whole = own.without_splitting()
         names = [name for name in ("scorer", *search_options(own)) if getattr(self, name) == getattr(own, name)]
-        return replace(config, **{name: getattr(whole, name) for name in names})  # what the user has changed stays
+        return replace(config, **{name: getattr(whole, name) for name in names})  # keep the user's own changes
 
     def check_model(self, name_or_path: str | None) -> None:
-        """Warn once if this config was tuned on another model. A folder stands for a Hub model of the same name."""
+        """Warn once if this config was tuned on another model. Only the last part of a name is compared."""
         tuned_on = sorted({tuning.model for tuning in self.tunings if tuning.model})
         if name_or_path and tuned_on and _last_part(name_or_path) not in map(_last_part, tuned_on):
             warn_once(f"this config was tuned on {', '.join(tuned_on)}, not on {name_or_path}")
@@ -200,7 +201,7 @@ def search_options(owner: ConfigData | TuningRecord) -> dict[str, Any]:
 
 
 def changed_options(owner: ConfigData | TuningRecord, *left_out: str) -> str:
-    """Those of them that are not at their defaults, as Python keywords."""
+    """The `search_options` that differ from their defaults, as Python keywords."""
     shown = search_options(owner).keys() - left_out
     return ", ".join(f"{name}={value!r}" for name, value in changed(owner).items() if name in shown)
 
@@ -238,7 +239,7 @@ _warned: set[str] = set()
 
 
 def warn_once(message: str) -> None:
-    # Python's own "once" is forgotten whenever a library touches the warning filters.
+    # Python's own filter "once" is reset whenever a library changes the warning filters.
     if message not in _warned:
         _warned.add(message)
         warnings.warn(message, stacklevel=3)

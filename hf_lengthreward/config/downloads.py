@@ -15,7 +15,8 @@ class HubError(OSError):
 def hub_file(repo_id: str, name: str, **options: Any) -> Path | None:
     """A local copy of a repo's file, or None if the repo has none. `options` are those of `hf_hub_download`.
 
-    Offline mode takes the cache for the whole repo. If the Hub fails, the cache counts only for what it has recorded.
+    In offline mode, a file that is not in the cache counts as missing. If the Hub fails, it counts as missing only if
+    the cache has recorded it as missing.
     """
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
@@ -46,7 +47,7 @@ def hub_file(repo_id: str, name: str, **options: Any) -> Path | None:
 
 
 def first_file(place: str, revision: str | None, *names: str) -> Path | None:
-    """The first of `names` that a folder or a repo has. What the cache knows of the revision costs no request."""
+    """The first of `names` that a folder or a repo has. The Hub is asked only about files unknown to the cache."""
     from huggingface_hub import try_to_load_from_cache
 
     if os.path.isdir(place):

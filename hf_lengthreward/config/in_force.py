@@ -20,7 +20,7 @@ ENABLED = "_hf_lengthreward"  # the attribute of an enabled model that holds its
 class Enabled:
     config: LengthConfig | None = None
     int8: bool = False
-    replaced: Any = None  # a `generate` that the instance had of its own
+    replaced: Any = None  # the instance's own `generate` attribute, if it had one, for `disable` to restore
 
 
 def enabled_state(model: Any) -> Enabled:
@@ -48,7 +48,7 @@ def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) ->
 
 
 def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | None) -> tuple[LengthConfig, Search]:
-    """The config and the search that the `given` options make of `config`. Every entrance reads options this way."""
+    """The config and the search that the `given` options make of `config`. generate() and Translator both use this."""
     config = config.with_options(**given)
     unstored = {name: value for name, value in part_for(Search, given).items() if not OPTIONS[name].stored}
     search = config.search(model_beams, scorer=config.scorer, int8_given="int8" in given, **unstored)
@@ -63,14 +63,15 @@ def with_plain_search(config: LengthConfig) -> LengthConfig:
 
 
 def warn_of_no_beam_search() -> None:
-    """For a call that samples or has one beam, on a model whose correction the call did not ask for."""
-    warn_once("the model's tuned correction is for beam search: sampling, or decoding with one beam, goes without it")
+    """Warn that the model's saved correction is ignored by a call that samples or has one beam."""
+    warn_once("the model's tuned correction is for beam search: it is not applied with sampling or with one beam")
 
 
 def check_reward(config: LengthConfig, generation_config: Any) -> None:
     """Warn of a reward that is likely to shorten the outputs, unless tuning has measured what it does.
 
-    `s / m^α` pulls as hard as a reward of α times a token's cost, and summaries cost about half a nat a token.
+    `s / m^α` favours long outputs about as much as a reward of α times the mean cost of a token. In a summary, a token
+    costs about 0.5 in log-probability.
     """
     scorer, alpha = config.scorer, generation_config.length_penalty or 0
     if not isinstance(scorer, WordRewardScorer) or any(scorer == tuning.scorer for tuning in config.tunings):

@@ -17,9 +17,9 @@ class TunedModel(Protocol):
 
 
 def untuned(config: Config, num_beams: int | None = None) -> Config:
-    """Where a tuning at this beam starts. A `search_ratio` stays if it is the user's own and not a tuning's.
+    """The config that a new tuning at this beam starts from: `config` without its scorer and its tunings.
 
-    So does `split_sentences`.
+    `search_ratio` and `split_sentences` are reset if an earlier tuning chose them, and stay if the user did.
     """
     config = config.without_splitting() if any(tuning.unsplit for tuning in config.tunings) else config
     search = search_options(other_tuning(config, num_beams) or config)
@@ -29,7 +29,7 @@ def untuned(config: Config, num_beams: int | None = None) -> Config:
 
 
 def tunings_that_hold(old: ConfigData, new: ConfigData, model: TunedModel) -> tuple[TuningRecord, ...]:
-    """Those of `old` that are right for `model` under `new`'s prefix and languages."""
+    """The tunings of `old` that are still valid for `model`, with the prefix and the languages of `new`."""
     if any(getattr(old, name) != getattr(new, name) for name in SHARED):
         return ()
     return tuple(tuning for tuning in old.tunings if _same_model(tuning, model))
@@ -52,7 +52,7 @@ def with_tuning(config: Config, tuning: TuningRecord) -> Config:
 def with_other_beams(config: Config, old: ConfigData) -> Config:
     """Add to a tuned config what `old` has for other beam sizes, where that still holds."""
     others = (tuning for tuning in holding_beside(config, old) if tuning.num_beams != config.num_beams)
-    return _with_tunings(config, *config.tunings, *others)  # a candidate file may have brought older ones
+    return _with_tunings(config, *config.tunings, *others)  # `old` wins over a candidate file's older tunings
 
 
 def holding_beside(config: ConfigData, old: ConfigData) -> tuple[TuningRecord, ...]:

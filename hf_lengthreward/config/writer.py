@@ -174,7 +174,7 @@ def _writes_module(existing: Path | None, place: str, wanted: bool | None, alone
     if existing is None:
         return alone if wanted is None else wanted
     if FIRST_LINE.encode() in existing.read_bytes():
-        return True  # else it would go on applying the old config
+        return True  # we wrote it, and it holds a copy of the old config
     if wanted:
         raise InputError(f"{place} has a {layout.CUSTOM_GENERATE_NAME} of its own: remove it, or save elsewhere")
     return False

@@ -22,7 +22,7 @@ class Gain:
 
     @property
     def _enough_changed(self) -> bool:
-        """Resampling cannot see that a few changes may all fall one way by chance. A sign test can."""
+        """Whether a sign test could pass. If only a few lines changed, all may have got better by chance."""
         return 0.5**self.changed <= (1 - self.confidence) / 2
 
     @property
@@ -30,10 +30,18 @@ class Gain:
         return self.low > 0 and self._enough_changed
 
     @property
+    def reliable_loss(self) -> bool:
+        return self.high < 0 and self._enough_changed
+
+    @property
     def verdict(self) -> str:
-        if self.high < 0 and self._enough_changed:
+        if self.reliable_loss:
             return "a reliable loss"
         return "a reliable gain" if self.reliable else "no reliable gain"
+
+    @property
+    def metric_name(self) -> str:
+        return {"bleu": "BLEU", "chrf": "chrF"}.get(self.metric, self.metric)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"reliable": self.reliable, "verdict": self.verdict}
@@ -43,8 +51,8 @@ class Gain:
         return cls(**{each.name: stored[each.name] for each in fields(cls)})
 
     def __str__(self) -> str:
-        name = {"bleu": "BLEU", "chrf": "chrF"}.get(self.metric, self.metric)
-        return f"{self.value:+.2f} {name} ({100 * self.confidence:.3g}% interval {self.low:+.2f} to {self.high:+.2f})"
+        interval = f"{100 * self.confidence:.3g}% interval {self.low:+.2f} to {self.high:+.2f}"
+        return f"{self.value:+.2f} {self.metric_name} ({interval})"
 
 
 def paired_bootstrap(

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..candidates import Candidate
 from ..errors import InputError
-from ..metrics import corpus_value, largest_changes, paired_bootstrap
+from ..metrics import corpus_value, largest_changes
 from ..metrics.extra import installed_metric
 from ..options import stored_values
 from ..scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
@@ -20,21 +20,22 @@ from ..tuning.alignment import shift_warning, swap_warning
 from ..tuning.descriptions import describe
 from ..tuning.methods import Method
 from ..tuning.replay import ALL, Replay, texts_of
-from ..tuning.validation import gain_over_plain, held_out_outputs
-from .advice import BeamChoice, recommend
+from ..tuning.setting import Setting, cross_validated
+from ..tuning.summary import result_and_setting
+from .advice import code_for, recommend
 
 FORMAT_VERSION = 1
-RATIO_BINS = np.arange(21) / 10  # their centres; the last takes all above it
+RATIO_BINS = np.arange(21) / 10  # the bins' centres; the last bin also holds all higher ratios
 CHANGES_SHOWN = 5
 
 Figures = dict[str, Any]
-Systems = dict[str, list[Candidate]]
+Systems = dict[str, Sequence[Candidate]]
 Tracer = Callable[[str, tuple[int, ...]], Any]  # a source and a translation's tokens → their trace
 Meteor = Callable[[int, str], float]
 
 
 def _check_replays(replays: Sequence[Replay]) -> None:
-    """Refuse decodes that cannot stand side by side."""
+    """Refuse decodes that cannot be compared with each other."""
     first = replays[0]
     if not first.pairs.references or len(first) < 2:
         raise InputError("a report needs at least two sentences with references")
@@ -57,14 +58,25 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
     _check_replays(replays)
     replays = sorted(replays, key=lambda replay: replay.candidates.search.num_beams)
     first, meteor = replays[0], _meteor(replays[0])
-    options = [BeamChoice.of(replay) for replay in replays]
-    beams = [_beam(replay, option, meteor) for replay, option in zip(replays, options, strict=True)]
-    narrowest = first.statistics("bleu", None)
-    confidence = 1 - 0.05 / sum(len(option.compared) for option in options)  # it is the best of that many tries
-    for beam, option in zip(beams, options, strict=True):
-        gain = paired_bootstrap("bleu", option.statistics, narrowest, confidence=confidence)
-        beam["best"] = _option(option) | {"gain_over_narrowest": gain.to_dict()}
-        beam["compared"] = {name: gain.to_dict() for name, gain in option.compared.items()}
+    results, settings = zip(*(result_and_setting(replay, Method("auto")) for replay in replays), strict=True)
+    confidence = 1 - 0.05 / sum(len(result.compared) for result in results)  # Bonferroni's correction
+    beams = []
+    for replay, result, best in zip(replays, results, settings, strict=True):
+        is_plain = best.replay is replay and best.scorer is None
+        gain = best.gain_over(Setting(first, None), "bleu", confidence)
+        config = result.recommended
+        config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams))
+        beams.append(_beam(replay, None if is_plain else best, meteor))
+        beams[-1]["best"] = {
+            "num_beams": config.num_beams,
+            "setting": best.name,
+            "verdict": result.verdict,
+            "code": code_for(config, replay),
+            "gain": None if is_plain else result.recommended_gain and result.recommended_gain.to_dict(),
+            "config": config.to_dict(),
+            "gain_over_narrowest": gain.to_dict(),
+        }
+        beams[-1]["compared"] = {name: gain.to_dict() for name, gain in result.compared.items()}
     return {
         "format_version": FORMAT_VERSION,
         "model": first.origin.model,
@@ -76,35 +88,24 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
         "length_unit": first.language.unit,
         "signature": first.references.signature(),
         "warnings": list(filter(None, [shift_warning(first.pairs, first.origin.skipped), swap_warning(first)])),
-        "recommendation": beams[options.index(recommend(options))]["best"],
+        "recommendation": beams[settings.index(recommend(settings))]["best"],
         "beams": beams,
         "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
     }
 
 
-def _option(option: BeamChoice) -> Figures:
-    return {
-        "num_beams": option.config.num_beams,
-        "setting": option.name,
-        "verdict": option.verdict,
-        "code": option.code,
-        "gain": option.gain and option.gain.to_dict(),
-        "config": option.config.to_dict(),
-    }
-
-
-def _beam(replay: Replay, option: BeamChoice, meteor: Meteor | None) -> Figures:
+def _beam(replay: Replay, best: Setting | None, meteor: Meteor | None) -> Figures:
     started, tuner = time.perf_counter(), Method().tuner(replay)
     found = tuner(ALL)
     seconds, reward = time.perf_counter() - started, vars(found.scorer)["reward"]
-    systems = {
+    systems: Systems = {
         "plain": replay.outputs(None),
         "none": replay.outputs(LogProbScorer()),
         "normalisation": replay.outputs(LengthNormalizationScorer()),
-        "reward": held_out_outputs(replay, tuner),
+        "reward": cross_validated(tuner, "bleu").outputs,
     }
-    if option.gain:
-        systems["best"] = option.held_out
+    if best:
+        systems["best"] = best.outputs
     return {
         "num_beams": replay.config.num_beams,
         "search": stored_values(replay.candidates.search),
@@ -127,10 +128,11 @@ def _meteor(replay: Replay) -> Meteor | None:
     return None if metric is None else cache(lambda line, text: 100 * metric([text], [references[line]])["meteor"])
 
 
-def _row(replay: Replay, outputs: list[Candidate], meteor: Meteor | None, compare: bool) -> Figures:
+def _row(replay: Replay, outputs: Sequence[Candidate], meteor: Meteor | None, compare: bool) -> Figures:
+    gain = Setting(replay, None, held_out=outputs).gain_over(Setting(replay, None), "bleu") if compare else None
     return replay.scores(outputs) | {
         "meteor": meteor and fmean(meteor(line, text) for line, text in enumerate(texts_of(outputs))),
-        "gain": gain_over_plain(replay, outputs, "bleu").to_dict() if compare else None,
+        "gain": gain and gain.to_dict(),
     }
 
 
@@ -163,7 +165,7 @@ def _bleu_by_length(replay: Replay, systems: Systems) -> Figures:
 
 
 def _changed_most(replay: Replay, systems: Systems) -> list[Figures]:
-    """From plain generate() to the best setting, or else to the reward, by sentence chrF, for better or worse."""
+    """The lines whose chrF differs most between plain generate() and the best setting, or the reward if none won."""
     before, after = texts_of(systems["plain"]), texts_of(systems.get("best", systems["reward"]))
     return [
         {

@@ -32,7 +32,7 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
     images = draw(figures)
     for name, svg in images.items():
         write_atomically(folder / "plots" / f"{name}.svg", svg)
-    for stem in ("length_ratios", "bleu_by_length"):  # of beam sizes that only an earlier report had
+    for stem in ("length_ratios", "bleu_by_length"):  # remove an earlier report's plots for other beam sizes
         for old in (folder / "plots").glob(f"{stem}_beam_*.svg"):
             if old.stem not in images:
                 old.unlink()
@@ -47,7 +47,7 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
 
 
 def _command(figures: Figures, folder: Path) -> str:
-    """The one that decodes as the recommendation was scored."""
+    """The `translate` command that gives the outputs that were scored for the recommendation."""
     options = {"model": figures["model"] or "MODEL", "config": f"{folder}/config", "revision": figures["revision"]}
     options |= {name: value for name, value in figures["decoded_with"].items() if value != "float32"}
     return translate_command(options)
@@ -57,4 +57,4 @@ def headline(figures: Figures) -> str:
     best = figures["recommendation"]
     if best["gain"] or best["num_beams"] == figures["beams"][0]["num_beams"]:
         return best["verdict"]
-    return f"Ship plain generate() at beam {best['num_beams']}: a correction gives no reliable gain."
+    return f"Use plain generate() at beam {best['num_beams']}. At that beam, no correction gives a reliable gain."

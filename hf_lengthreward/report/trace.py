@@ -28,7 +28,7 @@ def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens:
     logits = model(**{name: torch.tensor([ids], device=model.device) for name, ids in inputs.items()}).logits
     log_probs = logits[0, -len(tokens) :].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
     steps = log_probs[range(len(tokens)), list(tokens)]
-    forced = int(settings.get("forced_bos_token_id") is not None)  # such a token costs nothing, and cannot be skipped
+    forced = int(settings.get("forced_bos_token_id") is not None)  # it scores 0, and no output ends before it
     steps[:forced] = 0
     running = steps.cumsum(0)
     stopping = running - steps + log_probs[:, torch.tensor(settings["eos_token_id"]).flatten()].amax(-1)

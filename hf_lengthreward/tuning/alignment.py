@@ -24,12 +24,12 @@ def shift_warning(pairs: Pairs, skipped: int = 0) -> str | None:
         for shift in sorted(range(-_FARTHEST_SHIFT, _FARTHEST_SHIFT + 1), key=abs):
             inside = lines[(lines + shift >= 0) & (lines + shift < count)]
             shifted = _correlation(sources[inside], references[inside + shift])
-            # Fisher's z: chance passes 5 about once in three million tries.
+            # Fisher's z-test. Unrelated lengths exceed 5 about once in three million tries.
             if in_place < 0.6 * shifted and math.atanh(shifted) * math.sqrt(max(len(inside) - 3, 0)) > 5:
                 line = f"{start + 1:,}" + (f", not counting {skipped:,} with a blank side" if skipped else "")
                 return (
-                    f"The files look shifted from about line {line}: by their lengths, source line n goes with "
-                    f"reference line n {'+' if shift > 0 else '-'} {abs(shift)}."
+                    f"The files look shifted from about line {line}: judging by their lengths, source line n is "
+                    f"translated by reference line n {'+' if shift > 0 else '-'} {abs(shift)}."
                 )
     return None
 

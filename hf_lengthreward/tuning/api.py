@@ -46,8 +46,9 @@ def tune(
 ) -> TuneResult:
     """Decode a development set once, and tune a length correction on it. The model is left as it was.
 
-    The result's `recommended` is the config to ship: it has the correction, `split_sentences`, the copy guard and,
-    with `check_fast`, `fast`, each only if held-out lines lose nothing by it. With `keep_reward` it is what was tuned.
+    The result's `recommended` is the config to use. It has the correction, `split_sentences` or the copy guard only if
+    they give a reliable gain on held-out lines. `keep_reward` applies the tuned correction whatever it scores.
+    `check_fast` also tries `fast`, and recommends it if it scores no lower.
 
     `sources` is a list of texts or a `datasets` dataset. `references` is a list of texts, or one such list for each
     reference. With none, give `length_ratio`: the words wanted for each word of the source. A dataset's
@@ -61,7 +62,7 @@ def tune(
     options = given_options("tune", options)
     chosen = Method(method, length_ratio, initial_reward, keep_reward)
     if resume and candidate_file is None:
-        raise InputError("resume needs the candidate_file to go on with")
+        raise InputError("resume=True needs candidate_file, the file that holds the unfinished decode")
     with_references = length_ratio is None or reference_column is not None
     columns = {"source_column": source_column, "reference_column": reference_column, "with_references": with_references}
     languages = {name: options.get(name) for name in ("source_lang", "target_lang")}
@@ -71,7 +72,8 @@ def tune(
     config = runner.search_config(pairs, chosen, config)
     if SWITCH.check("check_fast", check_fast) and (length_ratio or config.fast or config.beam_style == "competing"):
         raise InputError(
-            "check_fast compares BLEU with and without fast: it takes no fast, length_ratio or competing style"
+            "check_fast compares BLEU with and without fast. "
+            "It cannot be combined with fast, length_ratio or beam_style='competing'"
         )
     shifted = _warn(shift_warning(given), accelerator)
     replay = runner.replay(given, config, chosen, candidate_file, resume=resume)

@@ -1,9 +1,10 @@
-"""Scorers and settings as a reader sees them."""
+"""Scorers, configs and commands, in the words that messages use."""
 
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..config import LengthConfig, changed_options
 from ..options import flag
 from ..scorers import BeamScorer, LogProbScorer
 
@@ -24,8 +25,16 @@ def describe(scorer: BeamScorer | None) -> str:
     return _NAMES[scorer.name].format(**vars(scorer)) if scorer.name in _NAMES else repr(scorer)
 
 
+def describe_config(config: LengthConfig, own_scorer: BeamScorer) -> str:
+    """What it changes about the model's own beam search, as in "copy_guard and word reward 0.400"."""
+    options = changed_options(config, "search_ratio").replace("=True", "")
+    if options and config.scorer in (None, own_scorer):
+        return options
+    return " and ".join(filter(None, [options, describe(config.scorer)]))
+
+
 def translate_command(options: Mapping[str, Any]) -> str:
-    """With those of `options` that are set."""
+    """The `translate` command, with a flag for each of `options` that is set."""
     words = ["hf-lengthreward", "translate"]
     for name, value in options.items():
         words += [flag(name), *([] if value is True else [str(value)])] if value else []

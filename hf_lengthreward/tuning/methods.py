@@ -1,7 +1,7 @@
 """The tuners by name. Each takes some of a decode's sentences and gives a scorer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,16 +15,16 @@ from ..scorers import (
     LengthNormalizationScorer,
     WordRewardScorer,
 )
-from .perceptron import REWARDS, START, Fit, Perceptron
-from .replay import Lines, Replay
+from .perceptron import REWARDS, START, Perceptron
+from .replay import Replay, texts_of
+from .setting import Setting, Tuner, cross_validated
 from .sweep import Extent, Sweep
 
-Tuner = Callable[[Lines], Fit]
 ALPHAS = Extent(-0.5, 3.5, 1.0)
 
 
 def _ratios(replay: Replay) -> Extent:
-    """Tokens out per token in: up to what the longest candidates have, with room above for a penalty to bite."""
+    """The range in which to look for a ratio of output to source tokens: up to twice the longest candidates'."""
     longest = sum(max(len(c.tokens) for c in sentence.candidates) for sentence in replay.candidates)
     ratio = longest / max(sum(sentence.source_length for sentence in replay.candidates), 1)
     return Extent(0.0, 2 * ratio, ratio)
@@ -46,6 +46,7 @@ _SWEEPS: dict[str, Callable[[Replay], list[Sweep]]] = {
 }
 METHODS = ("perceptron", *_SWEEPS, "auto")
 COMPARED_BY_AUTO = tuple(name for name in METHODS if name not in ("chrf", "auto"))
+SEARCH_ALONE = "search alone"  # the model's own scorer, on a search that is not Transformers' own
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Method:
     name: str = "perceptron"
     length_ratio: float | None = None  # to the references; where there are none, to the sources
     initial_reward: float | None = None
-    keep_reward: bool = False  # recommend what is tuned, whatever it is worth
+    keep_reward: bool = False  # recommend the tuned scorer even if it gives no reliable gain
 
     def __post_init__(self) -> None:
         if self.name not in METHODS:
@@ -78,8 +79,12 @@ class Method:
         return START if self.initial_reward is None else self.initial_reward
 
     def is_judged(self, replay: Replay) -> bool:
-        """Whether held-out lines decide what is recommended. They do not judge a length that was asked for."""
+        """Whether held-out scores decide the recommendation. A `length_ratio` is applied whatever it scores."""
         return self.length_ratio is None and len(replay) > 1
+
+    def deciding_metric(self, replay: Replay) -> str:
+        """The method's metric, or chrF if the outputs are too short for BLEU to be above 0."""
+        return "chrf" if replay.references.too_short_for_bleu(texts_of(replay.outputs(None))) else self.metric
 
     def check(self, has_references: bool, beam_style: str) -> None:
         if not has_references and self.length_ratio is None:
@@ -87,10 +92,35 @@ class Method:
         if beam_style == "competing" and self.name != "perceptron":
             raise InputError(f"the method {self.name!r} replays one decode, which beam_style='competing' cannot give")
 
+    def tune(self, replay: Replay) -> Setting:
+        """The scorer that this method finds on all lines, with its cross-validated gain."""
+        self.check(bool(replay.pairs.references), replay.config.beam_style)
+        return _auto(replay) if self.name == "auto" else cross_validated(self.tuner(replay), self.metric)
+
     def tuner(self, replay: Replay) -> Tuner:
         if self.name == "perceptron":
             return Perceptron(replay, self.length_ratio or 1.0, self.start)
         sweeps = _SWEEPS[self.name](replay)
-        return lambda lines: Fit(
-            max((sweep.best(lines) for sweep in sweeps), key=lambda scorer: replay.value(self.metric, scorer, lines))
+        return lambda lines: Setting(
+            replay, max((sweep.best(lines) for sweep in sweeps), key=lambda s: replay.value(self.metric, s, lines))
         )
+
+
+def _auto(replay: Replay) -> Setting:
+    """The best of the tuners that reliably beat plain generate(). If none does, plain generate() itself."""
+    plain = cross_validated(lambda lines: Setting(replay, None, note="No reliable gain from any method."), "bleu")
+    if len(replay) < 2:
+        return plain
+    tuners = {name: Method(name).tuner(replay) for name in COMPARED_BY_AUTO}
+    if replay.has_own_search:
+        tuners[SEARCH_ALONE] = lambda lines: Setting.untuned(replay)
+    confidence = 1 - 0.05 / len(tuners)  # Bonferroni's correction: the best of several tries is partly luck
+    found = {name: cross_validated(tuner, "bleu", confidence) for name, tuner in tuners.items()}
+    gains = {name: setting.gain for name, setting in found.items() if setting.gain}
+    reliable = [name for name in gains if gains[name].reliable]
+    if not reliable:
+        return replace(plain, compared=gains)
+    winner = max(reliable, key=lambda name: gains[name].value)
+    if SEARCH_ALONE in reliable and not found[winner].gain_over(found[SEARCH_ALONE], "bleu", confidence).reliable:
+        winner = SEARCH_ALONE  # the gain comes from the search, such as the copy guard, and not from the scorer
+    return replace(found[winner], compared=gains, note=f"The best method is {winner!r}. {found[winner].note}".strip())

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..scorers import BeamScorer, WordRewardScorer
 from .replay import ALL, Lines, Replay
+from .setting import Setting
 from .sweep import Extent, Sweep
 
 START, RATE, CLIP, SMALLEST_UPDATE, MAX_PASSES = 0.2, 0.2, 0.5, 0.03, 25
@@ -36,30 +37,20 @@ def _reached(tried: dict[float, float]) -> bool:
     return min(tried.values()) < CLOSE_ENOUGH and max(tried.values()) > -CLOSE_ENOUGH
 
 
-@dataclass(frozen=True)
-class Fit:
-    """What a tuner found."""
-
-    scorer: BeamScorer | None  # None: plain generate()
-    converged: bool = True
-    passes: int = 0
-    reachable: tuple[float, float] | None = None  # the length ratios on offer, if the one aimed at is not among them
-    note: str = ""
-
-
 @dataclass
 class Perceptron:
     replay: Replay
     length_ratio: float = 1.0
     initial_reward: float = START
 
-    def __call__(self, lines: Lines = ALL) -> Fit:
-        """Tune on some of the sentences. A fold aims at what the whole set aims at: the length, or else BLEU.
+    def __call__(self, lines: Lines = ALL) -> Setting:
+        """Tune on some of the sentences.
 
-        Otherwise the held-out gain could be that of another tuner than the one whose reward is saved.
+        If the whole set cannot reach the references' length, it is tuned for BLEU. Its folds must then be tuned for
+        BLEU too, or the held-out gain would say nothing about the reward that is saved.
         """
         if self.replay.decode_again and lines is not ALL:
-            # A pass costs a decode here, so a fold chooses among the passes that the whole set made.
+            # In the competing style each γ costs a decode, so a fold reuses those that the whole set tried.
             tried = {reward: self._shortfall(reward, lines) for reward in self._whole_set}
         else:
             tried = self._whole_set if lines is ALL else self._passes(lines)
@@ -67,9 +58,9 @@ class Perceptron:
             return self._fall_back(tried, lines)
         nearest = min(tried, key=lambda reward: abs(tried[reward]))
         if abs(tried[nearest]) < CLOSE_ENOUGH:
-            return Fit(WordRewardScorer(nearest), passes=len(tried))
-        note = "The length jumps past its target as the reward grows, so the nearest pass was kept."
-        return Fit(WordRewardScorer(nearest), False, len(tried), note=note)
+            return Setting(self.replay, WordRewardScorer(nearest), passes=len(tried))
+        note = "No reward gives exactly the length that is wanted, so the tuned reward is the one that comes nearest."
+        return Setting(self.replay, WordRewardScorer(nearest), False, len(tried), note=note)
 
     @cached_property
     def _whole_set(self) -> dict[float, float]:
@@ -77,7 +68,7 @@ class Perceptron:
 
     @property
     def _aims_at_bleu(self) -> bool:
-        """Only when the length is missed, and it is not a length that the user asked for."""
+        """Whether no reward reached the references' length, and the user asked for no other length."""
         return bool(self.replay.pairs.references) and self.length_ratio == 1 and not _reached(self._whole_set)
 
     def _shortfall(self, reward: float, lines: Lines) -> float:
@@ -85,7 +76,7 @@ class Perceptron:
         return float(np.mean(self.length_ratio * reference - output)) * self.replay.unit_size
 
     def _passes(self, lines: Lines) -> dict[float, float]:
-        """On long texts one step of γ can move the length by more than its error: then halve the gap."""
+        """Run the perceptron. On long texts one update can jump over the target length, so bisect afterwards."""
         tried = perceptron(lambda reward: self._shortfall(reward, lines), self.initial_reward)
         for _ in range(5):
             short, long = ([reward for reward in tried if sign * tried[reward] > 0] for sign in (1, -1))
@@ -95,16 +86,16 @@ class Perceptron:
             tried[middle] = self._shortfall(middle, lines)
         return tried
 
-    def _fall_back(self, tried: dict[float, float], lines: Lines) -> Fit:
-        """Every pass erred the same way. The last γ is only where it had run to, so keep the one that scored best."""
+    def _fall_back(self, tried: dict[float, float], lines: Lines) -> Setting:
+        """Choose a γ when the outputs were too short in every pass, or too long in every pass."""
         replay, scorers = self.replay, [WordRewardScorer(reward) for reward in tried]
         scorer: BeamScorer
         if not self._aims_at_bleu:
             least = min(map(abs, tried.values())) + CLOSE_ENOUGH
             scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
-            kept = "the first reward that came about as close as any"
+            kept = "The tuned reward is the first one that came about as close as any."
         else:
-            kept = "the reward with the best BLEU"
+            kept = "The tuned reward is the one with the best BLEU instead."
             if replay.decode_again:
                 scorer = max(scorers, key=lambda s: replay.value("bleu", s, lines))
             else:
@@ -113,13 +104,13 @@ class Perceptron:
             scorers += [WordRewardScorer(-_ENDLESS), WordRewardScorer(_ENDLESS)]
         ratios = [replay.value("length_ratio", s, lines) for s in scorers]
         if min(ratios) <= self.length_ratio <= max(ratios):
-            note = f"{MAX_PASSES} passes did not bring the length ratio to {self.length_ratio:g}, so {kept} was kept."
-            return Fit(scorer, False, len(tried), note=note)
+            note = f"{MAX_PASSES} passes did not bring the length ratio to {self.length_ratio:g}. {kept}"
+            return Setting(replay, scorer, False, len(tried), note=note)
         note = (
-            f"A length ratio of {self.length_ratio:g} is out of reach: rewards give {min(ratios):.3f} to "
-            f"{max(ratios):.3f}, so {kept} was kept. A wider beam offers more lengths."
+            f"No reward gives a length ratio of {self.length_ratio:g}. Rewards give ratios from {min(ratios):.3f} to "
+            f"{max(ratios):.3f}. {kept} A wider beam would offer more lengths."
         )
-        return Fit(scorer, False, len(tried), (min(ratios), max(ratios)), note)
+        return Setting(replay, scorer, False, len(tried), (min(ratios), max(ratios)), note)
 
     @cached_property
     def _sweep(self) -> Sweep:

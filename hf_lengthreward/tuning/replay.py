@@ -19,12 +19,12 @@ from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, s
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
-TRIED = ("split_sentences", "copy_guard", "fast")  # what `trials` may switch on, in its order
+TRIED = ("split_sentences", "copy_guard", "fast")  # the options that a trial can switch on, in the order of the trials
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What is known of a decode beside its candidates."""
+    """The model that made a decode, and the settings that are not in its config."""
 
     model: str | None = None
     revision: str | None = None
@@ -55,7 +55,7 @@ class Origin:
 
     @property
     def cap(self) -> str | None:
-        """As code, the `max_new_tokens` that plain generate() needs for outputs as long as those that were scored."""
+        """Python code for the `max_new_tokens` that gives plain generate() the length cap that tuning used."""
         if self.max_new_tokens:
             return str(self.max_new_tokens)
         if self.own_cap:
@@ -73,18 +73,18 @@ class Replay:
     candidates: Candidates
     origin: Origin = field(default_factory=Origin)
     decodes: int = 0
-    seconds: float | None = None  # that the decode took, unless some of it came from a file
+    seconds: float | None = None  # the decode's time; None if some of it came from a file
     # For the competing style, whose candidates hold for one scorer only.
     decode_again: Callable[[BeamScorer], Candidates] | None = None
     trials: dict[str, "Replay"] = field(default_factory=dict)  # an option → the same lines, decoded with it
-    extra_lines: int = 0  # those that trials decoded again, short of whole decodes
-    seconds_without: float | None = None  # for a trial that is timed: `seconds` without its option
+    extra_lines: int = 0  # lines decoded by trials that did not decode the whole set
+    seconds_without: float | None = None  # for a timed trial: the time of the same decode without its option
     _outputs: dict[BeamScorer | None, list[Candidate]] = field(default_factory=dict, init=False)
     _statistics: dict[tuple[str, BeamScorer | None], np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Replay":
-        """With the trials that were kept beside it. Those of an earlier decode are passed over."""
+        """Read a candidate file and the trial files next to it. A trial left over from another decode is ignored."""
         stored = CandidateFile.load(path)
         replay = cls._of(stored)
         for option in TRIED:
@@ -108,6 +108,16 @@ class Replay:
 
     def __len__(self) -> int:
         return len(self.pairs)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the search was Transformers' own, except perhaps for `search_ratio`."""
+        return set(self.config.search().own_rules) <= {"search_ratio"}
+
+    @property
+    def has_own_search(self) -> bool:
+        """Whether the search was another, and the model's own scorer can be replayed over it."""
+        return not self.is_plain and not self.decode_again
 
     def outputs(self, scorer: BeamScorer | None) -> list[Candidate]:
         if scorer not in self._outputs:
@@ -161,7 +171,10 @@ class Replay:
 
     @cached_property
     def unit_size(self) -> float:
-        """What one unit of length weighs in the perceptron. Whole characters would keep it from ever settling."""
+        """The perceptron's weight for one unit of length: 1 for a word, and a token's share for a character.
+
+        If a character weighed 1, the updates would be too large for the perceptron ever to stop.
+        """
         if self.language.unit == "words":
             return 1.0
         characters = sum(map(self.language.length, texts_of(self._last_to_finish)))
@@ -181,7 +194,7 @@ def trial_file(candidate_file: str | PathLike[str], option: str) -> Path:
 
 
 def _work(stored: CandidateFile) -> tuple[Any, ...]:
-    """All that a decode has in common with its trials."""
+    """The texts, the model and the settings that a decode must share with its trials."""
     settings = stored_values(stored.config, Task) | stored_values(stored.search)
     return stored.pairs, stored.meta, {name: value for name, value in settings.items() if name not in TRIED}
 

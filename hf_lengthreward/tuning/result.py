@@ -9,9 +9,8 @@ from tabulate import tabulate
 from ..config import LengthConfig
 from ..metrics import Gain
 from ..scorers import BeamScorer, scorer_to_dict
-from .advice import Weighed
-from .descriptions import describe
-from .validation import FOLDS
+from .descriptions import describe, describe_config
+from .setting import FOLDS
 
 COLUMNS = {
     "bleu": ("BLEU", ".2f"),
@@ -23,8 +22,17 @@ COLUMNS = {
 
 
 @dataclass(frozen=True)
+class Weighed:
+    """An entry of `TuneResult.weighed`: what one option gains on held-out lines, over the best setting without it."""
+
+    gain: Gain
+    kept: bool
+    seconds: tuple[float, float] | None = None  # to decode without it and with it
+
+
+@dataclass(frozen=True)
 class TuneResult:
-    config: LengthConfig  # what the tuner found, for better or worse
+    config: LengthConfig  # what the tuner found, even if it is not recommended
     method: str
     # On the tuning sentences, for "none" (no correction), "plain" (Transformers' generate()) and "tuned". With a copy
     # guard, a style or a patience, also for "search": the model's own scorer on that search. For "recommended", if that
@@ -36,18 +44,19 @@ class TuneResult:
     converged: bool
     passes: int  # of the perceptron
     decodes: int  # of the development set, in this call
-    reachable: tuple[float, float] | None = None  # the length ratios on offer, if the one aimed at is not among them
+    reachable: tuple[float, float] | None = None  # the length ratios that rewards give, if none gives the one wanted
     gain: Gain | None = None  # held out, over plain generate(); None with no references or with one sentence
     compared: Mapping[str, Gain] = field(default_factory=dict)  # for "auto": each method's held-out gain
     notes: tuple[str, ...] = ()
     signature: str = ""
     _: KW_ONLY
-    recommended: LengthConfig = field(default_factory=LengthConfig)  # the one to ship
+    recommended: LengthConfig = field(default_factory=LengthConfig)  # the config to use
     verdict: str = ""  # what that is, and why
     recommended_gain: Gain | None = None  # held out, over plain generate()
     weighed: Mapping[str, Weighed] = field(default_factory=dict)  # the options that were tried beside the scorer
-    extra_lines: int = 0  # decoded again for those, beside `decodes`
+    extra_lines: int = 0  # lines decoded to try those options, beyond `decodes`
     example: Mapping[str, Any] | None = None  # a line that the recommendation changes
+    lines_needed: int | None = None  # if the set was too small to show a gain: about how many lines would do
 
     @property
     def word_reward(self) -> float | None:
@@ -63,7 +72,7 @@ class TuneResult:
         labels = {
             "none": "no correction",
             "plain": f"plain generate(), {describe(self.own_scorer)}",
-            "search": f"the search alone, {describe(self.own_scorer)}",
+            "search": f"your search options, {describe(self.own_scorer)}",
             "tuned": f"tuned: {describe(self.config.scorer)}",
             "recommended": "recommended",
         }
@@ -72,31 +81,27 @@ class TuneResult:
         rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
         table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
         next_step = next_step or 'result.recommended.save_pretrained("tuned")'
-        parts = [[self.verdict, f"Next: {next_step}"], [table], [*self._held_out(), *self.notes, *self._weighed()]]
+        parts = [[self.verdict, f"Next: {next_step}"], [table], self._gains(), self.notes]
         return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
 
-    def _held_out(self) -> list[str]:
-        without = " or ".join(option for option, each in self.weighed.items() if each.kept)
-        folds = f"{min(FOLDS, self.sentences)} folds" + f", no {without}" * bool(without)
-        heading = f"Tuned and held out ({folds}), against plain generate():"
-        if self.compared:
-            return [heading, *(f"  {name:<16}{gain}: {gain.verdict}" for name, gain in self.compared.items())]
-        return [f"{heading} {self.gain}: {self.gain.verdict}."] if self.gain else []
-
-    def _weighed(self) -> list[str]:
-        lines = []
+    def _gains(self) -> list[str]:
+        if self.gain is None:
+            return []
+        gains = self.compared or {describe_config(self.config, self.own_scorer): self.gain}
+        lines = [f"Gains on held-out lines ({min(FOLDS, self.sentences)}-fold cross-validation):"]
+        lines += [f"  {name}, against plain generate(): {gain}, {gain.verdict}." for name, gain in gains.items()]
         for option, each in self.weighed.items():
-            time = ", in {1:.1f} s for {0:.1f} s".format(*each.seconds) if each.seconds else ""
-            outcome = "kept" if each.kept else "left out"
-            lines.append(f"{option}, against the best without it: {each.gain}{time}: {outcome}.")
+            lines.append(f"  {option}, against the best setting without it: {each.gain}, {each.gain.verdict}.")
+            if each.seconds:
+                lines[-1] += " Decoding took {1:.1f} s with it and {0:.1f} s without.".format(*each.seconds)
         return lines
 
     def _example(self) -> list[str]:
         if self.example is None:
             return []
-        counts = "{changed_lines:,} ({better:,} better by chrF, {worse:,} worse)".format(**self.example)
-        heading = f"Changed lines: {counts}. The median change, weighted by size:"
-        return [heading, *(f"  {name:<8}{self.example[name]}" for name in ("source", "before", "after"))]
+        heading = "Lines that change: {changed_lines:,}. By chrF, {better:,} get better and {worse:,} get worse."
+        texts = (f"  {name:<8}{self.example[name]}" for name in ("source", "before", "after"))
+        return [f"{heading.format(**self.example)} A typical change:", *texts]
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""

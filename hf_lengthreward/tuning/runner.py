@@ -28,15 +28,15 @@ from ..text import Translator, settings_identity, weights_identity
 from .methods import Method
 from .replay import Origin, Replay
 
-_COVERED = 0.9  # the search goes on as long as this share of the references, each measured against its source
-_CPU_BATCHES, _GPU_BATCHES = 4, 16  # between two writes to a candidate file
+_COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
+_CPU_BATCHES, _GPU_BATCHES = 4, 16  # batches between two writes to a candidate file
 
 Progress = Callable[[int], Any]
 
 
 @dataclass(frozen=True)
 class Runner:
-    """A model, and how to run it."""
+    """A model and its options, which decodes development sets."""
 
     model: Any
     tokenizer: Any
@@ -46,7 +46,7 @@ class Runner:
     _translators: dict[LengthConfig, Translator] = field(default_factory=dict, init=False)
 
     def search_config(self, pairs: Pairs, method: Method, config: Any = None, **options: Any) -> LengthConfig:
-        """Lay the options, and these, over `config` or the model's, and choose `search_ratio`."""
+        """The config to decode with: `config` or the model's own, with the options applied and a `search_ratio`."""
         old, options = config_for(self.model, config), {**self.options, **options}
         new = untuned(old, options.get("num_beams")).with_options(**options)
         ratio_given = options.get("search_ratio") is not None or new.search_ratio > 0
@@ -74,7 +74,7 @@ class Runner:
     ) -> Replay:
         """Decode the pairs that have no blank side.
 
-        A trial gives what is `known` already, and may give a `baseline` that has plain generate()'s outputs.
+        Lines in `known` are not decoded again. A `baseline` supplies plain generate()'s outputs, which saves a decode.
         """
         lines = given.filled()
         pairs, origin = given.subset(lines), replace(self._origin, skipped=len(given) - len(lines))
@@ -142,7 +142,7 @@ class Runner:
         if all(sentence.plain for sentence in found):
             return list(found), 1
         decodes = 1 if plain else 2
-        plain = plain or self.candidates(given, lines, with_plain_search(search))  # ours left the path that it takes
+        plain = plain or self.candidates(given, lines, with_plain_search(search))  # our search pruned
         return [replace(ours, plain=theirs.plain) for ours, theirs in zip(found, plain, strict=True)], decodes
 
     def candidates(
@@ -153,7 +153,7 @@ class Runner:
 
     def translator(self, config: LengthConfig) -> Translator:
         config = replace(config, tunings=())
-        if config not in self._translators:  # each copies the tokenizer
+        if config not in self._translators:  # kept, because making one copies the tokenizer
             if len(self._translators) > 2:
                 self._translators.clear()
             options = {name: value for name, value in self.options.items() if not OPTIONS[name].stored}
@@ -177,7 +177,7 @@ class Runner:
         except OtherWorkError:
             if not trial:
                 raise
-            return create()  # it was left by an earlier decode
+            return create()  # replace a trial file that belongs to an earlier decode
 
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:
@@ -188,14 +188,14 @@ class Runner:
 
 def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> float:
     if not pairs.references:
-        return length_ratio  # nothing tells how the target's words split into tokens
+        return length_ratio  # with no references, take the ratio of tokens to be that of words
     sources = np.maximum(translator.token_lengths(pairs.sources, target=False), 1)
     references = np.max([translator.token_lengths(texts, target=True) for texts in pairs.references], axis=0)
     return round(length_ratio * float(np.quantile(references / sources, _COVERED, method="lower")), 2)
 
 
 def _revision(model_config: Any) -> str | None:
-    """The model's commit on the Hub. Newer Transformers forget it, but one lone version in the cache must be it."""
+    """The model's commit on the Hub. Newer Transformers do not keep it, so look in the cache if that has only one."""
     name = model_config.name_or_path
     if (commit := getattr(model_config, "_commit_hash", None)) or Path(name).exists():
         return commit

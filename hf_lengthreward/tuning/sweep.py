@@ -10,8 +10,8 @@ from ..metrics import corpus_value
 from ..scorers import BeamScorer
 from .replay import ALL, Lines, Replay
 
-SPIKE = 0.01  # a top narrower than this share of the range is luck
-TOLERANCE = 0.05  # points of BLEU or chrF: within this, a plateau counts as level
+SPIKE = 0.01  # a peak narrower than this share of the range is taken for luck
+TOLERANCE = 0.05  # scores this close to the best count as equal to it, in points of BLEU or chrF
 
 Family = Callable[[float], BeamScorer]
 Choice = tuple[float, int, int]  # from this value of the parameter on, this sentence picks this candidate
@@ -25,7 +25,7 @@ class Extent:
 
 
 class Sweep:
-    """Each change of a sentence's choice along a span, with what it adds to the corpus statistics."""
+    """Each value of the parameter at which a sentence picks another candidate, and how the statistics change there."""
 
     def __init__(self, replay: Replay, metric: str, family: Family, span: Extent, choices: Iterable[Choice]) -> None:
         self.metric, self.family, self.span, self._count = metric, family, span, len(replay)
@@ -70,7 +70,7 @@ class Sweep:
 
 
 def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Extent) -> Iterator[tuple[float, int]]:
-    """Each candidate is a line. Follow the top one, and change to a steeper one where that first crosses it."""
+    """Each candidate's score is linear in the parameter. Yield the best one, then each steeper one that overtakes."""
     heights = sentence.scores(family(span.low))
     cut = np.array([candidate.cut for candidate in sentence.candidates])
     top, distance = int(np.lexsort((-heights, cut))[0]), 0.0
@@ -87,7 +87,7 @@ def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Extent) 
 
 
 def plateau(edges: np.ndarray, scores: np.ndarray, span: Extent) -> float:
-    """The middle of the widest stretch that is level with the best score that is not a spike."""
+    """Find the best score that is not a spike, and return the middle of the widest stretch that reaches it."""
     width = SPIKE * (span.high - span.low)
     ends = np.searchsorted(edges, edges[:-1] + width)
     level = max(scores[start:end].min() for start, end in enumerate(ends) if end < len(edges))

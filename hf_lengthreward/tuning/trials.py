@@ -13,18 +13,19 @@ from ..metrics import corpus_value
 from ..text.flags import is_copy
 from ..text.languages import base_language
 from ..text.splitting import sentences
+from .advice import best_of
 from .methods import Method
 from .replay import Replay, texts_of, trial_file
 from .runner import Runner
-from .selection import deciding_metric, is_plain
+from .setting import Setting
 
-SUMMARY = 0.5  # references under this share of their sources' tokens are not made sentence by sentence
-WORTH_A_DECODE = 0.1  # BLEU, of the whole set, from mending its copies
+SUMMARY = 0.5  # references shorter than this share of their sources are summaries, which splitting would ruin
+WORTH_A_DECODE = 0.1  # the BLEU that the copy guard must gain on the copies before it is tried on all lines
 
 
 @dataclass
 class Trials:
-    """Adds to `base.trials`. A trial starts from the decode that has scored best so far."""
+    """Fills `base.trials`. Each trial adds one option to the best decode so far."""
 
     runner: Runner
     given: Pairs  # with the blank pairs, for the line numbers in messages
@@ -60,14 +61,14 @@ class Trials:
             base.decodes += 1
 
     def _try_the_copy_guard(self, before: Replay) -> None:
-        """The guard can change any line, so a fair trial decodes them all. First see what it does for the copies."""
+        """Decode the untranslated copies with the guard. If that helps, see what it does to all other lines."""
         outputs, lines = texts_of(before.outputs(None)), self.given.filled()
         copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
         if not copies or not shares_vocabulary(self.runner.model.config):
             return
         config = replace(before.config, scorer=None, copy_guard=True)
         found = self.runner.candidates(self.given, [lines[i] for i in copies], config)
-        metric = deciding_metric(before, self.method)
+        metric = self.method.deciding_metric(before)
         mended = before.statistics(metric, None).copy()
         mended[copies] = before.references.statistics(metric, texts_of(found.best(before.origin.own_scorer)), copies)
         if corpus_value(metric, np.sum(mended, 0)) < before.value(metric, None) + WORTH_A_DECODE:
@@ -80,9 +81,9 @@ class Trials:
     def _try_fast(self, before: Replay) -> None:
         fast, seconds = self._decode("fast", before, {}, baseline=before), before.seconds
         self.base.decodes += 1
-        if fast.seconds is None:  # it came from a file
+        if fast.seconds is None:  # resumed from a file, so there is no time to compare
             return
-        if seconds is None or not is_plain(before.config):  # that time is of other work too
+        if seconds is None or not before.is_plain:  # `seconds` then includes a second decode, for plain generate()
             seconds = self.runner.replay(self.given, before.config, self.method, baseline=before).seconds
             self.base.decodes += 1
         fast.seconds_without = seconds
@@ -96,10 +97,6 @@ class Trials:
         return trial
 
     def _best(self) -> Replay:
-        """Under the model's own scorer, so that the decodes serve every method."""
-        metric = deciding_metric(self.base, Method())
-
-        def value(replay: Replay) -> float:
-            return replay.value(metric, None if is_plain(replay.config) else replay.origin.own_scorer)
-
-        return max([self.base, *self.base.trials.values()], key=value)
+        """Judged with the model's own scorer, so that the same trials are run whatever the method is."""
+        decodes = [self.base, *self.base.trials.values()]
+        return best_of(list(map(Setting.untuned, decodes)), Method().deciding_metric(self.base)).replay

@@ -98,7 +98,7 @@ def test_a_config_saved_beside_the_model_is_used_unasked(cli, tune, model_folder
     shutil.copytree(model_folder, "tiny")
     plain = cli("translate --model tiny --input en").out
     for folder in ("tuned", "tiny"):
-        assert tune(f"{FILES} --output {folder}").status == 0
+        assert tune(f"{FILES} --keep-reward --output {folder}").status == 0
     tuned = cli("translate --input en --config tuned --model", model_folder).out
     assert cli("translate --model tiny --input en").out == tuned != plain
 

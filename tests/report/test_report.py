@@ -49,9 +49,9 @@ def no_meteor(monkeypatch):
     [
         ([GOOD], [GOOD], "Keep plain generate() at beam 4"),
         ([GOOD], [SHORT, GOOD], "Keep plain generate() at beam 4"),  # the reward only repairs what the width broke
-        ([WRONG], [GOOD], "Ship plain generate() at beam 64"),
-        ([WRONG], [SHORT, GOOD], "Ship beam 64 with word reward"),
-        ([SHORT, GOOD], [SHORT, GOOD], "Ship beam 4 with word reward"),
+        ([WRONG], [GOOD], "Use plain generate() at beam 64"),
+        ([WRONG], [SHORT, GOOD], "Use beam 64 with word reward"),
+        ([SHORT, GOOD], [SHORT, GOOD], "Use beam 4 with word reward"),
     ],
 )
 def test_the_recommendation_is_the_cheapest_setting_that_nothing_reliably_beats(narrow, wide, expected):

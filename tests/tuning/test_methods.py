@@ -121,7 +121,7 @@ def test_auto_judges_the_copy_guard_apart_from_the_scorers(guard_helps):
 
 def test_advice_for_plain_transformers_counts_the_loops_that_would_win_there():
     found = [candidate(words(4), -1), candidate(words(10), -4), candidate("x " * 40, -5, cut=True)]
-    assert "win on 20 of these lines" in fit(replay_of([found] * 20, [words(10)] * 20), Method("average")).table()
+    assert "On 20 of these lines" in fit(replay_of([found] * 20, [words(10)] * 20), Method("average")).table()
 
 
 def test_a_loss_is_called_a_loss():
@@ -152,12 +152,3 @@ def test_every_method_copes_with_a_sentence_or_two_and_its_result_is_json(method
 def test_wrong_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Method(**options)
-
-
-def test_a_reward_gets_no_credit_for_what_the_copy_guard_did():
-    replay = replay_of([[candidate(words(10), -4)]] * 20, [words(10)] * 20, copy_guard=True)
-    copies = tuple(replace(s, plain=candidate(words(10, "s"), -1)) for s in replay.candidates)
-    replay.candidates = replace(replay.candidates, sentences=copies)
-    result = fit(replay, Method())
-    assert result.gain.reliable and result.scores["search"] == result.scores["tuned"]
-    assert "copy_guard=True does. Against the search alone, held out: +0.00 BLEU" in result.table()

@@ -51,11 +51,11 @@ def test_splitting_is_found_from_the_paragraphs_alone_and_needs_no_flag_afterwar
     assert (result.decodes, result.extra_lines, len(tune.read)) == (1, 8, 2)
     assert len(tune.read[1]) == 16 and not set(tune.read[1]) & {*SINGLE, *PARAGRAPHS}
     assert result.scores["recommended"]["bleu"] == pytest.approx(100) and result.recommended_gain.reliable
-    assert result.verdict.startswith("Ship beam 4 with split_sentences") and not result.config.split_sentences
+    assert result.verdict.startswith("Use beam 4 with split_sentences") and not result.config.split_sentences
     result.recommended.save_pretrained(tmp_path)
     assert hlr.LengthConfig.from_pretrained(tmp_path) == result.recommended
     assert hlr.Translator(MODEL, TOKENIZER, tmp_path)(PARAGRAPHS) == list(map(translation, PARAGRAPHS))
-    assert result.recommended.without_splitting().scorer == result.config.scorer
+    assert result.recommended.without_splitting().scorer is None
     assert tune(first_sentence, ["", *SINGLE, *PARAGRAPHS], config=tmp_path) == result  # it is weighed again
 
 
@@ -87,15 +87,15 @@ def test_another_beam_keeps_its_own_choice_of_splitting(tune):
 
 
 @pytest.mark.parametrize(
-    ("cures", "harms", "read"), [(True, False, [8, 2, 6]), (True, True, [8, 2, 6]), (False, False, [8, 2])]
+    ("cures", "harms", "read"), [(True, False, [24, 8, 16]), (True, True, [24, 8, 16]), (False, False, [24, 8])]
 )
 def test_the_copy_guard_is_judged_on_all_lines_once_it_has_mended_the_copies(tune, cures, harms, read):
     def script(source, search):
-        if source in SINGLE[:2]:
+        if source in SINGLE:
             return translation(source) if cures and search.copy_guard else source
         return "wrong" if harms and search.copy_guard else translation(source)
 
-    result = tune(script, SINGLE)
+    result = tune(script, [text.replace("warm", word) for text in SINGLE for word in ("warm", "hot", "red")])
     assert list(map(len, tune.read)) == read
     assert result.recommended.copy_guard == (cures and not harms)
 
@@ -114,7 +114,7 @@ def test_fast_is_checked_on_top_of_the_best_setting_with_its_time(tune, harms):
         check_fast=True,
     )
     assert (result.recommended.fast, result.recommended.split_sentences) == (not harms, True)
-    assert min(result.weighed["fast"].seconds) > 0 and " s for " in result.table()
+    assert min(result.weighed["fast"].seconds) > 0 and " s with it and " in result.table()
     assert not result.recommended.without_splitting().fast
 
 

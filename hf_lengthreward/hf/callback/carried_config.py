@@ -1,4 +1,4 @@
-"""Making a model carry its config, so that whoever saves the model saves the config too."""
+"""A config stored on the model, so that whoever saves the model saves the config too."""
 
 from functools import partial
 from pathlib import Path
@@ -27,14 +27,14 @@ def carry(model: Any, config: LengthConfig | None) -> None:
         if config is not None:
             setattr(owner.generation_config, GENERATION_CONFIG_KEY, config.to_dict())
     if is_adapter(model):
-        # No event follows trainer.save_model(). A partial, unlike a closure, survives deepcopy and pickling.
+        # trainer.save_model() calls no callback, so wrap the save. A closure would not survive deepcopy or pickling.
         model.save_pretrained = partial(_save_adapter, model)
 
 
 def write_beside_adapter(model: Any, folder: str | Path) -> None:
     """An adapter is saved without a generation config, so its config gets a file of its own."""
     if (config := enabled_config(model)) is None:
-        Path(folder, CONFIG_NAME).unlink(missing_ok=True)  # it would be that of earlier weights
+        Path(folder, CONFIG_NAME).unlink(missing_ok=True)  # an old file would describe earlier weights
     else:
         write_atomically(Path(folder, CONFIG_NAME), json_text(config.to_dict()))
 

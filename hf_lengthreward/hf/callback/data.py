@@ -11,7 +11,7 @@ from ...tuning.api import as_pairs
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_SLICE = 1000  # of an evaluation set, or of a stream, which may have no end
+DEFAULT_SLICE = 1000  # the rows taken from an evaluation set, or from a stream, which may have no end
 
 
 def tuning_pairs(data: Any, references: Any, tokenizer: Any, limit: int | None, prefix: str, **columns: Any) -> Pairs:

@@ -33,9 +33,9 @@ _NOT_OPTIONS = {"model", "tokenizer", "sources", "references", "config", "accele
 class WordRewardCallback(TrainerCallback):
     """Tunes the word reward before each evaluation or save of a `Trainer`, and for the final model.
 
-    The model is enabled and carries the recommendation, so `predict_with_generate` uses it and every save includes it.
-    The tuned `word_reward` is logged, with its `length_ratio` and `word_reward_gain`, though it is applied only if it
-    does no harm. The weights are those that training gives without the callback.
+    The reward is applied only if its gain on held-out lines is reliable. `predict_with_generate` then uses it, and
+    every save includes it. The logs get `word_reward`, `word_reward_applied` (1 or 0), `word_reward_gain` and
+    `length_ratio`. The callback does not change the weights that training gives.
 
     Args:
         sources: Source texts, (source, reference) pairs, or a dataset, raw or tokenised. By default, 1,000 rows of the
@@ -46,7 +46,7 @@ class WordRewardCallback(TrainerCallback):
         num_beams: By default `generation_num_beams`, else that of the model's config, else the model's if over 1,
             else 4.
         tokenizer: By default the Trainer's.
-        source_column, reference_column: Where a raw dataset has its texts, if that is not plain to see.
+        source_column, reference_column: Where a raw dataset has its texts, if it has several text columns.
         tune_options: Passed to `tune`: `method`, `keep_reward`, `prefix`, `source_lang`, `target_lang`, ...
     """
 
@@ -88,7 +88,7 @@ class WordRewardCallback(TrainerCallback):
         trainer = calling_trainer()
         refuse_sharding(trainer)
         with training_set_aside(trainer.model):
-            # Mistakes surface now, not hours later. Ranks that hold different data all take the first rank's.
+            # Check the options and the data before the first step. Every rank tunes on the first rank's data.
             self._untuned, self._pairs = Ranks(trainer.accelerator).gather(lambda: self._prepare(trainer))[0]
         self._last = enabled_config(trainer.model) if self._method.initial_reward is None else None
         self._tuned_step = None
@@ -99,7 +99,7 @@ class WordRewardCallback(TrainerCallback):
             self._tune_once(trainer)
 
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        # The weights have moved on, and a save can come unannounced: after Ctrl-C, or on a signal.
+        # The last reward was tuned for other weights. Remove it now, since a save after Ctrl-C comes with no event.
         if self._tuned_step == state.global_step:
             carry(kwargs["model"], None)
 
@@ -164,7 +164,7 @@ class WordRewardCallback(TrainerCallback):
         """Decode two tokens as tuning and evaluation will: some options are refused only by the search itself."""
         tokenizer = self._tokenizer_of(trainer)
         options: dict[str, Any] = {**self._options_of(Translator), "max_new_tokens": 2}
-        with suppress(DecodingError):  # that is down to the weights, which will change
+        with suppress(DecodingError):  # untrained weights may fail to decode, which is no mistake
             Translator(trainer.model, tokenizer, config, **options).candidates([source])
             if getattr(trainer.args, "predict_with_generate", False):
                 ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
@@ -197,13 +197,13 @@ class WordRewardCallback(TrainerCallback):
                 raise  # unlike a DecodingError, it is not the same on every rank
             logger.warning("step %d has no word reward, and training goes on: %r", self._tuned_step, error)
             return
-        # The name and revision are those of the model that training began with, which these weights no longer are.
+        # Drop the model's name and revision: they describe the weights that training began with.
         self._last = replace(result.recommended, tunings=tuple(map(_nameless, result.recommended.tunings)))
         carry(trainer.model, self._last)
         _log(trainer, result)
 
     def _restore(self, trainer: Any, checkpoint: str, step: int) -> bool:
-        """Take over the checkpoint's config, if it was tuned for the checkpoint's own weights."""
+        """Apply the checkpoint's config, if the logs show that it was tuned at that step. Return whether it was."""
         logged = any("length_ratio" in entry and entry["step"] == step for entry in trainer.state.log_history)
         config = Ranks(trainer.accelerator).from_first(lambda: _stored_config(checkpoint) if logged else None)
         if config is not None:
@@ -240,18 +240,23 @@ def _stored_config(checkpoint: str) -> LengthConfig | None:
     except ConfigNotFoundError:
         return None
     except InputError as error:
-        logger.warning("the word reward will be tuned afresh: %s", error)
+        logger.warning("the checkpoint's word reward cannot be read, so it will be tuned again: %s", error)
         return None
 
 
 def _log(trainer: Any, result: TuneResult) -> None:
-    values = {"word_reward": result.word_reward, "length_ratio": result.length_ratio}
-    values["word_reward_gain"] = result.gain.value if result.gain else None
+    in_use = result.recommended.without_splitting()  # what generate() gets
+    applied = in_use.scorer not in (None, result.own_scorer)
+    values = {
+        "word_reward": in_use.word_reward if applied else result.word_reward,
+        "word_reward_applied": applied,
+        "word_reward_gain": result.gain.value if result.gain else None,
+        "length_ratio": result.length_ratio,
+    }
     if trainer.is_world_process_zero():
-        applied = result.recommended == result.config
-        logger.log(
-            logging.INFO if applied else logging.WARNING, "step %d: %s", trainer.state.global_step, result.verdict
-        )
+        outcome = "applied" if applied else "not applied"
+        level, step = logging.INFO if applied else logging.WARNING, trainer.state.global_step
+        logger.log(level, "step %d: the tuned correction is %s. %s", step, outcome, result.verdict)
     should_log = trainer.control.should_log  # logging clears it, and this step's loss would go unlogged
     trainer.log({name: float(value) for name, value in values.items() if value is not None})
     trainer.control.should_log = should_log

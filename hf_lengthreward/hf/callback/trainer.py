@@ -1,4 +1,4 @@
-"""What the callback needs to know of the Trainer, and how it stays out of training's way."""
+"""Access to the running Trainer, checks of its setup, and a guard that keeps tuning from changing the training."""
 
 import inspect
 import random
@@ -18,8 +18,8 @@ from .carried_config import is_adapter
 def calling_trainer() -> Any:
     """The Trainer whose event is being handled.
 
-    Callbacks are handed neither its `log` nor its accelerator, and see its evaluation set only once an evaluation is
-    under way, which is too late to tune for it.
+    It is found on the call stack, because events do not pass what tuning needs: its `log`, its accelerator, and its
+    evaluation set before the evaluation starts.
     """
     for variables in _trainer_frames():
         return variables["self"]
@@ -59,7 +59,7 @@ def refuse_sharding(trainer: Any) -> None:
 
 def refuse_unsavable(trainer: Any) -> None:
     """Transformers checks a generation config strictly only when it saves one, which may be hours from now."""
-    if is_adapter(trainer.model):  # it is saved without one
+    if is_adapter(trainer.model):  # an adapter is saved without a generation config
         return
     try:
         trainer.model.generation_config.validate(strict=True)

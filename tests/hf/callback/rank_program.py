@@ -11,7 +11,7 @@ from transformers import GenerationConfig, TrainerCallback
 import hf_lengthreward as hlr
 from hf_lengthreward.config import enabled_config
 
-from .training import CAP, REFERENCES, SOURCES, logged, make_trainer
+from .training import KEEP, REFERENCES, SOURCES, logged, make_trainer
 
 
 def main(folder):
@@ -22,7 +22,7 @@ def main(folder):
     rank = plain.args.process_index
     # The second rank's own data is different, and shorter than the number of ranks.
     data = (SOURCES[:1], REFERENCES[:1]) if rank else (SOURCES, REFERENCES)
-    callback = hlr.WordRewardCallback(*data, batch_size=2, **CAP)
+    callback = hlr.WordRewardCallback(*data, batch_size=2, **KEEP)
     trainer = make_trainer(folder / "tuned", [callback], ddp_backend="gloo")
     trainer.train()
     weights = zip(plain.model.parameters(), trainer.model.parameters(), strict=True)
@@ -32,7 +32,7 @@ def main(folder):
         "rewards": list(logged(trainer).values()),
         "writes": len(writes),
     }
-    callback = hlr.WordRewardCallback(*data, **CAP)
+    callback = hlr.WordRewardCallback(*data, **KEEP)
 
     class NoteRestored(TrainerCallback):  # at the start, since the Trainer takes a step past the end of a finished run
         def on_train_begin(self, args, state, control, model, **kwargs):

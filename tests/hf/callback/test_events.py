@@ -13,7 +13,7 @@ from hf_lengthreward.config import enabled_config
 from hf_lengthreward.text import load_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
-from .training import CAP, REFERENCES, SOURCES, logged, lora, make_trainer, marian, tokenised
+from .training import CAP, KEEP, REFERENCES, SOURCES, logged, lora, make_trainer, marian, tokenised
 
 # The higher this rises the worse, so the first checkpoint is the best.
 FIRST_IS_BEST = {"load_best_model_at_end": True, "metric_for_best_model": "rising", "greater_is_better": False}
@@ -33,7 +33,7 @@ def trained(folder, *callbacks, resume=None, **options):
 
 def tuned_afresh(folder, start=None):
     model, tokenizer = load_model(folder, device="cpu")
-    return hlr.tune(model, tokenizer, SOURCES, REFERENCES, initial_reward=start, progress=False, **CAP)
+    return hlr.tune(model, tokenizer, SOURCES, REFERENCES, initial_reward=start, progress=False, **KEEP)
 
 
 def saved_reward(folder):
@@ -75,7 +75,7 @@ def run(tmp_path_factory):
     model = marian()
     model.generation_config._from_model_config = True
     options = {"predict_with_generate": True, "generation_max_length": 17, "trainer_options": {"compute_metrics": keep}}
-    trainer = trained(folder, listener, WordRewardCallback(**CAP), model=model, **options)
+    trainer = trained(folder, listener, WordRewardCallback(**KEEP), model=model, **options)
     trainer.save_model(folder / "final")
     assert saved_outcome(folder / "checkpoint-2") != saved_outcome(folder / "checkpoint-4")
     return SimpleNamespace(folder=folder, trainer=trainer, listener=listener, predictions=predictions)
@@ -111,7 +111,7 @@ def test_an_evaluation_generates_with_the_reward_of_its_own_step(run):
 def test_resuming_restores_the_reward_and_ends_as_the_unbroken_run(run, tmp_path, restore_states):
     listener, checkpoint = Listener(), run.folder / "checkpoint-2"
     options = {"resume": str(checkpoint), "restore_callback_states_from_checkpoint": restore_states}
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), listener, **options)
+    trainer = trained(tmp_path, WordRewardCallback(**KEEP), listener, **options)
     assert listener.at_start == [LengthConfig.from_pretrained(checkpoint)]
     assert logged(trainer) == logged(run.trainer)
 
@@ -120,14 +120,14 @@ def test_a_checkpoint_from_without_the_callback_resumes_and_its_inherited_reward
     model, listener = marian(), Listener()
     model.generation_config.hf_lengthreward = LengthConfig().with_options(word_reward=9).to_dict()
     trained(tmp_path, model=model, max_steps=2)
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), listener, resume=True)
+    trainer = trained(tmp_path, WordRewardCallback(**KEEP), listener, resume=True)
     assert listener.at_start == [None]
     assert logged(trainer) == {4: saved_reward(tmp_path / "checkpoint-4")}
 
 
 @pytest.mark.parametrize("only_at_end", [False, True])
 def test_the_best_model_gets_the_reward_of_its_own_weights(tmp_path, only_at_end):
-    callback = WordRewardCallback(only_at_end=only_at_end, **CAP)
+    callback = WordRewardCallback(only_at_end=only_at_end, **KEEP)
     trained(tmp_path, callback, trainer_options=rising(), **FIRST_IS_BEST).save_model(tmp_path / "final")
     best, last = (outcome_of(tuned_afresh(tmp_path / f"checkpoint-{step}").config) for step in (2, 4))
     assert saved_outcome(tmp_path / "final") == best != last
@@ -135,14 +135,14 @@ def test_the_best_model_gets_the_reward_of_its_own_weights(tmp_path, only_at_end
 
 def test_only_at_end_tunes_once_and_earlier_checkpoints_hold_no_reward(tmp_path):
     model = hlr.enable(marian(), LengthConfig().with_options(word_reward=0.2))
-    trainer = trained(tmp_path, WordRewardCallback(only_at_end=True, **CAP), model=model)
+    trainer = trained(tmp_path, WordRewardCallback(only_at_end=True, **KEEP), model=model)
     assert logged(trainer) == {4: saved_reward(tmp_path / "checkpoint-4")}
     with pytest.raises(OSError, match="has no"):
         saved_reward(tmp_path / "checkpoint-2")
 
 
 def test_a_plain_trainer_with_no_evaluation_tunes_on_raw_text_at_each_epoch(tmp_path):
-    callback = WordRewardCallback(SOURCES, REFERENCES, num_beams=3, **CAP)
+    callback = WordRewardCallback(SOURCES, REFERENCES, num_beams=3, **KEEP)
     options = {"eval_strategy": "no", "save_strategy": "epoch", "per_device_train_batch_size": 6}
     trainer = trained(tmp_path, callback, kind=tf.Trainer, trainer_options={"eval_dataset": None}, **options)
     assert logged(trainer) == {step: saved_reward(tmp_path / f"checkpoint-{step}") for step in (2, 4)}
@@ -154,7 +154,7 @@ def test_eval_on_start_and_a_save_asked_for_by_a_later_callback_are_tuned_for(tm
         def on_step_end(self, args, state, control, **kwargs):
             control.should_save |= state.global_step == 1
 
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), SaveFirstStep(), max_steps=2, eval_on_start=True)
+    trainer = trained(tmp_path, WordRewardCallback(**KEEP), SaveFirstStep(), max_steps=2, eval_on_start=True)
     assert list(logged(trainer)) == [0, 1, 2]
     assert (
         LengthConfig.from_pretrained(tmp_path / "checkpoint-1").tunings[0].scores["tuned"]
@@ -179,7 +179,7 @@ def test_training_is_the_same_bit_for_bit(tmp_path, make_model, arguments):
         draws = random.random(), np.random.rand(), torch.rand(1).item()
         return trainer, draws, [module.training for module in trainer.model.modules()]
 
-    (without, *expected), (with_callback, *actual) = outcome(), outcome(WordRewardCallback(**CAP))
+    (without, *expected), (with_callback, *actual) = outcome(), outcome(WordRewardCallback(**KEEP))
     assert list(logged(with_callback)) == [1, 2]
     assert actual == expected
     torch.testing.assert_close(with_callback.model.state_dict(), without.model.state_dict(), rtol=0, atol=0)
@@ -190,7 +190,7 @@ def test_an_adapter_is_always_saved_with_its_reward(tmp_path):
     model = lora(tf.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "base"))
     own = tf.GenerationConfig(**model.generation_config.to_diff_dict())
     options = {"generation_config": own, "trainer_options": rising(), **FIRST_IS_BEST}
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), model=model, **options)
+    trainer = trained(tmp_path, WordRewardCallback(**KEEP), model=model, **options)
     trainer.save_model(tmp_path / "final")
     copy.deepcopy(model).save_pretrained(tmp_path / "copy")
     trainer.callback_handler.on_push_begin(trainer.args, trainer.state, trainer.control)
@@ -209,7 +209,7 @@ def test_weights_that_have_become_nan_cost_the_reward_but_not_the_run(tmp_path, 
                 model.final_logits_bias.fill_(torch.nan)
 
     trainer = trained(
-        tmp_path, WordRewardCallback(**CAP), Diverge(), predict_with_generate=True, trainer_options=rising()
+        tmp_path, WordRewardCallback(**KEEP), Diverge(), predict_with_generate=True, trainer_options=rising()
     )
     assert list(logged(trainer)) == [2]
     assert "step 4 has no word reward" in caplog.text
@@ -223,7 +223,7 @@ def test_a_model_saved_after_ctrl_c_holds_no_reward_of_an_earlier_step(tmp_path)
             if state.global_step == 3:
                 raise KeyboardInterrupt
 
-    trainer = make_trainer(tmp_path, [WordRewardCallback(**CAP), Interrupt()])
+    trainer = make_trainer(tmp_path, [WordRewardCallback(**KEEP), Interrupt()])
     with pytest.raises(KeyboardInterrupt):
         trainer.train()
     assert list(logged(trainer)) == [2]
@@ -232,7 +232,7 @@ def test_a_model_saved_after_ctrl_c_holds_no_reward_of_an_earlier_step(tmp_path)
 
 def test_the_first_of_several_evaluation_sets_is_used(tmp_path):
     sets = {"small": tokenised(SOURCES[:3], REFERENCES[:3]), "all": tokenised(SOURCES, REFERENCES)}
-    trainer = trained(tmp_path, WordRewardCallback(**CAP), max_steps=1, trainer_options={"eval_dataset": sets})
+    trainer = trained(tmp_path, WordRewardCallback(**KEEP), max_steps=1, trainer_options={"eval_dataset": sets})
     assert enabled_config(trainer.model).tunings[0].sentences == 3
 
 
@@ -280,26 +280,28 @@ def test_a_sharded_model_is_refused_when_the_trainer_is_made(tmp_path, monkeypat
 
 
 def test_another_method_is_tuned_at_every_checkpoint(tmp_path):
-    trained(tmp_path, WordRewardCallback(method="chrf", **CAP), max_steps=2, save_steps=1)
+    trained(tmp_path, WordRewardCallback(method="chrf", **KEEP), max_steps=2, save_steps=1)
     methods = [LengthConfig.from_pretrained(tmp_path / f"checkpoint-{step}").tunings[0].method for step in (1, 2)]
     assert methods == ["chrf", "chrf"]
 
 
 def test_a_length_ratio_is_to_the_sources_as_in_tune(tmp_path):
-    trainer = make_trainer(tmp_path, [hlr.WordRewardCallback(length_ratio=1.2, only_at_end=True, **CAP)], max_steps=1)
+    trainer = make_trainer(tmp_path, [hlr.WordRewardCallback(length_ratio=1.2, only_at_end=True, **KEEP)], max_steps=1)
     trainer.train()
     expected = hlr.tune(trainer.model, tiny_tokenizer(), SOURCES, length_ratio=1.2, progress=False, **CAP)
     assert logged(trainer, "length_ratio") == {1: pytest.approx(expected.length_ratio)}
 
 
 @pytest.mark.parametrize("keep_reward", [False, True])
-def test_a_reward_that_loses_is_logged_but_applied_only_on_request(tmp_path, keep_reward):
+def test_a_reward_that_loses_is_logged_but_applied_only_on_request(tmp_path, caplog, keep_reward):
     model = marian()
     plain = hlr.Translator(model, tiny_tokenizer(), **CAP)(SOURCES)
     references = [f"{text} w4 w4 w4" for text in plain]  # longer, but the model's own output comes closest
     callback = WordRewardCallback(SOURCES, references, keep_reward=keep_reward, **CAP)
     trainer = trained(tmp_path, callback, model=model, max_steps=1, learning_rate=0.0)
     assert logged(trainer, "word_reward_gain")[1] < 0
+    assert logged(trainer, "word_reward_applied") == {1: keep_reward}
+    assert ("step 1: the tuned correction is not applied" in caplog.text) != keep_reward
     saved = LengthConfig.from_pretrained(tmp_path / "checkpoint-1")
     assert (saved.corrects, saved.word_reward) == (keep_reward, logged(trainer)[1] if keep_reward else None)
 

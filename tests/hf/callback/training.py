@@ -8,6 +8,7 @@ from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 SOURCES = tiny_texts(7, seed=1, longest=5)
 REFERENCES = tiny_texts(7, seed=2, shortest=7, longest=11)
 CAP = {"max_new_tokens": 16}
+KEEP = CAP | {"keep_reward": True}  # seven random lines show no reliable gain, so a reward is applied only on request
 
 
 def marian():
