@@ -6,7 +6,7 @@ from pathlib import Path
 from hf_lengthreward.config import LengthConfig, search_options
 from hf_lengthreward.files import Pairs
 from hf_lengthreward.tuning.methods import Method
-from hf_lengthreward.tuning.replay import TRIED, Replay, texts_of
+from hf_lengthreward.tuning.replay import TRIED, Replay, texts_of, trial_file
 from hf_lengthreward.tuning.runner import Runner
 
 
@@ -18,8 +18,9 @@ class HeldOutLines:
 
     def replay(self, config: LengthConfig, baseline: Replay | None = None) -> Replay:
         """The candidates of `config`'s search, for any scorer."""
-        name = "-".join([self.stem.name, str(config.num_beams), *(each for each in TRIED if getattr(config, each))])
-        search, path = replace(config, scorer=None, tunings=()), self.stem.with_name(f"{name}.jsonl")
+        search, path = replace(config, scorer=None, tunings=()), Path(f"{self.stem}-{config.num_beams}.jsonl")
+        for option in TRIED:
+            path = trial_file(path, option) if getattr(config, option) else path
         return self.runner.replay(self.pairs, search, Method(), path, resume=True, baseline=baseline)
 
     def translations(self, config: LengthConfig, base: Replay) -> list[str]:

@@ -1,6 +1,7 @@
 """Make the configs and cards in model_cards/: t5-small from English, tuned on NTREX and scored on held-out lines.
 
-    python -m recipes.model_cards --data ntrex
+    python -m recipes.model_cards --data ntrex --languages de --pairs 1000
+    python -m recipes.model_cards --data ntrex --languages fr ro
 
 The folder holds NTREX-128 (github.com/MicrosoftTranslator/NTREX) as news.en, news.de, news.fr and news.ro.
 The same command goes on after an interruption.
@@ -35,7 +36,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--languages", nargs="+", choices=LANGUAGES, default=list(LANGUAGES))
     parser.add_argument("--num-beams", type=int, default=4)
-    parser.add_argument("--pairs", type=int, default=500, help="to tune on, and as many to test on")
+    parser.add_argument("--pairs", type=int, default=500, help="the number of pairs to tune on")
+    parser.add_argument("--test-pairs", type=int, default=500)
     return parser.parse_args(argv)
 
 
@@ -51,7 +53,7 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
     sources, references = read_parallel([args.data / "news.en", args.data / f"news.{language}"])
     pairs, name = Pairs(sources, [references]), f"{Path(args.model).name}-en-{language}"
     tuning_lines = range(len(pairs))[:FIRST_HELD_OUT][: args.pairs]
-    test_lines = range(len(pairs))[FIRST_HELD_OUT:][: args.pairs]
+    test_lines = range(len(pairs))[FIRST_HELD_OUT:][: args.test_pairs]
     if not test_lines:
         raise InputError(f"the data has {len(pairs):,} lines, and the held-out ones start after {FIRST_HELD_OUT:,}")
     stem = f"{name}-{args.pairs}"
