@@ -29,6 +29,7 @@ class Certificate:
     upper_bound: float
     certified: bool
     num_beams: int  # the widest beam that was run
+    proved_up_to: int = 0  # no output of at most this many tokens, end token included, scores above `lower_bound`
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How often the search is certified, how often plain beam search missed the optimum, and how often that is empty.
+"""How often the search is certified, how often plain beam search missed the optimum, and how far it is proved.
 
     python -m recipes.certify --source pairs.en --per-length 20 --output certify.jsonl
 
@@ -19,7 +19,10 @@ from hf_lengthreward.scorers import WordRewardScorer
 from hf_lengthreward.search.certified import TOLERANCE
 from hf_lengthreward.text import load_model
 
+from .paper.study import markdown_table
+
 WORDS = ((1, 4), (5, 8), (9, 14))
+MORE_TOKENS = (0, 3, 6, 10)  # beyond the output's own length
 
 
 def study(model: Any, inputs: Any, reward: float, args: argparse.Namespace) -> dict[str, int]:
@@ -28,12 +31,15 @@ def study(model: Any, inputs: Any, reward: float, args: argparse.Namespace) -> d
     requests = engine.requests_for(model, list(map(tuple, inputs["input_ids"])), search)
     plain = engine.decode(model, requests, search).n_best(scorer, 1)
     proven = engine.decode(model, requests, replace(search, certify=True, max_beams=args.max_beams))
-    counts = dict.fromkeys(("certified", "beam_missed", "empty"), 0)
+    counts = dict.fromkeys(("certified", "beam_missed", "empty", *(f"proved_{more}" for more in MORE_TOKENS)), 0)
     for [(_, beam_score)], [(best, score)], sentence in zip(plain, proven.n_best(scorer, 1), proven, strict=True):
         assert sentence.certificate is not None
         counts["certified"] += sentence.certificate.certified
         counts["beam_missed"] += score > beam_score + TOLERANCE  # a better output proves the miss, certified or not
         counts["empty"] += sentence.certificate.certified and len(best.tokens) == 1
+        for more in MORE_TOKENS:
+            reached = sentence.certificate.proved_up_to >= len(best.tokens) + more
+            counts[f"proved_{more}"] += sentence.certificate.certified or reached
     return {"sentences": len(proven), **counts}
 
 
@@ -55,12 +61,12 @@ def main() -> None:
     model, tokenizer = load_model(args.model)
     done = [json.loads(line) for line in read_lines(args.output)] if args.output.exists() else []
 
-    print("| source words | γ | sentences | certified | beam search missed the optimum | certified optimum is empty |")
-    print("| --- " * 6 + "|")
+    header = ["source words", "γ", "sentences", "certified", "beam search missed the optimum", "the optimum is empty"]
+    print(markdown_table([*header, *(f"proved up to its length + {more}" for more in MORE_TOKENS)], []))
     for fewest, most in WORDS:
         texts = [args.prefix + line for line in lines if fewest <= len(line.split()) <= most][: args.per_length]
         for reward in args.rewards if texts and most <= args.max_words else ():
-            key = [args.model, args.num_beams, args.max_beams, args.max_new_tokens, reward, texts]
+            key = [args.model, args.num_beams, args.max_beams, args.max_new_tokens, reward, [*MORE_TOKENS], texts]
             counts = next((row["counts"] for row in done if row["key"] == key), None)
             if counts is None:
                 counts = study(model, tokenizer(texts), reward, args)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .pairs import Pairs
 
 FORMAT = "hf_lengthreward.candidates"
 FORMAT_VERSION = 1
+_CERTIFICATE_KEYS = ("lower_bound", "upper_bound", "certified", "num_beams")  # version 1 has no others
 _START = json.dumps({"format": FORMAT})[:-1].encode()
 
 
@@ -175,12 +176,13 @@ def _line(stored: Any) -> bytes:
 
 
 def _stored_sentence(index: int, sentence: SentenceCandidates) -> dict[str, Any]:
+    certificate = sentence.certificate
     return {
         "index": int(index),
         "source_length": int(sentence.source_length),
         "candidates": [_stored_candidate(candidate) for candidate in sentence.candidates],
         "plain": sentence.plain and _stored_candidate(sentence.plain),
-        "certificate": sentence.certificate and asdict(sentence.certificate),
+        "certificate": certificate and {name: getattr(certificate, name) for name in _CERTIFICATE_KEYS},
     }
 
 

@@ -23,9 +23,10 @@ class BeamSearchOutput(GenerateBeamEncoderDecoderOutput):
 
     sequences_log_probs: Tensor | None = None  # with no correction
     sequences_cut: Tensor | None = None  # whether the length cap ended it
-    certified: Tensor | None = None  # these three: with certify=True
+    certified: Tensor | None = None  # these four: with certify=True
     lower_bounds: Tensor | None = None
     upper_bounds: Tensor | None = None
+    proved_up_to: Tensor | None = None
 
 
 class _Trace(Constraint):
@@ -107,4 +108,5 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
         output["certified"] = tensor([certificate.certified for certificate in certificates], torch.bool)
         output["lower_bounds"] = tensor([certificate.lower_bound for certificate in certificates])
         output["upper_bounds"] = tensor([certificate.upper_bound for certificate in certificates])
+        output["proved_up_to"] = tensor([certificate.proved_up_to for certificate in certificates], torch.long)
     return output

@@ -3,7 +3,13 @@
 No token raises a log-probability, so a hypothesis can score at most what it would if all its remaining tokens were
 certain. One whose bound does not beat the best score so far is dropped for good (the bounding check). If the beam's
 width never dropped one whose bound does (the pruning check), the best score is the optimum.
+
+Under a reward the bound grows with each token up to the length cap, so that proof mostly fails. The same argument with
+a lower cap L still proves that no output of at most L tokens scores higher.
 """
+
+from bisect import bisect_right
+from collections import defaultdict
 
 import numpy as np
 
@@ -31,6 +37,8 @@ class _BoundingRule(Rule):
         self._scorer, self._max_beams = scorer, max_beams
         self.lower = np.full(len(batch.caps), -np.inf)  # the best score of an output that ended by itself
         self.pruned = np.full(len(batch.caps), -np.inf)  # the highest bound that this round had no room for
+        # sentence → beam size → the length and the log-probability of the best hypothesis that a step had no room for
+        self._dropped: dict[int, dict[int, list[tuple[int, float]]]] = defaultdict(lambda: defaultdict(list))
 
     def is_stuck(self, sentence: int) -> bool:
         wider_may_help = self.num_beams < self._max_beams and self.pruned[sentence] > -np.inf
@@ -50,7 +58,24 @@ class _BoundingRule(Rule):
         bounds = best_reachable(self._scorer, log_probs, step.length + 1, caps, source_lengths)
         in_beam = step.best_live(self.num_beams)
         self.pruned[sentences] = np.maximum(self.pruned[sentences], np.where(in_beam, -np.inf, bounds).max(1))
+        for sentence, log_prob in zip(sentences.tolist(), np.where(in_beam, -np.inf, log_probs).max(1), strict=True):
+            dropped = self._dropped[sentence][self.num_beams]
+            if log_prob > (dropped[-1][1] if dropped else -np.inf):  # else an earlier one's bound covers it
+                dropped.append((step.length, log_prob))
         return in_beam & (bounds > self.lower[sentences, None])
+
+    def proved_up_to(self, sentence: int) -> int:
+        """The greatest L for which some round dropped nothing that could beat the best score within L tokens."""
+        to_beat, source_length = self.lower[sentence] + TOLERANCE, self.batch.source_lengths[sentence]
+
+        def in_doubt(cap: int) -> bool:
+            return all(
+                any(best_reachable(self._scorer, s, length + 1, cap, source_length) > to_beat for length, s in dropped)
+                for dropped in self._dropped[sentence].values()
+            )
+
+        caps = range(1, self.batch.caps[sentence] + 1)
+        return bisect_right(caps, False, key=in_doubt) if to_beat > -np.inf else 0
 
 
 def certified_search(
@@ -80,6 +105,7 @@ def certified_search(
             max(lower, float(upper[sentence])),
             lower > -np.inf and sentence not in unproven,
             int(widest[sentence]),
+            rule.proved_up_to(sentence),
         )
         found = rule.candidates(sentence)
         results.append(SentenceCandidates(found, int(batch.source_lengths[sentence]), certificate=certificate))

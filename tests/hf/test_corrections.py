@@ -36,6 +36,7 @@ def test_with_no_pruning_generate_equals_brute_force_and_is_certified(model):
         proven = model.generate(**inputs, **options, num_beams=2, beam_scorer=scorer, certify=True)
         assert (tokens(proven.sequences), proven.certified.tolist()) == ([best], [True])
         assert [proven.lower_bounds.item(), proven.upper_bounds.item()] == pytest.approx([score] * 2, abs=2e-4)
+        assert proven.proved_up_to.tolist() == [4]
         winners.add(best)
     assert len(winners) > 1
 
