@@ -1,32 +1,22 @@
-"""Can a user run `tune` blindly and ship what it saves?
+"""What does the config that `tune` saves gain on text that mixes sentences and paragraphs?
 
-    python -m recipes.recommendation mixed --source news.en --reference news.de --documents documents.tsv
-    python -m recipes.recommendation small --source news.en --reference news.de
+    python -m recipes.recommendation --source news.en --reference news.de --documents documents.tsv
 
-The files are NTREX-128's (github.com/MicrosoftTranslator/NTREX). `mixed` runs the commands as a user would: it tunes on
-sentences and paragraphs from the first lines, and compares the saved config with the model's own setting on later ones.
+The files are NTREX-128's (github.com/MicrosoftTranslator/NTREX). This runs the commands as a user would. It tunes on
+sentences and paragraphs from the first lines, and compares the saved config with plain generate() on later ones.
 On the paragraphs among those, it also shows what the reward and splitting each gain alone.
-`small` decodes single sentences once, tunes on random small sets of them, and scores each result on the rest.
 """
 
 import argparse
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle, groupby
 from pathlib import Path
-from statistics import fmean
 
 from hf_lengthreward.cli.main import main as command
-from hf_lengthreward.files import Pairs, read_lines
+from hf_lengthreward.files import read_lines
 from hf_lengthreward.files.pairs import read_parallel
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.text import load_model
-from hf_lengthreward.text.splitting import sentences
-from hf_lengthreward.tuning import tune
-from hf_lengthreward.tuning.methods import Method
-from hf_lengthreward.tuning.replay import Replay
-from hf_lengthreward.tuning.summary import fit
 
 from .paper.study import markdown_table
 
@@ -37,22 +27,15 @@ RESUMING = ("--resume", "--chunk-lines=60")
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("study", choices=["mixed", "small"])
     add("--source", required=True)
     add("--reference", required=True)
-    add("--documents", help="for mixed: each line's article")
+    add("--documents", required=True, help="each line's article")
     add("--model", default="google-t5/t5-small")
     add("--prefix", default="translate English to German: ")
-    add("--tuning-lines", type=int, default=1000, help="for mixed: the lines after these are held out")
+    add("--tuning-lines", type=int, default=1000, help="the lines after these are held out")
     add("--mixed-lines", type=int, nargs=2, default=[120, 180], help="to tune on, and to test on")
-    add("--pool", type=int, default=800, help="for small: the sentences that the sets are drawn from")
-    add("--sets", type=int, default=20)
-    add("--set-size", type=int, default=50)
     add("--work", type=Path, default=Path("recommendation"), help="keeps the decodes, so a run can resume")
-    args = parser.parse_args(argv)
-    if args.study == "mixed" and args.documents is None:
-        parser.error("mixed needs --documents")
-    return args
+    return parser.parse_args(argv)
 
 
 def mixed_lines(documents: Sequence[str], lines: range, count: int) -> list[list[int]]:
@@ -115,41 +98,10 @@ def run(*arguments: str) -> None:
         raise SystemExit(status)
 
 
-def small(args: argparse.Namespace) -> None:
-    sources, references = read_parallel([args.source, args.reference])
-    pairs, rng, path = Pairs(sources, [references]), random.Random(0), args.work / "small.jsonl"
-    single = [i for i in pairs.filled() if len(sentences(sources[i], None)) == 1]
-    pool = pairs.subset(sorted(rng.sample(single, min(args.pool, len(single)))))
-    tune(*load_model(args.model), pool, prefix=args.prefix, copy_guard=False, candidate_file=path, resume=True)
-    whole, rows = Replay.load(path), []
-    for _ in range(args.sets):
-        lines = sorted(rng.sample(range(len(pool)), args.set_size))
-        rest = sorted(set(range(len(pool))).difference(lines))
-        own, others = (
-            replace(whole, pairs=pool.subset(x), candidates=whole.candidates.subset(x)) for x in (lines, rest)
-        )
-        result = fit(own, Method())
-        assert result.gain and result.recommended_gain
-        rows.append(
-            [
-                (held_out.value, *(on.value("bleu", config.scorer) - on.value("bleu", None) for on in (own, others)))
-                for config, held_out in ((result.config, result.gain), (result.recommended, result.recommended_gain))
-            ]
-        )
-    header = ["saving", "measured losses", "worst measured", "mean on the other lines", "worst on the other lines"]
-    table = []
-    for name, gains in zip(("the tuned reward", "the recommendation"), zip(*rows, strict=True), strict=True):
-        measured, elsewhere = [min(gain[:2]) for gain in gains], [gain[2] for gain in gains]
-        figures = (f"{value:+.2f}" for value in (min(measured), fmean(elsewhere), min(elsewhere)))
-        table.append([name, f"{sum(value < 0 for value in measured)} of {args.sets}", *figures])
-    print(f"{args.sets} sets of {args.set_size} from {len(pool)} sentences; BLEU against plain generate()\n")
-    print(markdown_table(header, table))
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     args.work.mkdir(parents=True, exist_ok=True)
-    {"mixed": mixed, "small": small}[args.study](args)
+    mixed(args)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 import json
+import math
 
 import pytest
 
 from hf_lengthreward.text import Translator
+from recipes import small_sets
 from recipes.paper import beam_problem, tuning_time
 from tests.tiny import tiny_texts, tiny_tokenizer
-from tests.tuning.made_up import BEST_WORDS, label_biased_model
+from tests.tuning.made_up import BEST_WORDS, candidate, label_biased_model, replay_of, words
 
 
 @pytest.fixture
@@ -34,3 +36,10 @@ def test_a_decode_for_each_pass_finds_the_same_reward_as_replay(arguments, capsy
     tuning_time.main([*arguments, "--beams", "8"])
     cells = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
     assert (cells[4], cells[5], cells[7]) == ("0.60", "5", "0.60")
+
+
+def test_a_draw_is_scored_on_the_other_lines_only():
+    helped, harmed = ([candidate(words(5), -0.1), candidate(text, -4)] for text in (words(10), "x " * 10))
+    pool = small_sets.joined([replay_of([found] * 10, [words(10)] * 10) for found in (helped, harmed)])
+    tuned, recommended, changed, _ = small_sets.draw(pool, list(range(10)))
+    assert changed and tuned == recommended == pytest.approx(-100 * math.exp(1 - 10 / 5))  # BLEU's brevity penalty
