@@ -1,4 +1,4 @@
-"""Compare beam sizes and corrections, and write a page that says which to ship."""
+"""Compare beam sizes and corrections, and write a page that says which to use."""
 
 import argparse
 import os
@@ -19,7 +19,7 @@ from .launch import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
 _FOR_ALL_BEAMS = tuple(name for name in options.TUNING_OPTIONS if name != "num_beams")
-_COMPETING = "a report replays one decode for each beam, which the competing style cannot give"
+_COMPETING = "a report cannot use --beam-style competing, which needs a new decode for each reward"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
     kind = options.number(int, 2, MAX_BEAMS)
     add("--num-beams", type=kind, nargs="+", metavar="K", help="the beam sizes to compare (default: 4 16 64)")
-    add("--output", required=True, metavar="DIR", help="for the page, its figures, its plots and the decodes")
-    add("--candidate-file", nargs="+", metavar="FILE", help="in place of --model: earlier decodes, one for each beam")
+    add("--output", required=True, metavar="DIR", help="the folder for the page, its data and the decodes")
+    add("--candidate-file", nargs="+", metavar="FILE", help="decodes to use without --model, one for each beam")
     one_of("--resume", action="store_true", help="use the decodes that are in DIR, finished or not (the default)")
-    one_of("--restart", action="store_true", help="replace them")
+    one_of("--restart", action="store_true", help="replace the decodes that are in DIR")
 
 
 def run(args: argparse.Namespace) -> int:

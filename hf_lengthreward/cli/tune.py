@@ -1,4 +1,4 @@
-"""Find the setting to ship on a development set, and save it as a config."""
+"""Find the best beam search setting on a development set, and save it as a config."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ from ..ranks import Ranks
 from . import console, inputs, loading, options
 from .launch import join_ranks
 
-# The tuner's own list, which would cost --help the import of sacreBLEU.
+# A copy of tuning.METHODS. Importing that would load sacreBLEU, and make --help slow.
 METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
 _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward", "keep_reward")
 
@@ -31,19 +31,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--length-ratio",
         type=options.RATIO,
         metavar="R",
-        help="aim at R times the sources' length, or the references' if given",
+        help="tune for outputs R times as long as the references, or as the sources if there are no references",
     )
-    add("--initial-reward", type=options.REAL, metavar="G", help="where the perceptron starts")
-    add("--keep-reward", action="store_true", help="save what was tuned, even if another setting did better")
-    add("--check-fast", action="store_true", help="decode with --fast too, and keep that if it loses no BLEU")
+    add("--initial-reward", type=options.REAL, metavar="G", help="the reward that tuning starts from (default: 0.2)")
+    add("--keep-reward", action="store_true", help="save the tuned reward even if it gives no reliable gain")
+    add("--check-fast", action="store_true", help="also try --fast, and recommend it if it loses no BLEU")
     group = parser.add_argument_group("output")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    add("--output", metavar="DIR", help="save the config in this folder: one of its own, or the model's")
+    add("--output", metavar="DIR", help="save the config in this folder, which may be the model's own")
     add("--push-to-hub", metavar="REPO", help="upload the config to this Hub repo")
     add("--private", action="store_true", help="make that repo private, if it is new")
     add("--json", action="store_true", help="print the result as JSON")
-    add("--candidate-file", metavar="FILE", help="keep the decode here; with no --model, tune from this file")
-    one_of("--resume", action="store_true", help="go on with the decode in the candidate file, if there is one")
+    add("--candidate-file", metavar="FILE", help="save the decoded candidates here; without --model, tune from them")
+    one_of("--resume", action="store_true", help="continue the decode in the candidate file, if there is one")
     one_of("--restart", action="store_true", help="replace the candidate file")
 
 
@@ -89,10 +89,13 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
         options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
     if args.check_fast:
         options.refuse(
-            args, "cannot go with --check-fast, which compares BLEU with and without --fast", "fast", "length_ratio"
+            args,
+            "cannot be combined with --check-fast",
+            "fast",
+            "length_ratio",
         )
     if args.beam_style == "competing":
-        options.refuse(args, "cannot go with --beam-style competing, which decodes for each reward", "candidate_file")
+        options.refuse(args, "cannot be combined with --beam-style competing", "candidate_file")
     config = loading.load_config(args, to_tune=True)
     pairs = inputs.read_pairs(args, references=args.length_ratio is None)
     if args.candidate_file is None:
@@ -105,7 +108,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
             check_candidate_file(args.candidate_file)
             if not args.resume and not args.restart:
                 raise InputError(
-                    f"{args.candidate_file} holds a decode: use it with --resume, or --restart to replace it"
+                    f"{args.candidate_file} already holds a decode. Add --resume to use it, or --restart to replace it"
                 )
     return config, pairs
 
@@ -123,7 +126,7 @@ def _next_step(args: argparse.Namespace, result: Any) -> str:
     from ..tuning.descriptions import translate_command
 
     if (config := args.output or args.push_to_hub) is None:
-        return "add --output DIR to save this as a config"
+        return "run this again with --output DIR to save the setting as a config"
     model = args.model or result.recommended.tunings[0].model or "MODEL"
     same = options.given(args, "revision", "dtype", "int8", "max_new_tokens")
     return translate_command({"model": model, "config": config, **same, "input": "FILE"})

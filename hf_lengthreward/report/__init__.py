@@ -1,4 +1,4 @@
-"""One page that says which setting to ship, with its evidence. Needs the `report` extra."""
+"""One page that says which setting to use, with its evidence. Needs the `report` extra."""
 
 from .figures import collect_figures
 from .page import check_installed, write_page

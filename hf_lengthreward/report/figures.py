@@ -74,6 +74,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
             "code": code_for(config, replay),
             "gain": None if is_plain else result.recommended_gain and result.recommended_gain.to_dict(),
             "config": config.to_dict(),
+            "lines_needed": result.lines_needed,
             "gain_over_narrowest": gain.to_dict(),
         }
         beams[-1]["compared"] = {name: gain.to_dict() for name, gain in result.compared.items()}

@@ -88,9 +88,9 @@ class Method:
 
     def check(self, has_references: bool, beam_style: str) -> None:
         if not has_references and self.length_ratio is None:
-            raise InputError("with no references, only the perceptron can tune, and it needs a length_ratio to aim at")
+            raise InputError("there are no references to tune on: give references, or a length_ratio to the sources")
         if beam_style == "competing" and self.name != "perceptron":
-            raise InputError(f"the method {self.name!r} replays one decode, which beam_style='competing' cannot give")
+            raise InputError(f"beam_style='competing' can be tuned only by the perceptron, not by {self.name!r}")
 
     def tune(self, replay: Replay) -> Setting:
         """The scorer that this method finds on all lines, with its cross-validated gain."""
