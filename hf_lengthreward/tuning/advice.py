@@ -15,7 +15,7 @@ _TIME_SAVERS = ("fast", "beam_margin", "merge_suffix")
 def settings_to_compare(tuned: Setting, method: Method) -> list[Setting]:
     """Simplest first: plain generate(), then each decode with the model's own scorer and with a tuned one."""
     base = tuned.replay
-    settings = [Setting(base, None)]
+    settings = [Setting(base, None) if tuned.scorer else tuned]  # "auto" may end with plain generate() itself
     if not method.is_judged(base):
         return settings
     for each in [tuned, *map(method.tune, base.trials.values())]:
@@ -28,21 +28,22 @@ def settings_to_compare(tuned: Setting, method: Method) -> list[Setting]:
 
 
 def best_of(settings: Sequence[Setting], metric: str) -> Setting:
-    """Start with the first setting, and move on to a later one only if it is reliably better on held-out lines.
+    """Go through the settings in order. A later one wins if it reliably beats both the first and the best so far.
 
     A setting that saves time need not be better. It must only score no lower.
     """
     best = settings[0]
     for setting in settings[1:]:
         gain = setting.gain_over(best, metric)
-        wins = gain.reliable or (gain.value >= 0 and saves_time(setting) and not saves_time(best))
+        wins = gain.reliable and setting.gain_over(settings[0], metric).reliable
+        wins |= gain.value >= 0 and _saves_time(setting) and not _saves_time(best)
         # `gain` is that of the folds' scorers. The scorer that would be saved must not lose on the tuning lines.
         if wins and setting.replay.value(metric, setting.scorer) >= best.replay.value(metric, best.scorer):
             best = setting
     return best
 
 
-def saves_time(setting: Setting) -> bool:
+def _saves_time(setting: Setting) -> bool:
     return any(getattr(setting.config, option) for option in _TIME_SAVERS)
 
 

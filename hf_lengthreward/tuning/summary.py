@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,49 +25,25 @@ def fit(replay: Replay, method: Method) -> TuneResult:
 
 def result_and_setting(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
     """Tune on every line, and recommend a setting. The report needs that setting's held-out outputs too."""
-    tuned = method.tune(replay)
-    systems = {"none": LogProbScorer(), "plain": None, "search": replay.origin.own_scorer, "tuned": tuned.scorer}
-    if not replay.has_own_search:
-        del systems["search"]
-    scores = {name: replay.scores(replay.outputs(system)) for name, system in systems.items()}
-
-    def record(setting: Setting, verdict: str) -> TuningRecord:
-        own = {} if setting is tuned else {"recommended": replay.scores(setting.replay.outputs(setting.scorer))}
-        return TuningRecord(
-            num_beams=replay.candidates.search.num_beams,
-            scorer=setting.scorer,
-            method=method.name,
-            model=replay.origin.model,
-            revision=replay.origin.revision,
-            weights=replay.origin.weights,
-            data_fingerprint=hashlib.sha256(json.dumps(vars(replay.pairs)).encode()).hexdigest()[:16],
-            sentences=len(replay),
-            scores=scores | own,
-            signature=replay.references.signature() if replay.pairs.references else "",
-            tuned_scorer=tuned.scorer,
-            verdict=verdict,
-            **search_options(setting.config),
-        )
-
-    best, gain, weighed, needed = tuned, tuned.gain, {}, None
+    best = tuned = method.tune(replay)
+    gain, weighed, needed = tuned.gain, {}, None
     if method.length_ratio is not None:
-        found = shipped = record(tuned, verdicts.as_asked(tuned, method.length_ratio))
+        found = shipped = _record(tuned, tuned, method, verdicts.as_asked(tuned, method.length_ratio))
     else:
         settings, metric = settings_to_compare(tuned, method), method.deciding_metric(replay)
-        plain = settings[0]
+        plain, whole_lines = settings[0], [each for each in settings if not each.config.split_sentences]
 
-        def advise(among: Sequence[Setting]) -> tuple[Setting, TuningRecord, int | None]:
+        def advise(among: list[Setting]) -> tuple[Setting, TuningRecord, int | None]:
             best = best_of(among, metric)
             if best is not plain:
-                return best, record(best, verdicts.use(best, plain, metric)), None
-            verdict, needed = verdicts.keep(among, tuned, metric)
-            best = plain if tuned.scorer else tuned  # "auto" may have ended with plain generate() itself
-            return best, record(best, verdict), needed
+                return best, _record(best, tuned, method, verdicts.use(best, plain, metric)), None
+            verdict, needed = verdicts.keep(among, metric)
+            return plain, _record(plain, tuned, method, verdict), needed
 
         best, shipped, needed = advise(settings)
-        if best.config.split_sentences and not plain.config.split_sentences:  # generate() cannot split
-            shipped = replace(shipped, unsplit=advise([s for s in settings if not s.config.split_sentences])[1])
-        found = shipped if best is tuned else record(tuned, verdicts.not_recommended(tuned, plain, metric))
+        if best.config.split_sentences and whole_lines:  # for generate(), which cannot split
+            shipped = replace(shipped, unsplit=advise(whole_lines)[1])
+        found = shipped if best is tuned else _record(tuned, tuned, method, verdicts.only_tuned(tuned, plain, metric))
         weighed = {option: _weighed(option, settings, best, metric) for option in replay.trials}
         if gain and (best is not tuned or method.name != "auto"):  # "auto" has a wider interval of its own
             gain = best.gain_over(plain, metric)
@@ -100,6 +75,28 @@ def result_and_setting(replay: Replay, method: Method) -> tuple[TuneResult, Sett
         lines_needed=needed,
     )
     return result, best
+
+
+def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> TuningRecord:
+    replay = tuned.replay
+    rows = {"none": Setting(replay, LogProbScorer()), "plain": Setting(replay, None)}
+    rows |= {"search": Setting.untuned(replay)} if replay.has_own_search else {}
+    rows |= {"tuned": tuned} if setting is tuned else {"tuned": tuned, "recommended": setting}
+    return TuningRecord(
+        num_beams=replay.candidates.search.num_beams,
+        scorer=setting.scorer,
+        method=method.name,
+        model=replay.origin.model,
+        revision=replay.origin.revision,
+        weights=replay.origin.weights,
+        data_fingerprint=hashlib.sha256(json.dumps(vars(replay.pairs)).encode()).hexdigest()[:16],
+        sentences=len(replay),
+        scores={name: replay.scores(row.replay.outputs(row.scorer)) for name, row in rows.items()},
+        signature=replay.references.signature() if replay.pairs.references else "",
+        tuned_scorer=tuned.scorer,
+        verdict=verdict,
+        **search_options(setting.config),
+    )
 
 
 def _weighed(option: str, settings: list[Setting], best: Setting, metric: str) -> Weighed:

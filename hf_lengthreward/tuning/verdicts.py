@@ -18,14 +18,14 @@ def use(best: Setting, plain: Setting, metric: str) -> str:
     return f"{verdict} Without the {describe(best.scorer)}, the gain is {share.value:.2f} {share.metric_name}."
 
 
-def keep(settings: Sequence[Setting], tuned: Setting, metric: str) -> tuple[str, int | None]:
+def keep(settings: Sequence[Setting], metric: str) -> tuple[str, int | None]:
     """Why the first setting, plain generate(), stays. Also how many lines would do, if these are too few to tell."""
     plain, *others = settings
     verdict, count = f"Keep {_baseline(plain)} at beam {plain.config.num_beams}.", len(plain.replay)
     if count == 1:
         return f"{verdict} One line cannot show a gain. Tune on at least {FEWEST_LINES} lines.", FEWEST_LINES
     gains = {other.name: other.gain_over(plain, metric) for other in others}
-    gains |= {f"the method {name!r}": gain for name, gain in tuned.compared.items()}
+    gains |= {f"the method {name!r}": gain for name, gain in plain.compared.items()}
     name, gain = max(gains.items(), key=lambda item: item[1].high)
     verdict += f" No setting is reliably better. On held-out lines, {name} scores {gain} against it."
     if needed := lines_needed(gain, count):
@@ -34,8 +34,8 @@ def keep(settings: Sequence[Setting], tuned: Setting, metric: str) -> tuple[str,
     return verdict, needed
 
 
-def not_recommended(tuned: Setting, plain: Setting, metric: str) -> str:
-    verdict = f"Beam {tuned.config.num_beams} with {tuned.name} is not the recommended setting."
+def only_tuned(tuned: Setting, plain: Setting, metric: str) -> str:
+    verdict = f"Tuning at beam {tuned.config.num_beams} gave {tuned.name}."
     return f"{verdict} {_measured(tuned, plain, metric) if tuned.held_out else 'One line cannot show a gain.'}"
 
 
