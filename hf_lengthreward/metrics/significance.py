@@ -30,12 +30,8 @@ class Gain:
         return self.low > 0 and self._enough_changed
 
     @property
-    def reliable_loss(self) -> bool:
-        return self.high < 0 and self._enough_changed
-
-    @property
     def verdict(self) -> str:
-        if self.reliable_loss:
+        if self.high < 0 and self._enough_changed:
             return "a reliable loss"
         return "a reliable gain" if self.reliable else "no reliable gain"
 

@@ -53,7 +53,7 @@ def lines_needed(gain: Gain, lines: int) -> int | None:
     An interval's width falls with the square root of the lines. At the size returned, a true gain as large as the
     measured one, or as WORTHWHILE_GAIN if that is larger, is found reliable four times in five.
     """
-    if gain.reliable_loss or (lines >= FEWEST_LINES and gain.high < WORTHWHILE_GAIN):
+    if lines >= FEWEST_LINES and gain.high < WORTHWHILE_GAIN:
         return None
     # A power of 80% needs 2.8 standard errors, and the interval is 2 · 1.96 of them wide.
     estimate = lines * (2.8 / 3.92 * (gain.high - gain.low) / max(gain.value, WORTHWHILE_GAIN)) ** 2
