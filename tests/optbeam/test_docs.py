@@ -7,7 +7,7 @@ import pytest
 from hf_lengthreward import optbeam
 from hf_lengthreward.optbeam.result import Round
 
-PAGE = (Path(__file__).parents[2] / "docs" / "optimal.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "reference.md").read_text(encoding="utf-8")
 
 
 def public_parts(thing):
