@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..engine.processors import Layout
 from ..engine.settings import Settings, blank_request
+from ..errors import InputError
 from ..models.inputs import select_rows, source_mask
 from ..options import Search
 from ..search import Request
@@ -35,6 +36,22 @@ class LoopInputs:
         if self.model.config.is_encoder_decoder:
             return None if self.source_ids is None else "source_ids is for decoder-only models"
         return why_not_ours(self.model, self.prompts, self.model_kwargs)
+
+    def with_checked_mask(self) -> "LoopInputs":
+        """A mask of the wrong shape is refused, unless it hides nothing from an encoder: Transformers ignores that."""
+        mask, encoded = self.model_kwargs.get("attention_mask"), self.model_kwargs.get("encoder_outputs")
+        source = self.source if encoded is None else encoded[0]
+        if mask is None or source is None or is_whisper(self.model):
+            return self
+        is_text = self.model.main_input_name == "input_ids"  # the encoders of audio and images shorten their input
+        shape = len(self.prompts), source.shape[1] if is_text else mask.shape[-1]
+        if mask.shape == shape:
+            return self
+        if not (self.model.config.is_encoder_decoder and mask.all()):
+            shapes = [(rows // self.settings.config.num_beams, *rest) for rows, *rest in (mask.shape, shape)]
+            raise InputError("attention_mask has the shape {}, but the input needs {}".format(*shapes))
+        ones = {"attention_mask": mask.new_ones(shape)}
+        return replace(self, model_kwargs=self.model_kwargs | ones, features=self.features and self.features | ones)
 
     def layout(self) -> Layout:
         config = self.settings.config

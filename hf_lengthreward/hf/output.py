@@ -60,6 +60,7 @@ class _Trace(Constraint):
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
     """Run a call on the engine. With `own_caps`, each sentence's cap follows its length."""
+    inputs = inputs.with_checked_mask()
     if obstacle := inputs.obstacle():
         if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
             raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
