@@ -36,13 +36,19 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
         from importlib.metadata import version  # too slow to import for every command
 
+        from ..instruction_sets import best_build
+
+        build = best_build()
         print(PROGRAM, version(PROGRAM))
+        print(f"CPU kernels: {build.name}" + (f", because {build.fault}" if build.fault else ""))
         parser.exit()
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog=PROGRAM, description="Fast beam search with tuned length corrections for seq2seq models.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, help="show the version and the CPU kernels in use, and exit"
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, common in COMMANDS.items():
         module = import_module(f".{name}", __package__)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from .kernels import Function
-from .network import Layer, Network, Norm, Product, Stack, Sublayer, activation
+from .network import Activation, Layer, Network, Norm, Product, Stack, Sublayer
 
 
 def read_bart(model: Any, product: Product) -> Network:
@@ -27,21 +27,24 @@ def read_stack(stack: Any, product: Product) -> Stack:
     def embed(ids: Tensor, start: int) -> Tensor:
         return after_embedding(stack.embed_tokens(ids).float() * scale + _positions(stack.embed_positions, ids, start))
 
-    attention = stack.layers[0].self_attn
     layers = [_layer(layer, product) for layer in stack.layers]
     # Just the families that normalise before each sublayer have a norm at the end.
-    return Stack(embed, layers, final, hasattr(stack, "layer_norm"), attention.num_heads, attention.scaling)
+    return Stack(embed, layers, final, hasattr(stack, "layer_norm"), stack.layers[0].self_attn.num_heads)
 
 
 def _layer(layer: Any, product: Product) -> Layer:
     own, cross = layer.self_attn, getattr(layer, "encoder_attn", None)
     return Layer(
-        Sublayer(_norm(layer.self_attn_layer_norm), product(own.q_proj, own.k_proj, own.v_proj), product(own.out_proj)),
+        _attention(own, layer.self_attn_layer_norm, product, own.q_proj, own.k_proj, own.v_proj),
         Sublayer(_norm(layer.final_layer_norm), product(layer.fc1), product(layer.fc2)),
-        activation(layer.activation_fn),
-        cross and Sublayer(_norm(layer.encoder_attn_layer_norm), product(cross.q_proj), product(cross.out_proj)),
+        Activation.of(layer.activation_fn),
+        cross and _attention(cross, layer.encoder_attn_layer_norm, product, cross.q_proj),
         cross and product(cross.k_proj, cross.v_proj),
     )
+
+
+def _attention(attention: Any, norm: nn.LayerNorm, product: Product, *first: nn.Linear) -> Sublayer:
+    return Sublayer(_norm(norm), product(*first), product(attention.out_proj), attention.scaling)
 
 
 def _norm(norm: nn.LayerNorm | None) -> Function:

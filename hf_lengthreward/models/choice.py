@@ -16,10 +16,11 @@ from .families import why_not_native
 from .first_use import matches_forward
 from .generic import GenericDecoder, learns_prompts
 from .inputs import CACHE_NAMES, ModelInput
-from .kernels import best_kernel
+from .kernel_choice import int8_pays
 from .linear import plain_product
 from .native import NativeDecoder, read_network
 from .network import Network
+from .slow_setups import warn_if_slow
 from .table import WIDEST, TableDecoder, compiled_maker, read_dense
 from .whisper_decoder import WhisperDecoder, short_clip
 
@@ -47,8 +48,9 @@ def decoder_maker(
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (reason := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
+    warn_if_slow(inner)
     if causal and int8 is None:
-        int8 = False  # a few huge activations leave the rest of their row too few levels
+        int8 = False  # a language model has a few huge activations, beside which int8 rounds the others away
     generic: Maker = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
     reason = _why_generic(model, inputs)
     if reason is None:
@@ -81,7 +83,7 @@ def _on_a_table(model: Any, normalize: bool) -> Maker:
 def _on_a_tree(model: Any, kind: Callable[[Network], Decoder], int8: bool | None) -> tuple[Maker, Maker]:
     """What makes the decoder, and what makes the same without int8."""
     if int8 is None:
-        int8 = model.device.type == "cpu" and model.dtype == torch.float32 and best_kernel(True) is not None
+        int8 = model.device.type == "cpu" and model.dtype == torch.float32 and int8_pays()
     native = partial(kind, read_network(model, int8=int8))
     return native, (lambda: kind(read_network(model, product=plain_product))) if int8 else native
 

@@ -15,27 +15,30 @@ from torch import Tensor
 from ..errors import InputError
 from .decoder import Decoder
 from .inputs import ModelInput
+from .out_of_memory import is_out_of_memory
 
 # The largest error, as a share of the spread of the scores. Rounding stays well below it, and a wrong layer far above.
 _TOLERANCES = {torch.float32: 0.002, torch.float16: 0.05, torch.bfloat16: 0.25}
 _TYPICAL_TOKENS = 16
 
-# model → (device, type of the weights, whether the encoder was in the check) → whether the decoders agreed
+# model → (device, type of the weights, whether the encoder was in the check, its settings) → whether they agreed
 _verdicts: weakref.WeakKeyDictionary[Any, dict[tuple, bool]] = weakref.WeakKeyDictionary()
 
 
 def matches_forward(
     model: Any, inputs: Sequence[ModelInput], native: Callable[[], Decoder], generic: Callable[[], Decoder]
 ) -> bool:
-    """Two steps of one of the `inputs` decide, once for each model. A difference is warned of."""
+    """Two steps of one of the `inputs` decide, once for each model and its settings. A difference is warned of."""
     verdicts = _verdicts.setdefault(model, {})
-    key = model.device, model.dtype, inputs[0].model_kwargs.get("encoder_outputs") is None
+    key = model.device, model.dtype, inputs[0].model_kwargs.get("encoder_outputs") is None, _settings(model)
     if key not in verdicts:
         sample = min(inputs, key=lambda each: abs(each.size - _TYPICAL_TOKENS))
         try:
             ours, theirs = _two_steps(native(), sample), _two_steps(generic(), sample)
-        except (InputError, MemoryError, torch.OutOfMemoryError):
-            return True  # the search meets the same, and knows what to do; the next call checks again
+        except Exception as error:
+            if not (isinstance(error, InputError) or is_out_of_memory(error)):
+                raise
+            return True  # the search will meet the same error and deal with it, and the next call checks again
         if not theirs.isfinite().all():
             return True
         verdicts[key] = not disagree(ours, theirs, model)
@@ -46,6 +49,12 @@ def matches_forward(
                 stacklevel=2,
             )
     return verdicts[key]
+
+
+def _settings(model: Any) -> int:
+    """A hash of the numbers and switches of the model's layers. `forward` may read one that we know nothing of."""
+    values = (value for module in model.modules() for value in vars(module).values())
+    return hash(tuple(value for value in values if type(value) in (bool, int, float)))
 
 
 @torch.inference_mode()

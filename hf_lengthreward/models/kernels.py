@@ -1,4 +1,4 @@
-"""Matrix products on a CPU with weights that are prepared once, in float32 or int8: our own, or else torch's."""
+"""Matrix products on a CPU with weights that are prepared once, in float32 or int8: torch's, for want of our own."""
 
 import warnings
 from collections.abc import Callable
@@ -9,8 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..forks import Lock
-from . import simd
-from .panels import Panels, int8_panels
 
 Function = Callable[[Tensor], Tensor]
 Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [out]) → [rows, out]
@@ -88,14 +86,8 @@ def _works(prepare: Prepare, tolerance: float) -> bool:
         return False
 
 
-def best_kernel(int8: bool) -> Prepare | None:
-    if simd.library is None:
-        return _best_of_torch(int8)
-    return int8_panels if int8 else Panels
-
-
 @cache
-def _best_of_torch(int8: bool) -> Prepare | None:
+def best_of_torch(int8: bool) -> Prepare | None:
     choices, tolerance = ((_fbgemm_int8_kernel, _onednn_int8_kernel), 0.2) if int8 else ((_packed_kernel,), 1e-4)
     with _lock:  # the trial changes the warning filters
         return next((prepare for prepare in choices if _works(prepare, tolerance)), None)

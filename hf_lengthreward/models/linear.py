@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..forks import Lock
 from . import simd
-from .kernels import Function, Kernel, Prepare, best_kernel
+from .kernel_choice import best_kernel
+from .kernels import Function, Kernel, Prepare
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def plain_product(*layers: nn.Linear, bias: Tensor | None = None) -> Function:
 def joined_bias(layers: tuple[nn.Linear, ...], further: Tensor | None) -> Tensor | None:
     if further is None and all(layer.bias is None for layer in layers):
         return None
-    joined = torch.cat([x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias for x in layers])
+    joined = torch.cat(
+        [x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias.expand(len(x.weight)) for x in layers]
+    )
     return joined.to(layers[0].weight.dtype) if further is None else joined.to(layers[0].weight.dtype).add_(further)
 
 
@@ -93,7 +96,7 @@ def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], prepare: Prep
         store = _prepared.setdefault(model, {})
         if key not in store or store[key].checksums != checksums:
             store.pop(key, None)
-            weight = torch.cat([layer.weight.detach() for layer in layers])
+            weight = (layers[0].weight if len(layers) == 1 else torch.cat([x.weight for x in layers])).detach()
             store[key] = _Prepared([*map(weakref.ref, layers)], checksums, prepare(weight))
         return store[key].kernel
 

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .network import Layer, Network, Norm, Product, Stack, Sublayer, activation
-from .t5 import gate_with
+from .network import Activation, Layer, Network, Norm, Product, Stack, Sublayer
 
 Rotation = tuple[Tensor, Tensor]  # cosines and signed sines, each [rows, 1, head width]
 
@@ -31,7 +30,6 @@ def read_llama(model: Any, product: Product) -> Network:
         final=_norm(body.norm),
         norm_first=True,
         heads=heads,
-        attention_scale=layers[0].self_attn.scaling,
     )
     return RotaryNetwork(
         encoder=lambda: decoder,  # the prompt goes through the same layers
@@ -45,11 +43,11 @@ def read_llama(model: Any, product: Product) -> Network:
 
 def _layer(layer: Any, product: Product) -> Layer:
     own, dense = layer.self_attn, layer.mlp
-    widen = product(dense.gate_proj, dense.up_proj)
+    project, widen = product(own.q_proj, own.k_proj, own.v_proj), product(dense.gate_proj, dense.up_proj)
     return Layer(
-        Sublayer(_norm(layer.input_layernorm), product(own.q_proj, own.k_proj, own.v_proj), product(own.o_proj)),
+        Sublayer(_norm(layer.input_layernorm), project, product(own.o_proj), own.scaling),
         Sublayer(_norm(layer.post_attention_layernorm), widen, product(dense.down_proj)),
-        partial(gate_with, activation(dense.act_fn)),
+        Activation.of(dense.act_fn, gated=True),
     )
 
 

@@ -9,17 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import linear, simd
+from . import linear
 from .families import READERS
-from .history import History
 from .inputs import ModelInput, batched, source_mask
-from .linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers
+from .kernel_stack import runs_in_c
+from .linear import forget_prepared_weights, forget_replaced_layers
 from .network import Network, Product
-from .panels import Panels
-from .source import Padding, encode, memory_of, trimmed
-
-# The C library maps larger blocks afresh at every step, and the page faults then cost a tenth of the time.
-_LARGEST_REUSED_BYTES = 30 * 2**20
+from .output_layer import OutputLayer
+from .source import Padding, encode, trimmed
+from .steppers import KernelStepper, TorchStepper
 
 
 @torch.no_grad()
@@ -29,13 +27,16 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
     network = READERS[type(model).__name__](model, product or partial(linear.product, model, int8=int8))
+    if int8:
+        weight = model.get_output_embeddings().weight.detach().contiguous()
+        network = replace(network, key_type=torch.bfloat16, unrounded_output=weight)
     return replace(network, encoder=cache(network.encoder))
 
 
 class NativeDecoder:
     def __init__(self, model: Any, network: Network, *, normalize: bool = True) -> None:
         self._model, self._network, self._device, self._normalize = model, network, model.device, normalize
-        self._log_probs = torch.empty(0, network.vocabulary, dtype=torch.float32, device=self._device)
+        self._predict = OutputLayer(network, normalize)
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         features, kwargs = batched(inputs, self._model)
@@ -54,52 +55,16 @@ class NativeDecoder:
         rows = torch.from_numpy(sentences).to(self._device)
         encoded, mask = trimmed(self._encoded[rows], self._mask[rows])
         padding = Padding(mask)
-        self._memory = memory_of(self._network.decoder, padding.remove(encoded).float(), padding, self._model.dtype)
-        self._history = History(self._network.decoder, len(encoded), self._device)
+        stepper = KernelStepper if runs_in_c(self._network.decoder) else TorchStepper
+        self._stepper = stepper(self._network, padding.remove(encoded).float(), padding)
         return self._read(self._prompts[sentences])
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
-        self._memory.reorder(parents)
-        self._history.reorder(parents)
+        self._stepper.reorder(parents)
         return self._read(tokens[:, None])
 
     def _read(self, ids: np.ndarray) -> Tensor:
-        embedded = self._network.decoder.embed(torch.from_numpy(ids).to(self._device), self._history.length)
+        embedded = self._network.decoder.embed(torch.from_numpy(ids).to(self._device), self._stepper.slots.length)
         for column in embedded.unbind(1):  # more than one only for a decoder prompt
-            x = self._run_layers(column.contiguous())
+            x = self._stepper.run(column)
         return self._predict(self._network.decoder.final(x))
-
-    def _run_layers(self, x: Tensor) -> Tensor:
-        decoder = self._network.decoder
-        self._history.extend()
-        for index, layer in enumerate(decoder.layers):
-            assert layer.cross_attention is not None
-            x = decoder.apply(layer.self_attention, x, partial(self._history.attend, index))
-            x = decoder.apply(layer.cross_attention, x, partial(self._memory.attend, index))
-            x = decoder.apply(layer.feed_forward, x, layer.activation)
-        return x
-
-    def _predict(self, x: Tensor) -> Tensor:
-        if not x.is_cpu:
-            logits = self._network.output(x)
-            return logits.log_softmax(-1, dtype=torch.float32) if self._normalize else logits.float()
-        output = self._network.output
-        if isinstance(output, PreparedProduct) and isinstance(output.kernel, Panels):
-            logits = output.kernel(x, output.bias, self._scores(len(x)))
-            return simd.log_softmax_(logits) if self._normalize else logits
-        parts = -(-len(x) // max(64, _LARGEST_REUSED_BYTES // (4 * self._network.vocabulary)))
-        if parts == 1 and not self._normalize:
-            return output(x).float()
-        log_probs = self._scores(len(x))
-        for rows, out in zip(x.tensor_split(parts), log_probs.tensor_split(parts), strict=True):
-            logits = output(rows).float()
-            if self._normalize:
-                torch.log_softmax(logits, -1, out=out)
-            else:
-                out.copy_(logits)
-        return log_probs
-
-    def _scores(self, rows: int) -> Tensor:
-        if len(self._log_probs) < rows:  # NumPy asks for huge pages, which a product's scattered writes need
-            self._log_probs = torch.from_numpy(np.empty((rows, self._network.vocabulary), dtype=np.float32))
-        return self._log_probs[:rows]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -11,12 +12,19 @@ from torch import Tensor, nn
 from . import simd
 from .kernels import Function
 
-# Activations with a kernel that is in place or fused. Any other is called as the model calls it.
-_ACTIVATIONS: dict[str, Function] = {
-    "ReLU": torch.relu_,
-    "SiLU": lambda x: F.silu(x, inplace=True),
-    "SiLUActivation": lambda x: F.silu(x, inplace=True),
-    "NewGELUActivation": lambda x: F.gelu(x, approximate="tanh"),
+# The activations that C knows, by the names of their classes. Any other is called as the model calls it.
+_NAMES = {
+    "ReLU": "RELU",
+    "SiLU": "SILU",
+    "SiLUActivation": "SILU",
+    "GELUActivation": "GELU",
+    "NewGELUActivation": "TANH_GELU",
+}
+_IN_TORCH: dict[str, Function] = {
+    "RELU": torch.relu_,
+    "SILU": lambda x: F.silu(x, inplace=True),
+    "GELU": F.gelu,
+    "TANH_GELU": lambda x: F.gelu(x, approximate="tanh"),
 }
 
 
@@ -27,6 +35,7 @@ class Product(Protocol):
 
 
 PositionBias = Callable[[int, int], Tensor]  # (queries, keys) → [heads, the last queries, keys]
+Attend = Callable[[int, float, Tensor], Tensor]  # (the layer, the scale of its scores, what `first` gave) → the mixture
 
 
 @dataclass(frozen=True)
@@ -39,14 +48,41 @@ class Norm:
     centered: bool = True
 
     def __call__(self, x: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling() and simd.takes(x) and self.runs_in_c(x.shape[-1]):
+            return simd.normalize(x, self.fields())
         if self.centered:
             return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
-        if not torch.compiler.is_compiling() and simd.takes(x) and simd.takes(self.weight):
-            return simd.rms_norm(x, self.weight, self.eps)
         if not x.is_cpu:
             return F.rms_norm(x, self.weight.shape, self.weight, self.eps)
         length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)  # on a CPU this is faster than torch's own
         return (x * length.square_().div_(x.shape[-1]).add_(self.eps).rsqrt_()).mul_(self.weight)
+
+    def runs_in_c(self, width: int) -> bool:
+        return all(each is None or (simd.takes(each) and each.shape == (width,)) for each in (self.weight, self.bias))
+
+    def fields(self) -> tuple:
+        """Those of C's `Norm`."""
+        return simd.address(self.weight), simd.address(self.bias), self.eps, self.centered
+
+
+@dataclass(frozen=True)
+class Activation:
+    """If it is `gated`, the function of the first half of its input multiplies the second half."""
+
+    function: Function
+    name: str | None  # in `c/interface.h`
+    gated: bool
+
+    @classmethod
+    def of(cls, module: nn.Module, gated: bool = False) -> "Activation":
+        name = _NAMES.get(type(module).__name__)
+        return cls(_IN_TORCH[name] if name else module, name, gated)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not self.gated:
+            return self.function(x)
+        gate, value = x.chunk(2, dim=-1)
+        return self.function(gate) * value
 
 
 @dataclass(frozen=True)
@@ -56,13 +92,14 @@ class Sublayer:
     norm: Function
     first: Function
     last: Function
+    scale: float = 1.0  # of attention's scores
 
 
 @dataclass(frozen=True)
 class Layer:
     self_attention: Sublayer  # first: queries, keys and values
     feed_forward: Sublayer
-    activation: Function
+    activation: Activation
     cross_attention: Sublayer | None = None  # first: queries
     memory: Function | None = None  # the encoder's output → keys and values
     position_bias: PositionBias | None = None  # where each layer has its own, in place of the stack's
@@ -77,8 +114,17 @@ class Stack:
     final: Function
     norm_first: bool
     heads: int
-    attention_scale: float
     position_bias: PositionBias | None = None
+
+    def run(self, x: Tensor, to_itself: Attend, to_source: Attend | None = None) -> Tensor:
+        """All the layers, without `final`. The decoders differ only in how they keep keys and attend to them."""
+        for index, layer in enumerate(self.layers):
+            for sublayer, attend in ((layer.self_attention, to_itself), (layer.cross_attention, to_source)):
+                if sublayer is not None:
+                    assert attend is not None
+                    x = self.apply(sublayer, x, partial(attend, index, sublayer.scale))
+            x = self.apply(layer.feed_forward, x, layer.activation)
+        return x
 
     def apply(self, sublayer: Sublayer, x: Tensor, middle: Function) -> Tensor:
         y = sublayer.last(middle(sublayer.first(sublayer.norm(x) if self.norm_first else x))).float().add_(x)
@@ -94,7 +140,6 @@ class Network:
     decoder: Stack
     output: Function  # the decoder's output → logits
     vocabulary: int
-
-
-def activation(module: nn.Module) -> Function:
-    return _ACTIVATIONS.get(type(module).__name__, module)
+    # These two serve our own kernels, and differ from their defaults in int8 only.
+    key_type: torch.dtype = torch.float32  # what keys and values are kept in
+    unrounded_output: Tensor | None = None  # the weight of `output`

@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from . import simd
+from .kernel_stack import KernelStack, runs_in_c
 from .network import PositionBias, Stack
 
-_LONGEST_IN_CACHE = 256  # of a longer source, a sentence's rows had better share each read of its keys
+_TOKENS_IN_CACHE = 256  # a CPU encodes about so many at a time, so that what one layer writes is near for the next
+_LONGEST_IN_C = 256  # past this, torch's attention is faster, since it is made of matrix products
 
 
 class Padding:
@@ -31,6 +32,15 @@ class Padding:
     def restore(self, tokens: Tensor) -> Tensor:
         return (tokens.index_select(0, self._places) if self.any else tokens).unflatten(0, self.mask.shape)
 
+    def spans(self) -> np.ndarray:
+        """[sentences, 2]: where each one's real tokens start among those of all, and how many it has."""
+        lengths = self.mask.sum(1).numpy()
+        return np.column_stack([lengths.cumsum() - lengths, lengths])
+
+    def has_gaps(self) -> bool:
+        """Whether a sentence has padding between its real tokens."""
+        return bool((F.pad(self.mask, (1, 1)).diff().sum(1) > 2).any())
+
     def bias(self) -> Tensor:
         """[sentences, 1, 1, n]: what to add to attention scores."""
         return torch.where(self.mask, 0.0, -torch.inf)[:, None, None, :]
@@ -44,53 +54,42 @@ def trimmed(source: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
 
 def encode(encoder: Stack, ids: Tensor, mask: Tensor) -> Tensor:
     """The encoder's output [sentences, n, width]. What it holds at padding means nothing."""
-    padding = Padding(mask)
+    length = mask.shape[1]
+    count = max(1, _TOKENS_IN_CACHE // length) if ids.is_cpu else len(ids)
+    in_c = length <= _LONGEST_IN_C and runs_in_c(encoder) and not Padding(mask).has_gaps()
+    run = partial(_run_in_c, KernelStack(encoder)) if in_c else partial(_run_in_torch, encoder)
+    parts = []
+    for part, padding in zip(ids.split(count), map(Padding, mask.split(count)), strict=True):
+        parts.append(padding.restore(encoder.final(run(padding.remove(encoder.embed(part, 0)), padding))))
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _run_in_c(encoder: KernelStack, x: Tensor, padding: Padding) -> Tensor:
+    spans = padding.spans()
+    return encoder.encode(x, spans.repeat(spans[:, 1], axis=0))
+
+
+def _run_in_torch(encoder: Stack, x: Tensor, padding: Padding) -> Tensor:
+    length = padding.mask.shape[1]
 
     @lru_cache(1)
     def bias(position_bias: PositionBias | None) -> Tensor:
-        return (
-            padding.bias() + position_bias(ids.shape[1], ids.shape[1]).contiguous() if position_bias else padding.bias()
-        )
+        return padding.bias() + position_bias(length, length).contiguous() if position_bias else padding.bias()
 
-    def attend(bias: Tensor, projected: Tensor) -> Tensor:
+    def attend(layer: int, scale: float, projected: Tensor) -> Tensor:
         query, key, value = padding.restore(projected).unflatten(-1, (3, encoder.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype), scale=encoder.attention_scale)
+        added = bias(encoder.bias_of(layer)).to(query.dtype)
+        mixed = F.scaled_dot_product_attention(query, key, value, added, scale=scale)
         return padding.remove(mixed.transpose(1, 2).flatten(2))
 
-    x = padding.remove(encoder.embed(ids, 0))
-    for index, layer in enumerate(encoder.layers):
-        x = encoder.apply(layer.self_attention, x, partial(attend, bias(encoder.bias_of(index))))
-        x = encoder.apply(layer.feed_forward, x, layer.activation)
-    return padding.restore(encoder.final(x))
-
-
-def memory_of(decoder: Stack, encoded: Tensor, padding: Padding, dtype: torch.dtype) -> "Memory | UnpaddedMemory":
-    """`encoded` holds the real tokens alone, and `dtype` is that of the model's weights."""
-    unpadded = simd.takes(encoded) and dtype == torch.float32 and padding.mask.shape[1] <= _LONGEST_IN_CACHE
-    return (UnpaddedMemory if unpadded else Memory)(decoder, encoded, padding)
-
-
-class UnpaddedMemory:
-    """For our own kernels: each row reads its sentence's keys where the product left them, and nothing ever moves."""
-
-    def __init__(self, decoder: Stack, encoded: Tensor, padding: Padding) -> None:
-        self._sources = [layer.memory(encoded).float().contiguous() for layer in decoder.layers if layer.memory]
-        lengths = padding.mask.sum(1)
-        self._spans = torch.stack([lengths.cumsum(0) - lengths, lengths])
-        self._sizes = padding.mask.shape[1], decoder.heads, decoder.attention_scale
-
-    def attend(self, layer: int, projected: Tensor) -> Tensor:
-        return simd.attend_to_source(projected.float().contiguous(), self._sources[layer], self._spans, *self._sizes)
-
-    def reorder(self, parents: np.ndarray) -> None:
-        self._spans = torch.from_numpy(self._spans.numpy().take(parents, axis=1))
+    return encoder.run(x, attend)
 
 
 class Memory:
     """Each layer's keys and values of the source: one copy a sentence, however wide the beam."""
 
     def __init__(self, decoder: Stack, encoded: Tensor, padding: Padding) -> None:
-        self._scale, self._padded = decoder.attention_scale, padding.any
+        self._padded = padding.any
         self._keys, self._values = [], []  # for each layer, [sentences, heads, n, head width]
         for layer in decoder.layers:
             assert layer.memory is not None
@@ -101,24 +100,22 @@ class Memory:
         self._owners = np.arange(len(self._bias))  # each row's place among the keys
         self._ragged: tuple[Tensor, Tensor] | None = None  # the rows as a full table, and their places in it
 
-    def attend(self, layer: int, projected: Tensor) -> Tensor:
+    def attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         if self._ragged is None:
-            return self._attend_evenly(layer, projected)
+            return self._attend_evenly(layer, scale, projected)
         table, places = self._ragged
-        return self._attend_evenly(layer, projected.index_select(0, table)).index_select(0, places)
+        return self._attend_evenly(layer, scale, projected.index_select(0, table)).index_select(0, places)
 
-    def _attend_evenly(self, layer: int, projected: Tensor) -> Tensor:
+    def _attend_evenly(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         keys, values = self._keys[layer], self._values[layer]
         sentences, heads, _, head_width = keys.shape
         query = projected.view(sentences, -1, heads, head_width).transpose(1, 2)  # a sentence's rows are its queries
         if keys.is_cpu and keys.dtype == torch.float32:
-            scores = torch.baddbmm(
-                self._bias.flatten(0, 1), query.flatten(0, 1), keys.flatten(0, 1).mT, alpha=self._scale
-            )
+            scores = torch.baddbmm(self._bias.flatten(0, 1), query.flatten(0, 1), keys.flatten(0, 1).mT, alpha=scale)
             mixed = torch.bmm(scores.softmax(-1), values.flatten(0, 1)).view(query.shape)
         else:
             bias = self._bias if self._padded else None  # the fastest GPU kernel takes no mask
-            mixed = F.scaled_dot_product_attention(query, keys, values, bias, scale=self._scale)
+            mixed = F.scaled_dot_product_attention(query, keys, values, bias, scale=scale)
         return mixed.transpose(1, 2).reshape(projected.shape)
 
     def reorder(self, parents: np.ndarray) -> None:

@@ -1,13 +1,13 @@
 """T5, Flan-T5, mT5, UMT5 and MADLAD-400 as a `Network`."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .kernels import Function
-from .network import Layer, Network, Norm, PositionBias, Product, Stack, Sublayer, activation
+from .network import Activation, Layer, Network, Norm, PositionBias, Product, Stack, Sublayer
 
 
 def read_t5(model: Any, product: Product) -> Network:
@@ -30,7 +30,6 @@ def _stack(stack: Any, product: Product, output_scale: float) -> Stack:
         final=_norm(stack.final_layer_norm, output_scale),
         norm_first=True,
         heads=attention.n_heads,
-        attention_scale=1.0,
         position_bias=_position_bias(attention) if shares_bias else None,
     )
 
@@ -38,27 +37,27 @@ def _stack(stack: Any, product: Product, output_scale: float) -> Stack:
 def _layer(block: Any, product: Product, shares_bias: bool) -> Layer:
     first, last = block.layer[0], block.layer[-1]
     own, dense, cross = first.SelfAttention, last.DenseReluDense, getattr(block.layer[1], "EncDecAttention", None)
-    act, gated = activation(dense.act), hasattr(dense, "wi_0")
+    gated = hasattr(dense, "wi_0")
     widen = product(dense.wi_0, dense.wi_1) if gated else product(dense.wi)
     return Layer(
-        Sublayer(_norm(first.layer_norm), product(own.q, own.k, own.v), _finite(product, own.o)),
+        _attention(own, first.layer_norm, product, own.q, own.k, own.v),
         Sublayer(_norm(last.layer_norm), widen, _finite(product, dense.wo)),
-        partial(gate_with, act) if gated else act,
-        cross and Sublayer(_norm(block.layer[1].layer_norm), product(cross.q), _finite(product, cross.o)),
+        Activation.of(dense.act, gated),
+        cross and _attention(cross, block.layer[1].layer_norm, product, cross.q),
         cross and product(cross.k, cross.v),
         None if shares_bias else _position_bias(own),
     )
+
+
+def _attention(attention: Any, norm: Any, product: Product, *first: Any) -> Sublayer:
+    scale = getattr(attention, "scaling", 1.0)  # older versions of Transformers have none
+    return Sublayer(_norm(norm), product(*first), _finite(product, attention.o), scale)
 
 
 def _finite(product: Product, layer: Any) -> Function:
     """T5's sublayers overflow float16, and the model goes on with the largest value that it can hold."""
     function, largest = product(layer), torch.finfo(torch.float16).max
     return (lambda x: function(x).clamp_(-largest, largest)) if layer.weight.dtype == torch.float16 else function
-
-
-def gate_with(act: Function, x: Tensor) -> Tensor:
-    gate, value = x.chunk(2, dim=-1)
-    return act(gate) * value
 
 
 def _norm(norm: Any, scale: float = 1.0) -> Function:

@@ -15,9 +15,9 @@ _SPARE_SLOTS = 32
 
 
 class Tree:
-    def __init__(self, lengths: np.ndarray, scale: float, device: torch.device, shared: list[Tensor]) -> None:
+    def __init__(self, lengths: np.ndarray, device: torch.device, shared: list[Tensor]) -> None:
         """Make room for prompts of these `lengths`. They follow the `shared` keys, if there are any."""
-        self._scale, self._device, self._shared = scale, device, shared
+        self._device, self._shared = device, shared
         self._sentences, self._capacity = len(lengths), int(lengths.max())
         self._owners = np.arange(len(lengths))  # each row's place among the tables
         self._sees = np.arange(self._capacity) < lengths[:, None]  # [rows, slots]
@@ -61,7 +61,7 @@ class Tree:
         ]
         self._bias: Tensor | None = None
 
-    def attend(self, layer: int, query: Tensor, new: Tensor) -> Tensor:
+    def attend(self, layer: int, scale: float, query: Tensor, new: Tensor) -> Tensor:
         """Store `new` [rows, keys and values, key heads, head width], and attend with [rows, heads, head width]."""
         key_heads, head_width = new.shape[2:]
         if layer == len(self.tables):
@@ -70,7 +70,7 @@ class Tree:
         query = query.index_select(0, self._ragged[0]) if self._ragged else query
         # All the queries that read one head of one table form one matrix.
         grouped = query.unflatten(1, (key_heads, -1)).transpose(0, 1).reshape(key_heads, -1, head_width)
-        mixed = self._mix(layer, grouped * self._scale).view(key_heads, len(query), -1).transpose(0, 1).flatten(1)
+        mixed = self._mix(layer, grouped * scale).view(key_heads, len(query), -1).transpose(0, 1).flatten(1)
         return mixed.index_select(0, self._ragged[1]) if self._ragged else mixed
 
     def _mix(self, layer: int, query: Tensor) -> Tensor:

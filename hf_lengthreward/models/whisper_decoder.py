@@ -1,7 +1,6 @@
 """Whisper's native decoder. Its prompt may hold hundreds of earlier words, and padding, so it is read in one pass."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,8 @@ from .tree import Tree
 class WhisperDecoder(NativeDecoder):
     def listen(self, features: Tensor) -> Tensor:
         """The encoder's output for a batch of spectrograms."""
-        encoder, frames = self._network.encoder(), features.shape[-1] // 2
-        parts = features.split(1) if features.is_cpu else [features]  # one clip already overflows a CPU's cache
-        encoded = [encode(encoder, part, _all_real(len(part), frames, self._device)) for part in parts]
-        return torch.cat(encoded).to(self._model.dtype)
+        real = _all_real(len(features), features.shape[-1] // 2, self._device)
+        return encode(self._network.encoder(), features, real).to(self._model.dtype)
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         features, kwargs = batched(inputs, self._model)
@@ -39,7 +36,7 @@ class WhisperDecoder(NativeDecoder):
         self._memory = Memory(decoder, padding.remove(encoded).float(), padding)
         real = self._real[sentences]
         self._lengths, owners, positions = real.sum(1), real.nonzero()[0], real.cumsum(1)[real] - 1
-        self._tree, last_rows = Tree(self._lengths, decoder.attention_scale, self._device, []), real.sum(1).cumsum() - 1
+        self._tree, last_rows = Tree(self._lengths, self._device, []), real.sum(1).cumsum() - 1
         self._tree.read(owners, positions)
         self._memory.reorder(owners)
         x = self._run(self._prompts[sentences][real], positions)
@@ -55,17 +52,11 @@ class WhisperDecoder(NativeDecoder):
     def _run(self, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         decoder = self._network.decoder
         ids, starts = torch.from_numpy(np.stack([tokens, positions])[..., None]).to(self._device)
-        x = decoder.embed(ids, starts)[:, 0]
-        for index, layer in enumerate(decoder.layers):
-            assert layer.cross_attention is not None
-            x = decoder.apply(layer.self_attention, x, partial(self._attend, index))
-            x = decoder.apply(layer.cross_attention, x, partial(self._memory.attend, index))
-            x = decoder.apply(layer.feed_forward, x, layer.activation)
-        return x
+        return decoder.run(decoder.embed(ids, starts)[:, 0], self._attend, self._memory.attend)
 
-    def _attend(self, layer: int, projected: Tensor) -> Tensor:
+    def _attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         parts = projected.unflatten(1, (3, self._network.decoder.heads, -1))
-        return self._tree.attend(layer, parts[:, 0], parts[:, 1:])
+        return self._tree.attend(layer, scale, parts[:, 0], parts[:, 1:])
 
 
 def short_clip(model: Any) -> tuple[list[ModelInput], Callable[[], Decoder]]:

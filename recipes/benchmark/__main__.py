@@ -66,7 +66,7 @@ def main() -> None:
 def _hardware(args: argparse.Namespace) -> str:
     if args.device == "cuda":
         return f"{torch.cuda.get_device_name()}, {args.dtype}"
-    return f"{args.cores} core{'s' * (args.cores > 1)}, {simd.instruction_set() or 'torch'} kernels"
+    return f"{args.cores} core{'s' * (args.cores > 1)}, {simd.build.name} kernels"
 
 
 def _report(name: str, args: argparse.Namespace) -> None:

@@ -3,9 +3,10 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.models import ModelInput, history, kernels, linear, native, simd, why_not_native
+from hf_lengthreward.models import ModelInput, history, kernels, linear, output_layer, simd, why_not_native
 from hf_lengthreward.models.inputs import select_rows
 from hf_lengthreward.models.native import NativeDecoder, read_network
+from hf_lengthreward.models.slots import Slots
 from tests.hf.helpers import sentence, teacher_forced, tokens
 from tests.tiny import FAMILIES, PAD, VOCAB, tiny_batch, tiny_model
 
@@ -73,6 +74,35 @@ def test_padding_may_be_on_the_left(family):
     assert largest_error(tiny_model(family), {k: v.flip(1) for k, v in tiny_batch().items()}, steps=3) < 2e-4
 
 
+@pytest.mark.parametrize("family", ["marian", "t5"])
+def test_padding_may_be_in_the_middle(family):
+    batch = tiny_batch()
+    batch["attention_mask"][:, 1] = 0
+    assert largest_error(tiny_model(family), batch, steps=3) < 2e-4
+
+
+def test_a_long_source_and_a_batch_that_is_encoded_in_parts_get_the_models_scores():
+    ids = torch.randint(4, VOCAB, (3, 300), generator=torch.Generator().manual_seed(0))
+    batch = {"input_ids": ids, "attention_mask": (torch.arange(300) < torch.tensor([[300], [120], [7]])).long()}
+    assert largest_error(tiny_model("t5"), batch, steps=2) < 2e-4
+    assert largest_error(tiny_model("t5"), {name: x[:, :100] for name, x in batch.items()}, steps=2) < 2e-4
+
+
+def test_an_activation_that_c_does_not_know_runs_in_torch():
+    assert largest_error(tiny_model("bart", activation_function="mish"), tiny_batch(), steps=3) < 2e-4
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [("fc2", torch.nn.Linear(40, 32)), ("fc1", torch.nn.Linear(32, 96)), ("final_layer_norm", torch.nn.LayerNorm(8))],
+)
+def test_layers_that_do_not_fit_together_raise_and_never_reach_c(misfit):
+    model = tiny_model()
+    setattr(model.model.decoder.layers[1], *misfit)
+    with pytest.raises(RuntimeError, match=r"inputs|shape"):
+        started(model, tiny_batch(2), np.full((2, 1), PAD))
+
+
 @pytest.mark.parametrize("family", ["marian", "flan_t5"])
 def test_a_build_without_the_fast_kernels_gets_the_same_result(family, monkeypatch):
     monkeypatch.setattr(linear, "best_kernel", lambda int8: None)
@@ -136,13 +166,12 @@ def test_a_source_past_the_models_positions_is_refused():
         hlr.enable(tiny_model()).generate(torch.full((1, 129), 5), num_beams=2, word_reward=0.5)
 
 
-@pytest.mark.skipif(not kernels._best_of_torch(int8=False), reason="this build of torch has no packed kernel")
+@pytest.mark.skipif(not kernels.best_of_torch(int8=False), reason="this build of torch has no packed kernel")
 @pytest.mark.parametrize("rows", [1, 3, 4, 5, 255, 256, 257, 770])
-def test_a_packed_product_is_right_for_any_number_of_rows(rows, monkeypatch):
-    monkeypatch.setattr(simd, "library", None)
+def test_a_packed_product_is_right_for_any_number_of_rows(rows):
     torch.manual_seed(0)
     weight, bias, x = torch.randn(24, 16), torch.randn(24), torch.randn(rows, 16)
-    torch.testing.assert_close(kernels.best_kernel(int8=False)(weight)(x, bias), x @ weight.T + bias)
+    torch.testing.assert_close(kernels.best_of_torch(int8=False)(weight)(x, bias), x @ weight.T + bias)
 
 
 def test_kernels_meet_a_bounded_number_of_shapes():
@@ -156,7 +185,7 @@ def test_kernels_meet_a_bounded_number_of_shapes():
 @torch.no_grad()
 def test_scores_that_are_computed_in_parts_equal_the_models(normalize, monkeypatch):
     monkeypatch.setattr(simd, "library", None)
-    monkeypatch.setattr(native, "_LARGEST_REUSED_BYTES", 0)
+    monkeypatch.setattr(output_layer, "_LARGEST_REUSED_BYTES", 0)
     model, batch, start = tiny_model(), tiny_batch(150), torch.full((150, 1), PAD)
     _, ours = started(model, batch, start, normalize=normalize)
     logits = model(**batch, decoder_input_ids=start).logits[:, 0]
@@ -178,15 +207,24 @@ def test_int8_is_close_and_no_row_depends_on_its_neighbours(prepare):
     torch.testing.assert_close(kernel(x, bias)[1:], kernel(x[1:], bias))
 
 
-@pytest.mark.skipif(not kernels.best_kernel(int8=True), reason="this build of torch has no int8 kernels")
+@pytest.mark.skipif(not linear.best_kernel(int8=True), reason="this build of torch has no int8 kernels")
 def test_an_int8_decoder_is_approximate_but_close():
     for ours, theirs in random_walk(tiny_model("marian"), tiny_batch(), steps=3, int8=True):
         assert 1e-3 < (ours - theirs).abs().mean() < 0.1 * theirs.std()
 
 
+@pytest.mark.skipif(not simd.library, reason="needs our kernels")
+@torch.no_grad()
+def test_in_int8_the_best_tokens_have_their_float32_logits():
+    model, x = tiny_model("marian"), torch.randn(9, 32)
+    exact = model.lm_head(x) + model.final_logits_bias
+    errors = (output_layer.OutputLayer(read_network(model, int8=True), normalize=False)(x) - exact).abs()
+    assert errors.gather(1, exact.topk(8).indices).max() < 1e-4 and errors.median() > 1e-2
+
+
 def test_the_cache_grows_with_the_tree_of_hypotheses_and_not_with_rows_times_steps():
-    past = history.History(read_network(tiny_model()).decoder, 100, torch.device("cpu"))
+    past = Slots(100)
     for _ in range(200):
         past.extend()
         past.reorder(np.arange(100) // 10)
-    assert past._capacity < 1000
+    assert past.capacity < 1000

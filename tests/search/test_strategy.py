@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward.models.kernels import best_kernel
+from hf_lengthreward.models.kernel_choice import int8_pays
 from hf_lengthreward.options import FAST, Search
 from hf_lengthreward.search import Constraint
 from tests.hf.helpers import find_candidates, tokens
@@ -58,7 +58,7 @@ def test_fast_is_its_settings_with_what_the_model_allows_and_a_given_option_wins
         translator = hlr.Translator(model, tiny_tokenizer(), max_new_tokens=10, **options)
         return [result.score for result in translator.translate(tiny_texts(12))]
 
-    int8 = family == "marian" and best_kernel(True) is not None
+    int8 = family == "marian" and int8_pays()
     assert scores(fast=True) == scores(**FAST, int8=int8)
     assert scores(fast=True, int8=False, beam_margin=0.3) == scores(**FAST | {"beam_margin": 0.3}) != scores(**FAST)
     assert scores(fast=True, int8=False, beam_margin=0, merge_suffix=0) == scores(length_normalization="average")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from hf_lengthreward import instruction_sets
 from hf_lengthreward.models import simd
 from hf_lengthreward.search.hypotheses import Beam
 from hf_lengthreward.search.top import best_of_beam, top_continuations
@@ -38,10 +39,10 @@ def test_sentences_may_have_different_numbers_of_rows(vocabulary):
     assert torch.equal(scores.gather(1, places), best)
 
 
-@pytest.mark.parametrize("kernels", [*simd.INSTRUCTION_SETS, "torch"])
+@pytest.mark.parametrize("kernels", [*instruction_sets.NAMES, "torch"])
 @pytest.mark.parametrize(("vocabulary", "count"), [(3, 8), (37, 1), (2049, 8), (300, 200)])
 def test_the_best_of_a_ragged_beam_are_those_of_a_full_sort(kernels, vocabulary, count, monkeypatch):
-    monkeypatch.setattr(simd, "library", simd.load(kernels))
+    monkeypatch.setattr(simd, "library", instruction_sets.load(kernels).library)
     torch.manual_seed(0)
     log_probs, totals = torch.randn(8, vocabulary), torch.randn(8)
     log_probs[1:4, ::2] = -torch.inf

@@ -1,143 +1,131 @@
-// Matrix products. The weights lie in panels of PANEL outputs, in the order in which they are read.
-#define PANEL (VECTORS * LANES)
-#define BLOCK_BYTES (512 * 1024)  // so many bytes of inputs meet every panel before the next ones do
-
-enum { FLOAT32, BFLOAT16, INT8 };
-
-int panel_width(void) { return PANEL; }
-int weight_levels(void) { return WEIGHT_LEVELS; }
+// Matrix products with packed weights.
+#define BLOCK_STEPS 512  // a block of inputs of this size stays in the cache while it meets every panel
+#define BLOCK_ROWS 256
+#define MOST_ROWS 6  // of a tile
 
 typedef struct {
-    const char *inputs, *weights;
-    whole depth;  // steps of four bytes of input: one float, or four levels
-    whole outputs;
-    const float *bias;  // these three are padded to whole panels
-    const float *scales, *sums;  // int8: each output's step between levels, and the sum of its rounded weights
-    const float *ranges;  // int8: each row's lowest value, and its step between levels
+    Weights weights;
+    const float *x, *bias;
     float *out;
+    whole rows, adds;  // adds: whether the result is added to what `out` holds
+    char *inputs;  // [rows, steps, 4]: `x` itself, or its levels
+    float *ranges;  // int8: for each row, the value of level 0 and the distance between levels
 } Product;
 
-// `rows` rows by one panel. Meanwhile it fetches `lines` cache lines a step from `ahead`.
-INLINE void tile(const Product *p, int kind, int rows, whole row, whole column, const char *ahead, int lines) {
-    const whole size = kind == BFLOAT16 ? 2 : 4, depth = p->depth, outputs = p->outputs;
-    const char *weights = p->weights + column * depth * size, *inputs = p->inputs + row * depth * 4;
-    float *out = p->out + row * outputs + column;
-    floats sums[6][VECTORS];
-    ints counts[6][VECTORS];
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
+// The sums for `rows` rows and one panel. Meanwhile it asks for `lines` cache lines a step, from `ahead` on.
+INLINE void tile(int kind, int rows, const char *inputs, whole stride, const char *weights, whole steps,
+                 const char *ahead, int lines, floats out[][VECTORS]) {
+    const int at_once = kind == INT8 ? INT8_STEPS : 1;
+    floats sums[MOST_ROWS][VECTORS];
+    ints counts[MOST_ROWS][VECTORS];
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
         sums[r][v] = (floats){}, counts[r][v] = (ints){};
-        __builtin_prefetch(out + r * outputs + v * LANES, 1);
-    }
-    for (whole k = 0; k < depth; k++, weights += PANEL * size, ahead += 64 * lines) {
-        UNROLLED for (int line = 0; line < lines; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
-        floats w[VECTORS];
-        UNROLLED for (int v = 0; v < VECTORS; v++)
-            w[v] = kind == BFLOAT16 ? from_bfloat16(weights + v * LANES * 2) : load(weights + v * LANES * 4);
+    for (whole k = 0; k < steps; k += at_once, weights += at_once * step_bytes(kind), ahead += at_once * lines * 64) {
+        UNROLLED for (int line = 0; line < at_once * lines; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
         UNROLLED for (int r = 0; r < rows; r++) {
-            const void *x = inputs + (r * depth + k) * 4;
+            const void *x = inputs + r * stride + k * 4;
             UNROLLED for (int v = 0; v < VECTORS; v++)
-                if (kind == INT8) counts[r][v] = add_products(counts[r][v], *(int32_t *)x + (ints){}, (ints)w[v]);
-                else sums[r][v] += *(float *)x * w[v];
+                if (kind == INT8) counts[r][v] = add_products(counts[r][v], x, (const ints *)weights + v);
+                else if (kind == BFLOAT16) sums[r][v] += *(float *)x * from_bfloat16(weights + v * LANES * 2);
+                else sums[r][v] += *(float *)x * load(weights + v * LANES * 4);
         }
     }
-    float edge[6][PANEL];
-    const int is_whole = column + PANEL <= outputs;
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++) {
-        const whole at = column + v * LANES;
-        floats y = load(p->bias + at);
-        if (kind == INT8) {
-            const float *range = p->ranges + 2 * (row + r);
-            y += range[0] * load(p->sums + at);
-            y += __builtin_convertvector(counts[r][v], floats) * (range[1] * load(p->scales + at));
-        } else y += sums[r][v];
-        store((is_whole ? out + r * outputs : edge[r]) + v * LANES, y);
-    }
-    for (int r = 0; r < rows && !is_whole; r++) memcpy(out + r * outputs, edge[r], (outputs - column) * 4);
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
+        out[r][v] = kind == INT8 ? __builtin_convertvector(counts[r][v], floats) : sums[r][v];
 }
 
-INLINE void panel(const Product *p, int kind, whole first, whole end, whole column) {
-    const int most = kind == INT8 ? INT8_ROWS : FLOAT_ROWS, step = PANEL * (kind == BFLOAT16 ? 2 : 4);
-    const char *weights = p->weights + column / PANEL * p->depth * step, *next = weights + p->depth * step;
-    const int lines = (step + 63) / 64;
+// Turns the sums of a tile into outputs. Each block of steps adds its part, and the first one also the bias.
+static void finish(const Product *p, whole row, int rows, whole column, int is_first, floats sums[][VECTORS]) {
+    const whole outputs = p->weights.outputs, int8 = p->weights.kind == INT8, adds = p->adds || !is_first;
+    for (whole v = 0, at = column; v < VECTORS && at < outputs; v++, at += LANES) {
+        const whole left = outputs - at;
+        const floats bias = p->bias && is_first ? load_some(p->bias + at, left, 0) : all(0);
+        const floats scales = int8 ? load_some(p->weights.scales + at, left, 0) : all(0);
+        const floats totals = int8 && is_first ? load_some(p->weights.sums + at, left, 0) : all(0);
+        const float *ranges = p->ranges;
+        float *out = p->out + row * outputs + at;
+        for (whole r = 0; r < rows; r++, out += outputs) {
+            floats y = sums[r][v];
+            y = int8 ? (y * ranges[2 * (row + r) + 1] + totals * ranges[2 * (row + r)]) * scales + bias : y + bias;
+            store_some(out, left, adds ? y + load_some(out, left, 0) : y);
+        }
+    }
+}
+
+// The rows from `first` to `end`, by one panel's weights for the block that starts at `step`.
+INLINE void panel(const Product *p, int kind, whole first, whole end, whole index, whole step) {
+    const int most = kind == INT8 ? INT8_ROWS : FLOAT_ROWS, lines = (step_bytes(kind) + 63) / 64;
+    const whole stride = p->weights.steps * 4, steps = LEAST(BLOCK_STEPS, p->weights.steps - step);
+    const char *weights = p->weights.panels + (index * p->weights.steps + step) * step_bytes(kind);
+    const char *next = weights + p->weights.steps * step_bytes(kind);
     for (whole row = first, left = (end - first + most - 1) / most, done = 0; left; left--, done++) {
         const int rows = (end - row + left - 1) / left;  // tiles of even height
-        // Few rows wait for memory, so they fetch just ahead. Many rows fetch the next panel, a share each.
+        const char *inputs = p->inputs + row * stride + step * 4;
+        floats sums[MOST_ROWS][VECTORS];
+        for (int r = 0; r < rows; r++)
+            for (int at = 0; at < PANEL; at += 16)
+                __builtin_prefetch(p->out + (row + r) * p->weights.outputs + index * PANEL + at, 1);
+        // A few rows wait for memory, so they ask for the weights just ahead. Many rows have time to bring in the
+        // next panel, and each of the first tiles asks for a share of it.
 #define TILE(n) \
-    case n: \
-        if (done == 0 && left < lines) tile(p, kind, n, row, column, weights + 4096, lines); \
-        else tile(p, kind, n, row, column, next + LEAST(done, lines - 1) * p->depth * 64, 1); \
-        break;
-        switch (rows) { TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6) }
+    if (n <= most && rows == n) { \
+        if (done == 0 && left < lines) tile(kind, n, inputs, stride, weights, steps, weights + 4096, lines, sums); \
+        else tile(kind, n, inputs, stride, weights, steps, next + LEAST(done, lines - 1) * steps * 64, 1, sums); \
+    }
+        TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6)
+        finish(p, row, rows, index * PANEL, step == 0, sums);
         row += rows;
     }
 }
 
-// 256 levels from the row's lowest value to its highest. NaN and infinity make the whole row NaN.
-static void quantize(const float *x, whole width, uint8_t *levels, float *range) {
-    floats low = all(x[0]), high = low, broken = {};
-    for (whole i = 0; i < width; i += LANES) {
-        floats a = load_some(x + i, width - i, x[0]);
-        low = smaller(low, a), high = larger(high, a), broken += a - a;
-    }
-    const float lowest = -largest_of(-low), step = (largest_of(high) - lowest) / 255;
-    const float inverse = step > 1e-30f ? 1 / step : 0;
-    range[0] = lowest + sum_of(broken), range[1] = step;
-    for (whole i = 0; i < width; i += LANES) {
-        floats level = (load_some(x + i, width - i, lowest) - lowest) * inverse + 0.5f;
-        store_bytes(levels + i, __builtin_convertvector(level, ints));
+static void multiply_panels(void *job, whole first_panel, whole end_panel) {
+    const Product *p = job;
+    for (whole block = 0, blocks = (p->rows + BLOCK_ROWS - 1) / BLOCK_ROWS; block < blocks; block++) {
+        const whole first = p->rows * block / blocks, end = p->rows * (block + 1) / blocks;
+        for (whole step = 0; step < p->weights.steps; step += BLOCK_STEPS)
+            for (whole index = first_panel; index < end_panel; index++)
+                if (p->weights.kind == INT8) panel(p, INT8, first, end, index, step);
+                else if (p->weights.kind == BFLOAT16) panel(p, BFLOAT16, first, end, index, step);
+                else panel(p, FLOAT32, first, end, index, step);
     }
 }
 
-// out [rows, outputs] = x [rows, width] by the weights, plus the bias. In int8 they are padded to a depth of 16.
-int multiply(const float *x, whole rows, whole width, whole kind, const char *weights, const float *scales,
-             const float *sums, const float *bias, whole outputs, float *out, whole threads) {
-    Product p = {(const char *)x, weights, width, outputs, bias, scales, sums, NULL, out};
-    char *levels = NULL;
-    if (kind == INT8) {
-        p.depth = (width + 15) / 16 * 4;
-        if (!(p.inputs = levels = malloc(rows * (p.depth * 4 + 8) + 1))) return 1;
-        p.ranges = (float *)(levels + rows * p.depth * 4);
-    }
-    const whole blocks = rows * p.depth * 4 / BLOCK_BYTES + 1, block = (rows + blocks - 1) / blocks;
-#pragma omp parallel num_threads(threads) if (threads > 1 && rows * width * outputs > 100000)
-    {
-        if (kind == INT8) {
-#pragma omp for schedule(static)
-            for (whole row = 0; row < rows; row++)
-                quantize(x + row * width, width, (uint8_t *)levels + row * p.depth * 4, (float *)p.ranges + 2 * row);
+// 256 levels from each row's lowest value to its highest. NaN and infinity make the whole row NaN.
+static void quantize_rows(void *job, whole first, whole end) {
+    const Product *p = job;
+    const whole width = p->weights.inputs, padded = p->weights.steps * 4;
+    for (whole row = first; row < end; row++) {
+        const float *x = p->x + row * width;
+        floats low = all(x[0]), high = low, broken = {};
+        for (whole i = 0; i < width; i += LANES) {
+            const floats a = load_some(x + i, width - i, x[0]);
+            low = smaller(low, a), high = larger(high, a), broken += a - a;
         }
-        for (whole first = 0; first < rows; first += block) {
-            const whole end = LEAST(first + block, rows);
-#pragma omp for schedule(static) nowait
-            for (whole column = 0; column < outputs; column += PANEL)
-                if (kind == INT8) panel(&p, INT8, first, end, column);
-                else if (kind == BFLOAT16) panel(&p, BFLOAT16, first, end, column);
-                else panel(&p, FLOAT32, first, end, column);
+        const float lowest = -largest_of(-low), distance = (largest_of(high) - lowest) / 255;
+        const float inverse = distance > 1e-30f ? 1 / distance : 0;
+        p->ranges[2 * row] = lowest - LOWEST_LEVEL * distance + sum_of(broken), p->ranges[2 * row + 1] = distance;
+        char *levels = p->inputs + row * padded;
+        for (whole i = 0; i < padded; i += LANES) {
+            const floats level = (load_some(x + i, width - i, lowest) - lowest) * inverse + 0.5f;
+            store_bytes(levels + i, __builtin_convertvector(level, ints) + LOWEST_LEVEL);
         }
     }
-    free(levels);
+}
+
+static int product(Linear layer, const float *x, whole rows, float *out, int adds, whole threads) {
+    const Weights *weights = layer.weights;
+    Product p = {*weights, x, layer.bias, out, rows, adds, (char *)x, NULL};
+    if (weights->kind == INT8) {
+        if (!(p.ranges = malloc(rows * (8 + weights->steps * 4) + 1))) return 1;
+        p.inputs = (char *)(p.ranges + 2 * rows);
+        in_parallel(quantize_rows, &p, rows, threads_for(rows * weights->inputs, threads));
+    }
+    const whole panels = (weights->outputs + PANEL - 1) / PANEL;
+    in_parallel(multiply_panels, &p, panels, threads_for(rows * weights->inputs * weights->outputs, threads));
+    free(p.ranges);
     return 0;
 }
 
-// A hash of every bit. Each step is one-to-one, so a change to a single number always shows.
-uint64_t checksum(const float *x, whole count, whole threads) {
-    enum { PART = 1 << 16 };
-    uint64_t total = 0;
-#pragma omp parallel for num_threads(threads) if (threads > 1 && count > PART) reduction(+ : total)
-    for (whole first = 0; first < count; first += PART) {
-        const whole end = LEAST(first + PART, count);
-        bits lanes[4] = {};
-        for (whole i = first; i < end; i += 4 * LANES) UNROLLED for (int v = 0; v < 4; v++) {
-            __builtin_prefetch(x + i + v * LANES + 1024, 0, 2);
-            bits mixed = (lanes[v] ^ (bits)load_some(x + i + v * LANES, end - i - v * LANES, 0)) * 0x9E3779B1u;
-            lanes[v] = (mixed ^ mixed >> 15) * 0x85EBCA6Bu;
-        }
-        uint64_t hash = first + 1;
-        for (int i = 0; i < 4 * LANES; i++) {
-            hash = (hash ^ lanes[i / LANES][i % LANES]) * 0x9E3779B97F4A7C15u;
-            hash ^= hash >> 32;
-        }
-        total += hash;
-    }
-    return total;
+int multiply(const Weights *weights, const float *x, whole rows, const float *bias, float *out, whole threads) {
+    return product((Linear){weights, bias}, x, rows, out, 0, threads);
 }

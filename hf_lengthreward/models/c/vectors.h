@@ -4,16 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#include "interface.h"
 
-typedef int64_t whole;  // every whole number that Python passes
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define MOST(a, b) ((a) > (b) ? (a) : (b))
+
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
 
 INLINE floats all(float x) { return x - (floats){}; }
+INLINE floats rounded(floats a) { return a + 12582912.0f - 12582912.0f; }  // at 1.5 * 2^23, a float has no fraction
 INLINE void store(float *p, floats a) { memcpy(p, &a, sizeof a); }
 
 INLINE floats load(const void *p) {
@@ -37,8 +40,10 @@ INLINE void store_some(float *p, whole count, floats a) {
     for (int i = 0; i < count; i++) p[i] = some[i];
 }
 
-INLINE float largest_of(floats a) {
-    float most = a[0];
-    for (int i = 1; i < LANES; i++) most = a[i] > most ? a[i] : most;
-    return most;
+INLINE floats choose(ints where, floats a, floats b) { return (floats)(((ints)a & where) | ((ints)b & ~where)); }
+
+// Keeps the first `count` lanes.
+INLINE floats first_lanes(floats a, whole count, float filler) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return choose(load(numbers) < (float)count, a, all(filler));
 }

@@ -48,7 +48,7 @@ class NativeCausalDecoder(NativeDecoder):
     def _read_prompts(self, prompts: list[Tokens], shared: Keys) -> tuple[Tree, Tensor]:
         """Their keys, and the state at the last token of each."""
         lengths = np.array([len(prompt) for prompt in prompts])
-        tree = Tree(lengths, self._network.decoder.attention_scale, self._device, shared)
+        tree = Tree(lengths, self._device, shared)
         ids = np.array([prompt + (0,) * (lengths.max() - len(prompt)) for prompt in prompts])
         last: dict[int, Tensor] = {}
         columns = max(1, _TOKENS_AT_ONCE // len(prompts))
@@ -62,14 +62,10 @@ class NativeCausalDecoder(NativeDecoder):
     def _run(self, tree: Tree, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         ids, places = torch.from_numpy(np.stack([tokens, positions])).to(self._device)
         decoder, rotation = self._network.decoder, self._network.rotation(places)
-        x = decoder.embed(ids[:, None], 0)[:, 0]
-        for index, layer in enumerate(decoder.layers):
-            x = decoder.apply(layer.self_attention, x, partial(self._attend, tree, index, rotation))
-            x = decoder.apply(layer.feed_forward, x, layer.activation)
-        return x
+        return decoder.run(decoder.embed(ids[:, None], 0)[:, 0], partial(self._attend, tree, rotation))
 
-    def _attend(self, tree: Tree, layer: int, rotation: Rotation, projected: Tensor) -> Tensor:
-        return tree.attend(layer, *self._network.splitters[layer](projected, rotation))
+    def _attend(self, tree: Tree, rotation: Rotation, layer: int, scale: float, projected: Tensor) -> Tensor:
+        return tree.attend(layer, scale, *self._network.splitters[layer](projected, rotation))
 
 
 def _length(keys: Keys) -> int:

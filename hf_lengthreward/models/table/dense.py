@@ -56,7 +56,7 @@ def _folded(stack: Stack) -> Stack:
     def fold(part: Any, next_shift: Tensor | int) -> Sublayer:
         first = Dense(part.first.weight, torch.addmv(part.first.bias, part.first.weight, part.last.bias, alpha=-1))
         norm = Norm(part.norm.weight.to(dtype), (part.norm.bias + next_shift).to(dtype), part.norm.eps)
-        return Sublayer(norm, first, Dense(part.last.weight, None))
+        return Sublayer(norm, first, Dense(part.last.weight, None), part.scale)
 
     folded = map(fold, parts, [*shifts[1:], 0])
     layers = [replace(layer, **{name: next(folded) for name in _SUBLAYERS}) for layer in stack.layers]  # type: ignore[arg-type]

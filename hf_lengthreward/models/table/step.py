@@ -5,14 +5,13 @@ own past. So reordering the beam moves a mask and no keys, and a sentence's rows
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..network import Network, Stack
+from ..network import Network
 
 ByLayer = Tensor | list[Tensor]  # for each layer: [keys and values, sentences, heads, length, head width]
 
@@ -22,6 +21,11 @@ class Shape(NamedTuple):
     width: int  # rows of each
     source: int
     columns: int
+
+    @property
+    def tokens(self) -> int:
+        """How many have room for their keys, which is what the buffers' memory goes by."""
+        return self.sentences * (self.source + self.columns)
 
 
 class Buffers(NamedTuple):
@@ -60,27 +64,25 @@ def step(
     decoder, sentences, width = network.decoder, len(buffers.source_mask), len(plan.columns)
     own = plan.columns.expand(sentences, width)[..., None]
     past_mask = buffers.past_mask.index_select(0, plan.parents).unflatten(0, (sentences, width)).scatter_(2, own, 0)
-    mask = read = past_mask[:, None, :, : len(plan.positions)]
-    for index, layer in enumerate(decoder.layers):
-        assert layer.cross_attention is not None
-        mask = read + biases[index] if index < len(biases) else mask
-        to_past = partial(_attend_to_past, decoder, buffers.past[index], plan.columns, mask)
-        x = decoder.apply(layer.self_attention, x, to_past)
-        x = decoder.apply(
-            layer.cross_attention, x, partial(_attend, decoder, buffers.source[index], buffers.source_mask)
-        )
-        x = decoder.apply(layer.feed_forward, x, layer.activation)
+    read = past_mask[:, None, :, : len(plan.positions)]
+    masks = [read + bias for bias in biases] or [read]
+
+    def to_past(layer: int, scale: float, projected: Tensor) -> Tensor:
+        past, parts = buffers.past[layer], projected.view(sentences, width, 3, decoder.heads, -1)
+        past.index_copy_(3, plan.columns, parts[:, :, 1:].permute(2, 0, 3, 1, 4))
+        queries = projected[:, : projected.shape[1] // 3]
+        return _attend(past[..., : read.shape[-1], :], masks[layer % len(masks)], scale, queries)
+
+    def to_source(layer: int, scale: float, queries: Tensor) -> Tensor:
+        return _attend(buffers.source[layer], buffers.source_mask, scale, queries)
+
+    x = decoder.run(x, to_past, to_source)
     logits = network.output(decoder.final(x.index_select(0, plan.wanted)))
     return logits.log_softmax(-1, dtype=torch.float32) if normalize else logits.float(), past_mask.flatten(0, 1)
 
 
-def _attend_to_past(decoder: Stack, past: Tensor, columns: Tensor, mask: Tensor, projected: Tensor) -> Tensor:
-    parts = projected.view(past.shape[1], len(columns), 3, decoder.heads, -1)
-    past.index_copy_(3, columns, parts[:, :, 1:].permute(2, 0, 3, 1, 4))
-    return _attend(decoder, past[..., : mask.shape[-1], :], mask, projected[:, : projected.shape[1] // 3])
-
-
-def _attend(decoder: Stack, both: Tensor, mask: Tensor, projected: Tensor) -> Tensor:
-    query = projected.view(both.shape[1], -1, decoder.heads, both.shape[-1]).transpose(1, 2)
-    mixed = F.scaled_dot_product_attention(query, both[0], both[1], mask, scale=decoder.attention_scale)
-    return mixed.transpose(1, 2).reshape(projected.shape)
+def _attend(both: Tensor, mask: Tensor, scale: float, queries: Tensor) -> Tensor:
+    _, sentences, heads, _, head_width = both.shape
+    query = queries.view(sentences, -1, heads, head_width).transpose(1, 2)
+    mixed = F.scaled_dot_product_attention(query, both[0], both[1], mask, scale=scale)
+    return mixed.transpose(1, 2).reshape(queries.shape)
