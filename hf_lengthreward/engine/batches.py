@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import torch
-
-from ..errors import DecodingError
+from ..models import is_out_of_memory
 from ..options import Search
 from ..search import Request
 
@@ -14,12 +12,6 @@ T = TypeVar("T")
 CPU_ROWS = 256  # matrix products gain nothing past this, and the scores stay within the cache
 GPU_SCORE_BYTES = 2**30
 TOKENS_PER_SENTENCE = 128  # a batch of longer sources has fewer of them, so that its memory stays bounded
-_OUT_OF_MEMORY = (
-    "can't allocate memory",
-    "not enough memory",
-    "out of memory",
-    "_STATUS_ALLOC_FAILED",
-)  # cuBLAS, cuDNN
 
 
 def max_rows(model: Any) -> int:
@@ -52,18 +44,21 @@ def make_batches(requests: Sequence[Request], batch_size: int) -> list[list[int]
     return batches
 
 
-def splitting_on_memory(decode: Callable[[list[int]], list[T]], sentences: list[int], search: Search) -> list[T]:
-    """Decode `sentences`, in halves if memory runs out. The beam is never narrowed."""
+def splitting_on_memory(
+    decode: Callable[[list[int]], list[T]],
+    sentences: list[int],
+    search: Search,
+    make_room: Callable[[], None] = lambda: None,
+) -> list[T]:
+    """Decode `sentences`. If memory runs out, call `make_room` and decode them in halves, with the same beam."""
     try:
         return decode(sentences)
-    except (MemoryError, RuntimeError) as error:
-        out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-            sign in str(error) for sign in _OUT_OF_MEMORY
-        )
-        if not out_of_memory or isinstance(error, DecodingError):
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
         cause = str(error).partition("\n")[0]
     # Only out here has the traceback let go of the failed attempt's tensors.
+    make_room()
     if len(sentences) == 1:
         raise MemoryError(
             f"sentence {sentences[0]} of the batch does not fit in memory on its own with {search.num_beams} beams: "
@@ -71,4 +66,4 @@ def splitting_on_memory(decode: Callable[[list[int]], list[T]], sentences: list[
         )
     middle = (len(sentences) + 1) // 2
     halves = sentences[:middle], sentences[middle:]
-    return [found for half in halves for found in splitting_on_memory(decode, half, search)]
+    return [found for half in halves for found in splitting_on_memory(decode, half, search, make_room)]

@@ -1,6 +1,7 @@
 """`decode`: the one way to the beam loop."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from ..candidates import Candidates, SentenceCandidates
 from ..errors import DecodingError
 from ..forks import leave_the_parents_threads
-from ..models import decoder_maker
+from ..models import decoder_maker, shrink_graphs
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Request, search_batch, take_logits
@@ -48,9 +49,8 @@ def decode(
 
     def run_safely(places: list[int]) -> list[SentenceCandidates]:
         with torch.inference_mode():
-            return splitting_on_memory(
-                lambda part: _past_failures(run, part) if keep_going else run(part), places, search
-            )
+            attempt = partial(_past_failures, run) if keep_going else run
+            return splitting_on_memory(attempt, places, search, partial(shrink_graphs, model))
 
     if any(constraint.foreign for request in requests for constraint in request.constraints):
         found = dict(enumerate(run(list(range(len(requests))))))

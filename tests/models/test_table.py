@@ -1,9 +1,11 @@
 """The decoder for GPUs, on a CPU and on a pretend device."""
 
+import gc
 import json
 import subprocess
 import sys
 import warnings
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import torch
 
 import hf_lengthreward as hlr
 from hf_lengthreward.models.table import TableDecoder, compiled, read_dense
+from hf_lengthreward.models.table.step import Buffers
 from tests.models.test_native import CUDA, largest_error, random_walk
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
@@ -120,6 +123,34 @@ def test_a_compiled_step_that_fails_is_given_up_with_one_warning(fault, message,
         warnings.simplefilter("always")
         assert all(torch.equal(model.generate(**tiny_batch(), **OPTIONS, compile=True), expected) for _ in range(2))
     assert [message in str(each.message) for each in caught] == [True]
+
+
+@pytest.mark.filterwarnings("error:compile=True")
+def test_when_memory_runs_out_the_compiled_steps_buffers_are_freed_and_made_smaller(monkeypatch):
+    held, allocate, compilations = [], Buffers.of, []
+
+    def within_20_sentences(shape, *arguments, apart=False):
+        gc.collect(1)
+        if apart and shape.sentences + sum(len(mask()) for mask in held if mask() is not None) > 20:
+            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+        buffers = allocate(shape, *arguments, apart=apart)
+        held.extend([weakref.ref(buffers.source_mask)] * apart)
+        return buffers
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compilations.append(function) or function)
+    monkeypatch.setattr(Buffers, "of", within_20_sentences)
+    model = hlr.enable(tiny_model())
+
+    def is_right(count):
+        options = tiny_batch(count) | OPTIONS
+        return torch.equal(model.generate(**options, compile=True), model.generate(**options))
+
+    assert is_right(8) and is_right(8)
+    assert is_right(36)  # a table for 64 sentences and one for 32 do not fit
+    assert held[0]() is None
+    assert [len(mask()) for mask in held if mask() is not None] == [16]
+    count = len(compilations)
+    assert is_right(36) and len(compilations) == count
 
 
 def test_compile_says_where_it_cannot_apply():

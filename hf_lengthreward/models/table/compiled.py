@@ -1,6 +1,7 @@
 """`compile=True`: the table's step under `torch.compile`, in a few shapes, with CUDA graphs on a GPU."""
 
 import math
+import sys
 import threading
 import types
 import warnings
@@ -14,12 +15,14 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from ...wrappers import inner_model
 from ..decoder import Decoder
 from ..first_use import disagree
 from ..inputs import ModelInput
 from ..linear import plain_product
 from ..native import read_network
 from ..network import Network
+from ..out_of_memory import is_out_of_memory
 from .decoder import TableDecoder
 from .step import Buffers, Plan, Shape, step
 
@@ -40,12 +43,23 @@ class _Graphs:
     """What one thread has compiled for one model. A CUDA graph holds addresses, so its buffers outlive the call."""
 
     def __init__(self, device: torch.device) -> None:
-        self.buffers: dict[Shape, Buffers] = {}
+        self._mode = "reduce-overhead" if device.type == "cuda" else None
         self.checked = self.failed = False
+        self.room = sys.maxsize  # the most tokens of a table that is kept. A larger one runs without compiling.
+        self.latest = 0  # the tokens of the table that the current batch last asked for
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.buffers: dict[Shape, Buffers] = {}
         # torch counts recompilations by code object, so each model gets its own.
         function = types.FunctionType(_step_in_place.__code__.replace(), globals())
-        mode = "reduce-overhead" if device.type == "cuda" else None
-        self.step = torch.compile(function, fullgraph=True, dynamic=False, mode=mode)
+        self.step = torch.compile(function, fullgraph=True, dynamic=False, mode=self._mode)
+
+    def shrink(self) -> None:
+        """A table that was too large to keep changes nothing, or each such batch would have the rest compiled again."""
+        if self.latest <= self.room:
+            self.room = self.latest // 2 or self.room
+            self._start_over()
 
     def give_up(self, cause: str) -> None:
         self.failed, self.buffers = True, {}
@@ -60,6 +74,13 @@ def forget_graphs(model: Any) -> None:
     _graphs.pop(model, None)
 
 
+def shrink_graphs(model: Any) -> None:
+    """Memory has run out in this thread: free its buffers, and keep smaller ones from now on."""
+    for (thread, *_), graphs in list(_graphs.get(inner_model(model), {}).items()):
+        if thread == threading.get_ident():
+            graphs.shrink()
+
+
 def compiled_maker(model: Any, eager: Callable[[], Decoder], width: int, normalize: bool) -> Callable[[], Decoder]:
     """`eager` checks the first batch, and takes over if the compiled step fails."""
     key = threading.get_ident(), model.device, model.dtype, normalize
@@ -69,6 +90,7 @@ def compiled_maker(model: Any, eager: Callable[[], Decoder], width: int, normali
     compiled = partial(_CompiledDecoder, model, read_network(model, product=plain_product), graphs, width, normalize)
 
     def make() -> Decoder:
+        graphs.latest = 0
         if graphs.failed:
             return eager()
         return compiled() if graphs.checked else _CheckedDecoder(compiled(), eager(), graphs, model)
@@ -88,7 +110,7 @@ class _CompiledDecoder(TableDecoder):
         return self._in_one_mode(super().step, tokens, parents)
 
     def _in_one_mode(self, method: Callable[..., Tensor], *arguments: np.ndarray) -> Tensor:
-        """Another mode would mean other graphs."""
+        """Outside inference mode, torch would compile each graph a second time."""
         with torch.inference_mode():
             scores = method(*arguments)
         return scores if torch.is_inference_mode_enabled() else scores.clone()
@@ -103,7 +125,8 @@ class _CompiledDecoder(TableDecoder):
         sentences = next(
             (count for count in _SENTENCES if count >= needed.sentences), -(-needed.sentences // 256) * 256
         )
-        ideal = Shape(sentences, width, length, width * length)
+        one = Shape(1, width, length, width * length)
+        ideal = one._replace(sentences=max(needed.sentences, min(sentences, self._graphs.room // one.tokens)))
         # A search that is under way shrinks only to shapes that are compiled already.
         if fitting and (now in fitting or len(known) == MOST_GRAPHS):
             return min(fitting, key=math.prod)
@@ -116,13 +139,14 @@ class _CompiledDecoder(TableDecoder):
         return self._shape.sentences * self._shape.width, self._shape.columns
 
     def _allocate(self, shape: Shape) -> Buffers:
+        self._graphs.latest = shape.tokens
         if (buffers := self._graphs.buffers.get(shape)) is not None:
             for tensor in tree_leaves((buffers.source, buffers.source_mask, buffers.past)):
                 tensor.zero_()  # an earlier batch may have left NaN, which no mask hides
             buffers.past_mask.fill_(-torch.inf)
             return buffers
         buffers = Buffers.of(shape, len(self._network.decoder.layers), self._buffers.source[0], apart=True)
-        if len(self._graphs.buffers) < MOST_GRAPHS and not self._graphs.failed:
+        if len(self._graphs.buffers) < MOST_GRAPHS and shape.tokens <= self._graphs.room and not self._graphs.failed:
             self._graphs.buffers[shape] = buffers
             for tensor in tree_leaves(buffers):
                 torch._dynamo.mark_static_address(tensor, guard=False)
@@ -136,9 +160,9 @@ class _CompiledDecoder(TableDecoder):
                 torch.compiler.cudagraph_mark_step_begin()
                 with torch._dynamo.config.patch(cache_size_limit=MOST_GRAPHS, specialize_float=True):
                     return self._graphs.step(*arguments)
-            except torch.OutOfMemoryError:
-                raise
             except Exception as error:  # the compiler's errors have no common class
+                if is_out_of_memory(error):
+                    raise
                 self._graphs.give_up(f"raised {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
         return _step_in_place(*arguments)
 
