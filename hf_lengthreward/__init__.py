@@ -54,20 +54,22 @@ if TYPE_CHECKING:
     from .hf import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
     from .hf.callback import WordRewardCallback
     from .hf.pipelines import pipeline
+    from .jobs import translate_file
     from .metrics import make_compute_metrics
-    from .text import Translation, Translator, load_model, translate_file
+    from .results import Translation
+    from .translate import Translator, load_model
     from .tuning import TuneResult, tune, tune_from_file
 else:
     # These load on first use, so that the command line starts without torch.
     _HOMES = {
         "CardDetails": "config",
-        "Translation": "text",
-        "Translator": "text",
+        "Translation": "results",
+        "Translator": "translate",
         "TuneResult": "tuning",
         "WordRewardCallback": "hf.callback",
-        "load_model": "text",
+        "load_model": "translate",
         "make_compute_metrics": "metrics",
-        "translate_file": "text",
+        "translate_file": "jobs",
         "pipeline": "hf.pipelines",
         "tune": "tuning",
         "tune_from_file": "tuning",

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from .errors import LARGEST, InputError, finite_number, whole_number
 
 
-class Kind(Protocol):
+class ValueType(Protocol):
     def check(self, name: str, value: Any) -> Any:
         """Return `value` in its plain type, or raise an error that names the option."""
 
@@ -56,10 +56,20 @@ class Instance:
 
 
 @dataclass(frozen=True)
+class OneOrMore(Instance):
+    """Such a value, or a list of them. Its flag may be repeated."""
+
+    def check(self, name: str, value: Any) -> Any:
+        for each in value if isinstance(value, list | tuple) else [value]:
+            super().check(name, each)
+        return value
+
+
+@dataclass(frozen=True)
 class Several:
     """A list that is not empty, kept as a tuple."""
 
-    kind: Kind
+    kind: ValueType
 
     def check(self, name: str, value: Any) -> tuple[Any, ...]:
         if isinstance(value, str | bytes) or not isinstance(value, Iterable) or not (items := tuple(value)):
@@ -100,7 +110,7 @@ LINES = Instance(str, "str")  # as a flag, it takes \n for a line break
 @dataclass(frozen=True)
 class Option:
     default: Any
-    kind: Kind
+    kind: ValueType
     help: str
     metavar: str | None = None
     stored: bool = False  # a config keeps it
@@ -112,7 +122,7 @@ class Option:
     not_in: tuple[str, ...] = ()  # the entrances that do not take it: "generate", "tune", "flags"
 
 
-def option(default: Any, kind: Kind, help: str, metavar: str | None = None, **facts: Any) -> Any:
+def option(default: Any, kind: ValueType, help: str, metavar: str | None = None, **facts: Any) -> Any:
     return field(default=default, metadata={"option": Option(default, kind, help, metavar, **facts)})
 
 

@@ -12,6 +12,7 @@ from .declarations import (
     TEXT,
     Instance,
     OneOf,
+    OneOrMore,
     Option,
     Patterns,
     Real,
@@ -22,6 +23,7 @@ from .declarations import (
     options_of,
 )
 from .errors import InputError, whole_number
+from .memory import TranslationMemory
 from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from .terms import Glossary
 
@@ -203,11 +205,9 @@ class Task:
     stop_string: str | None = option(
         None, LINES, "where its translation ends; without chat, a line break by default", "TEXT", stored=True
     )
-    source_lang: str | None = option(
-        None, TEXT, "for a multilingual model, as in en_XX or eng_Latn", "CODE", stored=True
-    )
+    source_lang: str | None = option(None, TEXT, "the source's language: any code or name", "CODE", stored=True)
     target_lang: str | None = option(
-        None, TEXT, "for a multilingual model, as in fr_XX, fra_Latn or fra", "CODE", stored=True
+        None, TEXT, "the language to translate into: any code or name", "CODE", stored=True
     )
     bad_words: tuple[str, ...] | None = option(
         None, Several(TEXT), "words that never come, as spelled here; a config keeps them as bad_words_ids", "WORD"
@@ -223,6 +223,15 @@ class Task:
         None,
         Instance(Mapping | str | PathLike | list | tuple | Glossary, "a mapping, a file or a list of mappings"),
         "terms and their translations, as CSV or TSV",
+        "FILE",
+        decides=False,  # its content does
+        not_in=("tune",),
+    )
+
+    memory: Any = option(
+        None,
+        OneOrMore(Mapping | str | PathLike | TranslationMemory, "a file, a mapping or a list of them"),
+        "translations to use as they are: PO, TMX, XLIFF or a table; the first one given wins",
         "FILE",
         decides=False,  # its content does
         not_in=("tune",),

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import regex
 
 from .errors import InputError
+from .language.scripts import UNSPACED
 
 MAX_TERMS = 1_000_000
 MAX_TERM_CHARS = 300
 MAX_TRANSLATIONS = 200  # of one term
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A term begins and ends with a unit: a word, a letter of a script that has no spaces, or any other character.
 _UNIT = regex.compile(rf"[[\w\xad]--[_{UNSPACED}]]+|\S\p{{M}}*", regex.V1)
 _ALIKE = str.maketrans("’‘‐‑İı", "''--ii", "\xad")
+_WHOLE_MESSAGE = regex.compile(r"\s*\^(.+)\$\s*", regex.DOTALL)
+_EDGES = " \t\r\n\xa0\0.…:!?。：！？"  # a label may have these around its words
 
 
 class Match(NamedTuple):
@@ -28,7 +30,10 @@ class Match(NamedTuple):
 
 class Glossary:
     def __init__(self, entries: Iterable[tuple[str, str, Sequence[str]]], name: str = "the glossary") -> None:
-        """Each entry has its place, for messages; its term; and its translations, or none to keep it as it is."""
+        """Each entry has its place, for messages; its term; and its translations, or none to keep it as it is.
+
+        A term written as ^Cancel$ applies only to a text that has no other words.
+        """
         self._allowed: dict[str, tuple[str, ...]] = {}
         self._sizes: dict[str, tuple[int, ...]] = {}  # a first unit → how many units its terms have
         places: dict[str, str] = {}
@@ -37,8 +42,10 @@ class Glossary:
                 raise InputError(f"{name} has over {MAX_TERMS:,} entries, which is the limit")
             if max(map(len, (term, *translations))) > MAX_TERM_CHARS:
                 raise InputError(f"{name}, {place}: a term or translation has over {MAX_TERM_CHARS} characters")
-            if not (units := _UNIT.findall(key := folded(term))):
+            whole = _WHOLE_MESSAGE.fullmatch(term)
+            if not (units := _UNIT.findall(key := folded(whole[1].strip(_EDGES) if whole else term))):
                 raise InputError(f"{name}, {place}: the term is blank")
+            key = f"^{key}$" if whole else key
             allowed = tuple(dict.fromkeys(" ".join(each.split()) for each in translations if each.strip()))
             if len(allowed) > MAX_TRANSLATIONS:
                 raise InputError(f"{name}, {place}: a term has over {MAX_TRANSLATIONS} translations")
@@ -49,7 +56,7 @@ class Glossary:
                     "give all its allowed translations in one entry"
                 )
             places.setdefault(key, place)
-            if len(units) not in (sizes := self._sizes.get(units[0], ())):
+            if not whole and len(units) not in (sizes := self._sizes.get(units[0], ())):
                 self._sizes[units[0]] = (*sizes, len(units))
 
     @classmethod
@@ -73,7 +80,9 @@ class Glossary:
         return f"{zlib.crc32(ascii(sorted(self._allowed.items())).encode()):08x}"
 
     def matches(self, text: str) -> Iterator[Match]:
-        """Every occurrence of a term, overlapping or not."""
+        """Every occurrence of a term, overlapping or not. One for the whole message comes first."""
+        if len(words := text.strip(_EDGES)) <= MAX_TERM_CHARS and (key := f"^{folded(words)}$") in self._allowed:
+            yield Match(start := text.index(words), start + len(words), self._allowed[key] or (words,))
         units = list(_UNIT.finditer(text))
         for first, unit in enumerate(units):
             for size in self._sizes.get(folded(unit[0]), ()):

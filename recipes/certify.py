@@ -12,12 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward import engine
+from hf_lengthreward import engine, load_model
 from hf_lengthreward.files import read_lines
 from hf_lengthreward.options import Search
 from hf_lengthreward.scorers import WordRewardScorer
 from hf_lengthreward.search.certified import TOLERANCE
-from hf_lengthreward.text import load_model
 
 from .paper.study import markdown_table
 

@@ -99,10 +99,10 @@ def costs(scale: float, work: Path) -> None:
         path, count = work / f"large.{kind}", round(scale * usual)
         path.write_text(written([SENTENCE.format(n) + ".,"[n % 2] for n in range(count)]))
         started = time.process_time()
-        translate_file(stand_in, path, work / f"out.{kind}")  # type: ignore[arg-type]
+        translate_file(stand_in, path, work / f"out.{kind}")
         seconds = time.process_time() - started
         tracemalloc.start()
-        translate_file(stand_in, path, work / f"out.{kind}")  # type: ignore[arg-type]
+        translate_file(stand_in, path, work / f"out.{kind}")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(f"| {kind} | {count:,} | {path.stat().st_size / 1e6:.1f} | {seconds:.1f} | {peak / 1e6:.0f} |")

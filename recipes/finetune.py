@@ -17,7 +17,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 import hf_lengthreward as hlr
 from hf_lengthreward.files.pairs import Pairs, read_parallel
-from hf_lengthreward.text.languages import resolve_languages
+from hf_lengthreward.tokenizer.codes import resolve_codes
 
 
 def parse_arguments(argv: Sequence[str] | None) -> tuple[argparse.Namespace, Any]:
@@ -59,7 +59,7 @@ def read_pairs(paths: Sequence[str]) -> Pairs:
 def set_languages(model: Any, tokenizer: Any, args: argparse.Namespace) -> str:
     """Tell a multilingual model and its tokenizer the languages, and return what each source must begin with."""
     config = hlr.LengthConfig(prefix=args.prefix, source_lang=args.source_lang, target_lang=args.target_lang)
-    languages = resolve_languages(config, tokenizer, model.generation_config)
+    languages = resolve_codes(config, tokenizer, model.generation_config)
     if languages.token_ids:
         tokenizer.src_lang, tokenizer.tgt_lang = languages.source, languages.target
         model.generation_config.update(**languages.generate_kwargs)

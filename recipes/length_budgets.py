@@ -10,12 +10,12 @@ import argparse
 import time
 from collections.abc import Sequence
 
+from hf_lengthreward import Translator, load_model
 from hf_lengthreward.engine import own_scorer
 from hf_lengthreward.files import Pairs, read_lines
 from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.text import Translator, load_model
-from hf_lengthreward.text.budgets import Budget
-from hf_lengthreward.text.joining import Draft
+from hf_lengthreward.translate.budgets import Budget
+from hf_lengthreward.translate.drafts import Draft
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         line_limits(translator, pairs, args.ratios)
     if args.shares:  # one decode serves every budget
         found = translator.candidates(pairs.sources)
-        drafts = [Draft.of([found.subset([i])], own_scorer(model), None, True) for i in range(len(pairs))]
+        drafts = [Draft.of([found.subset([i])], own_scorer(model), True) for i in range(len(pairs))]
         document_budgets(drafts, pairs, args.shares, args.num_beams)
 
 

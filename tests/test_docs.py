@@ -13,7 +13,7 @@ import hf_lengthreward as hlr
 from hf_lengthreward.cli.main import build_parser
 from hf_lengthreward.config import data
 from hf_lengthreward.declarations import options_of
-from hf_lengthreward.files.documents import DocumentOptions
+from hf_lengthreward.formats import DocumentOptions
 from hf_lengthreward.options import OPTIONS, flag
 from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
 from tests.config.server import TOKEN

@@ -9,9 +9,9 @@ import hf_lengthreward as hlr
 from hf_lengthreward import hub, optbeam
 from hf_lengthreward.cli.main import build_parser
 from hf_lengthreward.config import reader, writer
+from hf_lengthreward.flags import FLAGS
 from hf_lengthreward.hf.keywords import KEYWORDS
 from hf_lengthreward.hf.output import BeamSearchOutput
-from hf_lengthreward.text.flags import FLAGS
 
 REFERENCE = (Path(__file__).parent.parent / "docs/reference.md").read_text(encoding="utf-8")
 MEMBERS = {

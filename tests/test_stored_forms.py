@@ -14,8 +14,8 @@ from hf_lengthreward.declarations import Instance, OneOf, Real, Several, Switch,
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.files import CandidateFile, Pairs, read_lines
 from hf_lengthreward.files.output import FileOutput
-from hf_lengthreward.text import FlagSummary
-from hf_lengthreward.text.flags import FLAGS
+from hf_lengthreward.flags import FLAGS
+from hf_lengthreward.jobs import FlagSummary
 
 TEXTS, COUNTS, NUMBERS = st.text(max_size=8), st.integers(0, 10**6), st.floats(0, 100)
 LOG_PROBS = st.floats(max_value=0)

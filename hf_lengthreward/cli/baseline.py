@@ -41,7 +41,7 @@ def decode(
     args: argparse.Namespace, config: LengthConfig | None, system: Any, tokenizer: Any, sources: list[str], ranks: Ranks
 ) -> list[str]:
     """With `config`, or else as plain generate() at the beam of `system`. Flags that tune a search do not reach it."""
-    from ..text import Translator
+    from ..translate import Translator
 
     task = {name: getattr(system.config, name) for name in SHARED}
     if config is None:

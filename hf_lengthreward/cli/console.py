@@ -21,7 +21,9 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        if record.name.startswith("hf_lengthreward.files"):  # a file may be read several times
+        if record.name.startswith(
+            ("hf_lengthreward.files", "hf_lengthreward.formats")
+        ):  # a file may be read several times
             if record.getMessage() in self._said:
                 return
             self._said.add(record.getMessage())
@@ -49,6 +51,12 @@ def messages(*, quiet: bool) -> Iterator[None]:
 
 def shows_progress() -> bool:
     return logger.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def progress(total: int | None, done: int) -> Iterator[Any]:
+    with progress_bar(total, done) as bar:
+        yield bar.update
 
 
 def progress_bar(total: int | None, done: int = 0, title: str = "translating") -> Any:

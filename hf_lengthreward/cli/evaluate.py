@@ -11,9 +11,12 @@ from ..files.lines import display_name, is_stream
 from ..files.output import check_lines_output, write_lines
 from ..files.pairs import read_parallel
 from ..files.translations import read_translations
+from ..jobs import FlagSummary, Worker
+from ..jobs.job import BUDGET_OPTIONS
+from ..jobs.summary import report
 from ..ranks import Ranks
 from ..terms import Glossary, terms_present
-from . import baseline, console, inputs, loading, options, streaming
+from . import baseline, console, inputs, options, resources
 from .launch import join_ranks
 
 _SPLITS = ("test", "validation", "dev")
@@ -30,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", action="extend", nargs="+", default=[], metavar="NAME", help="add metrics of the evaluate library")
     add("--output", metavar="FILE", help="keep the model's translations here")
     add("--json", action="store_true", help="print the scores as JSON")
-    streaming.add_chunk_argument(group)
+    options.add_chunk_argument(group)
     options.add_decoding_arguments(parser)
 
 
@@ -46,33 +49,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
-    config, other = ranks.from_first(lambda: (loading.load_config(args), baseline.config_of(args)))
+    config, other = ranks.from_first(lambda: (resources.load_config(args), baseline.config_of(args)))
+    worker = resources.worker(args, config, ranks)
+    done = worker.lead(lambda: _translate(args, worker))
+    translator, sources = worker.translator, ranks.from_first(lambda: done[0].sources if done else [])
     decodes_baseline = args.baseline is baseline.PLAIN or other is not None
-    if not ranks.is_first:
-        translator, tokenizer = streaming.follow(args, config, ranks)
+    if done is None:
         if decodes_baseline:
-            baseline.decode(args, other, translator, tokenizer, ranks.from_first(list), ranks)
+            baseline.decode(args, other, translator, args.tokenizer, sources, ranks)
         return
-    if args.output is not None:
-        if is_stream(args.output):
-            raise InputError("--output must be a file here: the scores go to standard output")
-        check_lines_output(args.output, inputs.input_paths(args))
-    pairs = inputs.read_pairs(args, splits=_SPLITS)
-    metrics = _load_metrics(args.metric)
-    before = _read_outputs(args, baseline.file_of(args), pairs)
-    translator, tokenizer = loading.load_translator(args, config, ranks.accelerator)
-
-    from ..text import FlagSummary
-
-    outputs, summary = [], FlagSummary()
-    for chunk in streaming.translated_chunks(args, translator, Feed(pairs.sources, len(pairs)), ranks):
-        for number, _, translation in chunk:
-            outputs.append(translation.text)
-            summary.add(number, translation)
-    streaming.report_flags(summary, len(outputs))
+    pairs, metrics, before, outputs, summary = done
     try:
         if decodes_baseline:
-            before = baseline.decode(args, other, translator, tokenizer, ranks.from_first(lambda: pairs.sources), ranks)
+            before = baseline.decode(args, other, translator, args.tokenizer, sources, ranks)
         scores = _score(outputs, pairs, translator.config.target_lang, metrics)
         scores |= _term_scores(translator.glossary, pairs, outputs)
         if before:
@@ -83,8 +72,25 @@ def _evaluate_model(args: argparse.Namespace, ranks: Ranks) -> None:
             write_lines(args.output, outputs)
 
 
+def _translate(args: argparse.Namespace, worker: Worker) -> tuple[Pairs, list[Any], list[str], list[str], FlagSummary]:
+    """The pairs, the metrics and a baseline's outputs, which are all read before the model; its outputs and flags."""
+    if args.output is not None:
+        if is_stream(args.output):
+            raise InputError("--output must be a file here: the scores go to standard output")
+        check_lines_output(args.output, inputs.input_paths(args))
+    pairs = inputs.read_pairs(args, splits=_SPLITS)
+    metrics, before = _load_metrics(args.metric), _read_outputs(args, baseline.file_of(args), pairs)
+    outputs, summary = [], FlagSummary()
+    for chunk in worker.translated(Feed(pairs.sources, len(pairs)), options.given(args, *BUDGET_OPTIONS)):
+        for number, _, translation in chunk:
+            outputs.append(translation.text)
+            summary.add(number, translation)
+    report(summary.lines(), len(outputs), "line")
+    return pairs, metrics, before, outputs, summary
+
+
 def _evaluate_file(args: argparse.Namespace) -> None:
-    unused = {*options.DECODING_OPTIONS, *options.BUDGET_OPTIONS} - {"source_lang", "target_lang", "glossary"}
+    unused = {*options.DECODING_OPTIONS, *BUDGET_OPTIONS} - {"source_lang", "target_lang", "glossary"}
     options.refuse(args, "needs --model", *sorted(unused), "config", "output", "revision", "dtype", "chunk_lines")
     inputs.check_one_reader(args)
     if args.reference and args.source is None and args.dataset is None and not args.sample:
@@ -96,7 +102,7 @@ def _evaluate_file(args: argparse.Namespace) -> None:
         pairs = inputs.read_pairs(args, splits=_SPLITS)
     outputs, before = (_read_outputs(args, path, pairs) for path in (args.hypothesis, baseline.file_of(args)))
     scores = _score(outputs, pairs, args.target_lang, _load_metrics(args.metric))
-    scores |= _term_scores(args.glossary and loading.load_glossary(args), pairs, outputs)
+    scores |= _term_scores(resources.read_resources(args, None).get("glossary"), pairs, outputs)
     if before:
         scores["baseline"] = baseline.compare(args.baseline, outputs, before, pairs, args.target_lang)
     _print(scores, args.json)

@@ -20,7 +20,7 @@ def input_paths(args: argparse.Namespace) -> list[str]:
     """The files that a command reads, which no output may replace."""
     paths = list(given(args, "input", "source", "dataset", "hypothesis", "config", "glossary").values())
     baseline = [name for name in given(args, "baseline").values() if isinstance(name, str)]
-    paths += [*(getattr(args, "reference", None) or []), *baseline]
+    paths += [*(path for files in given(args, "reference", "memory").values() for path in files), *baseline]
     for folder in [*given(args, "config", "model").values(), *baseline]:
         paths += [str(path) for pattern in _MODEL_FILES for path in Path(folder).glob(pattern)]
     return [path for path in paths if not os.path.isdir(path)]

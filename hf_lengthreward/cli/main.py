@@ -16,7 +16,7 @@ PROGRAM = "hf-lengthreward"
 COMMANDS = {  # each with the options that --help shows first
     "tune": "model source reference sample prefix source_lang target_lang num_beams output",
     "translate": "model input output config prefix source_lang target_lang num_beams fast split_sentences faithful "
-    "glossary resume",
+    "glossary memory update review resume",
     "evaluate": "model hypothesis source reference config prefix baseline json",
     "score": "model source reference prefix output",
     "report": "model source reference prefix num_beams output",

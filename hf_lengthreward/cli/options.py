@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from ..declarations import LINES, SWITCH, OneOf, Option, Patterns, Real, Several, Whole, options_of
+from ..declarations import LINES, SWITCH, OneOf, OneOrMore, Option, Patterns, Real, Several, Whole, options_of
 from ..errors import InputError
+from ..jobs.worker import BATCHES_PER_CHUNK
 from ..options import Correction, Search, Task, flag, taken_by
 
 DECODING_OPTIONS = tuple(taken_by("flags"))
 TUNING_OPTIONS = tuple(name for name in DECODING_OPTIONS if name in taken_by("tune"))
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 PAIR_OPTIONS = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *TABLE_OPTIONS)
-BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
 
 
 def number(kind: type, minimum: float = -math.inf, maximum: float = math.inf) -> Callable[[str], Any]:
@@ -74,7 +74,7 @@ def _parsing(declared: Option) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if isinstance(kind, Several):
         return _parsing(replace(declared, kind=kind.kind)) | {"action": "extend", "nargs": "+"}
-    if isinstance(kind, Patterns):
+    if isinstance(kind, Patterns | OneOrMore):
         return {"action": "append", "metavar": declared.metavar}
     if kind is LINES:
         return {"type": lambda text: text.replace("\\n", "\n"), "metavar": declared.metavar}
@@ -92,6 +92,11 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-ratio", type=RATIO, metavar="R", help="the same, with a limit of R times the source's characters")
     add("--total-budget", type=COUNT, metavar="N", help="a limit for all lines together")
     add("--budget-unit", choices=["words", "tokens", "chars"], help="its unit (default: words)")
+
+
+def add_chunk_argument(group: Any) -> None:
+    text = f"lines that are sorted, translated and written together (default: {BATCHES_PER_CHUNK} batches)"
+    group.add_argument("--chunk-lines", type=COUNT, metavar="N", help=text)
 
 
 def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
@@ -115,7 +120,7 @@ def add_table_arguments(group: Any, one_of: Callable[..., Any]) -> None:
     add("--encoding", metavar="NAME", help="of text files with no byte-order mark (default: utf-8)")
 
 
-def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+def given(args: object, *names: str) -> dict[str, Any]:
     """Those of the options that have a value, as keyword arguments."""
     return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 

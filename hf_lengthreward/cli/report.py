@@ -11,10 +11,10 @@ from ..config.tuned_beams import untuned
 from ..errors import InputError
 from ..files import Pairs
 from ..files.candidate_file import OtherWorkError
-from ..files.writing import check_output
+from ..files.destination import check_output
 from ..options import MAX_BEAMS
 from ..ranks import Ranks
-from . import console, inputs, loading, options
+from . import console, inputs, options, resources
 from .launch import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
@@ -76,7 +76,7 @@ def _load(args: argparse.Namespace) -> list[Any]:
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
-    config, pairs = loading.load_config(args, to_tune=True), inputs.read_pairs(args)
+    config, pairs = resources.load_config(args, to_tune=True), inputs.read_pairs(args)
     if (args.beam_style or (config and config.beam_style)) == "competing":
         raise InputError(_COMPETING)
     if len(pairs.filled()) < 2:
@@ -86,7 +86,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
 
 def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     base, given = ranks.from_first(lambda: _read_inputs(args))
-    model, tokenizer = loading.load_model(args, ranks.accelerator)
+    model, tokenizer = resources.load_model(args, ranks.accelerator)
 
     from ..report.trace import trace
     from ..tuning.methods import Method

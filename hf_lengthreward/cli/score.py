@@ -12,7 +12,7 @@ from ..files.lines import STANDARD_STREAM, is_stream
 from ..files.output import FileOutput, StreamOutput, check_lines_output
 from ..options import Correction, Task
 from ..ranks import Ranks
-from . import console, inputs, loading, options
+from . import console, inputs, options, resources
 from .launch import join_ranks
 
 _CHUNK_PAIRS = 4096
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with join_ranks(args.device) as ranks:
-        config = ranks.from_first(lambda: loading.load_config(args))
+        config = ranks.from_first(lambda: resources.load_config(args))
         if not ranks.is_first:
             for _ in _scored_chunks(args, config, Pairs([], [[]]), ranks):
                 pass
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _scored_chunks(args: argparse.Namespace, config: Any, pairs: Pairs, ranks: Ranks) -> Iterator[list[str]]:
     """Only the first rank's `pairs` count: it hands each chunk to the others."""
-    translator, _ = loading.load_translator(args, config, ranks.accelerator)
+    translator, _ = resources.load_translator(args, config, ranks.accelerator)
     chunks = (range(len(pairs))[start : start + _CHUNK_PAIRS] for start in range(0, len(pairs), _CHUNK_PAIRS))
     work = (([place + 1 for place in places], pairs.subset(places)) for places in chunks)
     with console.progress_bar(len(pairs), title="scoring") as bar:

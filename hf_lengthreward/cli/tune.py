@@ -10,10 +10,10 @@ from ..config.tuned_beams import with_other_beams
 from ..errors import InputError
 from ..files import Pairs
 from ..files.candidate_file import check_candidate_file
+from ..files.destination import check_output
 from ..files.lines import is_stream
-from ..files.writing import check_output
 from ..ranks import Ranks
-from . import console, inputs, loading, options
+from . import console, inputs, options, resources
 from .launch import join_ranks
 
 # A copy of tuning.METHODS. Importing that would load sacreBLEU, and make --help slow.
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
     config, pairs = ranks.from_first(lambda: _read_inputs(args))
-    model, tokenizer = loading.load_model(args, ranks.accelerator)
+    model, tokenizer = resources.load_model(args, ranks.accelerator)
 
     from ..tuning import tune
 
@@ -96,7 +96,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
         )
     if args.beam_style == "competing":
         options.refuse(args, "cannot be combined with --beam-style competing", "candidate_file")
-    config = loading.load_config(args, to_tune=True)
+    config = resources.load_config(args, to_tune=True)
     pairs = inputs.read_pairs(args, references=args.length_ratio is None)
     if args.candidate_file is None:
         options.refuse(args, "needs --candidate-file", "resume", "restart")

@@ -18,7 +18,7 @@ def check_search(model: Any, requests: Sequence[Request], search: Search) -> Non
     if search.copy_guard:
         if not all(request.source and min(request.source) >= 0 for request in requests):
             raise InputError("copy_guard needs the source as input_ids")
-        if not shares_vocabulary(model.config):
+        if not shares_vocabulary(model.config) and not all(request.copy for request in requests):
             raise InputError("copy_guard compares tokens, so it needs one vocabulary for source and target")
     if search.certify:
         constraints = (constraint for request in requests for constraint in request.constraints)

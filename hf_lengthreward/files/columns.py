@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
+from ..language import NEUTRAL, Language
 
 _SOURCE_NAMES = ("source", "src", "sourcetext", "input", "original", "text", "sentence", "article", "document")
 _REFERENCE_NAMES = (
@@ -44,7 +45,7 @@ class Columns:
         if self.references is not None and len(filled) == len(places) and places.count(_UNKNOWN) == 1:
             left = [i for i in filled if i not in places and _key(names[i]) not in ("id", "index")]
             wanted = self.source_lang if places[0] == _UNKNOWN else self.target_lang
-            if left and not (wanted and _is_another_language(names[left[0]], wanted)):
+            if left and len({_language_of(names[left[0]]).code, Language.of(wanted).code} - {""}) < 2:
                 places[places.index(_UNKNOWN)] = left[0]
         if _UNKNOWN in places:
             side = "source" if places[0] == _UNKNOWN else "reference"
@@ -55,8 +56,11 @@ class Columns:
 
     def known_names(self, cells: Sequence[str]) -> int:
         """How many different cells are a name that was asked for, a language's, or one that headers often have."""
-        asked = [*(self.references or ()), *_codes(self.source_lang), *_codes(self.target_lang)]
-        return len({*map(_key, cells)} & {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES, *map(_key, asked)} - {""})
+        known = {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES, *map(_key, self.references or ())} - {""}
+        codes = {Language.of(self.source_lang).code, Language.of(self.target_lang).code} - {""}
+        return len(
+            {_key(cell) for cell in cells if _key(cell) in known or (codes and _language_of(cell).code in codes)}
+        )
 
 
 _UNKNOWN = -1
@@ -81,23 +85,23 @@ def _named(wanted: str, names: Sequence[str], table: str) -> int:
     return places[0]
 
 
-def _codes(language: str | None) -> list[str]:
-    return [language, re.split("[_-]", language)[0]] if language else []
-
-
 def _guessed(language: str | None, usual: Sequence[str], names: Sequence[str]) -> int:
-    places = next(filter(None, (_matches(name, names) for name in [*_codes(language), *usual])), [])
+    """The column that is named for the language, or else has a usual name."""
+    code = Language.of(language).code
+    by_language = [place for place, name in enumerate(names) if code and _language_of(name).code == code]
+    searches = [
+        _matches(language or "", names) * bool(language),
+        by_language,
+        *(_matches(name, names) for name in usual),
+    ]
+    places = next(filter(None, searches), [])
     return places[0] if len(places) == 1 else _UNKNOWN
 
 
-def _is_another_language(name: str, wanted: str) -> bool:
-    """Whether a column is named by the code of some other language than `wanted`."""
-    import langcodes
-
-    code, asked = (re.split("[_-]", text.rpartition(".")[2].strip().lower())[0] for text in (name, wanted))
-    if not re.fullmatch("[a-z]{2,3}", code) or not langcodes.tag_is_valid(code) or not langcodes.tag_is_valid(asked):
-        return False
-    return langcodes.standardize_tag(code) != langcodes.standardize_tag(asked)
+def _language_of(name: str) -> Language:
+    """The language that a column is named for, as "de", "German" and "translation.de" are."""
+    language = Language.of(name.rpartition(".")[2])
+    return language if language.name else NEUTRAL
 
 
 def _listing(names: Sequence[str]) -> str:

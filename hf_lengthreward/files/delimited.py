@@ -41,9 +41,11 @@ class Sheet:
         """Every row below the header, with the number of its first line."""
         top = len(self.above) + bool(self.header)
         for number, cells in islice(_parse(self.lines(), self.separator, self.quoted, self.name), top, None):
-            if len(cells) > self.width and _width(cells) > self.width:
+            if len(cells) > self.width and filled_width(cells) > max(
+                self.width, len(self.header)
+            ):  # a name may be empty
                 raise InputError(
-                    f"{self.name}, line {number}: {_width(cells)} cells in a table of {self.width} columns; "
+                    f"{self.name}, line {number}: {filled_width(cells)} cells in a table of {self.width} columns; "
                     f"a text that contains {self.separator!r} must be in double quotes"
                 )
             yield number, cells
@@ -67,12 +69,17 @@ def read_sheet(path: PathName, columns: Columns, *, encoding: str | None = None)
 
 def table_lines(path: PathName, encoding: str | None) -> TopLines:
     def lines() -> Iterator[str]:
-        fenced = False  # as when the table was pasted from Markdown
-        for number, line in enumerate(iter_lines(path, encoding=encoding, max_chars=MAX_TEXT_CHARS)):
-            fenced |= number == 0 and line.startswith("```")
-            yield "" if fenced and line.startswith("```") else line
+        return unfenced(iter_lines(path, encoding=encoding, max_chars=MAX_TEXT_CHARS))
 
     return list(lines()).copy if is_stream(path) else lines
+
+
+def unfenced(lines: Iterable[str]) -> Iterator[str]:
+    """Without the fences around a table that was pasted from Markdown."""
+    fenced = False
+    for number, line in enumerate(lines):
+        fenced |= number == 0 and line.startswith("```")
+        yield "" if fenced and line.startswith("```") else line
 
 
 def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
@@ -91,24 +98,32 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
     if headed:
         separator = max(headed, key=lambda s: (_rows_like(tables[s], headed[s]), -headed[s], len(tables[s][headed[s]])))
     else:  # in a TSV file, commas are text unless every row has as many
-        even = [s for s, rows in tables.items() if s == "\t" or len(set(map(_width, rows)) - {0}) == 1]
+        even = [s for s, rows in tables.items() if s == "\t" or len(set(map(filled_width, rows)) - {0}) == 1]
         separator = max(even if is_tsv and even else tables, key=lambda s: _usual_width(tables[s])[1])
     rows, width = tables[separator], _usual_width(tables[separator])[0]
     if places := columns.numbers:
         if max(places) >= width:
             raise InputError(f"{name} has no column {max(places) + 1}: it has {width}")
         # No text holds a tab, so a wider row has a further column. With other separators it may have a bare comma.
-        width = max(map(_width, rows)) if separator == "\t" else width
+        width = max(map(filled_width, rows)) if separator == "\t" else width
         sheet = Sheet(name, lines, separator, rows[: bool(hint)], [], width, places)
     else:
-        top = headed.get(separator, next((i for i, cells in enumerate(rows) if _width(cells) >= width), 0))
+        top = headed.get(separator, next((i for i, cells in enumerate(rows) if filled_width(cells) >= width), 0))
         try:
             places = columns.find(rows[top], name)
         except InputError as error:
             advice = "if it has no header row, give the columns by number, the source's and any reference's"
             raise InputError(f"{error} ({advice})") from None
-        sheet = Sheet(name, lines, separator, rows[:top], rows[top], _width(rows[top]), places)
-        if titles := [cells for cells in rows[bool(hint) : top] if _width(cells)]:
+        sheet = Sheet(
+            name,
+            lines,
+            separator,
+            rows[:top],
+            rows[top],
+            max(filled_width(rows[top]), min(len(rows[top]), width)),
+            places,
+        )
+        if titles := [cells for cells in rows[bool(hint) : top] if filled_width(cells)]:
             message = "%s: row %d is taken for the header, and %d row(s) above it for a title, which starts with %r"
             logger.warning(message, name, top + 1, len(titles), separator.join(titles[0])[:60])
     sheet.quoted = separator in ",;" or _has_quoted_cells(sheet)
@@ -123,14 +138,16 @@ def _header_row(rows: list[list[str]], columns: Columns) -> int | None:
     """
     found, widest, named = [], 0, columns.source and columns.references != ()
     for index, cells in enumerate([] if columns.numbers else rows[:_HEADER_WITHIN]):
-        under_title = widest == 1 == sum(map(_width, rows[:index]))
-        set_apart = not _width(rows[index - 1]) and (columns.source or under_title or columns.known_names(cells) > 1)
-        if named or widest < _width(cells) or set_apart:
+        under_title = widest == 1 == sum(map(filled_width, rows[:index]))
+        set_apart = not filled_width(rows[index - 1]) and (
+            columns.source or under_title or columns.known_names(cells) > 1
+        )
+        if named or widest < filled_width(cells) or set_apart:
             with suppress(InputError):
                 columns.find(cells, "")
                 found.append(index)
-        widest = max(widest, 0 if _is_label(cells) else _width(cells))
-    return min(found, key=lambda i: _width(rows[i]) < _usual_width(rows)[0] or _is_label(rows[i]), default=None)
+        widest = max(widest, 0 if _is_label(cells) else filled_width(cells))
+    return min(found, key=lambda i: filled_width(rows[i]) < _usual_width(rows)[0] or _is_label(rows[i]), default=None)
 
 
 def _is_label(cells: list[str]) -> bool:
@@ -152,19 +169,19 @@ def _is_even(rows: list[list[str]]) -> bool:
 
 def _rows_like(rows: list[list[str]], top: int) -> int:
     """How many rows have as many cells as the header, if most do and it has several."""
-    lengths = [len(cells) for cells in rows if _width(cells)]
+    lengths = [len(cells) for cells in rows if filled_width(cells)]
     count = lengths.count(len(rows[top]))
     return count if len(rows[top]) > 1 and 2 * count > len(lengths) else 0
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
     """The width, above one, that at least half of the rows have, and how many have it."""
-    widths = Counter(filter(None, map(_width, rows)))
+    widths = Counter(filter(None, map(filled_width, rows)))
     usual = [(width, count) for width, count in widths.most_common() if width > 1 and 2 * count >= widths.total()]
     return usual[0] if usual else (1, 0)
 
 
-def _width(cells: list[str]) -> int:
+def filled_width(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
@@ -197,7 +214,7 @@ def _has_quoted_cells(sheet: Sheet) -> bool:
         all_wrapped &= all(cell[0] == '"' or not re.search(r"[^\d.]", cell) for cell in cells if cell)
         kinds |= {(cell[0] == '"', "," in cell) for cell in cells if cell}
         if len(cells) > 1 or '"' in line:
-            whole_rows &= _width(cells) <= sheet.width <= len(cells)
+            whole_rows &= filled_width(cells) <= sheet.width <= len(cells)
     needed = all_wrapped or kinds - {(False, False)} == {(True, True)}  # Excel wraps just the cells with a comma
     spanning = []
     try:

@@ -90,17 +90,23 @@ def is_stream(path: PathName) -> bool:
 
 @contextmanager
 def _opened(path: PathName, given: str | None, remedy: str = _REMEDY) -> Iterator[io.TextIOWrapper]:
+    with binary_file(path) as unpacked:
+        head = unpacked.peek(1 << 16)
+        encoding = _encoding(head, given, display_name(path), remedy)
+        newline = "" if _ends_lines_with_cr(head.decode(encoding, "ignore"), is_stream(path)) else "\n"
+        with io.TextIOWrapper(unpacked, encoding, __name__, newline) as file:
+            yield file
+
+
+@contextmanager
+def binary_file(path: PathName) -> Iterator[Any]:
+    """Its bytes, unpacked if it is compressed."""
     name, is_stdin = display_name(path), path == STANDARD_STREAM
     try:
         # A bare descriptor has no name, so the content decides the compression.
-        descriptor = sys.stdin.fileno() if is_stdin else os.open(path, os.O_RDONLY)
+        descriptor = sys.stdin.fileno() if is_stdin else os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         with open(descriptor, "rb", 1 << 16, closefd=not is_stdin) as raw:
-            unpacked: Any = xopen(raw, "rb", threads=0)
-            head = unpacked.peek(1 << 16)
-            encoding = _encoding(head, given, name, remedy)
-            newline = "" if _ends_lines_with_cr(head.decode(encoding, "ignore"), is_stream(path)) else "\n"
-            with io.TextIOWrapper(unpacked, encoding, __name__, newline) as file:
-                yield file
+            yield xopen(raw, "rb", threads=0)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each decompressor raises a kind of its own

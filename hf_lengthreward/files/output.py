@@ -12,13 +12,14 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
+import portalocker
 from xopen import xopen
 
 from ..atomic import replace_file, write_atomically
 from ..errors import InputError, whole_number
 from ..options import changed_since
+from .destination import check_output
 from .lines import COMPRESSIONS, STANDARD_STREAM, is_stream
-from .writing import check_output
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +63,10 @@ class StreamOutput:
 
     def write(self, lines: Sequence[str], summary: Any) -> None:
         write_all(self._file, _encode(lines, self._path))
+        self._file.flush()
+
+    def write_text(self, text: str) -> None:
+        write_all(self._file, packed(text, self._path))
         self._file.flush()
 
     def finish(self) -> None:
@@ -135,6 +140,18 @@ class FileOutput:
             self._file.close()
             self._record.unlink(missing_ok=True)
 
+    def lines(self) -> list[bytes]:
+        """Those that the checkpoint covers."""
+        self._file.seek(0)
+        data = self._file.read()[: self.checkpoint.size]
+        return xopen(io.BufferedReader(io.BytesIO(data)), "rb", threads=0).read().splitlines() if data else []
+
+    def discard(self) -> None:
+        """For a run whose result has been written in another way."""
+        self._file.close()
+        self._record.unlink(missing_ok=True)
+        self._partial.unlink()
+
     def close(self) -> None:
         """Leave an unfinished run for `resume`, unless it has nothing to go on from."""
         if self._file.closed:
@@ -207,15 +224,12 @@ def _change(name: str, before: Any, now: Any) -> str:
 
 
 def _lock(file: IO[bytes], path: str) -> None:
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another run is writing {path}") from None
-        except OSError:
-            pass  # some network file systems have no locks
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.AlreadyLocked:
+        raise InputError(f"another run is writing {path}") from None
+    except portalocker.LockException:
+        pass  # some network file systems have no locks
 
 
 @contextmanager

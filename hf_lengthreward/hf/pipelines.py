@@ -12,9 +12,10 @@ from ..config import LengthConfig, config_for
 from ..declarations import options_of
 from ..engine import own_max_length, sentences_per_batch
 from ..errors import InputError
+from ..language import Language
 from ..models.generic import learns_prompts
 from ..options import Correction, Task
-from ..text.languages import NO_TAG, Languages, base_language, resolve_languages
+from ..tokenizer.codes import NO_TAG, ModelCodes, resolve_codes
 from ..wrappers import inner_model
 from .switch import generate_enabled
 
@@ -72,7 +73,7 @@ class TextPipeline(tf.Pipeline):
 
     def __init__(self, model: Any, tokenizer: Any, task: str, output: str, tuned: LengthConfig, **kwargs: Any) -> None:
         self.length_config, self._output = tuned, output
-        self._languages: dict[tuple[str | None, str | None], tuple[Languages, Mapping[str, Any]]] = {}
+        self._languages: dict[tuple[str | None, str | None], tuple[ModelCodes, Mapping[str, Any]]] = {}
         super().__init__(model, tokenizer, task=task, **kwargs)
 
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:
@@ -150,7 +151,7 @@ class TextPipeline(tf.Pipeline):
                 target = NO_TAG  # the texts may bring their own tags
             params = self._task_params(source, target)
             task = Task(prefix=tuned.prefix or params.get("prefix", ""), source_lang=source, target_lang=target)
-            own = resolve_languages(task, self.tokenizer, self.model.generation_config, any_spelling=True)
+            own = resolve_codes(task, self.tokenizer, self.model.generation_config)
             self._languages[key] = own, params
         return self._languages[key]
 
@@ -161,4 +162,4 @@ class TextPipeline(tf.Pipeline):
             return tasks.get(self.task, {})
         if not target:
             return tasks[pairs[0]]
-        return tasks.get(f"translation_{base_language(source or 'en')}_to_{base_language(target)}", {})
+        return tasks.get(f"translation_{Language.of(source or 'en').code}_to_{Language.of(target).code}", {})

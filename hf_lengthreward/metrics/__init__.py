@@ -3,14 +3,14 @@
 from .changes import largest_changes
 from .corpus import make_compute_metrics, score_corpus
 from .extra import load_metric
-from .languages import Language
 from .significance import Gain, paired_bootstrap
 from .statistics import References, corpus_value, reference_lists
+from .tokenization import Tokenization
 
 __all__ = [
     "Gain",
-    "Language",
     "References",
+    "Tokenization",
     "corpus_value",
     "largest_changes",
     "load_metric",

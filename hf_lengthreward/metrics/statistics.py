@@ -13,7 +13,7 @@ import numpy as np
 from sacrebleu.metrics import CHRF
 
 from ..errors import InputError
-from .languages import Language
+from .tokenization import Tokenization
 
 _WIDTHS = {"length_ratio": 2, "bleu": 10, "chrf": 18}
 
@@ -48,7 +48,7 @@ class References:
     def __init__(self, references: Sequence[Sequence[str]], target_lang: str | None = None) -> None:
         # A blank cell beside other references is a missing reference, not a translation of length 0.
         self.by_sentence = [[text for text in row if text.strip()] or [""] for row in zip(*references, strict=True)]
-        self.language = Language.of(target_lang, (row[0] for row in self.by_sentence))
+        self.language = Tokenization.of(target_lang, (row[0] for row in self.by_sentence))
         self._metrics: dict[str, Any] = {"bleu": self.language.bleu(), "chrf": CHRF()}
         self._known: dict[tuple[str, int, str], list[int]] = {}
         self._ngrams = lru_cache(maxsize=4096)(self._reference_ngrams)  # about 50 kB a sentence for chrF

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 
 from ..config import LengthConfig
-from ..text.languages import resolve_languages
-from ..text.prompts import PromptCodec, codec_for
+from ..tokenizer import PromptCodec, codec_for, resolve_codes
 
 Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
 
@@ -14,12 +13,12 @@ Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens,
 @torch.no_grad()
 def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens: tuple[int, ...]) -> Trace | None:
     """Force the model through `tokens`. None for a source that was too long to be decoded in one piece."""
-    languages = resolve_languages(config, tokenizer, model.generation_config)
-    codec = codec_for(model, tokenizer, languages, config)
+    codes = resolve_codes(config, tokenizer, model.generation_config)
+    codec = codec_for(model, tokenizer, codes, config)
     (source_ids,) = codec.encode([source.strip()])
     if len(source_ids) > codec.source_limit:
         return None
-    settings = model.generation_config.to_dict() | dict(languages.generate_kwargs)
+    settings = model.generation_config.to_dict() | dict(codes.generate_kwargs)
     start = settings["decoder_start_token_id"]
     prompt = settings["bos_token_id"] if start is None else start
     inputs = {"input_ids": source_ids, "decoder_input_ids": (prompt, *tokens[:-1])}

@@ -24,5 +24,6 @@ class Cap:
 class Request(ModelInput):
     cap: Cap
     end_tokens: tuple[int, ...]
+    copy: tuple[int, ...] | None = None  # the output that copies the source, if that has other tokens than the source
     # One object that all requests have in the same place sees the whole batch; any other sees its own sentence.
     constraints: tuple[Constraint, ...] = ()

@@ -63,7 +63,8 @@ def _in_groups(decoder: Decoder, batch: Batch, constraints: Chain, search: Searc
 def _constraints_of(search: Search, decoder: Decoder, batch: Batch, requests: Sequence[Request]) -> list[Constraint]:
     constraints: list[Constraint] = []
     if search.copy_guard:
-        constraints.append(CopyGuard([request.source for request in requests], _greedy(decoder, batch, requests)))
+        copies = [request.copy or request.source for request in requests]
+        constraints.append(CopyGuard(copies, _greedy(decoder, batch, requests)))
     if suffix := search.or_fast("merge_suffix"):
         constraints.append(Merging(suffix))
     if margin := search.or_fast("beam_margin"):

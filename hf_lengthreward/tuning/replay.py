@@ -13,7 +13,7 @@ from ..candidates import Candidate, Candidates
 from ..config import LengthConfig
 from ..errors import InputError, whole_number
 from ..files import CandidateFile, Pairs
-from ..metrics import Language, References, corpus_value
+from ..metrics import References, Tokenization, corpus_value
 from ..options import CAP_MARGIN, CAP_RATIO, Task, stored_values
 from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
 
@@ -164,10 +164,10 @@ class Replay:
         return References(self.pairs.references, self.config.target_lang)
 
     @cached_property
-    def language(self) -> Language:
+    def language(self) -> Tokenization:
         if self.pairs.references:
             return self.references.language
-        return Language.of(self.config.target_lang, texts_of(self._last_to_finish))
+        return Tokenization.of(self.config.target_lang, texts_of(self._last_to_finish))
 
     @cached_property
     def unit_size(self) -> float:
@@ -186,7 +186,7 @@ class Replay:
 
     @cached_property
     def _source_lengths(self) -> list[int]:
-        return list(map(Language.of(self.config.source_lang, self.pairs.sources).length, self.pairs.sources))
+        return list(map(Tokenization.of(self.config.source_lang, self.pairs.sources).length, self.pairs.sources))
 
 
 def trial_file(candidate_file: str | PathLike[str], option: str) -> Path:

@@ -24,7 +24,7 @@ from ..files.candidate_file import OtherWorkError
 from ..options import OPTIONS, taken_by
 from ..ranks import Ranks
 from ..scorers import BeamScorer, WordRewardScorer
-from ..text import Translator, settings_identity, weights_identity
+from ..translate import Translator, settings_identity, weights_identity
 from .methods import Method
 from .replay import Origin, Replay
 

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..candidates import SentenceCandidates
-from ..engine import shares_vocabulary
 from ..files import Pairs
+from ..language.sentences import sentences
 from ..metrics import corpus_value
-from ..text.flags import is_copy
-from ..text.languages import base_language
-from ..text.splitting import sentences
+from ..translate.symptoms import is_copy
 from .advice import best_of
 from .methods import Method
 from .replay import Replay, texts_of, trial_file
@@ -46,7 +44,7 @@ class Trials:
             self._try_fast(self._best())
 
     def _try_splitting(self) -> None:
-        base, language = self.base, base_language(self.base.config.source_lang)
+        base, language = self.base, self.runner.translator(self.base.config).languages.source
         several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
         if not several:
             return
@@ -64,7 +62,7 @@ class Trials:
         """Decode the untranslated copies with the guard. If that helps, see what it does to all other lines."""
         outputs, lines = texts_of(before.outputs(None)), self.given.filled()
         copies = [i for i, source in enumerate(before.pairs.sources) if is_copy(source, outputs[i])]
-        if not copies or not shares_vocabulary(self.runner.model.config):
+        if not copies or not self.runner.translator(before.config).knows_copies:
             return
         config = replace(before.config, scorer=None, copy_guard=True)
         found = self.runner.candidates(self.given, [lines[i] for i in copies], config)

@@ -13,12 +13,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from hf_lengthreward import load_model
 from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.files import Pairs
 from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.scorers import LengthNormalizationScorer, LogProbScorer
-from hf_lengthreward.text import load_model
 from hf_lengthreward.tuning import TuneResult, tune
 from hf_lengthreward.tuning.replay import texts_of
 from hf_lengthreward.tuning.runner import Runner

@@ -13,11 +13,11 @@ from unittest.mock import patch
 
 import numpy as np
 
+from hf_lengthreward import Translator, load_model
 from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.config import LengthConfig
 from hf_lengthreward.files import Pairs
 from hf_lengthreward.metrics import References
-from hf_lengthreward.text import Translator, load_model
 from hf_lengthreward.tuning import tune
 from hf_lengthreward.tuning.perceptron import perceptron
 

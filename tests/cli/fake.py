@@ -10,23 +10,9 @@ import sys
 import time
 from types import SimpleNamespace
 
-from hf_lengthreward.cli import loading, streaming
+from hf_lengthreward.cli import resources
 from hf_lengthreward.cli.main import main
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.options import Search
-
-
-class Summary(list):
-    from_dict = classmethod(lambda cls, stored: cls(stored))
-
-    def add(self, number, translation):
-        self.extend([number] * len(translation.flags))
-
-    def to_dict(self):
-        return list(self)
-
-    def lines(self):
-        return [f"flagged: {self}"]
+from hf_lengthreward.results import Translation
 
 
 def translate(texts, line_numbers, on_progress):
@@ -34,16 +20,12 @@ def translate(texts, line_numbers, on_progress):
         print("waiting", file=sys.stderr, flush=True)
         time.sleep(300)
     on_progress(len(texts))
-    return [SimpleNamespace(text=f"{text.upper()} {len(texts)}", flags=["odd"] * (text[:1] == "!")) for text in texts]
+    return [Translation(f"{text.upper()} {len(texts)}", 0, 0, ("copy",) * (text[:1] == "!")) for text in texts]
 
 
 def load_translator(args, config, accelerator):
-    config = LengthConfig().with_options(num_beams=args.num_beams, word_reward=args.word_reward)
-    model = SimpleNamespace(name=args.model, device=SimpleNamespace(type="cpu"))
-    return SimpleNamespace(translate=translate, config=config, search=Search(), model=model, glossary=None), None
-
-
-IDENTITY = {"weights_identity": lambda model: model.name, "settings_identity": lambda model, tokenizer: {}}
+    identity = {"weights": args.model, "scorer": args.word_reward}
+    return SimpleNamespace(translate=translate, batch_size=4, identity=lambda: identity), None
 
 
 if __name__ == "__main__":
@@ -52,7 +34,5 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
-    sys.modules["hf_lengthreward.text"] = SimpleNamespace(FlagSummary=Summary, **IDENTITY)
-    loading.load_translator = load_translator
-    streaming.batch_size = lambda args, translator: 4
+    resources.load_translator = load_translator
     sys.exit(main())

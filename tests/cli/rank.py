@@ -5,7 +5,7 @@ import sys
 
 from accelerate import Accelerator
 
-from hf_lengthreward.cli import loading
+from hf_lengthreward.cli import resources
 from hf_lengthreward.cli.main import main
 
 if __name__ == "__main__":
@@ -14,5 +14,5 @@ if __name__ == "__main__":
     for command in commands:
         main([*command.split(), "--model", model])
     if os.environ["RANK"] == "1":
-        loading.load_model = lambda *_: 1 / 0
+        resources.load_model = lambda *_: 1 / 0
     main([*last.split(), "--model", model])

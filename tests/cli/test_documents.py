@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward.cli import loading
-from tests.files.documents.test_subtitles import srt
+from hf_lengthreward.cli import resources
+from tests.formats.test_subtitles import srt
 from tests.tiny import tiny_texts
 
 TEXTS = tiny_texts(6)
@@ -43,7 +43,9 @@ def test_the_command_and_the_call_write_the_same_document(translate, model_folde
     assert gzip.decompress(Path("out.gz").read_bytes()) == Path("called").read_bytes() != FILES[name].encode()
     over = [place for place, flags in flagged.items() if "over_budget" in flags]
     assert run.status == 0 and over[0].startswith(place) and f"length budget): {', '.join(over)}\n" in run.err
-    assert sorted(os.listdir()) == sorted([*FILES, "out.gz", "called"])
+    assert sorted(os.listdir()) == sorted(
+        [*FILES, "out.gz", "called", *[".out.gz.sources", ".called.sources"] * ("json" in name)]
+    )
 
 
 def test_an_interrupted_run_leaves_no_output_and_resumes(translate, monkeypatch):
@@ -85,7 +87,7 @@ def test_text_and_a_name_alone_keep_bare_lines(translate):
     ],
 )
 def test_a_mistake_is_refused_before_the_model_loads(translate, monkeypatch, options, message):
-    monkeypatch.setattr(loading, "load_translator", None)
+    monkeypatch.setattr(resources, "load_translator", None)
     run = translate(options)
     assert run.status == 2 and message in run.err and sorted(os.listdir()) == sorted(FILES)
 

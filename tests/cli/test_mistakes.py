@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hf_lengthreward.cli import loading
+from hf_lengthreward.cli import resources
 from hf_lengthreward.cli.main import COMMANDS, build_parser
 
 TUNE = "tune --model m --source en --reference de"
@@ -89,8 +89,8 @@ def test_a_mistake_takes_one_line_and_no_model(cli, monkeypatch, command, messag
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text, encoding="cp1252")
     before = os.listdir()
-    monkeypatch.setattr(loading, "load_model", lambda *_: pytest.fail("the model was loaded"))
-    monkeypatch.setattr(loading, "load_translator", lambda *_: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(resources, "load_model", lambda *_: pytest.fail("the model was loaded"))
+    monkeypatch.setattr(resources, "load_translator", lambda *_: pytest.fail("the model was loaded"))
     run = cli(command)
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1), run.err
     assert message in run.err

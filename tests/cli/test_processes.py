@@ -52,7 +52,7 @@ def stopped(how):
 def assert_resumes():
     assert not Path("out").exists()
     status, _, err = run(f"{FILES} --resume", WAIT_AT="1")  # a run that started again would stand still
-    assert status == 0 and "flagged: [3, 290]" in err and "300/300" in err
+    assert status == 0 and "copy: 2 of 300" in err and "lines 3, 290" in err and "300/300" in err
     assert Path("out").read_text().splitlines() == WHOLE
     assert sorted(os.listdir()) == ["in", "out"]
 

@@ -1,4 +1,4 @@
-"""What the first release wrote for t5-small, on model-written sentences. It must open, and resume."""
+"""What earlier releases wrote for t5-small, on model-written sentences. It must open, and resume."""
 
 import json
 import shutil
@@ -47,3 +47,20 @@ def test_a_saved_custom_generate_applies_its_config(tmp_path, monkeypatch):
     output = model.generate(**batch, custom_generate="config", trust_remote_code=True)
     assert tokenizer.batch_decode(output, skip_special_tokens=True) == Path("whole.de").read_text("utf-8").splitlines()
     assert torch.equal(output, hlr.enable(model, config).generate(**batch))
+
+
+JOURNALS = {"film.srt": 1, "shop.pot": 5, "app.json": 8, "ui.csv": 1}  # with the texts that each has still to ask for
+
+
+@pytest.mark.parametrize("name", JOURNALS)
+def test_a_documents_journal_of_version_1_resumes_with_its_config_of_version_2(cli, tmp_path, monkeypatch, name):
+    """A plural is asked for again, with a number in it. So is a text whose apostrophe is now read as one."""
+    shutil.copytree(Path(__file__).with_name("stored") / "t5_small_v2", tmp_path, dirs_exist_ok=True)
+    stored, asked, real = Path(f"ro.{name}.partial").read_text().splitlines(), [], hlr.Translator.translate
+    monkeypatch.setattr(hlr.Translator, "translate", lambda self, t, **k: asked.extend(t) or real(self, t, **k))
+    options = f"--input {name} --output ro.{name} --chunk-lines 3 --resume" + " --format csv" * name.endswith("csv")
+    run = cli(f"translate {MODEL} --config config {options}")
+    assert (run.status, "made again" in run.err, len(asked)) == (0, False, JOURNALS[name])
+    if name != "shop.pot":
+        assert json.loads(stored[0])["text"].split()[-1] in Path(f"ro.{name}").read_text(encoding="utf-8")
+    assert not list(Path().glob(f"ro.{name}.*"))

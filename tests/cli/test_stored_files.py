@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import hf_lengthreward as hlr
+from hf_lengthreward import Translator
 from hf_lengthreward.files import CandidateFile
-from hf_lengthreward.text import FlagSummary, Translator
+from hf_lengthreward.jobs import FlagSummary
 
 STORED = Path(__file__).with_name("stored")
 

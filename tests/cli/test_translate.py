@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from hf_lengthreward import LengthConfig, Translator, WordRewardScorer
+from hf_lengthreward import LengthConfig, Translator, WordRewardScorer, load_model
 from hf_lengthreward.cli.main import build_parser
 from hf_lengthreward.cli.options import DECODING_OPTIONS
 from hf_lengthreward.files.output import FileOutput
-from hf_lengthreward.text import load_model
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 TEXTS = tiny_texts(9)

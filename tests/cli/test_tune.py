@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward import tuning
+from hf_lengthreward import load_model, tuning
 from hf_lengthreward.cli import inputs
 from hf_lengthreward.cli import tune as command
 from hf_lengthreward.files import read_lines
-from hf_lengthreward.text import load_model
 from tests.tiny import tiny_texts
 from tests.tuning.made_up import candidate, replay_of, save, words
 

@@ -2,6 +2,7 @@ import pytest
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.files.glossary import read_glossary
+from hf_lengthreward.language import Languages
 from hf_lengthreward.terms import Glossary
 
 EXPECTED = Glossary.of({"oil": ["Öl", "Erdöl"], "Acme": None, "yes, please": "ja, bitte"}).digest()
@@ -24,7 +25,22 @@ EXPECTED = Glossary.of({"oil": ["Öl", "Erdöl"], "Acme": None, "yes, please": "
 )
 def test_a_glossary_is_read_as_spreadsheets_save_it(tmp_path, content, encoding):
     (path := tmp_path / "terms.csv").write_bytes(content.encode(encoding))
-    assert read_glossary(path, "eng_Latn", "de_DE").digest() == EXPECTED
+    assert read_glossary(path, Languages.of("eng_Latn", "de_DE")).digest() == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "header", ["English,Icelandic", "eng,isl", "anglais;islandais", "en-GB,is_IS", "Enska,Íslenska"]
+)
+@pytest.mark.parametrize("languages", [Languages(), Languages.of("en", "is")])
+def test_a_header_may_have_any_name_or_code(tmp_path, header, languages):
+    (path := tmp_path / "terms.csv").write_text(f"{header}\ncat,köttur\n".replace(";", ","), encoding="utf-8")
+    assert read_glossary(path, languages).digest() == Glossary.of({"cat": "köttur"}).digest()
+
+
+@pytest.mark.parametrize("row", ["no,non", "cat,chat", "tea,thé", "German,allemand", "Polishing,Polissage"])
+def test_a_first_entry_is_not_taken_for_a_header(tmp_path, row):
+    (path := tmp_path / "terms.csv").write_text(row, encoding="utf-8")
+    assert read_glossary(path, Languages.of("en", "fr")).digest() == Glossary.of(dict([row.split(",")])).digest()
 
 
 def test_most_terms_may_stand_alone(tmp_path):

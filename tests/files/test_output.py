@@ -10,8 +10,8 @@ import pytest
 
 from hf_lengthreward.atomic import write_atomically
 from hf_lengthreward.errors import InputError
+from hf_lengthreward.files.destination import check_output
 from hf_lengthreward.files.output import FileOutput, StreamOutput
-from hf_lengthreward.files.writing import check_output
 
 
 @pytest.fixture(autouse=True)

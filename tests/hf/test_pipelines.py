@@ -4,8 +4,8 @@ from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_lengthreward as hlr
 from tests.hf.helpers import transformers_generate
-from tests.text.test_languages import KINDS, make
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
+from tests.tokenizer.test_codes import KINDS, make
 
 TEXTS = tiny_texts(5)
 TASKS = {

@@ -7,12 +7,12 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.metrics import (
-    Language,
     References,
-    languages,
+    Tokenization,
     make_compute_metrics,
     paired_bootstrap,
     score_corpus,
+    tokenization,
 )
 from tests.tiny import tiny_tokenizer
 
@@ -89,14 +89,14 @@ def test_texts_of_the_wrong_shape_are_refused(outputs, references, message):
 )
 def test_the_tokenizer_follows_the_code_or_else_the_script(texts, codes, tokenizer, package):
     pytest.importorskip(package)
-    assert {Language.of(code).tokenizer for code in codes} == {tokenizer}
+    assert {Tokenization.of(code).tokenizer for code in codes} == {tokenizer}
     expected = sacrebleu.corpus_bleu(texts[0], [texts[1]], tokenize=tokenizer).score
     assert score_corpus(*texts)["bleu"] == pytest.approx(expected)
     assert expected != pytest.approx(sacrebleu.corpus_bleu(texts[0], [texts[1]]).score)
 
 
 def test_a_few_foreign_characters_do_not_change_the_tokenizer():
-    assert Language.of(None, ["Peking (北京) ist die Hauptstadt."]) == Language("13a")
+    assert Tokenization.of(None, ["Peking (北京) ist die Hauptstadt."]) == Tokenization("13a")
 
 
 def test_a_language_without_spaces_is_measured_in_characters():
@@ -105,15 +105,15 @@ def test_a_language_without_spaces_is_measured_in_characters():
 
 def test_without_mecab_japanese_is_scored_on_characters_with_a_warning(monkeypatch, caplog):
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ja_mecab.MeCab", None)
-    monkeypatch.setattr(languages, "_shared_bleu", languages._shared_bleu.__wrapped__)
+    monkeypatch.setattr(tokenization, "_shared_bleu", tokenization._shared_bleu.__wrapped__)
     assert "tok:char" in score_corpus(*JAPANESE)["signature"]
     assert "sacrebleu[ja]" in caplog.text
 
 
 def test_without_mecab_korean_is_still_measured_in_words(monkeypatch):
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
-    monkeypatch.setattr(languages, "_shared_bleu", languages._shared_bleu.__wrapped__)
-    assert Language.of("ko").length("내일 서울에 갑니다.") == 4
+    monkeypatch.setattr(tokenization, "_shared_bleu", tokenization._shared_bleu.__wrapped__)
+    assert Tokenization.of("ko").length("내일 서울에 갑니다.") == 4
 
 
 def test_an_outputs_statistics_are_counted_once_and_only_when_asked_for(monkeypatch):

@@ -10,11 +10,11 @@ import sacrebleu
 import torch
 
 import hf_lengthreward as hlr
+from hf_lengthreward import Translator
 from hf_lengthreward.config import enabled_config
 from hf_lengthreward.report import collect_figures, write_page
 from hf_lengthreward.report.page import headline
 from hf_lengthreward.report.trace import trace
-from hf_lengthreward.text import Translator
 from tests.tiny import EOS, tiny_model, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, candidate, label_biased_model, random_replay, replay_of, words
 

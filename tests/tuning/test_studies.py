@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from hf_lengthreward.text import Translator
+from hf_lengthreward import Translator
 from recipes import small_sets
 from recipes.paper import beam_problem, tuning_time
 from tests.tiny import tiny_texts, tiny_tokenizer

@@ -16,7 +16,7 @@ from ...config.tuned_beams import untuned
 from ...errors import DecodingError, InputError, whole_number
 from ...files import Pairs
 from ...ranks import Ranks
-from ...text import Translator
+from ...translate import Translator
 from ...tuning import TuneResult, tune
 from ...tuning.api import without_blanks
 from ...tuning.methods import Method

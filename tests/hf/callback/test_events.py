@@ -8,9 +8,8 @@ import torch
 import transformers as tf
 
 import hf_lengthreward as hlr
-from hf_lengthreward import InputError, LengthConfig, WordRewardCallback
+from hf_lengthreward import InputError, LengthConfig, WordRewardCallback, load_model
 from hf_lengthreward.config import enabled_config
-from hf_lengthreward.text import load_model
 from tests.tiny import tiny_model, tiny_tokenizer
 
 from .training import CAP, KEEP, REFERENCES, SOURCES, logged, lora, make_trainer, marian, tokenised

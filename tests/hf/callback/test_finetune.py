@@ -6,7 +6,7 @@ from hf_lengthreward import InputError, LengthConfig, WordRewardCallback
 from hf_lengthreward.files import Pairs
 from hf_lengthreward.hf.callback.data import tuning_pairs
 from recipes import finetune
-from tests.text.test_languages import KINDS, TEXTS, make, make_tokenizer
+from tests.tokenizer.test_codes import KINDS, TEXTS, make, make_tokenizer
 
 from .training import make_trainer
 

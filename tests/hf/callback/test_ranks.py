@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import hf_lengthreward as hlr
-from hf_lengthreward.text import load_model
+from hf_lengthreward import load_model
 
 from .training import CAP, REFERENCES, SOURCES
 

@@ -1,0 +1,140 @@
+"""Key-value JSON, nested. Only string values change, so order, layout and the spelling of numbers all stay."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..language.plurals import CATEGORIES
+from ..markup.plurals import plural_sources
+from ..markup.syntaxes import ANY_MESSAGE
+from .document import MAX_DEPTH, DocumentOptions, Format, Result, Stored, Unit
+from .file_text import Edit, FileText
+from .keys import Path, key_unit
+
+_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_MESSAGES = re.compile(r"@@?[\w.-]+|\$schema")  # ARB's metadata starts with @
+_PLURAL_KEY = re.compile(rf"(.+?_(ordinal_)?)({'|'.join(CATEGORIES)})")  # i18next's
+_OF_AN_EXTENSION = (("message",), ("description",), ("placeholders",))
+
+
+@dataclass(frozen=True)
+class _String:
+    path: Path
+    value: str
+    span: tuple[int, int]
+    key_span: tuple[int, int]
+
+
+class KeyValueJson(Format):
+    noun, suffixes, has_keys = "key", ("json", "arb"), True
+
+    def __init__(self, file: FileText, options: DocumentOptions) -> None:
+        super().__init__(file, options)
+        try:
+            json.loads(file.text, object_pairs_hook=len, parse_int=len)  # no value is kept
+        except json.JSONDecodeError as error:
+            raise file.damaged(error.pos, f"not valid JSON ({error.msg})") from None
+        except RecursionError:
+            pass  # `_read_strings` names the line
+        self._strings = list(self._read_strings())
+        self._homes: list[_String] = []  # for each unit: its string, or the one before which a new form goes
+        self._unused: list[_String] = []  # plural forms that the target language lacks
+
+    def find_units(self) -> Iterator[Unit]:
+        messages = self._messages()
+        groups: dict[Path, dict[str, _String]] = {}
+        for string in messages:
+            if form := string.path and _PLURAL_KEY.fullmatch(str(string.path[-1])):
+                groups.setdefault((*string.path[:-1], form[1]), {})[form[3]] = string
+        plurals = {each.span: (stem, group) for stem, group in groups.items() for each in group.values()}
+        seen = Counter[str]()  # JSON lets a key come twice
+        for string in messages:
+            stem, group = plurals.get(string.span, ((), {}))
+            is_plural = "other" in group and (len(group) > 1 or "count" in string.value)
+            for unit in self._forms(string, stem, group) if is_plural else [self._unit(string)]:
+                seen[unit.key] += 1
+                self._homes.append(string)
+                yield unit if seen[unit.key] == 1 else replace(unit, key=f"{unit.key}#{seen[unit.key]}")
+
+    def write(self, results: Sequence[Result]) -> str:
+        edits: list[Edit] = [*map(self._removed, self._unused), *self._locale()]
+        for unit, string, result in zip(self.units, self._homes, results, strict=True):
+            text = result.text or unit.source
+            raw = result.raw if isinstance(result, Stored) else json.dumps(text, ensure_ascii=False)
+            if unit.is_derived:
+                edits.append(self._inserted(string, unit.context.lstrip("\0"), raw))
+            elif isinstance(result, Stored) or text != string.value:
+                edits.append((*string.span, raw))
+        return self.file.edited(edits)
+
+    def as_output(self, file: FileText) -> "KeyValueJson":
+        """With no language, each string is a unit as it stands."""
+        return KeyValueJson(file, DocumentOptions())
+
+    def _unit(self, string: _String) -> Unit:
+        return key_unit(string.path, string.value, ANY_MESSAGE, string.span[0], self.file.text[slice(*string.span)])
+
+    def _messages(self) -> list[_String]:
+        """A browser extension's file has objects in which only `message` is for users."""
+        strings = [each for each in self._strings if not any(_NOT_MESSAGES.fullmatch(str(key)) for key in each.path)]
+        names = {each.path[0] for each in strings if each.path}
+        messages = [each for each in strings if each.path[1:] == ("message",)]
+        is_extension = len(messages) == len(names) and all(each.path[1:2] in _OF_AN_EXTENSION for each in strings)
+        return messages if messages and is_extension else strings
+
+    def _forms(self, string: _String, stem: Path, group: dict[str, _String]) -> Iterator[Unit]:
+        """The target's form that has this key. Those that the source lacks come before `other`."""
+        own, ordinal = str(string.path[-1]).removeprefix(str(stem[-1])), str(stem[-1]).endswith("_ordinal_")
+        sources = {category: each.value for category, each in group.items() if category != "zero"}
+        forms = plural_sources(sources, ANY_MESSAGE, self.options.languages, ordinal=ordinal)
+        if own == "zero" or not forms:  # i18next takes this one for 0 in every language
+            yield self._unit(string)
+        elif own not in forms:
+            self._unused.append(string)
+        for category, (source, numbers) in forms.items():
+            if category == own != "zero" or (own == "other" and category not in group):
+                unit = self._unit(replace(string, path=(*stem[:-1], f"{stem[-1]}{category}")))
+                context = f"\0{stem[-1]}{category}"
+                yield replace(
+                    unit, source=sources[source], numbers=numbers, context=context, is_derived=category != own
+                )
+
+    def _inserted(self, before: _String, key: str, raw: str) -> Edit:
+        start, text = before.key_span[0], self.file.text
+        space = (above := text[max(start - 200, 0) : start])[len(above.rstrip()) :]
+        colon = text[before.key_span[1] : before.span[0]]
+        return start, start, f"{json.dumps(key, ensure_ascii=False)}{colon}{raw},{space or ' '}"
+
+    def _removed(self, string: _String) -> Edit:
+        if comma := re.compile(r"\s*,\s*").match(self.file.text, string.span[1]):
+            return string.key_span[0], comma.end(), ""
+        return self.file.text.rindex(",", 0, string.key_span[0]), string.span[1], ""
+
+    def _locale(self) -> Iterator[Edit]:
+        for string in self._strings:
+            if string.path == ("@@locale",) and (target := self.options.languages.target):
+                yield *string.span, json.dumps(target.locale)
+
+    def _read_strings(self) -> Iterator[_String]:
+        keys: list[str | int] = []
+        key_span, count = (0, 0), 0
+        for token in _TOKEN.finditer(self.file.text):
+            if token["key"]:
+                keys[-1], key_span = json.loads(token["string"]), token.span("string")
+            elif token["string"]:
+                if _SURROGATE.search(value := json.loads(token[0])):
+                    place = key_unit(tuple(keys), "", ANY_MESSAGE, 0, "").place
+                    raise self.file.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
+                self.check_count(count := count + 1)
+                yield _String(tuple(keys), value, token.span(), key_span)
+            elif token[0] in "[{":
+                keys.append(0 if token[0] == "[" else "")
+                if len(keys) > MAX_DEPTH:
+                    raise self.file.damaged(token.start(), f"over the limit of {MAX_DEPTH} levels of nesting")
+            elif token[0] in "]}":
+                keys.pop()
+            elif isinstance(keys[-1], int):
+                keys[-1] += 1

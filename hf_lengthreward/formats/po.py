@@ -1,0 +1,236 @@
+"""gettext's PO and POT. An entry that gets no new translation stays byte for byte as it is."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, reduce
+from itertools import islice
+from operator import or_
+
+from ..errors import InputError
+from ..language import Language
+from ..language.plurals import GettextForms
+from ..markup import syntaxes
+from ..markup.plurals import gettext_sources
+from ..markup.rewrite import Answer
+from .document import DocumentOptions, Format, Result, Stored, Unit
+from .file_text import Edit, FileText
+from .po_entries import Entry, declared_charset, escaped, header_field, read_entries, spelled, unquoted
+
+FLAGS_NOTE = "# hf-lengthreward flags: "
+EARLIER_NOTE = "# earlier translation: "
+EARLIER_SOURCE_NOTE = "# earlier source: "
+
+_FORMAT_STRINGS = {
+    **dict.fromkeys(("c", "objc", "python", "php", "perl", "awk", "lua", "tcl", "elisp", "librep"), syntaxes.PRINTF),
+    **dict.fromkeys(
+        ("ruby", "javascript", "java-printf", "go", "boost", "object-pascal", "gcc-internal"), syntaxes.PRINTF
+    ),
+    **dict.fromkeys(("python-brace", "csharp", "c++", "rust"), syntaxes.BRACE_FORMAT),
+}
+_MESSAGE_FORMATS = {"java": syntaxes.JAVA, "icu-message": syntaxes.ICU}
+
+
+class Catalogue(Format):
+    noun, suffixes = "message", ("po", "pot")
+    has_keys = holds_sources = updates_itself = True
+
+    def __init__(self, file: FileText, options: DocumentOptions) -> None:
+        super().__init__(file, options)
+        self.check_count(file.text.count("\nmsgid "))
+        self._entries = list(read_entries(file))
+        self._own_header = self._header = next((e for e in self._entries if not e.id and not e.is_obsolete), None)
+        self._earlier: dict[str, Entry] = {}
+        self._counts: list[tuple[Entry, int]] = []  # each entry that has units, and how many
+
+    @classmethod
+    def declared_encoding(cls, head: bytes) -> str | None:
+        return declared_charset(head)
+
+    def follow(self, earlier: "Catalogue") -> None:
+        """The output's header is the translators', and its entries have their comments."""
+        rules = {"".join(header_field(each._header, "Plural-Forms").split()).strip(";") for each in (self, earlier)}
+        if len(rules - {""}) > 1:
+            raise InputError(
+                f"{self.file.name} and {earlier.file.name} have different Plural-Forms: make them the same"
+            )
+        self._header = earlier._header or self._header
+        self._earlier = {e.id: e for e in sorted(earlier._entries, key=lambda entry: not entry.is_obsolete) if e.id}
+
+    def find_units(self) -> Iterator[Unit]:
+        check_language(self.file.name, header_field(self._header, "Language"), self.options.languages.target)
+        for entry in self._entries:
+            if entry.singular.strip() and not entry.is_obsolete:
+                yield from (units := list(self._units_of(entry)))
+                self._counts.append((entry, len(units)))
+
+    def write(self, results: Sequence[Result]) -> str:
+        remaining, edits = iter(zip(self.units, results, strict=True)), self._header_edits()
+        for entry, count in self._counts:
+            own = list(islice(remaining, count))
+            if entry.id in self._earlier or any(result != unit.translation for unit, result in own):
+                edits += self._rewritten(entry, [result for _, result in own])
+        live, kept = {e.id for e in self._entries if not e.is_obsolete}, list[str]()
+        for entry in self._entries:  # the output's version of an obsolete entry takes the place of the input's
+            if entry.is_obsolete and entry.id in self._earlier:
+                edits.append((entry.match.start(), entry.match.end(), ""))
+        for entry in self._earlier.values():
+            if entry.id not in live and any(text for text, _ in entry.forms.values()):
+                kept.append(f"\n\n{_as_obsolete(entry)}")
+        end = self._entries[-1].match.end() if self._entries else 0
+        return self.file.edited([*edits, (end, end, "".join(kept))])
+
+    def translations(self) -> dict[str, Stored]:
+        """Those of obsolete entries too, for a message that comes back."""
+        entries = sorted(self._entries, key=lambda entry: not entry.is_obsolete)
+        return {_key(e, form): stored for e in entries if e.id for form in e.forms if (stored := _stored(e, form))}
+
+    def work(self) -> Iterator[Hashable]:
+        for entry in filter(lambda entry: entry.id, self._entries):
+            for text in filter(None, (text for text, _ in entry.forms.values())):
+                yield entry.id, text
+                if "fuzzy" not in entry.flags:
+                    yield entry.id, text, "approved"
+            for line in _notes(entry):
+                with suppress(ValueError):
+                    yield entry.id, unquoted(line) if line.startswith(EARLIER_NOTE) else line
+
+    def _units_of(self, entry: Entry) -> Iterator[Unit]:
+        place = f"msgid {_shortened(entry.singular)}" + (f" in {_shortened(entry.context)}" if entry.context else "")
+        unit = Unit(place, entry.singular, "", entry.context or "", _syntax(entry), offset=entry.match.end("comments"))
+        if entry.plural is None:
+            yield replace(unit, key=_key(entry, 0), translation=_stored(entry, 0))
+            return
+        is_whole = all(_stored(entry, form) for form in range(max(entry.forms) + 1))
+        if is_whole and not self._plural_forms:
+            sources = [(entry.plural, tuple[str, ...]())] * len(entry.forms)
+        else:
+            sources = gettext_sources(entry.singular, entry.plural, self._needed_forms(), entry.flags)
+        if any(form >= len(sources) and text for form, (text, _) in entry.forms.items()):
+            reason = f"this entry has msgstr[{max(entry.forms)}], and Plural-Forms gives only {len(sources)} forms"
+            raise self.file.damaged(unit.offset, reason)
+        for form, (source, numbers) in enumerate(sources):
+            yield replace(
+                unit,
+                source=source,
+                key=_key(entry, form),
+                context=plural_context(entry, form),
+                numbers=numbers,
+                translation=_stored(entry, form),
+                is_derived=any(
+                    source == other and not _stored(entry, i) for i, (other, _) in enumerate(sources[:form])
+                ),
+            )
+
+    def _rewritten(self, entry: Entry, results: Sequence[Result]) -> list[Edit]:
+        """Every form that this entry or the earlier output had stays: in its place, or else in a comment."""
+        old, answers = self._earlier.get(entry.id), [each for each in results if isinstance(each, Answer)]
+        if not results or (not old and not any(each.text or each.flags for each in answers)):
+            return []
+        texts, holders = [each.text for each in results], [each for each in (old, entry) if each]
+        notes = [line for each in holders for line in _notes(each)]
+        for each in holders:
+            if replaced := [text for text, _ in each.forms.values() if text and text not in texts]:
+                notes += [EARLIER_SOURCE_NOTE + line[3:] for line in each.comments if line.startswith("#| ")]
+                notes += [EARLIER_NOTE + escaped(text) for text in replaced]
+        if raised := dict.fromkeys(flag for each in answers for flag in each.flags):
+            notes.append(FLAGS_NOTE + ", ".join(raised))
+        elif not answers:
+            notes += [line for line in holders[0].comments if line.startswith(FLAGS_NOTE)]
+        fuzzy = any(each.text for each in answers) or not all(getattr(each, "is_final", True) for each in results)
+        flags = ["fuzzy"] * fuzzy + [flag for each in holders[::-1] for flag in each.flags if flag != "fuzzy"]
+        lines = [*dict.fromkeys(notes), *(line for line in entry.comments if line[:2] in ("#.", "#:"))]
+        lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
+        if not any(text for each in holders for text, _ in each.forms.values()):
+            lines += [line for line in entry.comments if line.startswith("#|")]
+        raws = [each.raw if isinstance(each, Stored) else spelled(each.text) for each in results]
+        forms = [f"msgstr[{form}]{raw}" for form, raw in enumerate(raws)] if entry.plural else [f"msgstr{raws[0]}"]
+        comments = "".join(f"{line}\n" for line in lines)
+        return [
+            (entry.start, entry.match.end("comments"), comments),
+            (entry.match.start("forms"), entry.match.end(), "\n".join(forms)),
+        ]
+
+    @cached_property
+    def _language(self) -> Language:
+        return Language.of(header_field(self._header, "Language")) or self.options.languages.target
+
+    @cached_property
+    def _plural_forms(self) -> GettextForms | None:
+        if self._header and (stated := header_field(self._header, "Plural-Forms")):
+            try:
+                return GettextForms.parse(stated)
+            except ValueError as error:
+                offset = self._header.match.end("comments")
+                raise self.file.damaged(offset, f"the header's Plural-Forms is wrong: {error}") from None
+        return GettextForms.of(self._language)
+
+    def _needed_forms(self) -> GettextForms:
+        if not self._plural_forms:
+            remedy = f"none are known for {self._language.tag!r}" if self._language else "give --target-lang"
+            raise InputError(f"{self.file.name} has plurals, and no Plural-Forms in its header: {remedy}")
+        return self._plural_forms
+
+    def _header_edits(self) -> list[Edit]:
+        header, own = self._header, self._own_header
+        forms = self._plural_forms if any(entry.plural for entry, _ in self._counts) else None
+        wanted = {"Language": self._language.locale, "Plural-Forms": forms.header if forms else ""}
+        wanted = {name: value for name, value in wanted.items() if value and not header_field(header, name)}
+        if not header_field(header, "Content-Type").lower().endswith("charset=utf-8"):
+            wanted["Content-Type"] = "text/plain; charset=UTF-8"
+        fields, raw = header.forms[0] if header else ("", "")
+        fields = fields and fields.removesuffix("\n") + "\n"
+        for name, value in wanted.items():
+            line = re.search(rf"^{name}:.*\n|\Z", fields, re.MULTILINE | re.IGNORECASE)
+            assert line is not None
+            raw = spelled(fields := f"{fields[: line.start()]}{name}: {value}\n{fields[line.end() :]}")
+        above = header.match.string[header.start : header.match.start("forms")] if header else 'msgid ""\n'
+        return [(own.start, own.match.end(), f"{above}msgstr{raw}") if own else (0, 0, f"{above}msgstr{raw}\n\n")]
+
+
+def check_language(name: str, stated: str, target: Language) -> None:
+    if target and (own := Language.of(stated)) and own.code != target.code:
+        raise InputError(
+            f"{name} is a catalogue for {stated!r}, and the target language is {target.tag!r}: "
+            "change or empty the Language and Plural-Forms of its header"
+        )
+
+
+def plural_context(entry: Entry, form: int) -> str:
+    """In a memory, a plural form answers only the same form."""
+    return f"{entry.context or ''}\0{form}"
+
+
+def _key(entry: Entry, form: int) -> str:
+    return entry.id if entry.plural is None else f"{entry.id}\0{entry.plural}\0{form}"
+
+
+def _stored(entry: Entry, form: int) -> Stored | None:
+    text, raw = entry.forms.get(form, ("", ""))
+    fuzzy = "fuzzy" in entry.flags
+    stale = fuzzy and any(line.startswith(("#|", "#~|")) for line in entry.comments)
+    return Stored(text, raw, is_final=not fuzzy, is_stale=stale) if text else None
+
+
+def _syntax(entry: Entry) -> syntaxes.Syntax:
+    names = [flag.removesuffix("-format") for flag in entry.flags if flag.endswith("-format")]
+    strings = reduce(or_, dict.fromkeys(_FORMAT_STRINGS[n] for n in names if n in _FORMAT_STRINGS), syntaxes.LABEL)
+    return replace(next((_MESSAGE_FORMATS[n] for n in names if n in _MESSAGE_FORMATS), strings), mnemonics=True)
+
+
+def _notes(entry: Entry) -> list[str]:
+    """The comments that translators write."""
+    return [line for line in entry.comments if line[1:2] not in {*".:,|~"} and not line.startswith(FLAGS_NOTE)]
+
+
+def _as_obsolete(entry: Entry) -> str:
+    if entry.is_obsolete:
+        return entry.match.string[entry.start : entry.match.end()]
+    comments = [line.replace("#|", "#~|", line.startswith("#|")) for line in entry.comments if line[:2] != "#:"]
+    body = entry.match.string[entry.match.end("comments") : entry.match.end()]
+    return "\n".join([*comments, *(f"#~ {line.strip()}" for line in body.split("\n") if line.strip())])
+
+
+def _shortened(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:40]}...{text[-17:]}")

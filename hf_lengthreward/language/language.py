@@ -1,0 +1,171 @@
+"""`Language`: one language's facts, from CLDR through langcodes, Babel and ICU."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from .conventions import CONVENTIONS, Conventions
+from .scripts import OTHER_UNSPACED_SCRIPTS, main_script
+
+_OPUS_CODES = {"pob": "pt-BR", "zhs": "zh-Hans", "zht": "zh-Hant"}  # in ISO 639, these are other languages or none
+_NO_LANGUAGE = (None, "mul", "mis", "zxx")
+# As models and locales write it: >>fra<<, <2fr>, __fr__, fr_FR.UTF-8, sr@latin, Portuguese (Brazil).
+_SPELLING = re.compile(r"(?:>>|<2|__)?(?P<main>[^<>(@.]*?)(?:<<|>|__|\.[\w-]+)?(?: ?[(@](?P<variety>[^()]*)\)?)?")
+_T5_TASK = re.compile(r"\s*translate (?:from )?(?:(\w[\w ]*?) )??(?:to|into) (\w[\w ]*?)\s*:", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Language:
+    """`Language()` is the neutral one, for text in a language that nobody has named. It is false."""
+
+    code: str = ""  # the shortest: "pt"
+    script: str = ""  # "Latn"; the usual one if none was given
+    region: str = ""  # "BR"
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def of(spelling: str | None) -> "Language":
+        """From a code in any standard's or model's form, or a name in any language. Else the neutral one."""
+        import langcodes
+
+        parts = _SPELLING.fullmatch((spelling or "").strip()[:100])
+        if not parts or not (main := parts["main"].strip()):
+            return NEUTRAL
+        tag = _OPUS_CODES.get(main.lower(), main)
+        if not langcodes.tag_is_valid(tag):
+            first = re.split("[_-]", tag)[0]  # models add parts that are no standard's, as in zho_yue
+            tag = _named("language", main) or (first if langcodes.tag_is_valid(first) else "und")
+        found = langcodes.Language.get(tag).prefer_macrolanguage()
+        if found.language in _NO_LANGUAGE:
+            return NEUTRAL
+        variety = parts["variety"] or ""
+        script = found.script or _named("script", variety)
+        region = ("" if found.territory == "XX" else found.territory) or _named("territory", variety)
+        usual = langcodes.Language.make(found.language, territory=region or None).maximize().script
+        return Language(found.language or "", script or usual or "", region)
+
+    def __bool__(self) -> bool:
+        return bool(self.code)
+
+    def or_by_script(self, text: str) -> "Language":
+        """The neutral language becomes Chinese, Japanese, Korean or Thai, say, if `text` is in that script."""
+        if self or not (script := main_script(text)):
+            return self
+        import langcodes
+
+        return Language(langcodes.Language.make(script=script).maximize().language or "", script)
+
+    @property
+    def tag(self) -> str:
+        """As in HTML and XLIFF: "de", "pt-BR", "sr-Latn"."""
+        has_usual_script = self.script == Language.of("-".join(filter(None, [self.code, self.region]))).script
+        return "-".join(filter(None, [self.code, "" if has_usual_script else self.script, self.region]))
+
+    @property
+    def locale(self) -> str:
+        """As in gettext and Java: "pt_BR"."""
+        return self.tag.replace("-", "_")
+
+    @property
+    def name(self) -> str:
+        """In English. Empty for a language that CLDR has no name for."""
+        return Language.of("en").cldr.languages.get(self.code, "")
+
+    @property
+    def cldr(self) -> Any:
+        """Babel's `Locale`: the language's own, or else CLDR's root."""
+        return _cldr(self)
+
+    @property
+    def conventions(self) -> Conventions:
+        return CONVENTIONS.get(f"{self.code}-{self.region}") or CONVENTIONS.get(self.code) or Conventions()
+
+    @property
+    def is_ideographic(self) -> bool:
+        return self.script in ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
+
+    @property
+    def has_spaces(self) -> bool:
+        """Between its words."""
+        return not self.is_ideographic and self.script not in OTHER_UNSPACED_SCRIPTS
+
+    @property
+    def direction(self) -> str:
+        """As in HTML: "ltr" or "rtl"."""
+        return self.cldr.text_direction
+
+    def upper(self, text: str) -> str:
+        return text.translate(str.maketrans(*self.conventions.capitals)).upper()
+
+    def lower(self, text: str) -> str:
+        return text.replace("İ", "i").replace("I", "ı" if "ı" in self.conventions.capitals[0] else "i").lower()
+
+    def capitalized(self, text: str) -> str:
+        """With a capital at its start, which keeps its accent, and the rest as it is."""
+        return (self.upper(text[:1]) if text[:1] in "iı" else text[:1].title()) + text[1:]
+
+    def has_letter(self, letter: str) -> bool:
+        """Whether its own words have this letter. The neutral language has them all."""
+        small = self.lower(letter).translate(str.maketrans(*self.conventions.misspelled))
+        return not self or small.isascii() or small in (self.conventions.letters or _letters(self))
+
+    def spelled_out(self, number: int, style: str = "spellout") -> str:
+        """In words, or with `style="ordinal"` as in "3rd"."""
+        from icu4py.messageformat import MessageFormat
+
+        return MessageFormat(f"{{n, {style}}}", self.locale or "root").format({"n": number})
+
+
+NEUTRAL = Language()
+
+
+class Languages(NamedTuple):
+    source: Language = NEUTRAL
+    target: Language = NEUTRAL
+
+    @classmethod
+    def of(cls, source: str | None = None, target: str | None = None, prefix: str = "") -> "Languages":
+        """A side that is not given may be named by the prefix: "translate English to German: ", or ">>deu<< "."""
+        task = _T5_TASK.match(prefix[:200])
+        named = task.groups() if task else (None, prefix if prefix.startswith((">>", "<2")) else None)
+        return cls(Language.of(source) or Language.of(named[0]), Language.of(target) or Language.of(named[1]))
+
+    @classmethod
+    def of_model(cls, source: str | None, target: str | None) -> "Languages":
+        """An opus-mt model may be made for a family, such as "roa", which is no language."""
+        return cls(*(language if language.name else NEUTRAL for language in map(Language.of, (source, target))))
+
+    def or_else(self, others: "Languages") -> "Languages":
+        return Languages(self.source or others.source, self.target or others.target)
+
+
+def _named(kind: str, name: str) -> str:
+    """The code of a language, script or territory. The library would also take "Polishing" for Polish."""
+    if not name:
+        return ""
+    from language_data import names
+
+    code = names.name_to_code(kind, name)
+    return code if code and names.normalize_name(name) in names.TRIES[f"und/name_to_{kind}"] else ""
+
+
+@cache
+def _cldr(language: Language) -> Any:
+    from babel import Locale, UnknownLocaleError
+
+    script, region = language.script or None, language.region or None
+    for parts in ((region, script), (None, script), (region, None), (None, None)) if language else ():
+        with suppress(UnknownLocaleError):
+            return Locale(language.code, *parts)
+    return Locale("root")
+
+
+@cache
+def _letters(language: Language) -> frozenset[str]:
+    """Babel does not have CLDR's alphabets. Dates serve instead, since they have no foreign names."""
+    cldr = language.cldr
+    words = [*cldr.months["format"]["wide"].values(), *cldr.days["format"]["wide"].values(), cldr.language_name or ""]
+    words += cldr.day_periods["format"]["wide"].values()
+    return frozenset(language.lower("".join([*words, *map(language.spelled_out, range(100))])))

@@ -1,0 +1,86 @@
+"""The values of the numbers in a text. A translation may change their form: 1,000 to 1.000, or 3 pm to 15 Uhr."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+
+import regex
+
+from .language import Language
+
+_NUMBER = regex.compile(r"\d++(?:[.,'’:٫٬]\d++|[ \xa0\u202f\u2009]\d{3}(?!\d))*+[\p{No}⁺⁻]*+|\p{No}++")
+_GROUPED = re.compile(r"(\d{1,3}([.,' ])(?:\d{2,3}\2)*\d{3}|\d+)(?:(?!\2)[.,](\d+))?")
+_DECIMAL = re.compile(r"(\d+)[.,](\d+)")
+_HALF_DAY = re.compile(r" ?[ap]\.? ?m\b", re.IGNORECASE)
+_DECADE = re.compile(r"\d\d(\d0)['’]?s")
+_NEGATIVE = re.compile(r"(?:^|[ (])[-−]$")
+_STEM = re.compile(r"[A-Za-z]*\Z")  # as in A4
+_MYRIADS = re.compile("[万萬億亿만억]")  # these count in ten thousands, so only the digits stay
+_SEPARATORS = str.maketrans("’٫٬\xa0\u202f\u2009", "'.,   ")
+_LONGEST = 40  # characters; more, or leading zeros, make a code, which has only one form
+
+
+def missing_numbers(text: str, other: str, other_language: Language) -> Iterator[tuple[int, int]]:
+    """Where `text` has a number whose value is not in `other`."""
+    if not (numbers := list(_NUMBER.finditer(text))):
+        return
+    written = list(_NUMBER.finditer(other))
+    present = {value for number in written for each in _readings(number) for value in each}
+    if "/" in other or "^" in other:
+        present.update(re.findall(r"(?<!\d)\d+[/^]-?\d+", other))
+    digits = {_significant(number) for number in written} if _MYRIADS.search(text + other) else set()
+    for number in numbers:
+        negative = _NEGATIVE.search(text[max(number.start() - 2, 0) : number.start()]) and number.start() > 0
+        if negative and not re.search("[-−–]", other) and not _minus(other_language).search(other):
+            yield number.start() - 1, number.end()
+        elif not any(each <= present for each in _readings(number)) and _significant(number) not in digits:
+            stem = _STEM.search(text, max(number.start() - 20, 0), number.start())
+            yield number.start() - (len(stem[0]) if stem else 0), number.end()
+
+
+def places_of(value: str, text: str) -> list[tuple[int, int]]:
+    """Where `text` has this number, in any digits and with any separators."""
+    return [number.span() for number in _NUMBER.finditer(text) if {value} in _readings(number)[:2]]
+
+
+@cache
+def _minus(language: Language) -> re.Pattern[str]:
+    """The words for a negative number. The neutral language takes those of any language."""
+    from babel.messages.plurals import PLURALS
+
+    words = set()
+    for each in [language] if language else map(Language.of, PLURALS):
+        word = each.spelled_out(-5).replace(each.spelled_out(5), "").strip(" \u200b\xad")
+        words |= {re.escape(word), each.conventions.below_zero} - {""}
+    return re.compile("|".join(sorted(words)), re.IGNORECASE)
+
+
+def _readings(number: "regex.Match[str]") -> list[set[str]]:
+    """The values that it may stand for: several at once for a time, a date or a list."""
+    text = "".join(str(unicodedata.decimal(each, each)) for each in number[0]).translate(_SEPARATORS)
+    if not text.isascii():  # a fraction or a power
+        spelled = unicodedata.normalize("NFKC", re.sub("(?<=[0-9])(?=[^0-9.,])", "^", text, count=1))
+        return [{text}, {spelled.replace("⁄", "/").replace("−", "-")}]
+    if len(text) > _LONGEST or re.fullmatch(r"0\d{3,}", text):
+        return [{text}]
+    readings = [{_value(whole[1], whole[3])}] if (whole := _GROUPED.fullmatch(text)) else []
+    if decimal := _DECIMAL.fullmatch(text):
+        readings.append({_value(*decimal.groups())})
+    first, *rest = parts = [_value(part, None) for part in re.split(r"\D", text)]
+    after = number.string[number.end() : number.end() + 6]
+    if not readings or (" " in text and " 0" not in text) or re.fullmatch(r"[0-2]?\d\.[0-5]\d", text):
+        readings.append(set(parts) - {"0"} or {"0"})
+    if _HALF_DAY.match(after) and int(first) <= 12:
+        readings.append({str(int(first) % 12 + 12 * ("p" in after[:2].lower())), *(set(rest) - {"0"})})
+    if decade := _DECADE.match(text + after):
+        readings.append({_value(decade[1], None)})
+    return readings
+
+
+def _value(whole: str, fraction: str | None) -> str:
+    return f"{int(re.sub('[^0-9]', '', whole))}.{fraction or ''}".rstrip("0").rstrip(".")
+
+
+def _significant(number: "regex.Match[str]") -> str:
+    return "".join(str(unicodedata.decimal(each, "")) for each in number[0]).strip("0")

@@ -1,0 +1,94 @@
+"""Regular expressions for the kinds of protected text.
+
+To stay linear, a repetition is bounded, or cannot pass a place where its pattern could begin again.
+"""
+
+from typing import Any
+
+from ..language import Language
+from ..language.scripts import UNSPACED
+
+_NEW_WORD = rf"(?<![\w--[_{UNSPACED}]])"
+_LINE_START = r"(?<=(?:\A|\n)[ \t]{0,40})"
+_IN_URL = rf"""[^\s<>"`()\[\]“”«»。，、；：！？（）「」{UNSPACED}]"""
+_URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[\w{{0,50}}\])*(?<![.,;:!?'’*~…])"
+_NAME = rf"[[\w@+~%$-]--[{UNSPACED}]]++"
+_FILE = rf"\.?{_NAME}(?:\.{_NAME})*+"
+_FOLDER = r"(?<!_)[A-Za-z_][A-Za-z0-9_-]*+(?:\.[A-Za-z0-9]++)*+"
+_IDENTIFIER = r"(?<!_)[A-Za-z_][A-Za-z0-9_]{0,80}+"
+_SNAKE = r"(?<!_)[A-Za-z][A-Za-z0-9]{0,40}+(?:_[A-Za-z0-9]++)++(?!_)"
+_COUNTRY = r"(?<=[A-Za-z0-9]{2}\.)[a-z]{2}"  # any two letters, but not those of "i.e." or "a.m."
+_ENDINGS = (
+    f"{_COUNTRY}|com|org|net|edu|gov|mil|int|info|dev|app|biz|pro|xyz|shop|store|site|online|tech|blog|cloud|news|wiki"
+    "|name|museum|travel|email|txt|pdf|docx?|xlsx?|pptx?|csv|tsv|json|xml|ya?ml|toml|ini|cfg|conf|log|html?|css|exe|dll"
+    "|zip|png|jpe?g|gif|svg|mp[34]|io|eu|de|fr|uk|md|js|ts|py|sh|gz"
+)
+_ATTRIBUTE = r"""\s++[\w:@.-]++(?:\s*+=\s*+(?:"[^"]{0,4000}+"|'[^']{0,4000}+'|[^\s"'<>]++))?"""
+_LATEX_ARGUMENT = r"(?:\[[^\[\]\n]{0,200}+\]|\{(?:[^{}\n]|\{[^{}\n]*+\})*+\})"
+# The LaTeX commands whose argument is prose: a text of its own, or a part of the sentence.
+LATEX_BLOCK = r"\\(?:footnote(?:text)?|marginpar|thanks|caption|title|chapter|part|(?:sub){0,2}section|paragraph)\*?\{"
+_LATEX_INLINE = (
+    r"\\(?:text(?:bf|it|sl|sc|sf|rm|up|color\{[\w!]{1,40}\})?"
+    r"|emph|underline|mbox|enquote|href\{[^{}\s]*+\})\{"
+)
+
+HTML_TAG = rf"</?(?:[A-Za-z][\w:.-]*+(?:{_ATTRIBUTE}){{0,50}}+|\d{{1,3}})\s*+/?>"
+SIGN = (
+    r"(?:[#*0-9]\ufe0f?\u20e3"
+    r"|[[\p{So}\p{Extended_Pictographic}]--[°\ufffd]][\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]*)+"
+)
+# What stands between two texts. So far, at the start of a line: in reStructuredText, then in Markdown.
+SYNTAX = (
+    rf"(?=[.:\[]){_LINE_START}(?:"
+    r"\.\. (?:_[^\n]*+|(?:\|[^|\n]{1,80}\| )?(?:code(?:-block)?|sourcecode|image|figure|(?:literal)?include|toctree"
+    r"|math|raw|highlight|index|(?:py:|c:|auto)\w++|(?:current)?module|function|class|method|attribute)::[^\n]*+"
+    r"|[\w:-]{1,40}::|\[[\w#*]{1,40}\])"
+    r"|:(?:r?type|vartype)\b[^:\n]{0,80}+:[^\n]*+|:[A-Za-z][^:\n`]{0,80}+(?<! ):(?=\s|\Z)"
+    r"|\[\^[^\[\]\s]{1,80}+\]:|\[[^\[\]\n]{1,200}+\]:[ \t]*+[^\s]*[/#.@][^\s.]\S*+(?=[ \t]*+(?:[\"'(]|\r?\n|\Z)))",
+)
+CODE = (
+    r"(?::[a-z][\w:-]{0,40}(?<=:))?(?<!`)(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)(?:__?(?!\w))?",
+    r"<(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)>",
+    r"\[(?P<bbcode>code|img|url|email)\][^\[]*+\[/(?P=bbcode)\]|\[\^\w{1,40}\]",
+    r"(?:\x1b\[[0-9;?]{0,40}[A-Za-z]|[\x03-\x08\x0e-\x1b\x7f])++",  # control characters, and terminals' colours
+    r"<!--[^<>]*+>|<\?[^<>]*+>|<%[^<>]*+>",
+    # An index stays on its word, which would be another without the tags: 10<sup>6</sup>, H<sub>2</sub>O.
+    rf"{_NEW_WORD}(?:[A-Za-z0-9]{{1,3}}+<su[bp]>[\w+−-]{{1,4}}+</su[bp]>){{1,9}}+[A-Z]{{0,3}}+"
+    r"|(?<=\p{L})<su[bp]>\d{1,4}+</su[bp]>",
+    # LaTeX: a command, unless it may be \n before a word or a part of a path; then a formula.
+    rf"(?!{LATEX_BLOCK}|{_LATEX_INLINE})~?(?:\\[A-Za-z]{{2,40}}+\*?{_LATEX_ARGUMENT}{{1,9}}+"
+    r"|(?<![\w\\:%])\\(?![nrtN])[A-Za-z]{2,40}+(?![\w\\]|\.\w))|\\[&$#](?!\w*+;)|\\%(?![\w(])",
+    r"(?<![\w$])\$(?=[^$\n]{0,200}[\\^_=]|[A-Za-z]\$)(?![\s{(]|\w++[ ,.:] ?\w\w)[^$\n]{1,200}+(?<!\s)\$(?![\w{])",
+    r"\\\((?:[^\\\n]|\\[^()\n]){1,400}+\\\)",
+)
+TAG = (HTML_TAG, r"\[/[A-Za-z*]\w{0,30}\]", LATEX_BLOCK, _LATEX_INLINE)
+ADDRESS = (
+    rf"{_NEW_WORD}(?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|(?i:www)\.|mailto:)(?=[\w/{{%$]){_URL_REST}",
+    rf"(?<![A-Za-z0-9.+-]){_NEW_WORD}[[\w.+-]--[{UNSPACED}]]{{1,64}}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++",
+    rf"{_NEW_WORD}(?:[A-Za-z]:|\\|%\w{{1,50}}%)\\(?:{_FILE}(?: [\w()]++){{0,3}}\\)*+(?:{_FILE})?",
+    rf"(?<![/<.:)\]}}%_]){_NEW_WORD}(?:~|\.\.?)?(?=/[A-Za-z._])(?:/{_FILE})++/?",
+    rf"(?<![A-Za-z0-9./\\@-]){_NEW_WORD}(?:[A-Za-z0-9_-]{{1,63}}+[./\\]){{1,8}}(?<=\.)(?:{_ENDINGS})"
+    rf"(?![A-Za-z0-9]|\.\w|['’]\w|\(\))(?:/{_URL_REST})?",
+    rf"(?<![./\\-]){_NEW_WORD}(?:{_FOLDER}(?:\\(?![nrtN]){_FOLDER})(?:\\{_FOLDER})*+(?![{{\[])"
+    rf"|(?:{_FOLDER}/){{2,}}+(?![\w/])"
+    rf"|(?:src|docs?|lib|bin|tests?|config|assets|build|dist|data|static|scripts)(?:/{_FOLDER}){{2,}}+)",
+    rf"{_NEW_WORD}(?<!&)(?:@[A-Za-z_]|#[A-Za-z])[A-Za-z0-9_]*+",
+)
+IDENTIFIER = (
+    rf"(?<![\\/.-]){_NEW_WORD}(?:{_IDENTIFIER}(?:\.{_IDENTIFIER}){{0,8}}+\(\)|{_SNAKE}(?:\.{_IDENTIFIER}){{0,8}}+"
+    r"|(?:(?<=[a-z] )[A-Z]|[a-z])[A-Za-z]{1,40}+(?:\.[A-Za-z]{2,40}+){2,8}+"
+    r"|--[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+)",
+)
+ENTITY = (r"&(?:#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});",)
+ESCAPE = (r"""\\['"]""",)
+
+# A text that has none of this matches none of the above. Most prose is such a text.
+HINT = (
+    r"[\x03-\x08\x0e-\x1b\x7f`<@\\/{%$&#_\[\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
+)
+
+
+def is_tag(found: Any, language: Language) -> bool:
+    """In "if a<b and c>d", words follow a name as attributes would."""
+    after_a_word = found.string[found.start() - 1 : found.start()].isalnum()
+    return not (after_a_word and found[0][0] == "<" and " " in found[0].rstrip(" />") and "=" not in found[0])

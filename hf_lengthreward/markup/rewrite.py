@@ -1,0 +1,175 @@
+"""From a message to its translation: ask for its texts, put its parts back, and give it the target's plurals."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from ..language import Languages
+from ..language.numbers import places_of
+from ..language.plurals import Numbers
+from .message import Branch, BrokenMessageError, Message, Part, Select
+from .mnemonics import with_mnemonic, without_mnemonic
+from .placeholders import is_positional
+from .plurals import category_sources, count_place
+from .syntaxes import Syntax
+
+MAX_PARTS = 1000  # in one text
+MOST_PLURALS = 3  # within each other; further in, each would multiply the message's size again
+
+_MARKUP = re.compile(r"\{[^{}]*\}|<[^<>]*>")
+_CODE = re.compile(
+    r"[a-z][a-z\d]*(?:[_.][a-z\d]+)+|[a-z]+(?:[A-Z][a-z\d]*)+"  # arrow_back, menu.open, topLeft
+    r"|translator-credits"  # programs show the credits only if they differ from this
+    r"|(?=.*(\w)\1)([yYMdDEHhmsaA])\2*(?:[-/.:, ]+([yYMdDEHhmsaA])\3*)+"  # YYYY-MM-DD
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """One text for the model."""
+
+    text: str
+    frame: int = 0  # the characters that the message adds to its translation, which a limit counts too
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A translation. The text is empty if there is none."""
+
+    text: str
+    flags: tuple[str, ...] = ()
+    confidence: float | None = None  # None if no model wrote it
+    from_memory: bool = False
+
+
+Ask = Callable[[Segment], Answer]
+
+
+def rewritten(source: str, syntax: Syntax, ask: Ask, languages: Languages, numbers: Numbers = ()) -> Answer:
+    """The translation of `source`. What is asked does not depend on the answers, so a dry run lists the segments.
+
+    A plural form has the `numbers` that take it. Raises `BrokenMessageError` if the source is.
+    """
+    if syntax.is_message and is_code(source):
+        return Answer(source)
+    label = without_mnemonic(source) if syntax.mnemonics else source
+    writer, message = _Writer(syntax, ask, languages, len(source) - len(label)), syntax.read(label)
+    text = writer.written(message, numbers)
+    if writer.broken and not any(part.choice for part in message.parts):
+        text = ""
+    elif syntax.mnemonics:
+        text = with_mnemonic(source, text)
+    flags = dict.fromkeys(flag for answer in writer.used for flag in answer.flags)
+    confidence = min((answer.confidence for answer in writer.used if answer.confidence is not None), default=None)
+    return Answer(text, tuple(flags), confidence, bool(writer.used) and all(each.from_memory for each in writer.used))
+
+
+def has_words(text: str) -> bool:
+    return any(map(str.isalpha, _MARKUP.sub("", text)))
+
+
+def is_code(text: str) -> bool:
+    """Whether a whole message is a name or a date's pattern, which a program reads."""
+    return len(text) <= 100 and bool(_CODE.fullmatch(text))
+
+
+def with_edges(source: str, translation: str) -> str:
+    """`translation` between the white space that `source` starts and ends with."""
+    return source[: len(source) - len(source.lstrip())] + translation.strip() + source[len(source.rstrip()) :]
+
+
+@dataclass
+class _Writer:
+    syntax: Syntax
+    ask: Ask
+    languages: Languages
+    frame: int
+    used: list[Answer] = field(default_factory=list)
+    broken: bool = False  # some text has no translation that could be written, so it stays as it is
+
+    def written(self, message: Message, numbers: Numbers = (), argument: str = "") -> str:
+        if len(message.parts) > MAX_PARTS:
+            raise BrokenMessageError(f"it is over the limit of {MAX_PARTS:,} placeholders in a text")
+        pieces = self._translated(message, numbers, argument) or message.pieces
+        choices = {part: self._choice(part.choice, message) for part in message.parts if part.choice}
+        return "".join(piece if isinstance(piece, str) else piece.raw + choices.get(piece, "") for piece in pieces)
+
+    def _translated(self, message: Message, numbers: Numbers, argument: str) -> list[str | Part] | None:
+        """With a number in place of the count if the model keeps that: only so can it choose the right form."""
+        text = self._shown(message, message.pieces)
+        if not (has_words(text) if self.syntax.is_message else text.strip()):
+            return None
+        hidden = sum(len(part.raw) - len(part.shown) for part in message.parts if not part.choice)
+        frame = self.frame + hidden + len(text) - len(text.strip())
+        answers = [self.ask(Segment(text.strip(), frame))]
+        place, prose = count_place(message, argument), self._shown(message, _without_parts(message))
+        if place is not None and (number := next((n for n in numbers if not places_of(n, prose)), None)):
+            count, pieces = message.pieces[place], [*message.pieces[:place], number, *message.pieces[place + 1 :]]
+            assert isinstance(count, Part)
+            segment = Segment(self._shown(message, pieces).strip(), frame + len(count.shown) - len(number))
+            answers.insert(0, _with_count(self.ask(segment), number, count, message))
+        for answer in filter(lambda answer: answer.text, answers):
+            with suppress(ValueError):
+                done = None if answer.text.strip() == text.strip() else self._pieces(answer, text, message)
+                self.used.append(answer)
+                return done
+        self.used.append(replace(answers[-1], flags=(*answers[-1].flags, *["failed"] * bool(answers[-1].text))))
+        self.broken = True
+        return None
+
+    def _shown(self, message: Message, pieces: list[str | Part]) -> str:
+        runs = groupby(pieces, key=lambda piece: isinstance(piece, str))
+        texts = ((is_text, "".join(getattr(each, "shown", each) for each in run)) for is_text, run in runs)
+        return "".join(self.syntax.unescaped(text, message) if is_text else text for is_text, text in texts)
+
+    def _pieces(self, answer: Answer, source: str, message: Message) -> list[str | Part]:
+        """The answer's parts, and its texts escaped. Raises ValueError if it would not run as the source does."""
+        parts = {part.shown: part for part in message.parts}
+        split = _split(with_edges(source, answer.text), message)
+        found = [parts[shown] for shown in split[1::2]]
+        in_order = [[part.raw for part in each if is_positional(part.raw)] for each in (found, message.parts)]
+        if Counter(found) != Counter(message.parts) or in_order[0] != in_order[1]:
+            raise ValueError(answer.text)
+        raws, pieces = ["", *(part.raw for part in found), ""], list[str | Part]()
+        for place, text in enumerate(split[::2]):
+            pieces += [self.syntax.escaped(text, message, *raws[place : place + 2]), *found[place : place + 1]]
+        return pieces
+
+    def _choice(self, choice: Select, message: Message) -> str:
+        def as_it_is(branch: Branch) -> str:
+            return branch.head + self.written(branch.message) + branch.tail
+
+        sources, forms = {branch.key: branch for branch in choice.branches}, {}
+        if choice.kind in ("plural", "selectordinal") and "other" in sources and len(message.within) < MOST_PLURALS:
+            shows_count = {key: count_place(each.message, choice.name) is not None for key, each in sources.items()}
+            forms = category_sources(shows_count, self.languages, ordinal=choice.kind == "selectordinal")
+        if not forms:
+            return "".join(map(as_it_is, choice.branches)) + choice.tail
+        branches = [as_it_is(branch) for branch in choice.branches if branch.key[0] == "="]
+        for category, (source, numbers) in forms.items():
+            head = sources["other"].head.replace("other", category)
+            branches.append(head + self.written(sources[source].message, numbers, choice.name) + "}")
+        text = "".join(branches)
+        return choice.branches[0].head[: -len(choice.branches[0].head.lstrip())] + text.lstrip() + choice.tail
+
+
+def _without_parts(message: Message) -> list[str | Part]:
+    return [piece if isinstance(piece, str) else " " for piece in message.pieces]
+
+
+def _with_count(answer: Answer, number: str, count: Part, message: Message) -> Answer:
+    """The answer with the placeholder in place of the number. No answer, unless it has that number just once."""
+    split = _split(answer.text, message)
+    prose = "".join(" " * len(each) if place % 2 else each for place, each in enumerate(split))
+    if len(places := places_of(number, prose)) != 1:
+        return Answer("")
+    return replace(answer, text=answer.text[: places[0][0]] + count.shown + answer.text[places[0][1] :])
+
+
+def _split(text: str, message: Message) -> list[str]:
+    """Texts, and between them the message's parts as the model was shown them."""
+    shown = sorted({part.shown for part in message.parts}, key=len, reverse=True)
+    return re.split(f"({'|'.join(map(re.escape, shown))})", text) if shown else [text]

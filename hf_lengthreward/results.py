@@ -1,0 +1,47 @@
+"""What `Translator.translate` returns for each text."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .candidates import Certificate
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """One entry of an n-best list."""
+
+    text: str
+    score: float
+    log_prob: float
+    cut: bool = False  # the length cap ended it, so it is a fragment
+
+
+@dataclass(frozen=True)
+class Translation:
+    """One text's translation. Where the text was split, the scores are sums over its pieces."""
+
+    text: str
+    score: float  # corrected; −∞ if the decode failed
+    log_prob: float
+    flags: tuple[str, ...] = ()
+    n_best: tuple[Alternative, ...] = ()  # only if more than one was asked for; the first is this translation
+    certificate: Certificate | None = None  # under a total budget, it is the whole document's
+    confidence: float = 1.0  # from 0 to 1. It orders translations for review, and is no probability.
+    from_memory: bool = False  # then nothing was decoded, and the scores are 0
+
+    def to_dict(self) -> dict[str, Any]:
+        """A form for strict JSON, in which a number that is not finite is None."""
+        record = finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
+        record["confidence"] = self.confidence
+        if self.from_memory:
+            record["from_memory"] = True
+        if self.n_best:
+            record["n_best"] = [finite(vars(alternative)) for alternative in self.n_best]
+        if self.certificate is not None:
+            record["certificate"] = finite(vars(self.certificate))
+        return record
+
+
+def finite(fields: dict[str, Any]) -> dict[str, Any]:
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}

@@ -1,0 +1,63 @@
+"""Which parts of a text are there to translate. The rest is layout: edges, tabs, line breaks, bullets, lone signs."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from itertools import chain, pairwise
+
+import regex
+
+from ..language.sentences import Range, sentence_ranges
+from ..markup.kinds import PLACEHOLDER, SIGN, SYNTAX, TAG
+from ..markup.pairs import BLOCK_TAG
+from ..markup.spans import Carried, Span, covered
+from .breaks import unwrapped
+from .pieces import Piece
+
+# A shape is a text with its spans covered: by a line break where one parts two texts, by \1 where one is no part of
+# the sentence that it begins or ends, by \2 where one stands for a character, and by \0 where one acts as a word.
+_SEGMENT = regex.compile(r"[^\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_BULLET = regex.compile(r"\s*+(?:(?:[-*+•‣◦–—]|#{1,6}|>++|\d{1,2}\)|\[[ xX]\])\s++)*+")
+_OUTSIDE = regex.compile(r"\{\\|</|\[/|\[\^|\\label|<[^>]*[=/]|<(?:b|i|u|s|em|strong|span|a|font|v|c)\b")
+_LETTER = regex.compile(r"\p{L}")
+_EDGE = regex.compile(r"[\s\x01\u200b\ufeff]*+")
+
+
+def prose_ranges(piece: Piece) -> list[Range]:
+    """The sentences of `piece`, none of which reaches over a tab, a block's tag or the end of an item."""
+    shape = unwrapped(piece.text)
+    for filler in "\n\1\2\0":
+        shape = covered(shape, [span for span in piece.spans if _filler(piece, span) == filler], filler)
+    ranges = []
+    for segment in _SEGMENT.finditer(shape):
+        start = _BULLET.match(shape, *segment.span()).end()
+        words = shape[start : segment.end()].translate({0: "X", 1: " ", 2: "x"})
+        ranges += [(start + a, start + b) for a, b in sentence_ranges(words, piece.languages.source)]
+    joints = _joints(piece)
+    for_each = (
+        pairwise([start, *joints[bisect_right(joints, start) : bisect_left(joints, end)], end]) for start, end in ranges
+    )
+    return worded(shape, chain.from_iterable(for_each))
+
+
+def _joints(piece: Piece) -> list[int]:
+    """Where only tags part two items, as in <a>Home</a><a>Contact</a>."""
+    touching = [b.at for a, b in pairwise(piece.marks) if a.at == b.at and b.opens and not a.opens]
+    return [at for at in touching if piece.text[at - 1 : at].islower() and piece.text[at : at + 1].isupper()]
+
+
+def worded(text: str, ranges: Iterable[Range]) -> list[Range]:
+    """Those that have a letter, without their edges."""
+    return [
+        (_EDGE.match(text, start, end).end(), end - _EDGE.match(text[start:end][::-1]).end())
+        for start, end in ranges
+        if _LETTER.search(text, start, end)
+    ]
+
+
+def _filler(piece: Piece, span: Span) -> str | None:
+    is_tag = span.kind in (TAG, PLACEHOLDER) or piece[span][0] in "\\["
+    if span.kind is SYNTAX or (is_tag and BLOCK_TAG.match(piece[span])):
+        return "\n"
+    if span.kind is SIGN or (is_tag and _OUTSIDE.match(piece[span])):
+        return "\1"
+    return {Carried.SPELLED: "\2", Carried.HIDDEN: "\0"}.get(span.kind.carried)

@@ -1,0 +1,279 @@
+"""`Translator`: texts to translations, or to candidates for a tuner."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import torch
+
+from .. import engine
+from ..candidates import Candidates
+from ..config import LengthConfig, config_for, lay_over
+from ..config.in_force import check_reward, warn_of_no_beam_search, with_plain_search
+from ..errors import DecodingError, InputError, whole_number
+from ..flags import SPLIT_ADVICE
+from ..formats.memories import load_memory
+from ..language.invisible import without_invisibles
+from ..memory import TranslationMemory
+from ..options import OPTIONS, Search, Task, given_options, part_for, shows_options, stored_values
+from ..ranks import Ranks
+from ..results import Translation
+from ..terms import Glossary
+from ..tokenizer import codec_for, languages_of, resolve_codes
+from ..wrappers import check_generates, uncompiled
+from .budgets import Budget
+from .call import Call
+from .glossaries import Glossaries, for_each_text, load_glossaries
+from .identity import settings_identity, weights_identity
+from .lines import Line, numbered_texts, prepare_lines, remembered_lines
+from .outcomes import DecodedLine, decoded_lines
+from .pair_scores import PairScore, score_pairs
+from .progress import LineProgress
+from .rounds import decode_lines
+from .searcher import Searcher
+
+logger = logging.getLogger(__name__)
+
+_NOT_SETTINGS = ("tunings", "format_version")
+
+Progress = Callable[[int], object]
+
+
+class Translator:
+    """Translates lists of texts with a seq2seq or decoder-only model. Item n of a result always answers text n.
+
+    A result depends only on the call's texts and the settings. Several threads may share a Translator or a model, and
+    the model's mode and the tokenizer are left as they were. With an `accelerator`, every rank must make the same call;
+    the ranks share its batches, and each gets the whole result.
+
+    `config` is a `LengthConfig`, a folder or a Hub id; by default, the one that the model carries. The other options
+    are laid over it, and the outcome is `.config`.
+    """
+
+    @shows_options("Translator")
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        config: LengthConfig | str | PathLike[str] | None = None,
+        *,
+        accelerator: Any = None,
+        **options: Any,
+    ) -> None:
+        self.model = model = _unwrapped(model)
+        check_generates(uncompiled(model))
+        given, own = given_options("Translator", options), model.generation_config
+        is_carried, config = config is None, config_for(model, config)
+        if is_carried and config.corrects and given.get("num_beams") == 1:
+            warn_of_no_beam_search()
+            config = with_plain_search(config)
+        config.check_model(model.config.name_or_path)
+        config, search = lay_over(config, given, own.num_beams)
+        check_reward(config, own)
+        alpha = given.get("length_penalty", 1.0 if own.length_penalty is None else own.length_penalty)
+        self.search = replace(search, length_penalty=alpha, early_stopping=own.early_stopping or False)
+        self._codes = codes = resolve_codes(config, tokenizer, own)
+        self.config = replace(config, num_beams=search.num_beams, source_lang=codes.source, target_lang=codes.target)
+        self.task = Task(**part_for(Task, given) | stored_values(self.config, Task))
+        self.languages = languages_of(codes, config.prefix, tokenizer)
+        self._codec = codec_for(model, tokenizer, codes, config)
+        self.ranks = Ranks(accelerator)
+        self.glossary = self._glossaries(self.task.glossary)
+        self.memory = self._memory(self.task.memory)
+        self.settings = {name: value for name, value in given.items() if OPTIONS[name].decides}
+        self._advised = False
+        if self.task.bad_words:
+            banned = tuple(
+                dict.fromkeys([*(search.bad_words_ids or ()), *self._codec.all_spellings(self.task.bad_words)])
+            )
+            self.config = replace(self.config, bad_words_ids=banned or None)
+            self.search = replace(self.search, bad_words_ids=banned or None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy works alone, and has one fingerprint however much the original was used."""
+        return vars(self) | {"_advised": False, "ranks": Ranks()}
+
+    def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
+        """The texts of `translate(texts, **options)`."""
+        return [translation.text for translation in self.translate(texts, **options)]
+
+    def translate(
+        self,
+        texts: Iterable[str],
+        *,
+        n_best: int = 1,
+        faithful: bool | None = None,
+        protect: Any = None,
+        glossary: Any = None,
+        memory: Any = None,
+        contexts: Sequence[str] | None = None,
+        max_chars: int | Sequence[int | None] | None = None,
+        max_ratio: float | None = None,
+        total_budget: int | None = None,
+        budget_unit: str = "words",
+        line_numbers: Sequence[int] | None = None,
+        on_progress: Progress | None = None,
+    ) -> list[Translation]:
+        """Translate each text, with its scores and flags.
+
+        Args:
+            n_best: How many distinct translations to list for each text, at most the number of beams.
+            faithful: For this call, in place of the Translator's.
+            protect: Regular expressions, beside the Translator's.
+            glossary: A mapping, a file, or a list with a mapping for each text. Its entries win over the Translator's.
+            memory: Files or mappings of settled translations. They win over the Translator's.
+            contexts: For each text, the context that its entry in a memory must have, as gettext's `msgctxt` is.
+            max_chars: A limit on each translation's characters: one for all, or one (or None) for each text.
+            max_ratio: The same, as a multiple of the source's characters.
+            total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
+            line_numbers: The numbers that messages give to the texts; by default 1, 2, 3...
+            on_progress: Called with the number of texts that were finished since its last call.
+        """
+        memories = list(filter(None, [self._memory(memory), self.memory]))
+        lines = self._read(
+            texts, line_numbers, memories, contexts, faithful=faithful, protect=protect, glossary=glossary
+        )
+        with self.ranks.together():
+            budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
+            if whole_number("n_best", n_best, 1) > self.search.num_beams:
+                raise InputError(f"n_best={n_best} needs as many beams, and there are {self.search.num_beams}")
+            if budget and self.search.certify:
+                raise InputError("certify cannot go with a length budget: its certificate is for any length")
+        if budget:
+            lines = [replace(line, limit=limit) for line, limit in zip(lines, budget.limits, strict=True)]
+            budget = budget.less([line.verbatim for line in lines if line.from_memory], self._codec)
+        # A budget may want any candidate, so its search must not stop once the best one is known.
+        search = replace(self.search, replayable=True) if budget else replace(self.search, n_best=n_best)
+        call = self._call(search)
+        outcomes = self._decode(lines, call, on_progress)
+        drafts = [outcome.draft(call) for outcome in outcomes]
+        if budget:
+            drafts = budget.apply(drafts, self.search.num_beams)
+        results = [outcome.translation(draft, n_best) for outcome, draft in zip(outcomes, drafts, strict=True)]
+        self._suggest_splitting(lines, results)
+        return results
+
+    def candidates(
+        self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, on_progress: Progress | None = None
+    ) -> Candidates:
+        """Decode once, and return each text's candidates for any scorer to be replayed over.
+
+        A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
+        The options are those of `translate`.
+        """
+        lines = self._read(texts, line_numbers)
+        call = self._call(search := replace(self.search, replayable=True, certify=False, max_beams=None))
+        outcomes = self._decode(lines, call, on_progress)
+        attempts = [attempt for outcome in outcomes for attempt in outcome.attempts]
+        if len({attempt.piece.ids for attempt in attempts}) > 1 and not any(attempt.found for attempt in attempts):
+            places = [place for place, line in enumerate(lines) if line.pieces]  # nothing to tune on
+            raise DecodingError(f"no line could be decoded: {attempts[0].error}", places)
+        empty = Candidates((), search, search.scorer_in_force if search.beam_style == "competing" else None)
+        return replace(empty, sentences=tuple(outcome.candidates(empty, call) for outcome in outcomes))
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, line_numbers: Sequence[int] | None = None
+    ) -> list[PairScore]:
+        """The model's log-probability of each target, given its source. No text is split, and no token is banned."""
+        with self.ranks.together():
+            given, answers = numbered_texts(sources, line_numbers), numbered_texts(targets)
+            if len(answers) != len(given):
+                raise InputError(f"there are {len(given)} sources and {len(answers)} targets")
+        texts = ([without_invisibles(text.strip()) for _, text in side] for side in (given, answers))
+        return score_pairs(self._call(self.search), [number for number, _ in given], *texts)
+
+    def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
+        """Lengths as the search counts them: a source with its prefix, a target with its end token."""
+        stripped = [without_invisibles(text.strip()) for _, text in numbered_texts(texts)]
+        return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
+
+    @property
+    def batch_size(self) -> int:
+        return self.search.batch_size or engine.sentences_per_batch(self.model, self.search)
+
+    @property
+    def knows_copies(self) -> bool:
+        """Whether the copy guard can work."""
+        return self._codec.knows_copies(self.model)
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the output, beside the texts and the options that no config keeps. A checkpoint stores it."""
+        stored = {name: value for name, value in self.config.to_dict().items() if name not in _NOT_SETTINGS}
+        return {
+            **stored,
+            **self.search.unstored_facts,
+            "--device": self.model.device.type,
+            "--glossary": self.glossary.digest() if isinstance(self.glossary, Glossary) else None,
+            "--memory": self.memory.digest() if self.memory else None,
+            "--length-penalty": self.settings.get("length_penalty"),
+            "--batch-size": self.batch_size,
+            "weights": weights_identity(self.model),
+            **settings_identity(self.model, self._codec.tokenizer),
+        }
+
+    def _read(
+        self,
+        texts: Iterable[str],
+        numbers: Sequence[int] | None,
+        memories: Sequence[TranslationMemory] = (),
+        contexts: Sequence[str] | None = None,
+        **of_call: Any,
+    ) -> list[Line]:
+        with self.ranks.together():
+            numbered = numbered_texts(texts, numbers)
+            given: dict[str, Any] = {"protect": None, "glossary": None}
+            given |= {name: value for name, value in of_call.items() if value is not None}
+            task = replace(self.task, **given)
+            task = replace(task, protect=(*(self.task.protect or ()), *(task.protect or ())))
+        glossary = self._glossaries(task.glossary)
+        with self.ranks.together():
+            glossaries = for_each_text(len(numbered), glossary, self.glossary)
+            known = remembered_lines(numbered, memories, contexts, task.faithful)
+            asked = [place for place, line in enumerate(known) if line is None]
+            own = [numbered[place] for place in asked], [glossaries[place] for place in asked]
+            prepared = iter(prepare_lines(*own, self._codec, self.languages, task))
+            return [line or next(prepared) for line in known]
+
+    def _memory(self, given: Any) -> TranslationMemory | None:
+        if given is None or isinstance(given, TranslationMemory):
+            return given
+        return self.ranks.from_first(lambda: load_memory(given, self.languages))
+
+    def _glossaries(self, given: Any) -> Glossaries:
+        return load_glossaries(given, self.languages, self.ranks)
+
+    def _call(self, search: Search) -> Call:
+        searcher, plain = Searcher(self.model, self._codec, self.ranks), not self.config.corrects
+        return Call(self.model, self._codec, searcher, search, self._codes.generate_kwargs, plain)
+
+    def _decode(self, lines: list[Line], call: Call, on_progress: Progress | None) -> list[DecodedLine]:
+        progress = LineProgress(lines, on_progress)
+        results = decode_lines(lines, call, progress)
+        for line, attempts in zip(lines, results, strict=True):
+            for attempt in attempts:
+                if attempt.found is None:
+                    logger.warning("line %d could not be decoded: %s", line.number, attempt.error)
+                elif attempt.error:
+                    logger.warning("line %d failed in half precision and was decoded again in float32", line.number)
+        outcomes = decoded_lines(lines, results, call)
+        progress.finish()
+        return outcomes
+
+    def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
+        for line, translation in zip(lines, results, strict=True):
+            if (
+                "dropped_sentences" in translation.flags
+                and len(line.pieces) == 1
+                and not line.pieces[0].faithful
+                and not self._advised
+            ):
+                self._advised = True
+                logger.warning("line %d: %s", line.number, SPLIT_ADVICE)
+
+
+def _unwrapped(model: Any) -> Any:
+    while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        model = model.module
+    return model

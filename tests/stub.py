@@ -1,0 +1,18 @@
+"""A stand-in for a `Translator`, for tests of files that need no model."""
+
+from hf_lengthreward import LengthConfig, Translation
+
+
+class Stub:
+    """`model` is a function of a text, or a table of all texts. It gives a text, or a text and its flags."""
+
+    def __init__(self, model=str, source_lang=None, target_lang=None):
+        self.model = getattr(model, "__getitem__", model) if isinstance(model, dict) else model
+        self.config = LengthConfig(source_lang=source_lang, target_lang=target_lang)
+        self.asked, self.limits = [], []
+
+    def translate(self, texts, max_chars=None, **_):
+        self.asked += texts
+        self.limits += max_chars or [None] * len(texts)
+        answers = [(each, ()) if isinstance(each, str) else each for each in map(self.model, texts)]
+        return [Translation(text, 0.0, 0.0, tuple(flags), confidence=0.1 if flags else 0.9) for text, flags in answers]

@@ -1,0 +1,56 @@
+import json
+
+import pytest
+import torch
+
+from hf_lengthreward import Translator
+from hf_lengthreward.errors import DecodingError
+from tests.tiny import tiny_model
+
+TEXTS = ["w10 w11", "w12 w99 w13", "w14 w15 w16"]
+
+
+def with_embedding_of_w99(value, dtype):
+    model = tiny_model("marian")  # it scales embeddings by √32
+    with torch.no_grad():
+        model.get_encoder().embed_tokens.weight = torch.nn.Parameter(model.get_encoder().embed_tokens.weight.clone())
+        model.get_encoder().embed_tokens.weight[99] = value
+    return model.to(dtype)
+
+
+def test_a_row_that_overflows_in_half_precision_is_decoded_again_in_float32(tokenizer, caplog):
+    model = with_embedding_of_w99(torch.linspace(-6e4, 6e4, 32), torch.float16)
+    translator = Translator(model, tokenizer, max_new_tokens=8)
+    first, second, third = translator.translate(TEXTS, line_numbers=range(11, 14))
+    assert [message for message in caplog.messages if "float32" in message] == [
+        "line 12 failed in half precision and was decoded again in float32"
+    ]
+    assert model.dtype == torch.float16
+    assert [first, third] == translator.translate(TEXTS[::2])
+    assert [second] == Translator(model.float(), tokenizer, max_new_tokens=8).translate(TEXTS[1:2])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_row_that_fails_in_any_precision_is_flagged_and_the_rest_go_on(tokenizer, caplog, dtype):
+    translator = Translator(with_embedding_of_w99(torch.nan, dtype), tokenizer, max_new_tokens=8)
+    first, second, third = translator.translate(TEXTS)
+    assert (second.text, second.flags) == ("", ("failed",))
+    assert json.loads(json.dumps(second.to_dict(), allow_nan=False))["score"] is None
+    assert "line 2 could not be decoded" in caplog.text and "NaN" in caplog.text
+    assert [first, third] == translator.translate(TEXTS[::2])
+    assert [(c.text, c.cut) for c in translator.candidates(TEXTS)[1].candidates] == [("", True)]
+
+
+def test_if_every_line_fails_a_run_goes_on_but_there_are_no_candidates(tokenizer):
+    model = tiny_model("marian")
+    model.final_logits_bias.fill_(torch.nan)
+    assert [result.flags for result in Translator(model, tokenizer).translate(TEXTS)] == [("failed",)] * 3
+    with pytest.raises(DecodingError, match=r"no line could be decoded.*NaN"):
+        Translator(model, tokenizer).candidates(TEXTS)
+
+
+def test_a_cap_beyond_the_models_positions_cuts_a_runaway_there(tokenizer):
+    model = tiny_model("marian", max_position_embeddings=16)
+    model.final_logits_bias[0, tokenizer.eos_token_id] = -1e4
+    (result,) = Translator(model, tokenizer, max_new_tokens=500).translate(TEXTS[:1])
+    assert "cut" in result.flags
