@@ -88,13 +88,14 @@ class Catalogue(Format):
 
     def work(self) -> Iterator[Hashable]:
         for entry in filter(lambda entry: entry.id, self._entries):
-            for text in filter(None, (text for text, _ in entry.forms.values())):
-                yield entry.id, text
-                if "fuzzy" not in entry.flags:
-                    yield entry.id, text, "approved"
-            for line in _notes(entry):
-                with suppress(ValueError):
-                    yield entry.id, unquoted(line) if line.startswith(EARLIER_NOTE) else line
+            texts, notes = [text for text, _ in entry.forms.values() if text], _notes(entry)
+            with suppress(ValueError):  # a person may have edited such a comment
+                earlier = [unquoted(line) for line in notes if line.startswith(EARLIER_NOTE)]
+                yield from ((entry.id, text, approved) for text in earlier for approved in (False, True))
+            yield from (
+                (entry.id, text, approved) for text in texts for approved in {False, "fuzzy" not in entry.flags}
+            )
+            yield from ((entry.id, line) for line in notes)
 
     def _units_of(self, entry: Entry) -> Iterator[Unit]:
         place = f"msgid {_shortened(entry.singular)}" + (f" in {_shortened(entry.context)}" if entry.context else "")

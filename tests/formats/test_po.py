@@ -82,6 +82,7 @@ def test_only_empty_entries_are_filled_and_marked_and_all_else_stays(through):
 )
 def test_the_identity_fills_each_gap_with_its_source(through, entries):
     catalogue = polib.pofile(HEADER)
+    entries = [(source, had and source.replace(source.strip(), had), context) for source, had, context in entries]
     for source, had, context in entries:
         catalogue.append(polib.POEntry(msgid=source, msgstr=had, msgctxt=context, comment="note"))
     output = through("po", str(catalogue))[0]

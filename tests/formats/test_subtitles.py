@@ -1,4 +1,6 @@
 import re
+from itertools import accumulate
+from pathlib import Path
 
 import pysubs2
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.formats.cue_lines import wrap
-from hf_lengthreward.language import NEUTRAL
+from hf_lengthreward.language import NEUTRAL, Language
 
 
 def srt(*texts, step=2, point=","):
@@ -187,3 +189,33 @@ def test_a_file_that_was_not_plain_utf8_gets_a_mark(through, encoding):
 def test_a_damaged_file_is_refused_with_its_line(read, kind, text, message):
     with pytest.raises(InputError, match=message):
         read(kind, text)
+
+
+def test_a_comparison_is_no_tag_and_an_arrow_may_be_long(through):
+    cue = "If a<2 we wait, but if b>9 we go."
+    text = srt(cue).replace("-->", "--->")
+    assert through("srt", text, {cue: "Bei a<2 warten, bei b>9 los."})[0] == text.replace(
+        cue, "Bei a<2 warten, bei b>9 los."
+    )
+
+
+def test_only_the_sources_own_tags_and_entities_are_markup_in_webvtt(through):
+    output, _ = through("vtt", vtt("<i>Go</i> now"), lambda _: "<i>Los</i> <b>jetzt &lt; <3")
+    assert output == vtt("<i>Los</i> &lt;b&gt;jetzt &amp;lt; &lt;3")
+
+
+@pytest.mark.parametrize(("language", "count"), [("de", 1), ("lb", 1), ("en", 2), (None, 2)])
+def test_a_capital_goes_on_with_a_sentence_only_where_nouns_have_one(read, language, count):
+    assert len(read("srt", srt("Wir kaufen heute frisches", "Brot für alle."), source_lang=language).asked) == count
+
+
+def test_cues_are_joined_only_where_the_file_marks_its_sentences_and_joining_is_on(read):
+    assert len(read("srt", (Path(__file__).with_name("files") / "unpunctuated.srt").read_bytes()).asked) == 6
+    assert read("srt", srt("When it stops,", "we go."), join_cues=False).asked == ["When it stops,", "we go."]
+
+
+@pytest.mark.parametrize("language", ["th", None])
+def test_a_thai_line_is_wrapped_between_words(language):
+    words = ["พวก", "เรา", "กำลัง", "เดิน", "ทาง", "ไป", "ตลาด", "เพื่อ", "ซื้อ", "ผลไม้", "และ", "อาหาร", "สำหรับ", "ครอบครัว"]
+    first, second = wrap("".join(words), 30, 2, Language.of(language))
+    assert first in accumulate(words) and first + second == "".join(words)
