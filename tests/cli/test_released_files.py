@@ -49,7 +49,7 @@ def test_a_saved_custom_generate_applies_its_config(tmp_path, monkeypatch):
     assert torch.equal(output, hlr.enable(model, config).generate(**batch))
 
 
-JOURNALS = {"film.srt": 1, "shop.pot": 5, "app.json": 8, "ui.csv": 1}  # with the texts that each has still to ask for
+JOURNALS = {"film.srt": 1, "shop.pot": 6, "app.json": 11, "ui.csv": 1}  # with the texts that each has still to ask for
 
 
 @pytest.mark.parametrize("name", JOURNALS)

@@ -29,7 +29,7 @@ def marking_forms(text):
 @settings(max_examples=40)
 @given(noise=NOISE)
 @pytest.mark.parametrize(
-    ("flag", "source", "run"),
+    ("flag", "source", "shown"),
     [
         ("python-format", "%(a)s is 9%% of %(b)s", lambda message: message % {"a": "A", "b": "B"}),
         ("c-format", "%s and then % s", lambda message: message % ("A", "B")),
@@ -38,14 +38,14 @@ def marking_forms(text):
     ],
     ids=["python", "c", "braces", "java"],
 )
-def test_the_models_characters_are_text_in_a_catalogue(through, flag, source, run, noise):
+def test_the_models_characters_are_text_in_a_catalogue(through, flag, source, shown, noise):
     def model(text):
         first, second = re.findall(r"%\(\w\)s|%s|\{\w\}", text)
         return f"x{noise[0]} {first}{noise[1]}-{second}{noise[2]}x"
 
     (entry,) = polib.pofile(through("po", catalogue(flag, source), model)[0])
     if entry.msgstr or "%s" not in "".join(noise):
-        assert run(entry.msgstr) == f"x{noise[0]} A{noise[1]}-B{noise[2]}x"
+        assert shown(entry.msgstr) == f"x{noise[0]} A{noise[1]}-B{noise[2]}x"
 
 
 @settings(max_examples=80)

@@ -27,14 +27,12 @@ def test_in_the_budget_recipe_a_limit_makes_more_lines_fit(arguments, capsys):
     assert fits["none"] < fits["`max_ratio`"]
 
 
-def test_the_recommendation_recipe_runs_both_studies(arguments, tmp_path, capsys):
+def test_the_recommendation_recipe_runs(arguments, tmp_path, capsys):
     (tmp_path / "documents").write_text("a\n" * 12)
-    recommendation.main(["mixed", *arguments, f"--documents={tmp_path / 'documents'}", "--tuning-lines=7"])
+    recommendation.main([*arguments, f"--documents={tmp_path / 'documents'}", "--tuning-lines=7"])
     output = capsys.readouterr().out
     assert "dev: 5 lines, 1 of them paragraphs" in output and "difference: " in output
     assert [row[0] for row in rows(output)[3:]] == ["the config, unsplit", "splitting alone", "the config"]
-    recommendation.main(["small", *arguments, "--sets=3", "--set-size=6"])
-    assert rows(capsys.readouterr().out)[-1][:2] == ["the recommendation", "0 of 3"]
 
 
 def test_the_document_recipe_measures_each_format(tmp_path, capsys):

@@ -25,7 +25,9 @@ def test_language_tokens_are_not_taken_for_text(kind, tmp_path):
 
 def test_an_unknown_language_is_refused_before_training(tmp_path):
     model, tokenizer = make("nllb", tmp_path)
-    callback = WordRewardCallback(TEXTS, TRANSLATIONS, tokenizer=tokenizer, source_lang="eng_Latn", target_lang="fr")
+    callback = WordRewardCallback(
+        TEXTS, TRANSLATIONS, tokenizer=tokenizer, source_lang="eng_Latn", target_lang="fra_Cyrl"
+    )
     with pytest.raises(InputError, match="did you mean fra_Latn"):
         make_trainer(tmp_path, [callback], model).train()
 
