@@ -1,7 +1,7 @@
 """`Format`: what each kind of document must do. It lists its `Unit`s, and writes the file with their translations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -47,7 +47,7 @@ class Stored:
 
     text: str
     raw: str  # as the file spells it, so that it can be written again byte for byte
-    source: str | None = None  # what it translates, if the format holds that
+    source: str | None = None  # the `whole` of the unit that it translates, if the format holds that
     is_final: bool = True  # it is not marked as in need of review
     is_stale: bool = False  # it is marked as the translation of an older source
 
@@ -67,6 +67,13 @@ class Unit:
     raw: str = ""  # how a format that has no place for translations spells the source
     translation: Stored | None = None  # in a format that has a place for one
     is_derived: bool = False  # it is a further plural form, of another unit's source
+    hidden: str = ""  # the markup that `source` has simple tags for
+    can_hold: Callable[[str], bool] = bool  # whether the file has a way to write this translation
+
+    @property
+    def whole(self) -> str:
+        """A translation is out of date once this changes."""
+        return self.source + self.hidden
 
 
 Result = Answer | Stored  # for a unit: a new translation, or one to keep. An answer with no text leaves it as it is.
@@ -120,6 +127,10 @@ class Format(ABC):
     def check_count(self, count: int) -> None:
         if count > MAX_UNITS:
             raise InputError(f"{self.file.name} is over the limit of {MAX_UNITS:,} texts in a document: split it")
+
+    def check_depth(self, depth: int, offset: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self.file.damaged(offset, f"over the limit of {MAX_DEPTH} levels of nesting")
 
     # The rest is for updates and backups.
 

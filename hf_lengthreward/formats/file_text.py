@@ -1,8 +1,12 @@
 """`FileText`: a document's characters, and the way to change some of them and leave the rest."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from ..errors import InputError
 from ..files.lines import display_name, is_stream, read_text, text_encoding
@@ -39,12 +43,31 @@ class FileText:
 
     def edited(self, edits: Iterable[Edit]) -> str:
         """The file as it was, but for `edits`, which do not overlap."""
-        parts, done = [], 0
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            parts += [self.text[done:start], text]
-            done = end
-        return "".join([*parts, self.text[done:]]).replace("\n", self.newline)
+        return self.part(0, len(self.text), sorted(edits, key=lambda edit: edit[:2])).replace("\n", self.newline)
+
+    def part(self, start: int, end: int, edits: Sequence[Edit]) -> str:
+        """A span of the text, with those of `edits` that lie in it. They are in their order."""
+        parts = []
+        for at in range(bisect_left(edits, (start,)), bisect_left(edits, (end + 1,))):
+            if edits[at][1] <= end:
+                parts += [self.text[start : edits[at][0]], edits[at][2]]
+                start = edits[at][1]
+        return "".join([*parts, self.text[start:end]])
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+
+    def line_of(self, offset: int) -> int:
+        return bisect_right(self.line_starts, offset)
 
     def damaged(self, offset: int, reason: str) -> InputError:
-        line = self.text.count("\n", 0, offset) + 1
-        return InputError(f"{self.name}, line {line}: {reason}")
+        return InputError(f"{self.name}, line {self.line_of(offset)}: {reason}")
+
+
+def character_offsets(text: str) -> Sequence[int]:
+    """For each offset in UTF-8, which parsers in C and Rust count in, the one in `text`."""
+    if text.isascii():
+        return range(len(text) + 1)
+    starts_one = np.frombuffer(text.encode(), np.uint8) & 0xC0 != 0x80
+    return memoryview(np.cumsum(np.insert(starts_one, 0, False), dtype=np.int32).data)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ..language.plurals import CATEGORIES
 from ..markup.plurals import plural_sources
 from ..markup.syntaxes import ANY_MESSAGE
-from .document import MAX_DEPTH, DocumentOptions, Format, Result, Stored, Unit
+from .document import DocumentOptions, Format, Result, Stored, Unit
 from .file_text import Edit, FileText
 from .keys import Path, key_unit
 
@@ -132,8 +132,7 @@ class KeyValueJson(Format):
                 yield _String(tuple(keys), value, token.span(), key_span)
             elif token[0] in "[{":
                 keys.append(0 if token[0] == "[" else "")
-                if len(keys) > MAX_DEPTH:
-                    raise self.file.damaged(token.start(), f"over the limit of {MAX_DEPTH} levels of nesting")
+                self.check_depth(len(keys), token.start())
             elif token[0] in "]}":
                 keys.pop()
             elif isinstance(keys[-1], int):

@@ -118,7 +118,7 @@ def _save(job: Job, document: Format, results: Sequence[Result], plan: UpdatePla
         with suppress(InputError):  # an update has refused a damaged one by now
             old = SourceRecord.load(target)
         pairs = zip(document.units, results, strict=True)
-        sources = {u.key: digest(u.source) if each.text or not u.source.strip() else UNTRANSLATED for u, each in pairs}
+        sources = {u.key: digest(u.whole) if each.text or not u.source.strip() else UNTRANSLATED for u, each in pairs}
         new = SourceRecord(digest(document.file.text), sources)
     if not plan.is_current:
         text = document.write(results)

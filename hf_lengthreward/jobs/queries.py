@@ -48,13 +48,16 @@ def queries_of(document: Format, units: Iterable[Unit], max_chars: int | None) -
 
 
 def translation_of(document: Format, unit: Unit, answers: Mapping[str, Answer], max_chars: int | None) -> Answer:
-    return _translation(document, unit, lambda query: answers[query.id], max_chars)
+    answer = _translation(document, unit, lambda query: answers[query.id], max_chars)
+    if answer.text and not unit.can_hold(answer.text):
+        return replace(answer, text="", flags=(*answer.flags, "failed"), from_memory=False)
+    return answer
 
 
 def remembered(unit: Unit, memories: Sequence[TranslationMemory], max_chars: int | None) -> Answer | None:
     """A person wrote it in the message's own syntax, so it is not escaped again."""
     for memory in memories:
-        if text := memory.get(unit.source, unit.context, any_context=not unit.numbers):
+        if (text := memory.get(unit.source, unit.context, any_context=not unit.numbers)) and unit.can_hold(text):
             answer, limit = Answer(with_edges(unit.source, text), from_memory=True), limit_of(unit, max_chars)
             return replace(answer, flags=("over_budget",)) if limit and len(answer.text) > limit else answer
     return None

@@ -54,13 +54,13 @@ def _message_of(unit: Unit) -> str:
 def _current(unit: Unit, old: Stored | None) -> Stored | None:
     """The output's wins over the input's own, unless only the input's has been approved."""
     current = [each for each in (old, unit.translation) if each and not each.is_stale]
-    return max((e for e in current if e.source in (None, unit.source)), key=lambda each: each.is_final, default=None)
+    return max((e for e in current if e.source in (None, unit.whole)), key=lambda each: each.is_final, default=None)
 
 
 def _recorded(unit: Unit, old: Stored | None, source: str | None) -> Stored | None:
     if source == UNTRANSLATED:
         return old if old and old.text != unit.source else None
-    return old if source in (None, digest(unit.source)) else None
+    return old if source in (None, digest(unit.whole)) else None
 
 
 def _with_moved(
@@ -73,6 +73,6 @@ def _with_moved(
             free.setdefault(record.sources[key], []).append(old[key])
 
     def moved(unit: Unit) -> Stored | None:
-        return own.pop() if not unit.numbers and (own := free.get(digest(unit.source))) else None
+        return own.pop() if not unit.numbers and (own := free.get(digest(unit.whole))) else None
 
     return [stored or moved(unit) for unit, stored in zip(units, kept, strict=True)]

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import TypeVar
 
 import regex
 
@@ -12,6 +13,8 @@ from ..language.scripts import SPACED_LETTER
 from .kinds import PLACEHOLDER, SYNTAX, TAG
 from .patterns import LATEX_BLOCK
 from .spans import Span, covered
+
+T = TypeVar("T")
 
 _BLOCKS = "br|hr|p|div|li|ul|ol|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|blockquote|section|title|option|body|html"
 # What stands on the two sides of one of these is not one sentence.
@@ -43,21 +46,26 @@ class Mark:
         return Mark(self.at + by, self.text, self.opens, self.other + by)
 
 
-def find_pairs(text: str, spans: Sequence[Span]) -> tuple[list[tuple[Span, Span]], list[Span]]:
-    """The pairs of tags that nest properly, and those of `spans` that are no part of one."""
-    pairs, stack, waiting = [], list[tuple[Span, str]](), Counter[str]()
-    for tag, name, may_open, may_close in sorted(_tags(text, spans), key=lambda each: each[0].start):
+def partners(tags: Iterable[tuple[T, str, bool, bool]]) -> Iterator[tuple[T, T]]:
+    """The pairs that nest properly. Each tag comes with its name, whether it may open one, and whether close one."""
+    stack, waiting = list[tuple[T, str]](), Counter[str]()
+    for tag, name, may_open, may_close in tags:
         if may_close and waiting[name]:
             while True:
                 opener, opened = stack.pop()
                 waiting[opened] -= 1
                 if opened == name:
                     break
-            if text[tag.start : tag.end] != "]":  # plain brackets are no link
-                pairs.append((opener, tag))
+            yield opener, tag
         elif may_open:
             stack.append((tag, name))
             waiting[name] += 1
+
+
+def find_pairs(text: str, spans: Sequence[Span]) -> tuple[list[tuple[Span, Span]], list[Span]]:
+    """The pairs of tags that nest properly, and those of `spans` that are no part of one."""
+    pairs = list(partners(sorted(_tags(text, spans), key=lambda each: each[0].start)))
+    pairs = [(a, b) for a, b in pairs if text[b.start : b.end] != "]"]  # plain brackets are no link
     # A pair around nothing, such as an icon, is one thing. One around a footnote parts that from its sentence.
     single = [Span(a.start, b.end, TAG) for a, b in pairs if b.start - a.end < 9 and not text[a.end : b.start].strip()]
     starts = {span.start for span in single}

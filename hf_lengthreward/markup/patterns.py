@@ -33,6 +33,8 @@ _LATEX_INLINE = (
 )
 
 HTML_TAG = rf"</?(?:[A-Za-z][\w:.-]*+(?:{_ATTRIBUTE}){{0,50}}+|\d{{1,3}})\s*+/?>"
+# An index stays on its word, which would be another without the tags: 10<sup>6</sup>, H<sub>2</sub>O.
+INDEXED = rf"{_NEW_WORD}(?:[A-Za-z0-9]{{1,3}}+<su[bp]>[\w+−-]{{1,4}}+</su[bp]>){{1,9}}+[A-Z]{{0,3}}+"
 SIGN = (
     r"(?:[#*0-9]\ufe0f?\u20e3"
     r"|[[\p{So}\p{Extended_Pictographic}]--[°\ufffd]][\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]*)+"
@@ -52,9 +54,7 @@ CODE = (
     r"\[(?P<bbcode>code|img|url|email)\][^\[]*+\[/(?P=bbcode)\]|\[\^\w{1,40}\]",
     r"(?:\x1b\[[0-9;?]{0,40}[A-Za-z]|[\x03-\x08\x0e-\x1b\x7f])++",  # control characters, and terminals' colours
     r"<!--[^<>]*+>|<\?[^<>]*+>|<%[^<>]*+>",
-    # An index stays on its word, which would be another without the tags: 10<sup>6</sup>, H<sub>2</sub>O.
-    rf"{_NEW_WORD}(?:[A-Za-z0-9]{{1,3}}+<su[bp]>[\w+−-]{{1,4}}+</su[bp]>){{1,9}}+[A-Z]{{0,3}}+"
-    r"|(?<=\p{L})<su[bp]>\d{1,4}+</su[bp]>",
+    rf"{INDEXED}|(?<=\p{{L}})<su[bp]>\d{{1,4}}+</su[bp]>",
     # LaTeX: a command, unless it may be \n before a word or a part of a path; then a formula.
     rf"(?!{LATEX_BLOCK}|{_LATEX_INLINE})~?(?:\\[A-Za-z]{{2,40}}+\*?{_LATEX_ARGUMENT}{{1,9}}+"
     r"|(?<![\w\\:%])\\(?![nrtN])[A-Za-z]{2,40}+(?![\w\\]|\.\w))|\\[&$#](?!\w*+;)|\\%(?![\w(])",
