@@ -12,6 +12,7 @@ from ..files.lines import COMPRESSIONS, binary_file, is_stream, iter_lines
 from ..files.tables import Table
 from .document import DocumentOptions, Format
 from .file_text import MAX_CHARS, FileText
+from .html import WebPage
 from .json import KeyValueJson
 from .po import Catalogue
 from .spreadsheet import CommaSheet, TabSheet
@@ -24,6 +25,7 @@ FORMATS: dict[str, type[Format]] = {
     "json": KeyValueJson,
     "csv": CommaSheet,
     "tsv": TabSheet,
+    "html": WebPage,
 }
 SHEETS = ("csv", "tsv")
 LINES = ("text", "lines", "jsonl")  # these are no documents. The first two are the same.
