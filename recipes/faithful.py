@@ -6,7 +6,7 @@
     python -m recipes.faithful placeholders --catalogue allauth.de.po
     python -m recipes.faithful size --source news.en
 
-A record of `--pairs` has the keys "en", "fr" and "terms", which maps each term to its allowed translations.
+A record of `--pairs` has the keys "en", the target's code and "terms", which maps each term to its translations.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from xml.etree import ElementTree
 import hf_lengthreward as hlr
 from hf_lengthreward.files import read_lines
 from hf_lengthreward.files.glossary import read_glossary
+from hf_lengthreward.language import Language
 from hf_lengthreward.metrics import References, paired_bootstrap
 from hf_lengthreward.terms import Glossary, find_terms, missing_terms, terms_present
 
@@ -123,7 +124,8 @@ def as_in_reference(mapping: dict[str, list[str]], reference: str) -> dict[str, 
 
 def terms(args: argparse.Namespace, translate: Any) -> None:
     records = list(map(json.loads, read_lines(args.pairs)))[args.lines]
-    sources, references, mappings = ([record[key] for record in records] for key in ("en", "fr", "terms"))
+    keys = "en", Language.of(args.language).code, "terms"
+    sources, references, mappings = ([record[key] for record in records] for key in keys)
     if args.as_in_reference:
         mappings = list(map(as_in_reference, mappings, references))
     before, after = side_by_side(

@@ -1,6 +1,7 @@
 """What CLDR does not say about a language. One that has no entry here gets the defaults, which assume nothing."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,9 @@ class Conventions:
     misspelled: tuple[str, str] = ("", "")  # letters that old training data has, and the right ones
     letter_places: tuple[tuple[str, str], ...] = ()  # rare letters, and where each stands: a pattern with _ for it
     spaced_marks: str = ""  # punctuation that has a space before it
-    # Numbers. These are regular expressions too.
+    # Numbers. The strings are regular expressions too.
     below_zero: str = ""  # beside CLDR's word for minus
+    number_words: Mapping[int, str] = field(default_factory=dict)  # beside those that CLDR spells out
     plural_noun: str = ""  # what follows a count that is not 1
 
 
@@ -57,6 +59,7 @@ CONVENTIONS = {
         ),
         capital_words=("I",),
         below_zero="below|negative",
+        number_words={1: "hundred thousand million billion", 10: "decade", 12: "dozen noon midday", 14: "fortnight"},
         plural_noun=r"(?:\w+ ){0,2}(?:\w\w+[^\Wsu]s|people|children)\b",
     ),
     "es": Conventions(

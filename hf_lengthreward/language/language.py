@@ -113,9 +113,7 @@ class Language:
 
     def spelled_out(self, number: int, style: str = "spellout") -> str:
         """In words, or with `style="ordinal"` as in "3rd"."""
-        from icu4py.messageformat import MessageFormat
-
-        return MessageFormat(f"{{n, {style}}}", self.locale or "root").format({"n": number})
+        return _number_format(self, style).format({"n": number})
 
 
 NEUTRAL = Language()
@@ -160,6 +158,13 @@ def _cldr(language: Language) -> Any:
         with suppress(UnknownLocaleError):
             return Locale(language.code, *parts)
     return Locale("root")
+
+
+@cache
+def _number_format(language: Language, style: str) -> Any:
+    from icu4py.messageformat import MessageFormat
+
+    return MessageFormat(f"{{n, {style}}}", language.locale or "root")
 
 
 @cache

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 
 import regex
 
-from .language import Language
+from .language import Language, Languages
+from .scripts import UNSPACED_LETTER
 
 _NUMBER = regex.compile(r"\d++(?:[.,'’:٫٬]\d++|[ \xa0\u202f\u2009]\d{3}(?!\d))*+[\p{No}⁺⁻]*+|\p{No}++")
 _GROUPED = re.compile(r"(\d{1,3}([.,' ])(?:\d{2,3}\2)*\d{3}|\d+)(?:(?!\2)[.,](\d+))?")
@@ -39,6 +40,31 @@ def missing_numbers(text: str, other: str, other_language: Language) -> Iterator
             yield number.start() - (len(stem[0]) if stem else 0), number.end()
 
 
+def invented_numbers(output: str, source: str, languages: Languages) -> Iterator[tuple[int, int]]:
+    """Where `output` has a number, or the month of a date, that `source` has neither in digits nor in words."""
+    if not (numbers := list(_NUMBER.finditer(output))):
+        return
+    small = source.lower()
+    given = {_significant(number) for number in _NUMBER.finditer(source)} | {""}  # 2 million may become 2,000,000
+    given |= {value for number in _NUMBER.finditer(source) for each in _readings(number) for value in each}
+    months = {str(month) for month, name in _months(languages.source, "abbreviated") if name.rstrip(".")[:3] in small}
+
+    def is_given(value: str) -> bool:
+        return value in given or value in months or _is_spelled(value, small, languages.source)
+
+    for number in numbers:
+        as_a_date = {_value(part, None) for part in re.findall("[0-9]+", number[0])}
+        if not any(
+            each and all(map(is_given, each)) for each in ({_significant(number)}, as_a_date, *_readings(number))
+        ):
+            yield number.span()
+        elif languages.source:
+            near = output[max(number.start() - 12, 0) : number.end() + 14].lower()
+            named = (str(month) for month, name in _months(languages.target, "wide") if re.search(rf"\b{name}\b", near))
+            if any(month not in months | given for month in named):
+                yield number.span()
+
+
 def places_of(value: str, text: str) -> list[tuple[int, int]]:
     """Where `text` has this number, in any digits and with any separators."""
     return [number.span() for number in _NUMBER.finditer(text) if {value} in _readings(number)[:2]]
@@ -47,13 +73,41 @@ def places_of(value: str, text: str) -> list[tuple[int, int]]:
 @cache
 def _minus(language: Language) -> re.Pattern[str]:
     """The words for a negative number. The neutral language takes those of any language."""
-    from babel.messages.plurals import PLURALS
-
     words = set()
-    for each in [language] if language else map(Language.of, PLURALS):
+    for each in _or_all(language):
         word = each.spelled_out(-5).replace(each.spelled_out(5), "").strip(" \u200b\xad")
         words |= {re.escape(word), each.conventions.below_zero} - {""}
     return re.compile("|".join(sorted(words)), re.IGNORECASE)
+
+
+def _is_spelled(value: str, text: str, language: Language) -> bool:
+    """In part is enough: "twenty" explains the 20 of "twentieth", and "a thousand" that of 1,000."""
+    return value.isdecimal() and len(value) < 13 and _number_words(int(value), language).search(text) is not None
+
+
+@lru_cache(maxsize=4096)
+def _number_words(number: int, language: Language) -> re.Pattern[str]:
+    words = set()
+    for each in _or_all(language):
+        for spelled in (each.spelled_out(number), each.spelled_out(number, "spellout,%spellout-ordinal")):
+            words |= set(re.findall(r"\w+", spelled.replace("\xad", " ").lower()))
+        words |= set(each.conventions.number_words.get(number, "").split())
+    # A known language's words may have another ending. Among those of all languages, that would match too much.
+    stems = {word[: max(len(word) - 1, 3)] if language else f"{word}\\b" for word in words if not word.isdecimal()}
+    return re.compile("|".join(stem if UNSPACED_LETTER.match(stem) else rf"\b{stem}" for stem in stems) or "(?!)")
+
+
+@cache
+def _months(language: Language, width: str) -> list[tuple[int, str]]:
+    """None where they are numbered, as in Chinese and in CLDR's root."""
+    names = language.cldr.months["format"][width].items()
+    return [(month, name.lower()) for month, name in names if not any(map(str.isdigit, name))]
+
+
+def _or_all(language: Language) -> Iterable[Language]:
+    from babel.messages.plurals import PLURALS
+
+    return [language] if language else map(Language.of, PLURALS)
 
 
 def _readings(number: "regex.Match[str]") -> list[set[str]]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from ..language.numbers import missing_numbers
+from ..language.currencies import changes_currency
+from ..language.numbers import invented_numbers, missing_numbers
 from ..terms import missing_terms
 from .placeholders import is_positional
 from .spans import UNKNOWN, Carried, Comparison, Kind, Span, covered
@@ -49,6 +50,16 @@ def in_any_case(kind: Kind, texts: Comparison) -> Iterator[Span]:
 def by_value(kind: Kind, texts: Comparison) -> Iterator[Span]:
     prose = covered(texts.source, [span for span in texts.spans if span.kind.carried is not Carried.SHOWN], "\0")
     return (Span(*place, kind) for place in missing_numbers(prose, texts.output, texts.languages.target))
+
+
+def no_new_numbers(kind: Kind, texts: Comparison) -> list[Span]:
+    return [Span(0, 0, kind) for _ in invented_numbers(texts.output, texts.source, texts.languages)]
+
+
+def same_currency(kind: Kind, texts: Comparison) -> list[Span]:
+    return [Span(0, 0, kind)] * changes_currency(
+        texts.source, texts.languages.source, texts.output, texts.languages.target
+    )
 
 
 def by_translation(kind: Kind, texts: Comparison) -> list[Span]:

@@ -15,6 +15,7 @@ _FAITHFUL = "To repair placeholders, tags, numbers and signs, add --faithful."
 _UNKNOWN_TOKEN = Flag("unknown_token", "characters were lost to the unknown token")
 _PLACEHOLDER = Flag("placeholder", "a placeholder, address or piece of code was lost or changed", _FAITHFUL)
 _TAG = Flag("tag", "a tag or entity was lost or changed", _FAITHFUL)
+_NUMBER = Flag("number", "a number or date was lost, changed or added", _FAITHFUL)
 
 # Where two patterns match at one place, the earlier kind wins. A summary lists the flags in this order too.
 KINDS = (
@@ -44,7 +45,9 @@ KINDS = (
         spelled=html.unescape,
     ),
     Kind("escape", _TAG, Carried.SPELLED, checks.as_sign, patterns.ESCAPE, spelled=lambda text: text[1:]),
-    Kind("number", Flag("number", "a number was lost or changed", _FAITHFUL), Carried.SHOWN, checks.by_value),
+    Kind("number", _NUMBER, Carried.SHOWN, checks.by_value),
+    Kind("new number", _NUMBER, Carried.NOT, checks.no_new_numbers),
+    Kind("currency", Flag("currency", "a currency became another"), Carried.NOT, checks.same_currency),
     SIGN := Kind(
         "sign",
         Flag("symbol", "an emoji or sign was lost", _FAITHFUL),

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import engine
 from ..forks import Lock
-from ..language.scripts import UNSPACED_LETTER
+from ..language.scripts import SPACED_LETTER, UNSPACED_LETTER
 from ..markup.spans import UNKNOWN
 from ..options import Search
 from ..search import Request
@@ -44,7 +44,7 @@ class Codec:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what use has added, so that `datasets` gives a Translator one fingerprint."""
-        cached = ("small_only", "_token_texts", "_pieces")
+        cached = ("small_only", "_token_texts", "_pieces", "inside_words")
         return {name: value for name, value in vars(self).items() if name not in cached} | {"_lacking": {}}
 
     def own_tag(self, text: str) -> str:
@@ -152,6 +152,13 @@ class Codec:
         small, capital = self.target_ids(letters), self.target_ids([letter.upper() for letter in letters])
         known = zip(letters, small, capital, strict=True)
         return [letter for letter, own, other in known if self.unknown_id not in own and self.unknown_id in other]
+
+    @cached_property
+    def inside_words(self) -> list[int]:
+        """The tokens that go on with the word before them. None if the vocabulary does not mark where words begin."""
+        pieces = self._vocabulary("text_target")
+        marked = any(piece[:1] in "▁Ġ" for piece in pieces if piece)
+        return [token for piece, token in pieces.items() if marked and SPACED_LETTER.match(piece) and piece[0] != "Ġ"]
 
     def begins_a_token(self, letters: str) -> bool:
         """In any case."""

@@ -55,7 +55,10 @@ def shielded(piece: Piece) -> Piece:
 
 
 def with_stand_ins(piece: Piece, spans: Iterable[Span], style: Style = STYLES[0]) -> Piece:
-    """With stand-ins of `style` for `spans`, and for all that had one. Those that touch share one."""
+    """With stand-ins of `style` for `spans`, and for all that had one. Those that touch share one.
+
+    A term's stand-in comes back as its translation.
+    """
     wanted = [Swap(span.start, span.end, "", "") for span in spans]
     swaps: list[Swap] = []
     for swap in sorted([*piece.swaps, *wanted], key=lambda swap: swap.start):
@@ -67,9 +70,11 @@ def with_stand_ins(piece: Piece, spans: Iterable[Span], style: Style = STYLES[0]
     names = _free_names(piece, style)
     numerals = (numeral for numeral in _NUMERALS if style is STYLES[0] and numeral not in piece.text)
 
+    terms = {(span.start, span.end): piece.translation_of(span) for span in piece.spans if span.kind is TERM}
+
     def named(swap: Swap) -> Swap:
         numeral = _is_a_count(piece, swap) and next(numerals, None)
-        return Swap(swap.start, swap.end, numeral or next(names), piece[swap])
+        return Swap(swap.start, swap.end, numeral or next(names), terms.get((swap.start, swap.end), piece[swap]))
 
     return replace(piece, swaps=tuple(swap if swap.back is None else named(swap) for swap in swaps))
 

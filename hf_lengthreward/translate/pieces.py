@@ -42,6 +42,13 @@ class Piece:
         """Its text at the same length, without its markup."""
         return covered(self.text, [span for span in self.spans if span.kind.is_markup], filler)
 
+    def translation_of(self, term: Span) -> str:
+        """The first that is allowed, with a capital if the term begins the sentence. One that may stay does."""
+        if self[term] in term.allowed:
+            return self[term]
+        begins = term.start == 0 and self.text[0].isupper() and term.allowed[0].islower()
+        return self.languages.target.capitalized(term.allowed[0]) if begins else term.allowed[0]
+
     def lost(self, output: str) -> list[Span]:
         return lost_spans(Comparison(self.text, self.spans, output, self.languages, self.damaged))
 

@@ -10,6 +10,7 @@ from .lines import Line
 from .model_view import read
 from .progress import LineProgress
 from .repairs import REPAIRS
+from .repairs.terms import absent_terms
 from .symptoms import is_runaway
 
 
@@ -61,4 +62,5 @@ def _harm(attempts: Sequence[Attempt]) -> tuple[int, ...]:
         sum(span.kind.is_literal for span in lost),
         sum(is_runaway(attempt.piece, attempt.best) for attempt in attempts if attempt.best),
         len(lost),
+        sum(len(absent_terms(attempt)) for attempt in attempts),
     )

@@ -1,7 +1,8 @@
 import pytest
 
-from hf_lengthreward.language import NEUTRAL, Language
-from hf_lengthreward.language.numbers import missing_numbers
+from hf_lengthreward.language import NEUTRAL, Language, Languages
+from hf_lengthreward.language.currencies import changes_currency
+from hf_lengthreward.language.numbers import invented_numbers, missing_numbers
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,42 @@ def test_each_language_has_its_own_word_for_minus(code):
 
     assert lost(MINUS[code], Language.of(code)) == lost(MINUS[code], NEUTRAL) == []
     assert lost("moins 5", Language.of(code)) == [(6, 8)]
+
+
+@pytest.mark.parametrize(
+    ("languages", "source", "output", "invented"),
+    [
+        ("en de", "We meet on Friday.", "Wir treffen uns am 7. September.", ["7"]),
+        ("en de", "It is on 7 May.", "Es ist am 7. Juni.", ["7"]),
+        ("en de", "It is on Sept. 7.", "Es ist am 7.9., dem 7. September.", []),
+        ("en de", "On 09/07/2020.", "Am 7. September 2020.", []),
+        ("en fr", "Twenty-five came at noon, the third time.", "25 sont venus à 12 h, la 3e fois.", []),
+        ("en fr", "It cost 2 million at 3 pm.", "Cela a coûté 2 000 000 à 15 h.", []),
+        ("ru en", "Пришли двадцать человек.", "20 people came, and 5 left.", ["5"]),
+        ("zh en", "来了二十个人。", "20 people came, and 5 left.", ["5"]),
+        ("tr ar", "Yirmi kişi geldi.", "جاء ٢٠ شخصا و ٥", ["٥"]),
+        ("? ?", "Vinieron veinte.", "20 came, and 17 left.", ["17"]),
+    ],
+)
+def test_a_number_or_date_that_the_source_lacks_is_found(languages, source, output, invented):
+    found = invented_numbers(output, source, Languages.of(*languages.split()))
+    assert [output[start:end] for start, end in found] == invented
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "output", "changed"),
+    [
+        ("de", "It costs 5 dollars.", "Es kostet 5 Euro.", True),
+        ("de", "It costs $5.", "Es kostet 5 €.", True),
+        ("de", "It costs £5 in Europe.", "Es kostet 5 Pfund in Europa.", False),
+        ("de", "Ron will try $5.", "Es kostet 5 US-Dollar.", False),
+        ("fr", "He lost 5 pounds.", "Il a perdu 5 kilos.", False),
+        ("ru", "It costs 5 euros.", "Это стоит 5 долларов.", True),
+        ("ru", "It costs 5 GBP.", "Это стоит 5 фунтов.", False),
+        ("zh", "It costs $5.", "价格是5欧元。", True),
+        ("zh", "It costs $5.", "价格是5美元。", False),
+        ("ar", "It costs €5.", "السعر 5 دولار", True),
+    ],
+)
+def test_a_changed_currency_is_found(target, source, output, changed):
+    assert changes_currency(source, Language.of("en"), output, Language.of(target)) == changed

@@ -1,10 +1,14 @@
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
 from hf_lengthreward.options import Search
 from hf_lengthreward.scorers import WordRewardScorer
 from hf_lengthreward.search.phrases import ForcedPhrases
+from hf_lengthreward.search.word_end import WordEnd
 from tests.search.scripted import WORDS, all_outputs, search_scripted
 
 SCORER = WordRewardScorer(0.3)
@@ -61,3 +65,9 @@ def test_one_object_for_a_batch_equals_one_for_each_sentence_and_spares_those_wi
     mixed, _ = search_scripted(search, [(ForcedPhrases(phrases),) * (seed % 2) for seed in range(12)], 12)
     free, _ = search_scripted(search, [()] * 12, 12)
     assert mixed[1::2] == shared[1::2] and mixed[::2] == free[::2] != shared[::2]
+
+
+def test_a_word_must_end_after_its_phrase():
+    beam = SimpleNamespace(generated=np.array([[1, 2, 3], [2, 3, 1], [0, 0, 4]]))
+    masked = WordEnd([(2, 3), (4,), (1, 1, 1, 1)], [0, 2, 9]).mask(beam, torch.zeros(3, 5))
+    assert masked.isinf().nonzero().tolist() == [[0, 0], [0, 2], [2, 0], [2, 2]]

@@ -39,6 +39,8 @@ def batches(monkeypatch):
         ("A **red** car", "Ein rotes Auto", "tag"),
         ("You &amp; me", "Du & ich", "tag"),
         ("Only 15 left", "Nur 50 übrig", "number"),
+        ("See you soon", "Bis zum 7. Mai", "number"),
+        ("Only $15", "Nur 15 €", "currency"),
         ("Well done 🎉", "Gut gemacht", "symbol"),
     ],
 )
@@ -160,6 +162,13 @@ def test_a_term_is_written_into_the_source_and_flagged_if_nothing_helps(any_scri
     assert stubborn.translate(["the printer"])[0].flags == ("missing_term",)
     with pytest.raises(InputError, match="1 glossaries for 2 texts"):
         translator(["a", "b"], glossary=[{}])
+
+
+def test_a_term_that_the_model_always_rewords_is_hidden_and_an_inflected_one_is_left(any_scripted):
+    answers = {"the order": "die Reihenfolge", "the Auftrag": "die Auftragsfolge", "the X1": "der X1"}
+    answers |= dict.fromkeys(["of the order", "of the Auftrag"], "des Auftrags")
+    results = any_scripted(answers.get, glossary={"order": "Auftrag"}).translate(["the order", "of the order"])
+    assert [(each.text, each.flags) for each in results] == [("der Auftrag", ()), ("des Auftrags", ("missing_term",))]
 
 
 def test_all_terms_are_written_in_if_one_displaces_another(any_scripted):

@@ -16,7 +16,7 @@ from .no_unknown import ban_the_unknown_token
 from .parts import translate_around
 from .silence import ban_an_early_end
 from .stand_ins import add_stand_ins, change_stand_ins
-from .terms import write_all_terms_in, write_terms_in
+from .terms import force_whole_words, hide_terms, write_all_terms_in, write_terms_in
 
 REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Call], Sequence[Attempt]]] = [
     raise_the_cap,
@@ -27,6 +27,8 @@ REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Call], Sequence[Attempt]]] =
     change_stand_ins,
     ban_the_unknown_token,
     force_phrases,
+    force_whole_words,
+    hide_terms,
     translate_around,
     search_wider,
     search_widest,

@@ -22,6 +22,11 @@ def force_phrases(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list
     piece = attempt.piece
     if hidden := [span for span in attempt.lost if span.kind.is_hidden_if_lost]:
         piece = with_stand_ins(piece, hidden)
+    return forced(attempt.again(piece=piece), call)
+
+
+def forced(attempt: Attempt, call: Call) -> list[Attempt]:
+    piece = attempt.piece
     stand_ins = [swap for swap in piece.swaps if swap.back is not None]
     # All of them, since another search may lose what this one had.
     wanted = [(swap.reading,) for swap in stand_ins] + [
@@ -32,6 +37,6 @@ def force_phrases(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list
     phrases = [call.codec.spellings(each) for each in wanted]
     if not phrases or not all(phrases):
         return []
-    search = attempt.search
+    search, others = attempt.search, [each for each in attempt.constraints if not isinstance(each, ForcedPhrases)]
     search = replace(search, num_beams=max(search.num_beams, BEAMS), certify=False, max_beams=None, **_UNPRUNED)
-    return [attempt.again(piece=piece, search=search, constraints=(*attempt.constraints, ForcedPhrases(phrases)))]
+    return [attempt.again(search=search, constraints=(*others, ForcedPhrases(phrases)))]
