@@ -14,7 +14,17 @@ from .constraint import Constraint
 from .hypotheses import Beam, Continuations
 
 
-class Ban(Constraint):
+class _ByValue(Constraint):
+    """It keeps no state, so equal ones of different callers can be one constraint of their batch."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class Ban(_ByValue):
     """Rules `tokens` out while a hypothesis, with its prompt, is shorter than `until_length`."""
 
     only_bans = True
@@ -29,7 +39,7 @@ class Ban(Constraint):
         return log_probs
 
 
-class ForceEnd(Constraint):
+class ForceEnd(_ByValue):
     """At each sentence's own cap, an end token costs nothing and nothing else is allowed. Such an output is cut."""
 
     only_bans = True
@@ -75,7 +85,7 @@ class Allow(Constraint):
         return log_probs
 
 
-class Renormalize(Constraint):
+class Renormalize(_ByValue):
     normalizes = True
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ _RANKS = "ranks"  # a state that tells where a sentence's constraint has moved i
 def of_batch(each_sentences: Sequence[Sequence[Constraint]]) -> list[Constraint]:
     """One constraint for each place in the sentences' lists."""
     columns = zip_longest(*each_sentences)
-    return [column[0] if all(each is column[0] for each in column) else PerSentence(column) for column in columns]
+    return [column[0] if all(each == column[0] for each in column) else PerSentence(column) for column in columns]
 
 
 class PerSentence(Constraint):

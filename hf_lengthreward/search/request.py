@@ -25,5 +25,5 @@ class Request(ModelInput):
     cap: Cap
     end_tokens: tuple[int, ...]
     copy: tuple[int, ...] | None = None  # the output that copies the source, if that has other tokens than the source
-    # One object that all requests have in the same place sees the whole batch; any other sees its own sentence.
+    # One that all requests have in the same place sees the whole batch; any other sees its own sentence.
     constraints: tuple[Constraint, ...] = ()
