@@ -115,6 +115,7 @@ class Option:
     metavar: str | None = None
     stored: bool = False  # a config keeps it
     per_beam: bool = False  # each tuned beam has its own, as it has of every stored option of the search
+    per_call: bool = False  # one call of a Translator may have its own
     exact: bool = True  # if not, it may lose the best output, so certify refuses it
     stop_rule: bool = False  # certify has a stop rule of its own
     decides: bool = True  # it can change what is found, so a resumed run must agree on it

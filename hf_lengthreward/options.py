@@ -54,6 +54,7 @@ class Search:
         "the beam's width; if no config has one, the model's where that is over 1",
         "K",
         stored=True,
+        per_call=True,
         setting=True,
     )
     beam_style: str = option(
@@ -197,7 +198,9 @@ class Search:
 class Task:
     """How texts become the model's input. `generate()` gets tokens, so it takes none of these."""
 
-    prefix: str = option("", TEXT, 'put before each source, as in "translate English to German: "', "TEXT", stored=True)
+    prefix: str = option(
+        "", TEXT, 'put before each source, as in "translate English to German: "', "TEXT", stored=True, per_call=True
+    )
     prompt_template: str = option(
         "", LINES, "a decoder-only model's prompt, with {source} where the text goes", "TEXT", stored=True
     )
@@ -205,15 +208,22 @@ class Task:
     stop_string: str | None = option(
         None, LINES, "where its translation ends; without chat, a line break by default", "TEXT", stored=True
     )
-    source_lang: str | None = option(None, TEXT, "the source's language: any code or name", "CODE", stored=True)
+    source_lang: str | None = option(
+        None, TEXT, "the source's language: any code or name", "CODE", per_call=True, stored=True
+    )
     target_lang: str | None = option(
-        None, TEXT, "the language to translate into: any code or name", "CODE", stored=True
+        None, TEXT, "the language to translate into: any code or name", "CODE", per_call=True, stored=True
     )
     bad_words: tuple[str, ...] | None = option(
         None, Several(TEXT), "words that never come, as spelled here; a config keeps them as bad_words_ids", "WORD"
     )
     split_sentences: bool = option(
-        False, SWITCH, "translate a line's sentences one by one, and join them", stored=True, per_beam=True
+        False,
+        SWITCH,
+        "translate a line's sentences one by one, and join them",
+        stored=True,
+        per_beam=True,
+        per_call=True,
     )
     faithful: bool = option(
         False, SWITCH, "keep placeholders, tags, numbers, signs, sentences, capitals and layout", not_in=("tune",)
@@ -284,7 +294,12 @@ OPTIONS: dict[str, Option] = options_of(Task) | options_of(Search) | options_of(
 
 
 def taken_by(entrance: str) -> dict[str, Option]:
-    """The options of "generate", beside Transformers' own settings; of "Translator"; of "tune"; or of the "flags"."""
+    """The options of "generate", beside Transformers' own settings; of "Translator"; of "tune"; or of the "flags".
+
+    "translate" is one call of a Translator.
+    """
+    if entrance == "translate":
+        return {name: declared for name, declared in OPTIONS.items() if declared.per_call}
     settings = {name for name, declared in OPTIONS.items() if declared.setting}
     left_out = {"generate": {*options_of(Task), *settings}, "tune": {*options_of(Correction)}}.get(entrance, set())
     return {name: each for name, each in OPTIONS.items() if name not in left_out and entrance not in each.not_in}

@@ -20,7 +20,7 @@ MEMBERS = {
     "LengthConfig": ["from_dict", "from_pretrained", "push_to_hub", "save_pretrained", "to_dict"],
     "Translation": ["to_dict"],
     "optbeam.ProblemBuilder": ["add_edge", "build", "require"],
-    "Translator": ["__call__", "candidates", "score", "token_lengths", "translate"],
+    "Translator": ["__call__", "atranslate", "candidates", "score", "token_lengths", "translate"],
     "TuneResult": ["table", "to_dict"],
 }
 

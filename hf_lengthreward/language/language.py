@@ -135,6 +135,14 @@ class Languages(NamedTuple):
         """An opus-mt model may be made for a family, such as "roa", which is no language."""
         return cls(*(language if language.name else NEUTRAL for language in map(Language.of, (source, target))))
 
+    def named_in(self, prefix: str) -> str:
+        """A prefix such as T5's, with these languages in place of those that it names."""
+        task = _T5_TASK.match(prefix[:200])
+        for group, language in ((2, self.target), (1, self.source)):
+            if task and task[group] and language and language != Language.of(task[group]):
+                prefix = prefix[: task.start(group)] + language.name + prefix[task.end(group) :]
+        return prefix
+
     def or_else(self, others: "Languages") -> "Languages":
         return Languages(self.source or others.source, self.target or others.target)
 

@@ -3,7 +3,8 @@
 import copy
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -17,26 +18,28 @@ from .codes import ModelCodes
 
 DEFAULT_SOURCE_LIMIT = 4096  # for a model that states none: attention's memory grows with the square of the length
 MOST_OVERLAPS = 200  # spellings of one banned word whose first or last token has more than the word
+_LOCK = "_hf_lengthreward_lock"  # the attribute of our own copy of a tokenizer
 _SUBSTITUTE = "\x1a"  # an unknown token on its way through the tokenizer, which may take only ASCII
 _LINE_BREAKS = re.compile(r"(?<!\s)\s*?[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
 
 
 class Codec:
-    """Safe from several threads. It never truncates, and leaves the caller's tokenizer as it is."""
+    """Safe from several threads. It never truncates, and leaves the caller's tokenizer as it is.
+
+    A copy of a tokenizer can take seconds and much memory, so a codec that is given another's `tokenizer` shares it.
+    """
 
     own_punctuation_may_go = True  # a quotation mark or a dash that the vocabulary lacks is no loss
 
     def __init__(self, tokenizer: Any, model_config: Any, codes: ModelCodes, prefix: str) -> None:
         self.source_limit = _source_limit(tokenizer, model_config)
         self.end_id: int = tokenizer.eos_token_id or 0
-        self.tokenizer = _private_copy(tokenizer)
-        self._lock = Lock()
+        self.tokenizer = tokenizer if _LOCK in vars(tokenizer) else _private_copy(tokenizer, codes)
+        self._lock: Lock = getattr(self.tokenizer, _LOCK)
         self._codes = codes
         self._prefix = prefix.removeprefix(codes.tag).lstrip() if codes.tag else prefix
         self._language_ids = frozenset(codes.token_ids.values())
         self.control_tokens = sorted({tokenizer.eos_token, tokenizer.bos_token, tokenizer.pad_token} - {None})
-        if codes.token_ids:
-            self.tokenizer.src_lang, self.tokenizer.tgt_lang = codes.source, codes.target
         self.unknown_id: int | None = tokenizer.unk_token_id  # in an output
         self.source_unknown_id = self.unknown_id
         self._lacking: dict[str, bool] = {}
@@ -180,7 +183,7 @@ class Codec:
         if not texts:
             return []
         options |= {"truncation": False, "return_attention_mask": False, "verbose": False}
-        with self._lock:
+        with self._lock, _in_languages(self.tokenizer, self._codes):
             return list(map(tuple, self.tokenizer(**{side: texts}, **options)["input_ids"]))
 
     def _model_input(self, text: str) -> str:
@@ -200,13 +203,29 @@ def on_one_line(text: str) -> str:
     return _LINE_BREAKS.sub(" ", text).strip()
 
 
-def _private_copy(tokenizer: Any) -> Any:
+def _private_copy(tokenizer: Any, codes: ModelCodes) -> Any:
     if tokenizer.is_fast:  # its backend holds the truncation, padding and language of the last call
-        return copy.deepcopy(tokenizer)
-    # copy.copy would read the SentencePiece files again, and they may be gone.
-    clone = object.__new__(type(tokenizer))
-    vars(clone).update(vars(tokenizer))
+        clone = copy.deepcopy(tokenizer)
+    else:  # copy.copy would read the SentencePiece files again, and they may be gone
+        clone = object.__new__(type(tokenizer))
+        vars(clone).update(vars(tokenizer))
+    if codes.token_ids:
+        clone.src_lang, clone.tgt_lang = codes.source, codes.target
+    setattr(clone, _LOCK, Lock())
     return clone
+
+
+@contextmanager
+def _in_languages(tokenizer: Any, codes: ModelCodes) -> Iterator[None]:
+    wanted = codes.source, codes.target
+    if not codes.token_ids or (own := (tokenizer.src_lang, tokenizer.tgt_lang)) == wanted:
+        yield
+        return
+    try:
+        tokenizer.src_lang, tokenizer.tgt_lang = wanted
+        yield
+    finally:
+        tokenizer.src_lang, tokenizer.tgt_lang = own
 
 
 def _source_limit(tokenizer: Any, model_config: Any) -> int:

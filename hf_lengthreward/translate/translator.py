@@ -1,7 +1,9 @@
 """`Translator`: texts to translations, or to candidates for a tuner."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -25,6 +27,7 @@ from ..tokenizer import codec_for, languages_of, resolve_codes
 from ..wrappers import check_generates, uncompiled
 from .budgets import Budget
 from .call import Call
+from .callers import in_thread
 from .glossaries import Glossaries, for_each_text, load_glossaries
 from .identity import settings_identity, weights_identity
 from .lines import Line, numbered_texts, prepare_lines, remembered_lines
@@ -33,10 +36,12 @@ from .pair_scores import PairScore, score_pairs
 from .progress import LineProgress
 from .rounds import decode_lines
 from .searcher import Searcher
+from .variants import call_options, is_other_pair, task_of_call
 
 logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = ("tunings", "format_version")
+MOST_VARIANTS = 32  # that are kept for the next call with the same options
 
 Progress = Callable[[int], object]
 
@@ -45,8 +50,8 @@ class Translator:
     """Translates lists of texts with a seq2seq or decoder-only model. Item n of a result always answers text n.
 
     A result depends only on the call's texts and the settings. Several threads may share a Translator or a model, and
-    the model's mode and the tokenizer are left as they were. With an `accelerator`, every rank must make the same call;
-    the ranks share its batches, and each gets the whole result.
+    their calls then share batches. The model's mode and the tokenizer are left as they were. With an `accelerator`,
+    every rank must make the same call; the ranks share its batches, and each gets the whole result.
 
     `config` is a `LengthConfig`, a folder or a Hub id; by default, the one that the model carries. The other options
     are laid over it, and the outcome is `.config`.
@@ -62,11 +67,18 @@ class Translator:
         accelerator: Any = None,
         **options: Any,
     ) -> None:
-        self.model = model = _unwrapped(model)
-        check_generates(uncompiled(model))
-        given, own = given_options("Translator", options), model.generation_config
-        is_carried, config = config is None, config_for(model, config)
-        if is_carried and config.corrects and given.get("num_beams") == 1:
+        self.model = _unwrapped(model)
+        check_generates(uncompiled(self.model))
+        self.ranks = Ranks(accelerator)
+        self._is_carried = config is None
+        self._set_up(tokenizer, given_options("Translator", options), config_for(self.model, config))
+        self.glossary = self._glossaries(self.task.glossary)
+        self.memory = self._memory(self.task.memory)
+
+    def _set_up(self, tokenizer: Any, given: dict[str, Any], config: LengthConfig) -> None:
+        model, own = self.model, self.model.generation_config
+        self._made_from = given, config
+        if self._is_carried and config.corrects and given.get("num_beams") == 1:
             warn_of_no_beam_search()
             config = with_plain_search(config)
         config.check_model(model.config.name_or_path)
@@ -74,16 +86,14 @@ class Translator:
         check_reward(config, own)
         alpha = given.get("length_penalty", 1.0 if own.length_penalty is None else own.length_penalty)
         self.search = replace(search, length_penalty=alpha, early_stopping=own.early_stopping or False)
-        self._codes = codes = resolve_codes(config, tokenizer, own)
+        self.codes = codes = resolve_codes(config, tokenizer, own)
         self.config = replace(config, num_beams=search.num_beams, source_lang=codes.source, target_lang=codes.target)
         self.task = Task(**part_for(Task, given) | stored_values(self.config, Task))
         self.languages = languages_of(codes, config.prefix, tokenizer)
         self._codec = codec_for(model, tokenizer, codes, config)
-        self.ranks = Ranks(accelerator)
-        self.glossary = self._glossaries(self.task.glossary)
-        self.memory = self._memory(self.task.memory)
         self.settings = {name: value for name, value in given.items() if OPTIONS[name].decides}
         self._advised = False
+        self._variants: dict[frozenset[Any], Translator] = {}  # the one that was last used is last
         if self.task.bad_words:
             banned = tuple(
                 dict.fromkeys([*(search.bad_words_ids or ()), *self._codec.all_spellings(self.task.bad_words)])
@@ -93,12 +103,26 @@ class Translator:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy works alone, and has one fingerprint however much the original was used."""
-        return vars(self) | {"_advised": False, "ranks": Ranks()}
+        return vars(self) | {"_advised": False, "_variants": {}, "ranks": Ranks()}
 
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
         """The texts of `translate(texts, **options)`."""
         return [translation.text for translation in self.translate(texts, **options)]
 
+    async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
+        """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
+        if self.search.compile:
+            raise InputError("compile=True compiles anew in each thread, so atranslate cannot use it")
+        device = self.model.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+        def translate() -> list[Translation]:
+            with torch.autocast(device, dtype) if dtype else nullcontext():  # it is a setting of one thread
+                return self.translate(texts, **options)
+
+        return await in_thread(translate)
+
+    @shows_options("translate")
     def translate(
         self,
         texts: Iterable[str],
@@ -115,6 +139,7 @@ class Translator:
         budget_unit: str = "words",
         line_numbers: Sequence[int] | None = None,
         on_progress: Progress | None = None,
+        **options: Any,
     ) -> list[Translation]:
         """Translate each text, with its scores and flags.
 
@@ -130,7 +155,10 @@ class Translator:
             total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
             line_numbers: The numbers that messages give to the texts; by default 1, 2, 3...
             on_progress: Called with the number of texts that were finished since its last call.
+            options: `prefix`, `source_lang`, `target_lang`, `num_beams` and `split_sentences`, for this call. The
+                Translator's glossary and memory apply only to its own languages.
         """
+        self = self.variant(**options)
         memories = list(filter(None, [self._memory(memory), self.memory]))
         lines = self._read(
             texts, line_numbers, memories, contexts, faithful=faithful, protect=protect, glossary=glossary
@@ -154,6 +182,28 @@ class Translator:
         results = [outcome.translation(draft, n_best) for outcome, draft in zip(outcomes, drafts, strict=True)]
         self._suggest_splitting(lines, results)
         return results
+
+    def variant(self, **options: Any) -> "Translator":
+        """The Translator that serves a call with these options. It shares this one's model and tokenizer."""
+        if not (changes := call_options(options)):
+            return self
+        key = frozenset(changes.items())
+        variant = self._variants.get(key) or self._new_variant(changes)
+        # A new dict each time, so that threads need no lock.
+        others = [item for item in self._variants.items() if item[0] != key]
+        self._variants = dict([*others, (key, variant)][-MOST_VARIANTS:])
+        return variant
+
+    def _new_variant(self, changes: dict[str, Any]) -> "Translator":
+        (given, config), task = self._made_from, task_of_call(changes, self.config, self.codes, self.languages)
+        given = {name: value for name, value in (given | changes | task).items() if value is not None}
+        unset: dict[str, Any] = {name: None for name, value in task.items() if value is None}
+        variant = copy.copy(self)
+        variant.ranks = self.ranks
+        variant._set_up(self._codec.tokenizer, given, replace(config, **unset))
+        if is_other_pair(self.languages, variant.languages):
+            variant.glossary = variant.memory = None
+        return variant
 
     def candidates(
         self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, on_progress: Progress | None = None
@@ -246,7 +296,7 @@ class Translator:
 
     def _call(self, search: Search) -> Call:
         searcher, plain = Searcher(self.model, self._codec, self.ranks), not self.config.corrects
-        return Call(self.model, self._codec, searcher, search, self._codes.generate_kwargs, plain)
+        return Call(self.model, self._codec, searcher, search, self.codes.generate_kwargs, plain)
 
     def _decode(self, lines: list[Line], call: Call, on_progress: Progress | None) -> list[DecodedLine]:
         progress = LineProgress(lines, on_progress)
