@@ -17,6 +17,7 @@ from .file_text import FileText
 MAX_UNITS = 200_000
 MAX_UNIT_CHARS = 100_000
 MAX_DEPTH = 100  # levels of nesting
+UNREAD_ADVICE = "convert it to a format that can be, or add --format lines to translate every line as plain text"
 
 Flagged = dict[str, set[str]]  # every cue, message, key or row that was translated, in order, with its flags
 Same = TypeVar("Same", bound="Format")

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from ..markup.plurals import plural_sources
 from ..markup.syntaxes import ANY_MESSAGE
 from .document import DocumentOptions, Format, Result, Stored, Unit
 from .file_text import Edit, FileText
-from .keys import Path, key_unit
+from .keys import Path, key_unit, with_unique_keys
 
 _TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -44,20 +43,21 @@ class KeyValueJson(Format):
         self._unused: list[_String] = []  # plural forms that the target language lacks
 
     def find_units(self) -> Iterator[Unit]:
+        return with_unique_keys(self._found_units())
+
+    def _found_units(self) -> Iterator[Unit]:
         messages = self._messages()
         groups: dict[Path, dict[str, _String]] = {}
         for string in messages:
             if form := string.path and _PLURAL_KEY.fullmatch(str(string.path[-1])):
                 groups.setdefault((*string.path[:-1], form[1]), {})[form[3]] = string
         plurals = {each.span: (stem, group) for stem, group in groups.items() for each in group.values()}
-        seen = Counter[str]()  # JSON lets a key come twice
         for string in messages:
             stem, group = plurals.get(string.span, ((), {}))
             is_plural = "other" in group and (len(group) > 1 or "count" in string.value)
             for unit in self._forms(string, stem, group) if is_plural else [self._unit(string)]:
-                seen[unit.key] += 1
                 self._homes.append(string)
-                yield unit if seen[unit.key] == 1 else replace(unit, key=f"{unit.key}#{seen[unit.key]}")
+                yield unit
 
     def write(self, results: Sequence[Result]) -> str:
         edits: list[Edit] = [*map(self._removed, self._unused), *self._locale()]

@@ -14,11 +14,12 @@ from ..language import Language, Languages
 from ..markup.plurals import with_the_count
 from ..memory import Pair, TranslationMemory
 from ..options import OPTIONS
-from .document import DocumentOptions
 from .file_text import FileText
 from .po import Catalogue, check_language, plural_context
 from .po_entries import header_field, read_entries
-from .suffixes import FORMATS, SHEETS, encoding_of, named_format, read_document, suffix_of
+from .suffixes import SHEETS, encoding_of, named_format, suffix_of
+from .xliff_segments import UNITS, XliffSegment, check_target_language
+from .xml import name_of
 
 MAX_CHARS = 500_000_000
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -50,10 +51,8 @@ def _of_file(path: str, languages: Languages, encoding: str | None) -> Iterator[
     elif kind in SHEETS or suffix_of(path) == "txt":
         for _, context, source, translation, *_ in paired_rows(path, languages, encoding):
             yield source, context, translation
-    elif kind and FORMATS[kind].holds_sources:
-        for unit in read_document(path, kind, DocumentOptions(languages=languages)).units:
-            if unit.translation and unit.translation.is_final:
-                yield unit.source, unit.context, unit.translation.text
+    elif kind == "xliff":
+        yield from _of_xliff(path, languages)
     elif is_table(path):
         columns = Columns(None, (), languages.source.code, languages.target.code)
         yield from ((source, None, translation) for source, translation in Table(path, columns, encoding).rows())
@@ -73,6 +72,19 @@ def _of_catalogue(path: str, languages: Languages, encoding: str | None) -> Iter
         else:
             for source in {entry.singular, entry.plural, with_the_count(entry.singular, entry.plural)}:
                 yield from ((source, plural_context(entry, form), text) for form, (text, _) in entry.forms.items())
+
+
+def _of_xliff(path: str, languages: Languages) -> Iterator[Pair]:
+    """Inline codes become the simple tags that documents' units have."""
+    for element in _elements(path):
+        name = name_of(element)
+        if name in ("trans-unit", "segment") and (segment := XliffSegment(element, {})).is_final:
+            source, translation = segment.texts()
+            yield source, None, translation
+        if name in UNITS:
+            element.clear()
+        elif name in ("file", "xliff"):
+            check_target_language(path, element, languages.target)
 
 
 def _of_tmx(path: str, languages: Languages) -> Iterator[Pair]:

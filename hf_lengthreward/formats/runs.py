@@ -12,7 +12,7 @@ from .html_tags import Tag
 
 SPACE = re.compile(r"[ \t\n\r\f]+")
 _NO_TAG = Tag(Role.TEXT, 0, 0)
-_STYLES = re.compile(r"[biusq]|em|strong|span|font|small|big|mark|ins|del|abbr|cite|dfn|su[bp]|[*_~]+")
+_STYLES = re.compile(r"[biusq]|em|strong|span|font|small|big|mark|ins|del|abbr|cite|dfn|su[bp]|Emphasis|Strong")
 
 
 @dataclass(frozen=True)

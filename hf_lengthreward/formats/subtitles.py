@@ -32,6 +32,7 @@ class Cue:
     end: float
     span: tuple[int, int]  # of its text in the file
     lines: list[str]
+    voice: str = ""  # a sentence stays within one
     turns: list[Turn] = field(default_factory=list)
     line_counts: list[int] = field(default_factory=list)  # how many lines each turn may have
 
@@ -39,7 +40,6 @@ class Cue:
 class Subtitles(Format):
     noun, family = "cue", "subtitles, as in "
     takes = ("max_line_chars", "max_lines", "max_cps", "join_cues")
-    line_break = "\n"  # inside a cue
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
@@ -55,6 +55,9 @@ class Subtitles(Format):
     def escaped(self, text: str) -> str:
         """Of what the model wrote between the source's tags."""
 
+    def cue_text(self, lines: Sequence[str]) -> str:
+        return "\n".join(lines)
+
     def find_units(self) -> Iterator[Unit]:
         for seats in self._sentences:
             text = joined(self._cues[cue].turns[turn].text for cue, turn in seats)
@@ -65,7 +68,7 @@ class Subtitles(Format):
             yield Unit(self._cues[seats[0][0]].place, hidden, limit=max(room + unseen, 1))
 
     def write(self, results: Sequence[Result]) -> str:
-        edits = [(*self._cues[cue].span, self.line_break.join(lines)) for cue, lines in self._lines(results).items()]
+        edits = [(*self._cues[cue].span, self.cue_text(lines)) for cue, lines in self._lines(results).items()]
         return self.file.mark + self.file.edited(edits)
 
     def flagged(self, results: Sequence[Result]) -> Flagged:
@@ -82,7 +85,7 @@ class Subtitles(Format):
 
     def _with_turns(self, cue: Cue) -> Cue:
         """Each turn has a line, and the spare ones go to the longest."""
-        if cue.span[1] - cue.span[0] > MAX_CUE_CHARS:
+        if sum(len(line) + 1 for line in cue.lines) - 1 > MAX_CUE_CHARS:
             raise self.file.damaged(cue.span[0], f"this cue is over the limit of {MAX_CUE_CHARS:,} characters")
         cue.turns = turns = turns_of(cue.lines)
         each, spare = divmod(max(self.options.max_lines, len(turns)), len(turns))
@@ -168,4 +171,6 @@ def _may_share(first: Cue, second: Cue) -> bool:
     """Words may not move between cues that are far apart, have times of their own, or roll a line upwards."""
     rolls = visible(first.lines[-1]).strip() == visible(second.lines[0]).strip()
     timed = any(map(_TIMED_WORD.search, first.lines + second.lines))
-    return first.start < second.start <= first.end + MAX_PAUSE and not rolls and not timed
+    return (
+        first.start < second.start <= first.end + MAX_PAUSE and first.voice == second.voice and not rolls and not timed
+    )

@@ -10,26 +10,48 @@ from ..errors import InputError
 from ..files.columns import Columns
 from ..files.lines import COMPRESSIONS, binary_file, is_stream, iter_lines
 from ..files.tables import Table
-from .document import DocumentOptions, Format
+from .android import AndroidResources
+from .document import UNREAD_ADVICE, DocumentOptions, Format
 from .file_text import MAX_CHARS, FileText
 from .html import WebPage
 from .json import KeyValueJson
+from .markdown import Markdown
 from .po import Catalogue
+from .properties import Properties
 from .spreadsheet import CommaSheet, TabSheet
 from .subrip import SubRip, WebVtt
+from .substation import SubStation
+from .xliff import Xliff
+from .yaml import KeyValueYaml
 
 FORMATS: dict[str, type[Format]] = {
     "srt": SubRip,
     "vtt": WebVtt,
+    "ass": SubStation,
     "po": Catalogue,
     "json": KeyValueJson,
     "csv": CommaSheet,
     "tsv": TabSheet,
     "html": WebPage,
+    "markdown": Markdown,
+    "xliff": Xliff,
+    "android": AndroidResources,
+    "yaml": KeyValueYaml,
+    "properties": Properties,
 }
 SHEETS = ("csv", "tsv")
 LINES = ("text", "lines", "jsonl")  # these are no documents. The first two are the same.
-UNREAD: frozenset[str] = frozenset()
+# Corpora end in their language's code, so .pl, .ts, .cs and the like are not among these.
+_UNREAD_KINDS = (
+    "doc docx docm odt rtf pages pdf epub mobi xls xlsx xlsm ods numbers ppt pptx odp idml indd",
+    "rst tex latex ltx bib adoc asciidoc org textile mediawiki typ texi texinfo qmd rmd mdx ipynb dita docbook sgml",
+    "strings stringsdict xcstrings plist resx resw rc ftl tmx tbx sdlxliff mqxliff mxliff xtb xaml wxl storyboard xib",
+    "toml ini cfg conf json5 jsonc desktop",
+    "sbv sub ttml dfxp itt smi sami stl lrc",
+    "php asp aspx jsp erb ejs handlebars twig jinja jinja2 j2 njk liquid vue svelte astro svg rss atom",
+    "eml ics css scss py js mjs jsx tsx java kt swift rb cpp hpp rpy sql zip tar",
+)
+UNREAD = frozenset(" ".join(_UNREAD_KINDS).split())
 _SUFFIX = re.compile(rf"\.(\w+?)(?:\.(?:{'|'.join(COMPRESSIONS)}))?$")
 
 
@@ -47,8 +69,8 @@ def format_of(path: str, output: str, options: DocumentOptions) -> str:
     wanted = named_format(output)
     kind = named_format(path) or (wanted if is_stream(path) and wanted != "json" else None)
     if suffix_of(path) in UNREAD:
-        advice = "convert it to a format that can be, or add --format lines to translate every line as plain text"
-        raise InputError(f"{path} would be damaged, since .{suffix_of(path)} files cannot be read as such: {advice}")
+        reason = f".{suffix_of(path)} files cannot be read as such"
+        raise InputError(f"{path} would be damaged, since {reason}: {UNREAD_ADVICE}")
     if suffix_of(output) == "jsonl":
         return "jsonl"
     if kind in (None, *SHEETS) or options.source_column or (kind == "json" and _is_table(path, wanted, options)):

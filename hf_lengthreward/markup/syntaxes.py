@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import regex
 
 from . import icu
-from .kinds import find_spans
+from .kinds import PLACEHOLDER, find_spans
 from .message import Message, Part
 from .placeholders import ANY_PRINTF, BRACES, stand_ins
 
@@ -112,6 +112,12 @@ class AnyMessage(MessageFormat):
         # ICU would take the apostrophe of "l'{name}" for the start of a quotation, and the others know no escape.
         elides = after.startswith("{") and re.search(r"\w'\Z", text[-2:])
         return text[:-1] + "’" if elides and not any(re.search(r"\w'\Z", piece[-2:]) for piece in own) else text
+
+
+def guessed_syntax(source: str) -> Syntax:
+    """Of a message that a program gives to printf only if it has values to put in."""
+    directives = (source[span.start : span.end] for span in find_spans(source) if span.kind is PLACEHOLDER)
+    return PRINTF if any(re.fullmatch(ANY_PRINTF, each) for each in directives) else ANY_MESSAGE
 
 
 def _is_icu(message: Message) -> bool:

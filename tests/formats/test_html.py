@@ -1,17 +1,7 @@
-import sys
-
 import pytest
-from hypothesis import given
 
 from hf_lengthreward import InputError
-from tests.formats.pages import ANY_TEXT, loud, on_words, outline
-
-PAGE = """<!DOCTYPE html>
-<html lang=en><head><title>word</title><style>p > a { color: red }</style></head>
-<p title=word class="a b">word <a href='/x?a=1&amp;b' title='word'>word <img alt="word" src=x.png></a>
-   word<br>word <code>kept</code>
-<table><td aria-label="word">word<td><script>if (a < b) kept()</script></table>
-"""
+from tests.formats.models import loud
 
 
 @pytest.mark.parametrize(
@@ -52,14 +42,6 @@ def test_tags_follow_their_words_and_a_fragment_gets_no_wrapper(through):
     model = {"Logo": "شعار", "A <g0>red</g0> <g1>car <x2/></g1>": "<g1><x2/> سيارة</g1> <g0>حمراء</g0>"}
     output, _ = through("html", " A <b>red</b> <a href=x>car <img alt=Logo></a>\n", model, target_lang="ar")
     assert output == ' <a href=x><img alt="شعار"> سيارة</a> <b>حمراء</b>\n'
-
-
-@given(ANY_TEXT)
-def test_whatever_the_model_writes_is_text(through, text):
-    output, flags = through("html", PAGE, on_words(lambda _: f"x{text}x"))
-    elements, texts = outline(PAGE)
-    expected = [each.replace("word", " ".join(f"x{text}x".split())) for each in texts]
-    assert (outline(output.replace('<meta charset="utf-8"/>', "")), flags) == ((elements, expected), {})
 
 
 @pytest.mark.parametrize(
@@ -115,9 +97,3 @@ def test_only_elements_that_are_closed_count_as_nesting(read):
     assert len(read("html", "<p><font>Old style" * 150).asked) == 150
     with pytest.raises(InputError, match="line 101: over the limit of 100 levels"):
         read("html", "<div>\n" * 101 + "</div>" * 101)
-
-
-def test_a_missing_library_names_the_extra(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "turbohtml", None)
-    with pytest.raises(InputError, match=r"hf-lengthreward\[documents\]: pip install turbohtml"):
-        read("html", "<p>Go")

@@ -4,8 +4,11 @@ import csv
 import io
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
+import javaproperties
 import polib
+import yaml
 
 
 class Json:
@@ -52,4 +55,55 @@ class Csv:
             csv.writer(file, delimiter=",").writerows([*row[:2], text, ""] if row[0] == key else row for row in rows)
 
 
-KEYED = [Json(), Po(), Csv()]
+class Yaml:
+    suffix = "yaml"
+
+    def source(self, texts):
+        return yaml.safe_dump(texts, sort_keys=False)
+
+    def read(self, path):
+        return yaml.safe_load(Path(path).read_text("utf-8"))
+
+    def correct(self, path, key, text):
+        Path(path).write_text(self.source(self.read(path) | {key: text}), "utf-8")
+
+
+class Properties(Yaml):
+    suffix = "properties"
+
+    def source(self, texts):
+        return javaproperties.dumps(texts, timestamp=False)
+
+    def read(self, path):
+        return javaproperties.loads(Path(path).read_text("utf-8"))
+
+
+class Android(Yaml):
+    suffix = "xml"
+
+    def source(self, texts):
+        return (
+            "<resources>" + "".join(f'<string name="{k}">{text}</string>' for k, text in texts.items()) + "</resources>"
+        )
+
+    def read(self, path):
+        return {each.get("name"): each.text for each in ElementTree.parse(path).getroot()}
+
+
+class Xliff:
+    suffix = "xliff"
+
+    def source(self, texts):
+        units = "".join(f'<trans-unit id="{key}"><source>{text}</source></trans-unit>' for key, text in texts.items())
+        return f'<xliff version="1.2"><file original="app"><body>{units}</body></file></xliff>'
+
+    def read(self, path):
+        return {each.get("id"): each.findtext("target") for each in ElementTree.parse(path).iter("trans-unit")}
+
+    def correct(self, path, key, text):
+        target = (tree := ElementTree.parse(path)).find(f".//*[@id='{key}']/target")
+        target.text, target.attrib = text, {"state": "translated"}
+        tree.write(path, "utf-8")
+
+
+KEYED = [Json(), Po(), Csv(), Xliff(), Android(), Yaml(), Properties()]

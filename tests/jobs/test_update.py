@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hf_lengthreward import InputError, translate_file
 from hf_lengthreward.cli import resources
 from hf_lengthreward.cli.main import main
+from hf_lengthreward.formats import named_format
 from tests.jobs.files import KEYED
 from tests.msgfmt import check_catalogue, needs_gettext
 from tests.stub import Stub
@@ -62,7 +63,7 @@ def test_an_update_with_nothing_to_do_loads_no_model_and_changes_no_byte(kind, m
     kind.correct(f"out.{kind.suffix}", "a", "Öffnen")
     before = everything()
     monkeypatch.setattr(resources, "load_translator", None)
-    files = f"--input in.{kind.suffix} --output out.{kind.suffix} --format {kind.suffix}"
+    files = f"--input in.{kind.suffix} --output out.{kind.suffix} --format {named_format(f'in.{kind.suffix}')}"
     assert main(f"translate --model ./nowhere --update {files}".split()) == 0
     assert everything() == before
 
@@ -197,7 +198,7 @@ STEPS = st.tuples(
 )
 
 
-@each_format
+@pytest.mark.parametrize("kind", KEYED[:4], ids=lambda kind: kind.suffix)  # the others keep a record, as JSON does
 def test_no_order_of_work_loses_a_persons_translation(kind, monkeypatch):
     """A run may be killed before any of its writes. A correction must stay in some file, and in place if it can."""
     replace, writes_left = os.replace, [None]

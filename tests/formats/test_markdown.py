@@ -1,0 +1,66 @@
+import pytest
+
+from hf_lengthreward import InputError
+from recipes.outlines import rendered
+from tests.formats.models import loud
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "output"),
+    [
+        ("> - One *big\n>   day*, é.\n", ["One <g0>big day</g0>, é."], "> - ONE *BIG DAY*, É.\n"),
+        ("- [x] a  \n  b\\\n  c", ['a<br id="0"/>b<br id="1"/>c'], "- [x] A  \n  B\\\n  C"),
+        (
+            "## 1. Use `a` ## \n\n    code\n\n~~~\ncode\n~~~",
+            ["1. Use {0}"],
+            "## 1. USE `a` ## \n\n    code\n\n~~~\ncode\n~~~",
+        ),
+        ("|a|`b\\|` c \\| d|\n|-|-|\n|\\*e|", ["a", "{0} c | d", "*e"], "|A|`b\\|` C \\| D|\n|-|-|\n|\\*E|"),
+        ("[![Build](a.svg)](b) see <a@b.org>", ["Build", "see {0}"], "[![BUILD](a.svg)](b) SEE <a@b.org>"),
+        ("A note[^n], $x$.\n\n[^n]: Here", ["A note<x0/>, {1}.", "Here"], "A NOTE[^n], $x$.\n\n[^n]: HERE"),
+        ("Use [`Trainer`] or a_b", ["Use [{0}] or a_b"], "USE [`Trainer`] OR A_B"),
+        ("Press <kbd>Tab</kbd> <i>now</i>", ["Press {0} <g1>now</g1>"], "PRESS <kbd>Tab</kbd> <i>NOW</i>"),
+        ("> <p>a &amp;\n> *b*</p>", ["a & *b*"], "> <p>A &amp; *B*</p>"),
+        ('<div translate="no">\n\nno\n\n</div>\n\nyes', ["yes"], '<div translate="no">\n\nno\n\n</div>\n\nYES'),
+        ("[a]\n\n[a]: https://b.org/c\\(d\\)", ["a"], "[A][a]\n\n[a]: https://b.org/c\\(d\\)"),
+        (":::tip\nBe\nquick\n:::", ["Be quick"], ":::tip\nBE QUICK\n:::"),
+        ('!!! note "a"\n    Be quick', ["Be quick"], '!!! note "a"\n    BE QUICK'),
+        ("# Go :tada: {#go}", ["Go"], "# GO :tada: {#go}"),
+        (
+            "[Go]({{ site.url }}/a) to https://a.org/_b_/c.",
+            ["<g0>Go</g0> to {1}."],
+            "[GO]({{ site.url }}/a) TO https://a.org/_b_/c.",
+        ),
+        (
+            "---\ntitle: 'a' # b\nx: {title: c}\ndescription: >\n  d\n---\n",
+            ["a", "d"],
+            "---\ntitle: 'A' # b\nx: {title: c}\ndescription: >\n  D\n---\n",
+        ),
+        ("+++\ndraft = true\n+++\n\n---\na: b\n---\n", ["a: b"], "+++\ndraft = true\n+++\n\n---\nA: B\n---\n"),
+    ],
+)
+def test_prose_is_translated_and_the_rest_stays(run, text, asked, output):
+    stub, written, flags = run("markdown", text, loud)
+    assert (stub.asked, written, flags) == (asked, output, {})
+
+
+def test_a_link_that_is_found_by_its_text_still_resolves(through):
+    labels = "\n\n[prices]: /p\n[ACME]: /a\n[logo]: /l.png\n"
+    model = {"See <g0>prices</g0> of <g1>ACME</g1>": "<g1>ACME</g1>の<g0>価格</g0>", "logo": "ロゴ", "prices": "価格"}
+    output, _ = through("markdown", "See [prices][] of [ACME] ![logo]\n\n[prices]" + labels, model)
+    assert output == "[ACME]の[価格][prices] ![ロゴ][logo]\n\n[価格][prices]" + labels
+
+
+def test_emphasis_that_markdown_cannot_write_is_html(through):
+    output, _ = through("markdown", 'Press **"Save"** now', lambda _: "请按<g0>“保存”</g0>按钮")
+    assert rendered(output) == "<p>请按<strong>“保存”</strong>按钮</p>\n"
+
+
+def test_a_sign_that_the_source_has_bare_is_escaped_once_it_would_be_markup(through):
+    output, _ = through("markdown", "2 * 3 [sic]\n\n[so]: /x", lambda _: "*a* [so]")
+    assert rendered(output) == "<p>*a* [so]</p>\n"
+
+
+def test_damaged_front_matter_is_refused_with_its_line(read):
+    with pytest.raises(InputError, match="line 3: not valid YAML"):
+        read("markdown", "---\nlayout: a\ntitle: b: c\n---\nText")
