@@ -36,6 +36,9 @@ def changes_currency(source: str, source_language: Language, output: str, output
 def _mentions(text: str, language: Language) -> set[frozenset[str]]:
     """Each is the families that it may stand for."""
     pattern, families = _words(language)
+    small = text.lower()
+    if not any(word in (text if word.isupper() else small) for word in families):  # far quicker than the pattern
+        return set()
     found = (families.get(word) or families.get(word.lower()) for word in pattern.findall(text))
     return set(filter(None, found))
 

@@ -133,7 +133,7 @@ def _readings(number: "regex.Match[str]") -> list[set[str]]:
 
 
 def _value(whole: str, fraction: str | None) -> str:
-    return f"{int(re.sub('[^0-9]', '', whole))}.{fraction or ''}".rstrip("0").rstrip(".")
+    return f"{re.sub('[^0-9]', '', whole).lstrip('0') or 0}.{fraction or ''}".rstrip("0").rstrip(".")
 
 
 def _significant(number: "regex.Match[str]") -> str:
