@@ -43,5 +43,10 @@ class Translation:
         return record
 
 
+def confidence_of(log_prob: float, tokens: int, flagged: bool) -> float:
+    """Half the mean token's probability, and another half if there is no flag. So flagged translations come first."""
+    return (math.exp(min(log_prob, 0) / max(tokens, 1)) + (not flagged)) / 2
+
+
 def finite(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}

@@ -29,7 +29,8 @@ def review_document(path: str, document: Format, results: Sequence[Result]) -> N
     for unit, result in zip(document.units, results, strict=True):
         if isinstance(result, Answer) and (result.confidence is not None or result.flags):
             flags = result.flags if document.has_keys else sorted(flagged.get(unit.place, ()))
-            rows.append(ReviewRow(unit.place, unit.source, result.text, flags, result.confidence or 0.0))
+            confidence = min(result.confidence or 0.0, 0.0 if "failed" in flags else 0.5 if flags else 1.0)
+            rows.append(ReviewRow(unit.place, unit.source, result.text, flags, confidence))
     _write(path, rows)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from ..candidates import Candidate, Candidates, SentenceCandidates
 from ..flags import FLAGS
 from ..language.sentences import separator
-from ..results import Translation
+from ..results import Translation, confidence_of
 from .attempts import Attempt
 from .call import Call
 from .choices import only, ranked_options, with_texts
@@ -40,10 +40,12 @@ class DecodedLine:
             raised = raised - {"empty"} | {"dropped_sentences"}
         flags = tuple(flag for flag in FLAGS if flag in raised)
         if "failed" in flags:
-            return Translation(best.text, -math.inf, -math.inf, flags)
+            return Translation(best.text, -math.inf, -math.inf, flags, confidence=0.0)
+        tokens = sum(len(options[0].candidate.tokens) for options in draft.pieces)
+        confidence = confidence_of(best.log_prob, tokens, bool(flags))
         listed = tuple(alternatives) if n_best > 1 else ()
         return Translation(
-            best.text, best.score, best.log_prob, flags, listed, draft.certificate, 1.0, self.line.from_memory
+            best.text, best.score, best.log_prob, flags, listed, draft.certificate, confidence, self.line.from_memory
         )
 
     def _flags(self, draft: Draft) -> set[str]:

@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,10 @@ def test_a_stored_summary_goes_on_counting():
 def test_a_damaged_or_newer_summary_is_refused(stored):
     with pytest.raises(InputError, match="summary of flags"):
         FlagSummary.from_dict(stored)
+
+
+def test_confidence_puts_flagged_lines_first_and_then_goes_by_the_mean_token(scripted):
+    answers = {"Sure": ("Ja", -0.3), "Unsure": ("Na", -3.0), "Take 5": ("Nimm", -0.05)}
+    results = scripted(lambda source: [answers[source]]).translate([*answers, ""])
+    expected = [(1 + math.exp(-0.1)) / 2, (1 + math.exp(-1)) / 2, math.exp(-0.01) / 2, 1.0]
+    assert [each.to_dict()["confidence"] for each in results] == pytest.approx(expected)
