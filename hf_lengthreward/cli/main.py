@@ -17,6 +17,7 @@ COMMANDS = {  # each with the options that --help shows first
     "tune": "model source reference sample prefix source_lang target_lang num_beams output",
     "translate": "model input output config prefix source_lang target_lang num_beams fast split_sentences faithful "
     "glossary memory update review resume",
+    "serve": "model config prefix source_lang target_lang num_beams fast glossary memory host port",
     "evaluate": "model hypothesis source reference config prefix baseline json",
     "score": "model source reference prefix output",
     "report": "model source reference prefix num_beams output",

@@ -15,6 +15,7 @@ from ..files.tables import Table, is_table
 from ..formats import FORMATS, DocumentOptions, format_of, named_format
 from ..formats.memories import load_memory
 from ..language import Languages
+from ..options import taken_by
 from ..ranks import Ranks
 from .job import Job
 from .runner import run_job
@@ -46,6 +47,8 @@ def translate_file(
         options: `encoding`, `source_column`, and the options of documents, such as `max_line_chars`. The others, such
             as `glossary`, `memory` and `max_ratio`, go to `Translator.translate`.
     """
+    if hasattr(translator, "variant"):  # a caller's wrapper has none
+        translator = translator.variant(**{name: options.get(name) for name in taken_by("translate")})
     path, output, config = os.fspath(path), os.fspath(output), translator.config
     known = Languages.of(config.source_lang, config.target_lang, config.prefix)
     given = Languages.of(options.pop("source_lang", None), options.pop("target_lang", None))

@@ -66,15 +66,31 @@ def resolve_codes(config: LanguageOptions, tokenizer: Any, generation_config: An
     if not token_ids:
         _check_reaches_model(config, tokenizer)
         return ModelCodes(config.source_lang, config.target_lang)
-    option = "decoder_start_token_id" if _is_a(tokenizer, "MBartTokenizer") else "forced_bos_token_id"
     source = _known("source", config.source_lang or tokenizer.src_lang, token_ids)
-    own_target = {token: code for code, token in token_ids.items()}.get(getattr(generation_config, option, None) or -1)
-    if own_target is None and tokenizer.tgt_lang != tokenizer.src_lang:  # equal if labels were made with none set
-        own_target = tokenizer.tgt_lang
-    target = _known("target", config.target_lang or own_target, token_ids)
+    target = _known("target", config.target_lang or _own_target(tokenizer, generation_config, token_ids), token_ids)
     if config.source_lang is None and Language.of(source).code == "en":  # these tokenizers' default
         logger.warning("no source language was given: taking the source to be %s", source)
-    return ModelCodes(source, target, token_ids, option)
+    return ModelCodes(source, target, token_ids, _target_option(tokenizer))
+
+
+def offered_codes(tokenizer: Any, generation_config: Any) -> tuple[list[str], list[str]]:
+    """The sources and the targets that the model has codes for. One that was saved with a target has only that."""
+    if len(tags := _tags(tokenizer)) > 1:
+        return [code for code, tag in tags.items() if not tag.startswith(">>")], list(tags)  # MADLAD-400 reads all
+    token_ids = _language_tokens(tokenizer)
+    own = token_ids and _own_target(tokenizer, generation_config, token_ids)
+    return list(token_ids), [own] if own else list(token_ids)
+
+
+def _target_option(tokenizer: Any) -> str:
+    return "decoder_start_token_id" if _is_a(tokenizer, "MBartTokenizer") else "forced_bos_token_id"
+
+
+def _own_target(tokenizer: Any, generation_config: Any, token_ids: Mapping[str, int]) -> str | None:
+    forced = getattr(generation_config, _target_option(tokenizer), None) or -1
+    if own := {token: code for code, token in token_ids.items()}.get(forced):
+        return own
+    return tokenizer.tgt_lang if tokenizer.tgt_lang != tokenizer.src_lang else None  # equal if labels had none set
 
 
 def languages_of(codes: ModelCodes, prefix: str, tokenizer: Any) -> Languages:
@@ -100,7 +116,7 @@ def _code(tag: str) -> str:
 def _tagged(config: LanguageOptions, tags: dict[str, str]) -> ModelCodes:
     target = config.target_lang and _code(config.target_lang)
     if found := _TAG.match(config.prefix):
-        if target not in (None, NO_TAG, _code(found[0])) and _best_code(target, tags) != _code(found[0]):
+        if target not in (None, NO_TAG, _code(found[0])) and best_code(target, tags) != _code(found[0]):
             raise InputError(f"the prefix {config.prefix!r} and the target language {target!r} contradict each other")
         target = _code(found[0])
     if target is None and len(tags) == 1:
@@ -140,7 +156,7 @@ def _is_a(tokenizer: Any, *class_names: str) -> bool:
 
 
 def _known(side: str, code: str | None, codes: Collection[str], way_out: str = "") -> str:
-    if code is not None and (found := _best_code(code, codes)):
+    if code is not None and (found := best_code(code, codes)):
         return found
     some = ", ".join(sorted(codes)[:MOST_LISTED]) + f" and {len(codes) - MOST_LISTED} more" * (len(codes) > MOST_LISTED)
     if code is None:
@@ -150,7 +166,7 @@ def _known(side: str, code: str | None, codes: Collection[str], way_out: str = "
     raise InputError(f"this model has no {side} language {code!r}: {advice} has {some}")
 
 
-def _best_code(code: str, codes: Collection[str]) -> str | None:
+def best_code(code: str, codes: Collection[str]) -> str | None:
     """The model's code of that language and script: for the same region if it has one, and else for no region."""
     if code in codes or not (wanted := Language.of(code)):
         return code if code in codes else None
