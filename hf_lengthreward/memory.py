@@ -13,7 +13,7 @@ Pair = tuple[str, str | None, str]  # a source, its context or None if its file 
 
 class TranslationMemory:
     def __init__(self, pairs: Iterable[Pair] = ()) -> None:
-        self._pairs: dict[tuple[str, str | None], tuple[int, str]] = {}  # with the order in which they came
+        self._pairs: dict[str, str] = {}  # by source, or by context and source as gettext joins them
         self.add(pairs)
 
     def add(self, pairs: Iterable[Pair]) -> None:
@@ -21,18 +21,20 @@ class TranslationMemory:
         known = self._pairs
         for source, context, translation in pairs:
             if (source := _normal(source)) and (translation := translation.strip()):
-                known.setdefault((source, context), (len(known), translation))
+                if context is None:
+                    known.setdefault(source, translation)
+                elif source not in known or _is_plural(context):
+                    known.setdefault(f"{context}\x04{source}", translation)
                 if len(known) > MAX_PAIRS:
                     raise InputError(f"the memory has over {MAX_PAIRS:,} pairs, which is the limit")
 
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def get(self, text: str, context: str = "", *, any_context: bool = True) -> str | None:
-        """Without its edge spaces. A pair that has no place for a context serves all, unless told not to."""
+    def get(self, text: str, context: str = "") -> str | None:
+        """Without its edge spaces. A pair that has no place for a context serves any, but no plural form."""
         source = _normal(text)
-        found = [self._pairs.get((source, each)) for each in (context, None)[: 1 + any_context]]
-        return min(filter(None, found), default=(0, None))[1]
+        return self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
 
     def digest(self) -> str:
         return f"{zlib.crc32(repr(self._pairs).encode(errors='replace')):08x}"
@@ -40,3 +42,8 @@ class TranslationMemory:
 
 def _normal(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
+
+
+def _is_plural(context: str) -> bool:
+    """A plural form's context ends in NUL and the form's name. Its source may be that of other forms too."""
+    return "\0" in context

@@ -126,7 +126,7 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
         if titles := [cells for cells in rows[bool(hint) : top] if filled_width(cells)]:
             message = "%s: row %d is taken for the header, and %d row(s) above it for a title, which starts with %r"
             logger.warning(message, name, top + 1, len(titles), separator.join(titles[0])[:60])
-    sheet.quoted = separator in ",;" or _has_quoted_cells(sheet)
+    sheet.quoted = separator in ",;" or (any('"' in line for line in lines()) and _has_quoted_cells(sheet))
     return sheet
 
 

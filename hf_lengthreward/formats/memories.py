@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -10,7 +11,7 @@ from ..files.columns import Columns
 from ..files.glossary import paired_rows
 from ..files.lines import binary_file, read_text
 from ..files.tables import Table, is_table
-from ..language import Language, Languages
+from ..language import NEUTRAL, Language, Languages
 from ..markup.plurals import with_the_count
 from ..memory import Pair, TranslationMemory
 from ..options import OPTIONS
@@ -89,32 +90,43 @@ def _of_xliff(path: str, languages: Languages) -> Iterator[Pair]:
 
 def _of_tmx(path: str, languages: Languages) -> Iterator[Pair]:
     """An inline code holds the markup that it stands for, so a segment's text is the original one."""
-    source, target = languages
-    seen, found = set[str](), False
+    seen, found, targets = set[str](), False, set[Language]()
+
+    @cache
+    def places(codes: tuple[str, ...]) -> tuple[int | None, int | None]:
+        """Of the source and the target among a unit's variants."""
+        nonlocal languages
+        own = list(map(Language.of, codes))
+        languages = languages.or_else(Languages(*own[:1]))
+        targets.update(each for each in own if each.code != languages.source.code)
+        seen.update(codes)
+        if not languages.target and len(targets) > 1:
+            raise InputError(f"{path} has {', '.join(sorted(seen))}: give one of them as --target-lang")
+        return _place(languages.source, own), _place(languages.target or next(iter(targets), NEUTRAL), own)
+
     for element in _elements(path):
-        if element.tag == "header":
-            source = source or Language.of(element.get("srclang"))
-        elif element.tag == "tu":
-            variants = [(each.get(_XML_LANG) or each.get("lang", ""), each.find("seg")) for each in element.iter("tuv")]
-            texts = {Language.of(code): "".join(seg.itertext()) for code, seg in variants if seg is not None}
-            seen.update(code for code, _ in variants)
-            source = source or next(iter(texts), source)
-            others = [language for language in texts if language.code != source.code]
-            if not languages.target and len({target or others[0], *others} if others else ()) > 1:
-                raise InputError(f"{path} has {', '.join(sorted(seen))}: give one of them as --target-lang")
-            target = target or next(iter(others), target)
-            if (text := _in(source, texts)) and (translation := _in(target, texts)):
+        if element.tag == "tu":
+            variants = element.findall("tuv")
+            source, target = places(tuple(each.get(_XML_LANG) or each.get("lang", "") for each in variants))
+            if source is not None and target is not None:
                 found = True
-                yield text, None, translation
+                yield _segment(variants[source]), None, _segment(variants[target])
             element.clear()
+        elif element.tag == "header":
+            languages = languages.or_else(Languages.of(element.get("srclang")))
     if seen and not found:
-        raise InputError(f"{path} has no pairs from {source.tag} into {target.tag}: it has {', '.join(sorted(seen))}")
+        wanted = f"from {languages.source.tag} into {languages.target.tag or 'another language'}"
+        raise InputError(f"{path} has no pairs {wanted}: it has {', '.join(sorted(seen))}")
 
 
-def _in(language: Language, texts: dict[Language, str]) -> str | None:
-    """The text for that region, or else for any."""
-    same = (text for own, text in texts.items() if (own.code, own.script) == (language.code, language.script))
-    return texts.get(language) or next(same, None)
+def _place(wanted: Language, variants: list[Language]) -> int | None:
+    """That of the variant for the same region, or else for any."""
+    same = [place for place, own in enumerate(variants) if (own.code, own.script) == (wanted.code, wanted.script)]
+    return min(same, key=lambda place: variants[place] != wanted, default=None)
+
+
+def _segment(variant: ElementTree.Element) -> str:
+    return "" if (segment := variant.find("seg")) is None else "".join(segment.itertext())
 
 
 def _elements(path: str) -> Iterator[ElementTree.Element]:

@@ -13,6 +13,7 @@ from ..engine.processors import Layout
 from ..errors import InputError
 from ..options import Search
 from ..search import Beam, Constraint
+from .copies import with_copies
 from .loop_inputs import LoopInputs
 from .processor import check_reward_processor
 
@@ -76,6 +77,8 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
     if several and settings.output_scores:
         raise InputError(f"{several} runs several searches, so it cannot honour output_scores")
     requests = inputs.requests(layout, search, own_caps=own_caps)
+    if search.copy_guard:
+        requests = with_copies(inputs.model, requests)
     trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not several else None
     if trace is not None:
         requests = [replace(request, constraints=(*request.constraints, trace)) for request in requests]

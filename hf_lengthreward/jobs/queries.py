@@ -57,7 +57,7 @@ def translation_of(document: Format, unit: Unit, answers: Mapping[str, Answer], 
 def remembered(unit: Unit, memories: Sequence[TranslationMemory], max_chars: int | None) -> Answer | None:
     """A person wrote it in the message's own syntax, so it is not escaped again."""
     for memory in memories:
-        if (text := memory.get(unit.source, unit.context, any_context=not unit.numbers)) and unit.can_hold(text):
+        if (text := memory.get(unit.source, unit.context)) and unit.can_hold(text):
             answer, limit = Answer(with_edges(unit.source, text), from_memory=True), limit_of(unit, max_chars)
             return replace(answer, flags=("over_budget",)) if limit and len(answer.text) > limit else answer
     return None

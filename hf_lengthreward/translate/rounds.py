@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..language.sentences import sentences
+from ..search.phrases import ForcedPhrases
 from .attempts import Attempt
 from .call import Call
 from .choices import choose, pool, restore, unproved
@@ -60,7 +62,14 @@ def _harm(attempts: Sequence[Attempt]) -> tuple[int, ...]:
     return (
         any(not attempt.text for attempt in attempts),
         sum(span.kind.is_literal for span in lost),
-        sum(is_runaway(attempt.piece, attempt.best) for attempt in attempts if attempt.best),
+        sum(is_runaway(attempt.piece, attempt.best) or _is_padded(attempt) for attempt in attempts if attempt.best),
         len(lost),
         sum(len(absent_terms(attempt)) for attempt in attempts),
     )
+
+
+def _is_padded(attempt: Attempt) -> bool:
+    """A search that is forced to write a phrase may add a sentence just to hold it."""
+    source, target = attempt.piece.languages
+    is_forced = any(isinstance(each, ForcedPhrases) for each in attempt.constraints)
+    return is_forced and len(sentences(attempt.text, target)) > len(sentences(attempt.piece.text, source))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
-from hf_lengthreward import InputError, Translator, load_model
+from hf_lengthreward import InputError, Translator, enable, load_model
 from hf_lengthreward.search.copy_guard import LEAST_SHARE
 from tests.tiny import EOS, tiny_model
 from tests.tiny_marian import CHINESE, SAMPLE, marian_tokenizer
@@ -74,7 +74,7 @@ def test_a_lines_own_tag_chooses_its_typography(scripted):
 
 
 @pytest.mark.parametrize("separate_vocabs", [False, True])
-def test_the_copy_guard_prunes_a_copy_in_the_targets_tokens(separate_vocabs):
+def test_the_copy_guard_prunes_a_copy_in_the_targets_tokens(separate_vocabs, tmp_path):
     """The model is made to prefer a copy, which starts with a token that greedy search does not take."""
     source = "The water supply will be switched off on Thursday morning."
     translator, tokenizer = real(separate_vocabs, max_new_tokens=60, word_reward=0.0)
@@ -97,6 +97,14 @@ def test_the_copy_guard_prunes_a_copy_in_the_targets_tokens(separate_vocabs):
     guarded = Translator(translator.model, tokenizer, copy_guard=True, max_new_tokens=60, word_reward=0.0)
     assert translator([source]) == [source]
     assert guarded([source]) == ["Das Wasser bleibt am Donnerstag aus."]
+    if not separate_vocabs:
+        tokenizer.save_pretrained(tmp_path)
+        translator.model.config.name_or_path = str(tmp_path)
+        options = {"num_beams": 4, "max_new_tokens": 60, "word_reward": 0.0, "copy_guard": True}
+        assert (
+            enable(translator.model).generate(**tokenizer(source, return_tensors="pt"), **options)[0, 1:].tolist()
+            == other
+        )
 
 
 @pytest.mark.parametrize("separate_vocabs", [False, True])

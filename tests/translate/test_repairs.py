@@ -171,6 +171,11 @@ def test_a_term_that_the_model_always_rewords_is_hidden_and_an_inflected_one_is_
     assert [(each.text, each.flags) for each in results] == [("der Auftrag", ()), ("des Auftrags", ("missing_term",))]
 
 
+def test_a_forced_term_may_not_come_in_a_sentence_of_its_own(scripted):
+    answers = iter(["Die Folge.", "Die Folge.", "Die Folge. Der Auftrag.", "Der X1."])
+    assert scripted(lambda _: next(answers), glossary={"order": "Auftrag"})(["The order."]) == ["Der Auftrag."]
+
+
 def test_all_terms_are_written_in_if_one_displaces_another(any_scripted):
     answers = {"Save the cloud": "Speichern Sie die Cloud!", "Sichern the cloud": "Sichern Sie die Wolke!"}
     answers["Sichern the Cloud"] = "Sichern Sie die Cloud!"
