@@ -28,12 +28,12 @@ from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, s
 
 Row = dict[str, Any]
 Outputs = dict[tuple[str, int], list[str]]  # a system and its beam → its translations
-PLAIN, RECOMMENDED = "plain generate()", "recommended"
-COLOURS = {"no correction": "#D55E00", PLAIN: "#555555", "tuned reward": "#56B4E9", RECOMMENDED: "#0072B2"}
+PLAIN, GUARD = "plain generate()", "copy guard"
+COLOURS = {"no correction": "#D55E00", PLAIN: "#555555", "tuned reward": "#56B4E9", GUARD: "#0072B2"}
 
 
 def systems(lines: HeldOutLines, result: TuneResult, num_beams: int) -> Outputs:
-    """One decode serves all of them, unless the recommendation has a search of its own."""
+    """One decode serves all the scorers. The copy guard needs another."""
     replay = lines.replay(replace(result.config, num_beams=num_beams))
     scorers = {
         PLAIN: None,
@@ -42,9 +42,10 @@ def systems(lines: HeldOutLines, result: TuneResult, num_beams: int) -> Outputs:
         "tuned reward": result.config.scorer,
     }
     outputs = {(name, num_beams): texts_of(replay.outputs(scorer)) for name, scorer in scorers.items()}
-    return outputs | {
-        (RECOMMENDED, num_beams): lines.translations(replace(result.recommended, num_beams=num_beams), replay)
-    }
+    guarded = replace(result.config, scorer=result.own_scorer, copy_guard=True)
+    for name, config in {GUARD: guarded, "recommended": result.recommended}.items():
+        outputs[name, num_beams] = lines.translations(replace(config, num_beams=num_beams), replay)
+    return outputs
 
 
 def scored(pairs: Pairs, outputs: Outputs) -> list[Row]:
