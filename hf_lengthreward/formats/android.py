@@ -37,7 +37,7 @@ class AndroidResources(XmlFormat):
 
     def check_root(self, name: str) -> None:
         if name != "resources":
-            reason = f"its root is <{name}>, and only Android's <resources> can be read"
+            reason = ".xml files can be read only as Android's <resources>"
             raise InputError(f"{self.file.name} would be damaged, since {reason}: {UNREAD_ADVICE}")
 
     def find_units(self) -> Iterator[Unit]:
@@ -62,6 +62,14 @@ class AndroidResources(XmlFormat):
     def as_output(self, file: FileText) -> "AndroidResources":
         """With no language, each item of a plural is a unit as it stands."""
         return AndroidResources(file, DocumentOptions())
+
+    def translations(self) -> dict[str, Stored]:
+        """A person may have put a reference in place of one."""
+        strings = {(each.get("name", ""),): self.content(each) for each in children(self.root, "string")}
+        references = (
+            key_unit(path, raw, ANY_MESSAGE, 0, raw) for path, raw in strings.items() if _REFERENCE.match(raw)
+        )
+        return {unit.key: Stored(unit.raw, unit.raw) for unit in references} | super().translations()
 
     @cached_property
     def _texts(self) -> list[_Text]:

@@ -34,7 +34,7 @@ class WebPage(Page):
         return self.file.mark + self.file.edited(self.edits(results, own))
 
     def _encoding(self, tags: Sequence[Tag], is_needed: bool) -> list[Edit]:
-        places = [self.tokens[0], *(tag for tag in tags if tag.name == "meta")]
+        places = [*self.tokens[:1], *(tag for tag in tags if tag.name == "meta")]
         if declared := [found for each in places if (found := _CHARSET.match(self._text, each.start, each.end))]:
             return [(*found.span(1), "utf-8") for found in declared if found[1].lower() != "utf-8"]
         heads = [tag for tag in tags if tag.name == "head" and is_needed]

@@ -50,6 +50,8 @@ def html_tokens(text: str, offset: int = 0) -> Iterator[Token]:
             raw = text[start : start + len(token.source)]
             yield _tag(raw, offset + start, len(token.tag), dict(token.attrs or ()), token.self_closing)
         elif token.type.name == "TEXT":
+            if end == len(text) and (cut_off := re.compile("</?[A-Za-z]").search(text, start)):
+                end = cut_off.start()  # a tag that never ends has no token
             yield from text_tokens(text[start:end], offset + start, html.unescape, BETWEEN_TAGS)
         else:
             yield Token(Role.ASIDE, offset + start, offset + end)

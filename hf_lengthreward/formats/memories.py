@@ -15,6 +15,7 @@ from ..language import NEUTRAL, Language, Languages
 from ..markup.plurals import with_the_count
 from ..memory import Pair, TranslationMemory
 from ..options import OPTIONS
+from .document import MAX_DEPTH
 from .file_text import FileText
 from .po import Catalogue, check_language, plural_context
 from .po_entries import header_field, read_entries
@@ -80,7 +81,10 @@ def _of_xliff(path: str, languages: Languages) -> Iterator[Pair]:
     for element in _elements(path):
         name = name_of(element)
         if name in ("trans-unit", "segment") and (segment := XliffSegment(element, {})).is_final:
-            source, translation = segment.texts()
+            try:
+                source, translation = segment.texts()
+            except RecursionError:
+                raise InputError(f"{path} is over the limit of {MAX_DEPTH} levels of nesting") from None
             yield source, None, translation
         if name in UNITS:
             element.clear()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from ..markup.passage import Token
@@ -69,6 +69,10 @@ class Page(Format):
             if isinstance(piece, str):
                 parts[at] = escaped(SPACE.sub(" ", piece), parts[at - 1], parts[at + 1])
         return "".join(parts)
+
+    def work(self) -> Iterator[Hashable]:
+        """A person may have changed a link or a piece of code too."""
+        return iter(self.file.text.split("\n"))
 
     def _can_hold(self, run: Run, translation: str) -> bool:
         is_same = translation == run.passage.source

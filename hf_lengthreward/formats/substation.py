@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from .extra import library
@@ -11,7 +12,9 @@ from .subtitles import Cue, Subtitles
 _LINE = re.compile(r"(?m)^[ \t]*(?:(?P<dialogue>Dialogue:.*)|Format:(?P<fields>.*))")
 _FIELDS = re.compile(r"(?:layer|marked),start,end,(?:\w+,){6}text")
 # A drawing, a comment, or text that looks like a tag of other subtitles. Each is carried as an override tag is.
-_NO_DIALOGUE = re.compile(r"\{(?=[^{}]*\\p[1-9])[^{}]*\}[^{]*|\{(?!\\)[^{}]*\}|\{\\#[^{}]*\}|</?[A-Za-z][^<>{}\\]*>")
+_NO_DIALOGUE = re.compile(
+    r"\{(?=[^{}]*\\p[1-9])[^{}]*\}(?:[^{]+|\{(?![^{}]*\\p0))*|\{(?!\\)[^{}]*\}|\{\\#[^{}]*\}|</?[A-Za-z][^<>{}\\]*>"
+)
 _CARRIED = re.compile(r"\{\\#(\d+)\}")
 _PAIR = re.compile(r"\{\\([ibu])1\}([^{}]*)\{\\\1[0]\}")  # as HTML's, these follow their words
 _PLACED = re.compile(r"\\(?:pos|move)\(")
@@ -45,14 +48,10 @@ class SubStation(Subtitles):
         return []
 
     def _cue(self, line: re.Match[str]) -> Cue:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of margins that are no numbers
-                (event,) = library("pysubs2").SSAFile.from_string(line[0], format_="ssa")
-        except ValueError as error:
-            if type(error) is not ValueError:
-                raise
-            event = None
+        event, files = None, library("pysubs2").SSAFile
+        with suppress(ValueError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of margins that are no numbers
+            (event,) = files.from_string(line[0], format_="ssa")
         if event is None or line[0].count(",") < 9:
             raise self.file.damaged(
                 line.start(), "expected ten fields, as in 0,0:01:02.50,0:01:04.00,Default,,0,0,0,,Hello"

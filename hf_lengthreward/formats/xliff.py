@@ -33,7 +33,7 @@ class Xliff(XmlFormat):
 
     def check_root(self, name: str) -> None:
         if name != "xliff":
-            raise InputError(f"{self.file.name} is not XLIFF: its root is <{name}>")
+            raise InputError(f"{self.file.name} is not XLIFF, whose root is <xliff>")
 
     def follow(self, earlier: "Xliff") -> None:
         super().follow(earlier)

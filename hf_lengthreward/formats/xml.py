@@ -156,6 +156,8 @@ class XmlFormat(Format):
         try:
             parser.Parse(text, True)
         except expat.ExpatError as error:
+            if not opened and not self.places and error.lineno == 1:  # it may be no XML at all
+                self.check_root("")
             at = self.file.line_starts[min(error.lineno, len(self.file.line_starts)) - 1]
             raise self.file.damaged(at, f"not valid XML ({expat.ErrorString(error.code)})") from None
         return builder.close()

@@ -70,6 +70,13 @@ def test_an_update_notices_markup_that_has_changed(tmp_path):
     assert (asked, output.read_text()) == ([1, 0, 1], string('SEE <a href="b">THIS</a>'))
 
 
+def test_an_update_keeps_a_reference_that_a_person_wrote(tmp_path):
+    (source := tmp_path / "en.xml").write_text(string("Fine"))
+    (output := tmp_path / "de.xml").write_text(string("@android:string/ok"))
+    translate_file(Stub({}), source, output, update=True)
+    assert output.read_text() == string("@android:string/ok")
+
+
 def test_entities_stay_as_they_are_and_nothing_is_fetched(run, tmp_path):
     (secret := tmp_path / "other.txt").write_text("Other")
     laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 9}">' for n in range(20))

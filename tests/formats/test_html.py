@@ -19,6 +19,8 @@ from tests.formats.models import loud
         ("Type &lt;g0&gt; or {1} <b>here</b>", ["Type <g0> or {1} <g2>here</g2>"]),
         ("Area in m<sup>2</sup>", ["Area in {0}"]),
         ("The house<sup><a href=#n>1</a></sup> is old", ["The house<x0/> is old"]),
+        ('Cut <a href="off', ["Cut"]),
+        ("<a href", []),
         ("<p>日本語の\n文です。", ["日本語の文です。"]),
         (
             "<pre>no <b title=no>no</b></pre><svg><title>no</title></svg><textarea placeholder=Yes>no</textarea>",

@@ -1,8 +1,9 @@
 import pytest
 
-from hf_lengthreward import InputError
+from hf_lengthreward import InputError, translate_file
 from recipes.outlines import rendered
 from tests.formats.models import loud
+from tests.stub import Stub
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,13 @@ def test_emphasis_that_markdown_cannot_write_is_html(through):
 def test_a_sign_that_the_source_has_bare_is_escaped_once_it_would_be_markup(through):
     output, _ = through("markdown", "2 * 3 [sic]\n\n[so]: /x", lambda _: "*a* [so]")
     assert rendered(output) == "<p>*a* [so]</p>\n"
+
+
+def test_an_output_in_which_a_person_changed_a_link_is_backed_up(tmp_path):
+    (source := tmp_path / "en.md").write_text("See [this](/en)")
+    (output := tmp_path / "de.md").write_text("SEE [THIS](/de)")
+    translate_file(Stub(loud), source, output)
+    assert (tmp_path / "de.md.bak").read_text() == "SEE [THIS](/de)"
 
 
 def test_damaged_front_matter_is_refused_with_its_line(read):

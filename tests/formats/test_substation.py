@@ -18,7 +18,7 @@ def script(*texts, names="AAAA"):
         (r"Go {\c&HFF&}on{why?} 5\hkm.", ["Go {0}on{1} 5\xa0km."], r"GO {\c&HFF&}ON{why?} 5\hKM."),
         (r"- Yes.\N- No.", ["Yes.", "No."], r"- YES.\N- NO."),
         (r"{\p1}m 0 0 l 9 9{\p0}Shop", ["Shop"], r"{\p1}m 0 0 l 9 9{\p0}SHOP"),
-        (r"{\an7\p2}m 0 0 " + "l 9 9 " * 2000 + "c", [], None),
+        (r"{\an7\p2}m 0 0 {\c&HFF&}" + "l 9 9 " * 2000 + "c", [], None),
     ],
     ids=range(5),
 )
