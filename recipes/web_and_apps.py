@@ -81,7 +81,8 @@ def keeps_structure(kind: str, path: Path, output: Path) -> bool:
 
 
 def _without_encoding(text: str) -> str:
-    return re.sub(r"""(?i)<meta charset="utf-8"/>|(?<=charset=)[\w-]+|(?<=encoding=["'])[\w-]+""", "", text)
+    named = re.sub(r"""(?i)(charset=["']?|encoding=["'])[\w-]+""", r"\1utf-8", text)
+    return named.replace('<meta charset="utf-8"/>', "")
 
 
 def round_trips(paths: Sequence[Path], work: Path) -> None:
