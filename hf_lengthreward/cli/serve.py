@@ -35,8 +35,9 @@ def run(args: argparse.Namespace) -> int:
     options.refuse(args, "compiles anew in each thread, and a server has one for each request", "compile")
     if launched_ranks() > 1:
         raise InputError("a server is one process: start one for each GPU, with its own --device and --port")
-    from ..serve.server import bound_socket, run_server
+    from ..serve.server import bound_socket, run_server, share_one_heap
 
+    share_one_heap()
     settings = ServerOptions(api_key=os.environ.get(KEY_VARIABLE, ""), **options.given(args, *_OF_SERVER))
     documents = options.given(args, *_OF_DOCUMENTS)
     DocumentOptions(**documents)  # checks them now, and not at the first upload
