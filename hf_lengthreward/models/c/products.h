@@ -1,6 +1,6 @@
 // Matrix products with packed weights.
 #define BLOCK_STEPS 512  // a block of inputs of this size stays in the cache while it meets every panel
-#define BLOCK_ROWS 256
+#define BLOCK_ROWS 128
 #define MOST_ROWS 6  // of a tile
 
 typedef struct {
@@ -12,23 +12,29 @@ typedef struct {
     float *ranges;  // int8: for each row, the value of level 0 and the distance between levels
 } Product;
 
-// The sums for `rows` rows and one panel. Meanwhile it asks for `lines` cache lines a step, from `ahead` on.
-INLINE void tile(int kind, int rows, const char *inputs, whole stride, const char *weights, whole steps,
-                 const char *ahead, int lines, floats out[][VECTORS]) {
+// Where a tile finds its numbers. Each step also asks for some cache lines at `ahead`, which then moves on by `pace`.
+typedef struct {
+    const char *inputs, *weights, *ahead;
+    whole stride, steps, pace;  // stride: from one row's inputs to the next's
+} Tile;
+
+// The sums for `rows` rows and one panel.
+INLINE void tile(int kind, int rows, int lines, Tile t, floats out[][VECTORS]) {
     const int at_once = kind == INT8 ? INT8_STEPS : 1;
     floats sums[MOST_ROWS][VECTORS];
     ints counts[MOST_ROWS][VECTORS];
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
         sums[r][v] = (floats){}, counts[r][v] = (ints){};
-    for (whole k = 0; k < steps; k += at_once, weights += at_once * step_bytes(kind), ahead += at_once * lines * 64) {
-        UNROLLED for (int line = 0; line < at_once * lines; line++) __builtin_prefetch(ahead + 64 * line, 0, 2);
+    for (const char *end = t.inputs + t.steps * 4; t.inputs < end; t.inputs += at_once * 4) {
+        UNROLLED for (int line = 0; line < at_once * lines; line++) __builtin_prefetch(t.ahead + 64 * line, 0, 2);
         UNROLLED for (int r = 0; r < rows; r++) {
-            const void *x = inputs + r * stride + k * 4;
+            const void *x = t.inputs + r * t.stride;
             UNROLLED for (int v = 0; v < VECTORS; v++)
-                if (kind == INT8) counts[r][v] = add_products(counts[r][v], x, (const ints *)weights + v);
-                else if (kind == BFLOAT16) sums[r][v] += *(float *)x * from_bfloat16(weights + v * LANES * 2);
-                else sums[r][v] += *(float *)x * load(weights + v * LANES * 4);
+                if (kind == INT8) counts[r][v] = add_products(counts[r][v], x, (const ints *)t.weights + v);
+                else if (kind == BFLOAT16) sums[r][v] += *(float *)x * from_bfloat16(t.weights + v * LANES * 2);
+                else sums[r][v] += *(float *)x * load(t.weights + v * LANES * 4);
         }
+        t.weights += at_once * step_bytes(kind), t.ahead += at_once * t.pace;
     }
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
         out[r][v] = kind == INT8 ? __builtin_convertvector(counts[r][v], floats) : sums[r][v];
@@ -60,18 +66,18 @@ INLINE void panel(const Product *p, int kind, whole first, whole end, whole inde
     const char *next = weights + p->weights.steps * step_bytes(kind);
     for (whole row = first, left = (end - first + most - 1) / most, done = 0; left; left--, done++) {
         const int rows = (end - row + left - 1) / left;  // tiles of even height
-        const char *inputs = p->inputs + row * stride + step * 4;
         floats sums[MOST_ROWS][VECTORS];
         for (int r = 0; r < rows; r++)
             for (int at = 0; at < PANEL; at += 16)
                 __builtin_prefetch(p->out + (row + r) * p->weights.outputs + index * PANEL + at, 1);
         // A few rows wait for memory, so they ask for the weights just ahead. Many rows have time to bring in the
-        // next panel, and each of the first tiles asks for a share of it.
+        // next panel: each of the first tiles asks for a share of it, and the others for what is in the cache anyway.
+        const int is_few = done == 0 && left < lines;
+        const char *ahead = is_few ? weights + 4096 : done < lines ? next + done * steps * 64 : (char *)sums;
+        const whole pace = is_few ? 64 * lines : done < lines ? 64 : 0;
+        const Tile t = {p->inputs + row * stride + step * 4, weights, ahead, stride, steps, pace};
 #define TILE(n) \
-    if (n <= most && rows == n) { \
-        if (done == 0 && left < lines) tile(kind, n, inputs, stride, weights, steps, weights + 4096, lines, sums); \
-        else tile(kind, n, inputs, stride, weights, steps, next + LEAST(done, lines - 1) * steps * 64, 1, sums); \
-    }
+    if (n <= most && rows == n) is_few ? tile(kind, n, lines, t, sums) : tile(kind, n, 1, t, sums);
         TILE(1) TILE(2) TILE(3) TILE(4) TILE(5) TILE(6)
         finish(p, row, rows, index * PANEL, step == 0, sums);
         row += rows;

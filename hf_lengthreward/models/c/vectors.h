@@ -7,7 +7,12 @@
 #include "interface.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__  // given a count, it unrolls before it knows a loop's length, and the sums then stay in memory
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed"  // a loop of unknown length may stay as it is
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
 
