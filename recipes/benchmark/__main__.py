@@ -3,7 +3,8 @@
     python -m recipes.benchmark --source news.en --reference news.de --output benchmark
     python -m recipes.benchmark --device cuda --dtype float16 --output benchmark     # needs no network
 
-Finished runs are kept in the output folder, so the same command on the same code goes on where it stopped.
+On one core, the systems take turns in one process. Finished workloads are kept in the output folder, so the same
+command on the same code goes on where it stopped.
 """
 
 import argparse
@@ -26,12 +27,13 @@ from hf_lengthreward.files import read_lines
 from hf_lengthreward.metrics import score_corpus
 from hf_lengthreward.models import simd
 
-from .models import random_sentences, save_random_opus_mt
+from .comparisons import comparisons
+from .models import MAKERS, T5, random_sentences
 from .plot import draw
-from .systems import Run, convert, measure
+from .systems import Run, convert, measure, measure_in_turns
 from .workloads import WORKLOADS, Entry, Workload
 
-T5, PREFIX, FIRST_TEST_LINE = "google-t5/t5-small", "translate English to German: ", 1000
+PREFIX, FIRST_TEST_LINE = "translate English to German: ", 1000
 GPU_SCALE = 8  # a GPU needs more sentences and larger batches to be busy
 
 
@@ -48,16 +50,13 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32", choices=("float32", "float16", "bfloat16"))
     parser.add_argument("--cores", type=int, default=1, help="each system tries them as threads and as workers")
     parser.add_argument("--batch-sizes", type=int, help="try only so many of each workload's batch sizes")
-    parser.add_argument("--repeats", type=int, default=1, help="run the systems in turn so often, and keep the best")
+    parser.add_argument("--apart", action="store_true", help="give each run a process, to measure its memory")
+    parser.add_argument("--repeats", type=int, default=1, help="of runs apart: do each so often, and keep the best")
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no CUDA device")
     args.output.mkdir(parents=True, exist_ok=True)
-    print(f"{_hardware(args)}\n")
-    print(
-        "| workload | sentences | system | beam | batch | workers | seconds | speed-up | peak GB | BLEU | identical |"
-    )
-    print("| --- " * 11 + "|")
+    print(_hardware(args))
     for name in args.workloads:
         if args.source or not WORKLOADS[name].real:
             _report(name, args)
@@ -73,26 +72,47 @@ def _report(name: str, args: argparse.Namespace) -> None:
     workload = WORKLOADS[name]
     growth = GPU_SCALE if args.device == "cuda" and workload.batch_sizes != (1,) else 1
     model, texts, references = _inputs(workload, max(1, round(workload.sentences * args.scale * growth)), args)
+    runs = _runs(name, model, texts, growth, args)
+    _measure_missing(runs, in_turns=_in_turns(args))
     best: dict[Entry, dict[str, Any]] = {}
-    for path, run in _runs(name, model, texts, growth, args).items():
-        if not path.exists():
-            try:
-                if run.system.startswith("ctranslate2") and not (run.converted / "model.bin").exists():
-                    _in_own_process(convert, model, run.converted)
-                result = _in_own_process(measure, run) | {"batch": run.batch_size, "workers": run.workers}
-            except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
-                print(f"{name}: {run.system} failed at batch size {run.batch_size}: {error}", file=sys.stderr)
-                continue
-            write_atomically(path, json.dumps(result))
-        entry, result = (run.system, run.num_beams), json.loads(path.read_text(encoding="utf-8"))
+    for path in filter(Path.exists, runs):
+        entry, result = (runs[path].system, runs[path].num_beams), json.loads(path.read_text(encoding="utf-8"))
         best[entry] = min(best.get(entry, result), result, key=lambda kept: kept["seconds"])
+    print(
+        f"\n| {name} ({len(texts)} texts) | beam | batch | workers | seconds | speed-up | peak GB | BLEU | identical |"
+    )
+    print("| --- " * 9 + "|")
     for (system, beam), result in best.items():
         result["bleu"] = references and score_corpus(result["outputs"], [references])["bleu"]
         figures = _figures(result, best.get(("transformers", beam)))
-        print(f"| {name} | {len(texts)} | {system} | {beam} | {figures} |", flush=True)
+        print(f"| {system} | {beam} | {figures} |")
+    print("", *comparisons(best, references), sep="\n", flush=True)
     if references and best:
         points = {entry: (result["seconds"], result["bleu"]) for entry, result in best.items()}
         draw(points, f"t5-small, {len(texts)} news sentences, {_hardware(args)}", args.output / f"{name}.png")
+
+
+def _in_turns(args: argparse.Namespace) -> bool:
+    compiles = any(system.endswith("compile") for system in args.systems or ())  # it needs a whole pass to warm up
+    return args.device == "cpu" and args.cores == 1 and not (args.apart or compiles)
+
+
+def _measure_missing(runs: dict[Path, Run], *, in_turns: bool) -> None:
+    for paths in [list(runs)] if in_turns else [[path] for path in runs]:
+        if all(path.exists() for path in paths):
+            continue
+        group = [runs[path] for path in paths]
+        try:
+            if any(
+                run.system.startswith("ctranslate2") and not (run.converted / "model.bin").exists() for run in group
+            ):
+                _in_own_process(convert, group[0].model, group[0].converted)
+            results = _in_own_process(measure_in_turns, group) if in_turns else [_in_own_process(measure, *group)]
+        except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
+            print(f"{', '.join(path.stem for path in paths)} failed: {error}", file=sys.stderr)
+            continue
+        for path, run, result in zip(paths, group, results, strict=True):
+            write_atomically(path, json.dumps(result | {"batch": run.batch_size, "workers": run.workers}))
 
 
 def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.Namespace) -> dict[Path, Run]:
@@ -101,14 +121,14 @@ def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.N
     lengths = (200, False) if workload.real else (workload.forced_tokens, True)
     # One sentence a call is a matter of latency, so its calls do not overlap.
     workers = {1} if workload.batch_sizes == (1,) else {1, args.cores}
-    theirs = _digest(texts, _hardware(args), args.dtype, version("torch"), version("transformers"))
+    theirs = _digest(texts, _hardware(args), args.dtype, _in_turns(args), version("torch"), version("transformers"))
     ours = _digest(theirs, _code())
     return {
         args.output
         / f"{name}-{system}-{beam}-{size}-{count}-{repeat}-{ours if 'ours' in system else theirs}.json": Run(
             system, model, converted, texts, beam, size, *lengths, args.device, args.dtype, count, args.cores // count
         )
-        for repeat in range(args.repeats)
+        for repeat in range(1 if _in_turns(args) else args.repeats)
         for largest in workload.batch_sizes[: args.batch_sizes]
         for count in sorted(workers)
         for system, beam in workload.entries
@@ -140,16 +160,18 @@ def _figures(result: dict[str, Any], baseline: dict[str, Any] | None) -> str:
 
 
 def _inputs(workload: Workload, count: int, args: argparse.Namespace) -> tuple[str, list[str], list[str] | None]:
-    if workload.real:
-        lines = slice(FIRST_TEST_LINE, FIRST_TEST_LINE + count)
-        texts = [PREFIX + line for line in read_lines(args.source)[lines]]
-        if not texts:
-            raise SystemExit(f"{args.source} must have more than {FIRST_TEST_LINE} lines")
-        return T5, texts, read_lines(args.reference)[lines] if args.reference else None
-    folder = args.output / "random-opus-mt"
-    if not (folder / "tokenizer.json").exists():
-        _in_own_process(save_random_opus_mt, folder)
-    return str(folder), random_sentences(count, *workload.source_tokens), None
+    model, folder = T5, args.output / workload.model
+    if workload.model in MAKERS:
+        model = str(folder)
+        if not (folder / "tokenizer.json").exists():
+            _in_own_process(MAKERS[workload.model], folder)
+    if not workload.real:
+        return model, random_sentences(count, *workload.source_tokens), None
+    lines = slice(FIRST_TEST_LINE, FIRST_TEST_LINE + count)
+    texts = [PREFIX + line for line in read_lines(args.source)[lines]]
+    if not texts:
+        raise SystemExit(f"{args.source} must have more than {FIRST_TEST_LINE} lines")
+    return model, texts, read_lines(args.reference)[lines] if args.reference else None
 
 
 def _available(system: str, args: argparse.Namespace) -> bool:

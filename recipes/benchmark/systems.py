@@ -1,10 +1,10 @@
-"""One timed run of one system. Each runs in a process of its own, so that the peak memory is its own."""
+"""The systems, and the two ways to time them: alone in a process, or in turns."""
 
 import os
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,9 @@ import transformers as tf
 
 import hf_lengthreward as hlr
 
-Translate = Callable[[list[str], int], list[list[int]]]  # (texts, the most tokens) → output ids
+from .turns import take_turns
+
+Translate = Callable[[Sequence[str], int], list[list[int]]]  # (texts, the most tokens) → output ids
 
 
 @dataclass(frozen=True)
@@ -34,34 +36,62 @@ class Run:
     threads: int  # ... and the threads of each
 
 
+def measure_in_turns(runs: list[Run]) -> list[dict[str, Any]]:
+    """Runs of one model on the same texts, on one thread. A busy or drifting machine slows them all alike."""
+    tokenizer, order = _prepare(runs[0])
+    distinct = {(run.system, run.num_beams): run for run in runs}  # its batch sizes share one copy of the model
+    loaded = {entry: _load(run, tokenizer) for entry, run in distinct.items()}
+    texts = [runs[0].texts[index] for index in order]
+    for translate in loaded.values():
+        translate(texts[-1:], 2)
+    systems = {index: (loaded[run.system, run.num_beams], run.batch_size) for index, run in enumerate(runs)}
+    return [
+        {"seconds": sum(seconds), "by_sentence": seconds, "peak_bytes": None, "outputs": _texts(ids, order, tokenizer)}
+        for seconds, ids in take_turns(systems, texts, runs[0].max_tokens).values()
+    ]
+
+
 def measure(run: Run) -> dict[str, Any]:
-    """Translate the texts, sorted by length. Loading and a warm-up are not timed: two steps, or on a GPU a pass."""
-    torch.set_num_threads(run.threads)
-    tf.logging.disable_progress_bar()
-    tokenizer = tf.AutoTokenizer.from_pretrained(run.model)
-    translate = (_ctranslate2 if run.system.startswith("ctranslate2") else _generate)(run, tokenizer)
-    order = sorted(range(len(run.texts)), key=lambda index: -len(tokenizer(run.texts[index]).input_ids))
+    """Alone, so that the peak memory is its own. Loading and a warm-up are not timed: two steps, or on a GPU a pass."""
+    tokenizer, order = _prepare(run)
+    translate = _load(run, tokenizer)
     batches = [order[first : first + run.batch_size] for first in range(0, len(order), run.batch_size)]
 
-    def texts_of(batch: list[int]) -> list[str]:
-        ids = translate([run.texts[index] for index in batch], run.max_tokens)
-        return tokenizer.batch_decode(ids, skip_special_tokens=True)
+    def ids_of(batch: list[int]) -> list[list[int]]:
+        return translate([run.texts[index] for index in batch], run.max_tokens)
 
     translate([run.texts[order[-1]]], 2)
     for batch in batches if run.device != "cpu" or run.system.endswith("compile") else ():
-        texts_of(batch)
+        ids_of(batch)
     # With one thread, CPU time is the wall time of an idle machine, and other programs disturb it less.
     clock = time.process_time if (run.device, run.workers, run.threads) == ("cpu", 1, 1) else time.perf_counter
     with ThreadPoolExecutor(run.workers, initializer=torch.set_num_threads, initargs=(run.threads,)) as pool:
         start = clock()
-        outputs = [text for texts in (pool.map if run.workers > 1 else map)(texts_of, batches) for text in texts]
+        outputs = [ids for found in (pool.map if run.workers > 1 else map)(ids_of, batches) for ids in found]
         seconds = clock() - start
     assert torch.get_num_threads() == run.threads
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     if run.device != "cpu":
         peak = torch.cuda.max_memory_allocated()  # blind to CTranslate2
-    in_order = [text for _, text in sorted(zip(order, outputs, strict=True))]
-    return {"seconds": seconds, "peak_bytes": peak, "outputs": in_order}
+    return {"seconds": seconds, "peak_bytes": peak, "outputs": _texts(outputs, order, tokenizer)}
+
+
+def _prepare(run: Run) -> tuple[Any, list[int]]:
+    """The tokenizer, and the order of the texts: longest first."""
+    torch.set_num_threads(run.threads)
+    tf.logging.disable_progress_bar()
+    tokenizer = tf.AutoTokenizer.from_pretrained(run.model)
+    return tokenizer, sorted(range(len(run.texts)), key=lambda index: -len(tokenizer(run.texts[index]).input_ids))
+
+
+def _texts(outputs: list[list[int]], order: list[int], tokenizer: Any) -> list[str]:
+    return tokenizer.batch_decode(
+        [ids for _, ids in sorted(zip(order, outputs, strict=True))], skip_special_tokens=True
+    )
+
+
+def _load(run: Run, tokenizer: Any) -> Translate:
+    return (_ctranslate2 if run.system.startswith("ctranslate2") else _generate)(run, tokenizer)
 
 
 def _generate(run: Run, tokenizer: Any) -> Translate:
@@ -70,7 +100,7 @@ def _generate(run: Run, tokenizer: Any) -> Translate:
     if run.system != "transformers":
         hlr.enable(model)
 
-    def translate(texts: list[str], max_tokens: int) -> list[list[int]]:
+    def translate(texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         inputs = tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False).to(run.device)
         lengths = {"max_new_tokens": max_tokens} | ({"min_new_tokens": max_tokens - 1} if run.forced_length else {})
         # early_stopping=True is CTranslate2's stop rule, and Transformers' fastest.
@@ -93,7 +123,7 @@ def _ctranslate2(run: Run, tokenizer: Any) -> Translate:
         str(run.converted), run.device, compute_type=precision, inter_threads=run.workers, intra_threads=run.threads
     )
 
-    def translate(texts: list[str], max_tokens: int) -> list[list[int]]:
+    def translate(texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         sources = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(texts).input_ids]
         most = max_tokens - run.forced_length  # it does not count the end token that the others are forced to
         lengths = {"max_decoding_length": most, "min_decoding_length": most if run.forced_length else 0}

@@ -1,0 +1,37 @@
+"""Each of our systems against its peers, with 95% intervals."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from hf_lengthreward.metrics import References, paired_bootstrap
+
+from .workloads import Entry
+
+_PEERS = {"ours": ("transformers", "ctranslate2"), "ours-int8": ("ctranslate2-int8",)}
+_PEERS["ours-fast"] = "transformers", "ours", "ctranslate2-int8"
+_LEAST_ROUNDS = 3
+
+
+def comparisons(results: Mapping[Entry, dict[str, Any]], references: list[str] | None) -> Iterator[str]:
+    known = references and References([references])
+    for (system, beam), ours in results.items():
+        for (peer, peers_beam), theirs in results.items():
+            if peer in _PEERS.get(system, ()) and (peers_beam == beam or system == "ours-fast"):
+                line = f"{system} against {peer} at beam {peers_beam}: {_speed(ours, theirs)}"
+                if known:
+                    statistics = (known.statistics("bleu", each["outputs"]) for each in (ours, theirs))
+                    line += f", {paired_bootstrap('bleu', *statistics)}"
+                yield line
+
+
+def _speed(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
+    """The interval comes from resampling the rounds in which the two took turns."""
+    ratio = f"{theirs['seconds'] / ours['seconds']:.2f} times as fast"
+    rounds = np.arange(0, len(ours.get("by_sentence", ())), max(ours["batch"], theirs["batch"]))
+    if len(rounds) < _LEAST_ROUNDS:
+        return ratio
+    drawn = np.random.default_rng(0).integers(len(rounds), size=(2000, len(rounds)))
+    slow, fast = (np.add.reduceat(each["by_sentence"], rounds)[drawn].sum(1) for each in (theirs, ours))
+    return "{} ({:.2f} to {:.2f})".format(ratio, *np.quantile(slow / fast, [0.025, 0.975]))
