@@ -19,7 +19,7 @@ class OutputLayer:
 
     def __init__(self, network: Network, normalize: bool) -> None:
         self._network, self._normalize = network, normalize
-        self._scores = np.empty((0, network.vocabulary), dtype=np.float32)
+        self._scores = np.empty(0, dtype=np.float32)
 
     def __call__(self, x: Tensor) -> Tensor:
         output = self._network.output
@@ -42,6 +42,8 @@ class OutputLayer:
         return scores
 
     def _room_for(self, rows: int) -> Tensor:
-        if len(self._scores) < rows:  # NumPy asks for huge pages, which speed up a product's scattered writes
-            self._scores = np.empty((rows, self._network.vocabulary), dtype=np.float32)
-        return torch.from_numpy(self._scores[:rows])
+        size = rows * self._network.vocabulary
+        if len(self._scores) < size:  # NumPy asks for huge pages, which speed up a product's scattered writes
+            block = np.empty(size + 16, dtype=np.float32)
+            self._scores = block[-block.ctypes.data % 64 // 4 :]  # from the start of a cache line
+        return torch.from_numpy(self._scores[:size].reshape(rows, -1))

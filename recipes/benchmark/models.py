@@ -53,8 +53,11 @@ def save_wide_t5(folder: Path) -> None:
     """A stand-in for opus-mt that prunes as a trained model does. t5-small's layers have opus-mt's sizes already.
 
     It gets opus-mt's vocabulary, filled with copies of a token that it never writes, and its ban and renormalisation.
+    It also gets opus-mt's activation, since we skip the zeros of a ReLU. swish(k · x) / k is a ReLU for a large k.
     """
-    model = tf.AutoModelForSeq2SeqLM.from_pretrained(T5)
+    model = tf.AutoModelForSeq2SeqLM.from_pretrained(T5, feed_forward_proj="swish", dense_act_fn="swish")
+    for name, weight in model.named_parameters():
+        weight.data *= 2**10 if name.endswith("wi.weight") else 2**-10 if name.endswith("wo.weight") else 1
     known = model.config.vocab_size
     weight = model.resize_token_embeddings(VOCABULARY, mean_resizing=False).weight.data
     weight[known:] = weight[known - 1]

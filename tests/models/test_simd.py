@@ -114,23 +114,43 @@ def test_rescoring_makes_the_best_scores_exact_and_leaves_the_others(kernels, ou
     torch.testing.assert_close(found, expected.log_softmax(-1) if normalize else expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["relu", "swish", "silu", "gelu", "gelu_new"])
-def test_an_activation_equals_transformers_over_its_whole_range(kernels, name):
-    """The layer's attention adds nothing, and its feed-forward products hand their inputs on."""
+def feed_forward(x, first, bias, activation, last, int8=False):
+    """`x` through one layer in C, whose attention adds nothing."""
 
     def product(weight, bias=None):
-        return PreparedProduct(Panels(weight), bias)
+        return PreparedProduct(Panels(weight, int8), bias)
 
-    values, width = torch.cat([torch.linspace(-9, 9, 64), torch.tensor([-1e4, -100, 0, 100, 1e4])]), 69
-    norm, zeros = Norm(torch.ones(width), None, 1e-6), torch.zeros(width, width)
+    norm, zeros = Norm(torch.ones(len(last)), None, 1e-6), torch.zeros(len(last), len(last))
     attention = Sublayer(norm, product(zeros.repeat(3, 1)), product(zeros))
-    layer = Layer(
-        attention, Sublayer(norm, product(zeros, values), product(torch.eye(width))), Activation.of(ACT2FN[name])
-    )
+    layer = Layer(attention, Sublayer(norm, product(first, bias), product(last)), Activation.of(ACT2FN[activation]))
     stack = Stack(embed=None, layers=[layer], final=None, norm_first=True, heads=1)
     assert runs_in_c(stack)
-    found = KernelStack(stack).encode(zeros[:1], np.array([[0, 1]]))
+    return KernelStack(stack).encode(x, np.array([[row, 1] for row in range(len(x))]))
+
+
+@pytest.mark.parametrize("name", ["relu", "swish", "silu", "gelu", "gelu_new"])
+def test_an_activation_equals_transformers_over_its_whole_range(kernels, name):
+    values = torch.cat([torch.linspace(-9, 9, 64), torch.tensor([-1e4, -100, 0, 100, 1e4])])
+    found = feed_forward(torch.zeros(1, 69), torch.zeros(69, 69), values, name, torch.eye(69))
     torch.testing.assert_close(found[0], ACT2FN[name](values.double()).float(), atol=5e-7, rtol=3e-7)
+
+
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.int8])
+def test_skipping_the_zeros_of_a_relu_changes_no_bit(kernels, stored):
+    x, first, last, int8 = (
+        torch.randn(9, 20),
+        torch.randn(2100, 20) / 4,
+        torch.randn(20, 2100) / 9,
+        stored == torch.int8,
+    )
+    x[:2, 0], x[2:, 0], first[:, 0], last = -2, 2, 1, last if int8 else last.to(stored).float()
+    inner = F.layer_norm(x, [20], eps=1e-6) @ first.T
+    assert (inner[:2] > 0).float().mean() < 0.07 and (inner > 0).float().mean() > 0.6
+    sparse, dense = (feed_forward(rows, first, None, "relu", last, int8) for rows in (x[:2], x))
+    assert torch.equal(sparse, dense[:2])
+    torch.testing.assert_close(sparse, (x + inner.relu() @ last.T)[:2], atol=0.1 if int8 else 1e-5, rtol=0)
+    last[3, inner[:2].amax(0).argmin()] = torch.nan  # it meets only zeros
+    assert feed_forward(x[:2], first, None, "relu", last, int8)[:, 3].isnan().all()
 
 
 HEADS_OF_64 = {"d_model": 128, "encoder_attention_heads": 2, "decoder_attention_heads": 2, "encoder_layers": 1}

@@ -13,6 +13,10 @@
 //   LOWEST_LEVEL           in int8, an input is one of the 256 whole numbers from this one on
 //   INT8_STEPS             how many steps `add_products` takes at once; over 1, it adds them up in 16 bits
 //   add_products           in a step, each lane adds the products of four inputs with its own four weights
+//   add_one_step           the same for a single step, where INT8_STEPS is over 1
+#if INT8_STEPS == 1
+#define add_one_step add_products
+#endif
 
 whole interface_checksum(void) { return INTERFACE_CHECKSUM; }
 int runs_on_this_cpu(void) { return CPU_HAS_IT; }

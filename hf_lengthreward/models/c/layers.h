@@ -61,7 +61,7 @@ int run_layers(const Sublayer *sublayers, whole count, whole norm_first, const R
             if (s->first.weights->outputs == s->last.weights->inputs) middle = projected;
             in_parallel(activate_rows, &(RowWork){s, projected, middle}, height, few_threads);
         }
-        failed |= product(s->last, middle, height, x, 1, threads);
+        failed |= product(s->last, middle, height, x, ADDS | (s->middle == RELU ? MANY_ZEROS : 0), threads);
         if (!norm_first) in_parallel(norm_rows, &(RowWork){s, x, x}, height, few_threads);
     }
     free(projected);

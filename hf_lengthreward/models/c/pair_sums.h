@@ -20,3 +20,12 @@ INLINE ints add_products(ints sums, const int32_t *inputs, const ints *weights) 
               [w2] "m"(weights[2 * VECTORS]), [w3] "m"(weights[3 * VECTORS]), [ones] "v"(0x00010001 + (ints){}));
     return sums;
 }
+
+INLINE ints add_one_step(ints sums, const int32_t *inputs, const ints *weights) {
+    ints pairs;
+    __asm__("vpmaddubsw %[w], %[x], %[pairs]\n"
+            "vpmaddwd %[ones], %[pairs], %[pairs]"
+            : [pairs] "=&v"(pairs)
+            : [x] "v"(*inputs + (ints){}), [w] "m"(*weights), [ones] "v"(0x00010001 + (ints){}));
+    return sums + pairs;
+}

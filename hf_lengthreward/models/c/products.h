@@ -3,6 +3,11 @@
 #define BLOCK_ROWS 128
 #define MOST_ROWS 6  // of a tile
 
+// The steps of one row, within one block, whose inputs are not zero.
+typedef struct {
+    uint16_t count, steps[BLOCK_STEPS];
+} Nonzero;
+
 typedef struct {
     Weights weights;
     const float *x, *bias;
@@ -10,6 +15,7 @@ typedef struct {
     whole rows, adds;  // adds: whether the result is added to what `out` holds
     char *inputs;  // [rows, steps, 4]: `x` itself, or its levels
     float *ranges;  // int8: for each row, the value of level 0 and the distance between levels
+    Nonzero *nonzero;  // [blocks of steps, rows], or null where every step is taken
 } Product;
 
 // Where a tile finds its numbers. Each step also asks for some cache lines at `ahead`, which then moves on by `pace`.
@@ -17,6 +23,10 @@ typedef struct {
     const char *inputs, *weights, *ahead;
     whole stride, steps, pace;  // stride: from one row's inputs to the next's
 } Tile;
+
+INLINE floats float_weights(int kind, const char *step, int vector) {
+    return kind == BFLOAT16 ? from_bfloat16(step + vector * LANES * 2) : load(step + vector * LANES * 4);
+}
 
 // The sums for `rows` rows and one panel.
 INLINE void tile(int kind, int rows, int lines, Tile t, floats out[][VECTORS]) {
@@ -31,8 +41,7 @@ INLINE void tile(int kind, int rows, int lines, Tile t, floats out[][VECTORS]) {
             const void *x = t.inputs + r * t.stride;
             UNROLLED for (int v = 0; v < VECTORS; v++)
                 if (kind == INT8) counts[r][v] = add_products(counts[r][v], x, (const ints *)t.weights + v);
-                else if (kind == BFLOAT16) sums[r][v] += *(float *)x * from_bfloat16(t.weights + v * LANES * 2);
-                else sums[r][v] += *(float *)x * load(t.weights + v * LANES * 4);
+                else sums[r][v] += *(float *)x * float_weights(kind, t.weights, v);
         }
         t.weights += at_once * step_bytes(kind), t.ahead += at_once * t.pace;
     }
@@ -40,22 +49,31 @@ INLINE void tile(int kind, int rows, int lines, Tile t, floats out[][VECTORS]) {
         out[r][v] = kind == INT8 ? __builtin_convertvector(counts[r][v], floats) : sums[r][v];
 }
 
-// Turns the sums of a tile into outputs. Each block of steps adds its part, and the first one also the bias.
-static void finish(const Product *p, whole row, int rows, whole column, int is_first, floats sums[][VECTORS]) {
-    const whole outputs = p->weights.outputs, int8 = p->weights.kind == INT8, adds = p->adds || !is_first;
-    for (whole v = 0, at = column; v < VECTORS && at < outputs; v++, at += LANES) {
-        const whole left = outputs - at;
-        const floats bias = p->bias && is_first ? load_some(p->bias + at, left, 0) : all(0);
-        const floats scales = int8 ? load_some(p->weights.scales + at, left, 0) : all(0);
-        const floats totals = int8 && is_first ? load_some(p->weights.sums + at, left, 0) : all(0);
-        const float *ranges = p->ranges;
-        float *out = p->out + row * outputs + at;
-        for (whole r = 0; r < rows; r++, out += outputs) {
-            floats y = sums[r][v];
-            y = int8 ? (y * ranges[2 * (row + r) + 1] + totals * ranges[2 * (row + r)]) * scales + bias : y + bias;
-            store_some(out, left, adds ? y + load_some(out, left, 0) : y);
+// Turns the sums of a tile into `width` outputs a row. Each block of steps adds its part, and the first also the bias.
+INLINE void store_tile(const Product *p, int int8, whole row, int rows, whole column, whole width, int is_first,
+                       floats sums[][VECTORS]) {
+    const whole outputs = p->weights.outputs, adds = p->adds || !is_first;
+    floats bias[VECTORS], scales[VECTORS], totals[VECTORS];
+    UNROLLED for (whole v = 0, at = 0; v < VECTORS; v++, at += LANES) {
+        bias[v] = p->bias && is_first ? load_some(p->bias + column + at, width - at, 0) : all(0);
+        scales[v] = int8 ? load_some(p->weights.scales + column + at, width - at, 0) : all(0);
+        totals[v] = int8 && is_first ? load_some(p->weights.sums + column + at, width - at, 0) : all(0);
+    }
+    float *out = p->out + row * outputs + column;
+    for (whole r = 0; r < rows; r++, out += outputs) {
+        const float zero = int8 ? p->ranges[2 * (row + r)] : 0, distance = int8 ? p->ranges[2 * (row + r) + 1] : 0;
+        UNROLLED for (whole v = 0, at = 0; v < VECTORS; v++, at += LANES) {
+            const floats y = int8 ? (sums[r][v] * distance + totals[v] * zero) * scales[v] + bias[v] : sums[r][v] + bias[v];
+            store_some(out + at, width - at, adds ? y + load_some(out + at, width - at, 0) : y);
         }
     }
+}
+
+static void finish(const Product *p, whole row, int rows, whole column, int is_first, floats sums[][VECTORS]) {
+    const whole int8 = p->weights.kind == INT8, width = p->weights.outputs - column;
+    if (width < PANEL) store_tile(p, int8, row, rows, column, width, is_first, sums);
+    else if (int8) store_tile(p, 1, row, rows, column, PANEL, is_first, sums);
+    else store_tile(p, 0, row, rows, column, PANEL, is_first, sums);
 }
 
 // The rows from `first` to `end`, by one panel's weights for the block that starts at `step`.
@@ -84,15 +102,37 @@ INLINE void panel(const Product *p, int kind, whole first, whole end, whole inde
     }
 }
 
+// The same as `panel`, to the last bit, from the steps that are not zero.
+INLINE void sparse_panel(const Product *p, int kind, whole first, whole end, whole index, whole step) {
+    const whole bytes = p->weights.steps * step_bytes(kind);
+    for (whole row = first; row < end; row++) {
+        const Nonzero *nonzero = p->nonzero + step / BLOCK_STEPS * p->rows + row;
+        floats sums[1][VECTORS] = {};
+        ints counts[VECTORS] = {};
+        for (whole i = 0; i < nonzero->count; i++) {
+            const whole k = step + nonzero->steps[i];
+            const char *weights = p->weights.panels + index * bytes + k * step_bytes(kind);
+            const void *x = p->inputs + (row * p->weights.steps + k) * 4;
+            UNROLLED for (int v = 0; v < VECTORS; v++)
+                if (kind == INT8) counts[v] = add_one_step(counts[v], x, (const ints *)weights + v);
+                else sums[0][v] += *(float *)x * float_weights(kind, weights, v);
+        }
+        floats out[1][VECTORS];
+        UNROLLED for (int v = 0; v < VECTORS; v++) out[0][v] = kind == INT8 ? __builtin_convertvector(counts[v], floats) : sums[0][v];
+        finish(p, row, 1, index * PANEL, step == 0, out);
+    }
+}
+
 static void multiply_panels(void *job, whole first_panel, whole end_panel) {
     const Product *p = job;
     for (whole block = 0, blocks = (p->rows + BLOCK_ROWS - 1) / BLOCK_ROWS; block < blocks; block++) {
         const whole first = p->rows * block / blocks, end = p->rows * (block + 1) / blocks;
         for (whole step = 0; step < p->weights.steps; step += BLOCK_STEPS)
             for (whole index = first_panel; index < end_panel; index++)
-                if (p->weights.kind == INT8) panel(p, INT8, first, end, index, step);
-                else if (p->weights.kind == BFLOAT16) panel(p, BFLOAT16, first, end, index, step);
-                else panel(p, FLOAT32, first, end, index, step);
+#define PANEL_OF(kind) p->nonzero ? sparse_panel(p, kind, first, end, index, step) : panel(p, kind, first, end, index, step)
+                if (p->weights.kind == INT8) PANEL_OF(INT8);
+                else if (p->weights.kind == BFLOAT16) PANEL_OF(BFLOAT16);
+                else PANEL_OF(FLOAT32);
     }
 }
 
@@ -118,17 +158,44 @@ static void quantize_rows(void *job, whole first, whole end) {
     }
 }
 
-static int product(Linear layer, const float *x, whole rows, float *out, int adds, whole threads) {
+static void list_nonzero(void *job, whole first, whole end) {
+    const Product p = *(Product *)job;
+    for (whole row = first; row < end; row++)
+        for (whole step = 0; step < p.weights.steps; step += BLOCK_STEPS) {
+            Nonzero *nonzero = p.nonzero + step / BLOCK_STEPS * p.rows + row;
+            const uint32_t *x = (const uint32_t *)p.inputs + row * p.weights.steps + step;
+            whole count = 0;
+            for (whole k = 0; k < LEAST(BLOCK_STEPS, p.weights.steps - step); k++) nonzero->steps[count] = k, count += x[k] != 0;
+            nonzero->count = count;
+        }
+}
+
+// Where most inputs are zero, as after a trained ReLU, only the others are multiplied. One of those steps costs about
+// three that several rows take together. A weight that is not finite must still meet every zero, and give NaN.
+static void skip_zeros(Product *p, whole threads) {
+    const whole lists = (p->weights.steps + BLOCK_STEPS - 1) / BLOCK_STEPS * p->rows;
+    if (!p->weights.is_finite || !(p->nonzero = malloc(lists * sizeof(Nonzero)))) return;
+    in_parallel(list_nonzero, p, p->rows, threads);
+    whole count = 0;
+    for (whole i = 0; i < lists; i++) count += p->nonzero[i].count;
+    if (3 * count > p->rows * p->weights.steps) free(p->nonzero), p->nonzero = NULL;
+}
+
+enum { ADDS = 1, MANY_ZEROS = 2 };
+
+static int product(Linear layer, const float *x, whole rows, float *out, int flags, whole threads) {
     const Weights *weights = layer.weights;
-    Product p = {*weights, x, layer.bias, out, rows, adds, (char *)x, NULL};
+    const whole few_threads = threads_for(rows * weights->inputs, threads);
+    Product p = {*weights, x, layer.bias, out, rows, flags & ADDS, (char *)x, NULL, NULL};
     if (weights->kind == INT8) {
         if (!(p.ranges = malloc(rows * (8 + weights->steps * 4) + 1))) return 1;
         p.inputs = (char *)(p.ranges + 2 * rows);
-        in_parallel(quantize_rows, &p, rows, threads_for(rows * weights->inputs, threads));
+        in_parallel(quantize_rows, &p, rows, few_threads);
     }
+    if (flags & MANY_ZEROS) skip_zeros(&p, few_threads);
     const whole panels = (weights->outputs + PANEL - 1) / PANEL;
     in_parallel(multiply_panels, &p, panels, threads_for(rows * weights->inputs * weights->outputs, threads));
-    free(p.ranges);
+    free(p.ranges), free(p.nonzero);
     return 0;
 }
 

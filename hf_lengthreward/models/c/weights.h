@@ -7,7 +7,7 @@
 enum { FLOAT32, BFLOAT16, INT8 };
 
 struct Weights {
-    whole kind, outputs, inputs, steps;
+    whole kind, outputs, inputs, steps, is_finite;
     char *panels;
     float *scales, *sums;  // int8: each output's distance between levels, and the sum of its levels
 };
@@ -19,6 +19,12 @@ static int fit_bfloat16(const float *weight, whole count) {
     for (whole i = 0; i < count; i++)
         if (((const uint32_t *)weight)[i] & 0xFFFF) return 0;
     return 1;
+}
+
+static int are_finite(const float *weight, whole count) {
+    floats broken = {};
+    for (whole i = 0; i < count; i += LANES) broken += load_some(weight + i, count - i, 0) * 0;
+    return sum_of(broken) == 0;
 }
 
 // The smallest distance between levels with which nothing overflows. A weight that is not finite makes it NaN.
@@ -83,10 +89,11 @@ Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whol
     const whole kind = int8 ? INT8 : fit_bfloat16(weight, outputs * inputs) ? BFLOAT16 : FLOAT32;
     const whole steps = int8 ? (inputs + 15) / 16 * 4 : inputs, panels = (outputs + PANEL - 1) / PANEL;
     const whole header = 64, bytes = panels * steps * step_bytes(kind);  // the panels start at a cache line
+    _Static_assert(sizeof(Weights) <= 64, "the header has no room");
     char *block;
     if (posix_memalign((void **)&block, 64, header + bytes + 2 * outputs * sizeof(float))) return NULL;
     float *scales = (float *)(block + header + bytes);
-    *(Weights *)block = (Weights){kind, outputs, inputs, steps, block + header, scales, scales + outputs};
+    *(Weights *)block = (Weights){kind, outputs, inputs, steps, int8 || are_finite(weight, outputs * inputs), block + header, scales, scales + outputs};
     in_parallel(pack_panels, &(Packing){(Weights *)block, weight}, panels, threads);
     return (Weights *)block;
 }
