@@ -32,7 +32,8 @@ class Build(NamedTuple):
 @cache
 def load(name: str, folder: Path = _FOLDER) -> Build:
     try:
-        library = ffi.dlopen(str(folder / f"{name}.abi3.so"))
+        # It is never unloaded, since packed weights are released through it even while Python exits.
+        library = ffi.dlopen(str(folder / f"{name}.abi3.so"), getattr(os, "RTLD_NODELETE", 0))
     except OSError as error:
         return Build(TORCH, fault=f"they cannot be loaded ({error}): {_REINSTALL}")
     if library.interface_checksum() != zlib.crc32(_INTERFACE):

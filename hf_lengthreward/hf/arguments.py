@@ -24,7 +24,8 @@ class GenerateArguments:
             return self.kwargs[name]
         passed, own = self.kwargs.get("generation_config"), self.model.generation_config
         value = getattr(passed, name, None)
-        # A copy of the model's config repeats settings that nobody chose for this call, but its beam is meant.
+        # Callers often edit a copy of the model's config, so a setting that equals the model's was not chosen.
+        # The number of beams in an edited copy is the exception.
         meant = name == "num_beams" and value is not None and passed.to_dict() != own.to_dict()  # type: ignore[union-attr]
         return value if meant or value != getattr(own, name, None) else None
 

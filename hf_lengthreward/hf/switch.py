@@ -29,7 +29,7 @@ from .loop_inputs import LoopInputs
 from .output import generate_output
 
 Model = TypeVar("Model")
-_FOR_SPEED = {"int8", "compile", "fast"}  # a retry by sampling loses nothing without these
+_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so Whisper may retry by sampling without them
 
 
 def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
@@ -84,7 +84,7 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
         if not named:
             warn_of_no_beam_search()
             return call.run_on_transformers()
-        tuned = with_plain_search(tuned)  # only what the call names can be at fault
+        tuned = with_plain_search(tuned)  # so the error below blames the call's keywords, not the saved config
     config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
     check_reward(config, model.generation_config)
     if stored := {

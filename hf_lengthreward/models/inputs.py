@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 CACHE_NAMES = ("cache", "past_key_values")  # the name depends on the version of Transformers
-_FRAMES_PER_TOKEN = 4  # an encoded frame costs less memory than a token, which has an output to go with it
+_FRAMES_PER_TOKEN = 4  # in sizing a batch, an audio frame counts for less: a token also makes the output longer
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -38,9 +38,8 @@ def _fits(sublayer: Sublayer, width: int, parts: int, heads: int) -> bool:
 
 def _shape(product: Any) -> tuple[int, int]:
     """Its outputs and inputs, or zeros if it is not one of C's."""
-    return (
-        product.kernel.shape if isinstance(product, PreparedProduct) and isinstance(product.kernel, Panels) else (0, 0)
-    )
+    kernel = product.kernel if isinstance(product, PreparedProduct) else None
+    return kernel.shape if isinstance(kernel, Panels) else (0, 0)
 
 
 class KernelStack:
@@ -48,6 +47,7 @@ class KernelStack:
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self._width = stack, _shape(stack.layers[0].feed_forward.first)[1]
+        self._norms: list[Norm] = []  # C points into these
         self._sublayers = ffi.new("Sublayer[]", [*self._described()])
         self._to_itself, self._to_source = (
             [each for each in self._sublayers if each.middle == _constant(kind)] for kind in ("TO_ITSELF", "TO_SOURCE")
@@ -59,7 +59,12 @@ class KernelStack:
             parts = layer.self_attention, layer.cross_attention, layer.feed_forward
             for part, middle in zip(parts, ("TO_ITSELF", "TO_SOURCE", layer.activation.name), strict=True):
                 if part is not None:
-                    yield _fields(part) | {"middle": _constant(middle), "heads": self._stack.heads}
+                    yield self._fields(part) | {"middle": _constant(middle), "heads": self._stack.heads}
+
+    def _fields(self, sublayer: Any) -> dict[str, Any]:
+        self._norms.append(sublayer.norm.detached())
+        first, last = ((each.kernel.packed, simd.address(each.bias)) for each in (sublayer.first, sublayer.last))
+        return {"norm": self._norms[-1].fields(), "first": first, "last": last, "scale": sublayer.scale}
 
     def encode(self, x: Tensor, spans: np.ndarray) -> Tensor:
         """As an encoder. `spans` is [rows, 2]: the first row of each row's sentence, and how many rows that has."""
@@ -89,11 +94,6 @@ class KernelStack:
         described = ffi.new("Rows *", rows | {"count": len(out)})
         simd.check(simd.library.run_layers(*layers, described, simd.address(out), torch.get_num_threads()))
         return out
-
-
-def _fields(sublayer: Any) -> dict[str, Any]:
-    first, last = ((each.kernel.packed, simd.address(each.bias)) for each in (sublayer.first, sublayer.last))
-    return {"norm": sublayer.norm.fields(), "first": first, "last": last, "scale": sublayer.scale}
 
 
 @cache

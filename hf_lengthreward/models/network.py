@@ -1,7 +1,7 @@
 """A Transformer as plain functions over a model's own weights. Each family describes itself in these terms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -59,6 +59,10 @@ class Norm:
 
     def runs_in_c(self, width: int) -> bool:
         return all(each is None or (simd.takes(each) and each.shape == (width,)) for each in (self.weight, self.bias))
+
+    def detached(self) -> "Norm":
+        """With tensors whose memory stays where it is, even if the model is moved or converted."""
+        return replace(self, weight=self.weight.detach(), bias=None if self.bias is None else self.bias.detach())
 
     def fields(self) -> tuple:
         """Those of C's `Norm`."""

@@ -19,7 +19,7 @@ def comparisons(results: Mapping[Entry, dict[str, Any]], references: list[str] |
     for (system, beam), ours in results.items():
         for (peer, peers_beam), theirs in results.items():
             if peer in _PEERS.get(system, ()) and (peers_beam == beam or system == "ours-fast"):
-                line = f"{system} against {peer} at beam {peers_beam}: {_speed(ours, theirs)}"
+                line = f"{system} at beam {beam} against {peer} at beam {peers_beam}: {_speed(ours, theirs)}"
                 if known:
                     statistics = (known.statistics("bleu", each["outputs"]) for each in (ours, theirs))
                     line += f", {paired_bootstrap('bleu', *statistics)}"

@@ -30,7 +30,7 @@ _AGAINST_FAST = _at(4, "ctranslate2-int8") + _FAST
 
 WORKLOADS = {
     "t5": Workload("t5", 256, (64, 128), _EXACT + _INT8 + _FAST + _COMPILED + _at(2, "ctranslate2-int8") + _GREEDY),
-    "t5-quality": Workload("t5", 997, (64, 128), _AGAINST_FAST + _GREEDY + _at(4, "ours")),
+    "t5-quality": Workload("t5", 997, (64,), _at(4, "ours") + _AGAINST_FAST + _at(3, "ours-fast") + _GREEDY),
     "t5-one-at-a-time": Workload("t5", 40, (1,), _at(4, "ctranslate2", "ours") + _COMPILED),
     "tuned-t5-one-at-a-time": Workload("tuned-t5", 40, (1,), _EXACT + _INT8 + _FAST),
     "t5-beam-32": Workload("t5", 16, (8, 16), _at(32, "transformers", "ctranslate2", "ours")),

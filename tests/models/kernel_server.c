@@ -16,7 +16,8 @@ int main(int count, char **arguments) {
     struct { char name[32]; long a[10]; } call;
     while (fread(&call, sizeof call, 1, stdin)) {
         const long *a = call.a;
-        const long result = ((Kernel *)dlsym(library, call.name))(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
+        Kernel *kernel = (Kernel *)dlsym(library, call.name);
+        const long result = kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
         fwrite(&result, sizeof result, 1, stdout), fflush(stdout);
     }
 }

@@ -64,8 +64,11 @@ INLINE void attend_group(const Attention *a, whole width, int halved, whole firs
             for (whole row = first; row < end; row++) {
                 const float *query = a->queries + row * a->stride + at;
                 floats sums[4] = {};
-                UNROLLED for (whole i = 0; i < width; i += LANES) UNROLLED for (int k = 0; k < 4; k++)
-                    sums[k] += load_some(query + i, width - i, 0) * load_stored(pool, halved, keys[k] + at + i, width - i);
+                UNROLLED for (whole i = 0; i < width; i += LANES) {
+                    const floats part = load_some(query + i, width - i, 0);
+                    UNROLLED for (int k = 0; k < 4; k++)
+                        sums[k] += part * load_stored(pool, halved, keys[k] + at + i, width - i);
+                }
                 store_sums_of_four(all_scores + ((row - first) * a->heads + head) * room + t, sums);
             }
         }
@@ -96,19 +99,19 @@ INLINE void attend_group(const Attention *a, whole width, int halved, whole firs
     }
 }
 
-static void attend_rows(void *job, whole first, whole last_end) {
+static void attend_rows(void *job, whole first, whole limit) {
     const Attention a = *(Attention *)job;
     const whole room = a.longest + LANES;
     whole *own = calloc(room, 2 * sizeof(whole) + GROUP * a.heads * sizeof(float));
     if (!own) return __atomic_store_n(&((Attention *)job)->failed, 1, __ATOMIC_RELAXED);
     whole *next = own + room;
     float *scores = (float *)(next + room);
-    for (whole end; first < last_end; first = end) {
-        end = first + 1;
-        while (a.spans && end < LEAST(last_end, first + GROUP) && a.spans[2 * end] == a.spans[2 * first]) end++;
+    for (whole end; first < limit; first = end) {
+        for (end = first + 1; a.spans && end < LEAST(limit, first + GROUP); end++)
+            if (memcmp(a.spans + 2 * end, a.spans + 2 * first, 2 * sizeof(whole))) break;
         const whole length = a.paths ? a.longest : a.spans[2 * first + 1];
         for (whole t = 0; t < length + 3; t++)
-            own[t] = place_of(&a, first, t), next[t] = place_of(&a, LEAST(end, last_end - 1), t);
+            own[t] = place_of(&a, first, t), next[t] = place_of(&a, LEAST(end, limit - 1), t);
         // Nearly all models have heads of 64, and the loops are faster where the compiler knows their lengths.
         if (a.width != 64) attend_group(&a, a.width, a.halved, first, end, own, next, length, scores);
         else if (a.halved) attend_group(&a, 64, 1, first, end, own, next, length, scores);

@@ -15,8 +15,11 @@ INLINE floats smaller(floats a, floats b) { return _mm512_min_ps(a, b); }
 INLINE float sum_of(floats a) { return _mm512_reduce_add_ps(a); }
 INLINE float largest_of(floats a) { return _mm512_reduce_max_ps(a); }
 INLINE int any_not_below(floats a, floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ) != 0; }
-INLINE floats from_bfloat16(const void *p) { return (floats)((bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)) << 16); }
 INLINE void store_bytes(void *p, ints a) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)a)); }
+
+INLINE floats from_bfloat16(const void *p) {
+    return (floats)((bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)) << 16);
+}
 
 INLINE void store_sums_of_four(float *p, const floats *a) {
     const floats front = _mm512_unpacklo_ps(a[0], a[1]) + _mm512_unpackhi_ps(a[0], a[1]);

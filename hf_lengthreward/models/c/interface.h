@@ -31,8 +31,8 @@ uint64_t checksum(const float *x, whole count, whole threads);
 // In place. A row that is all -infinity stays so if `keep_banned`, and else becomes NaN.
 void log_softmax(float *scores, whole rows, whole width, whole keep_banned, whole threads);
 
-// For each sentence, the best `count` of its rows' totals plus their scores, in order, and row * width + token for each.
-// NaN counts as +infinity. Where there are too few, the rest are -infinity at the sentence's first place.
+// Each sentence's `best`: the highest `count` of its rows' totals plus their scores, in order. Their `places` are
+// row * width + token. NaN counts as +infinity. Where there are too few, the rest are -infinity at the first place.
 void top(const float *scores, whole width, const float *totals, const whole *starts, const whole *widths,
          whole sentences, whole count, float *best, whole *places, whole threads);
 

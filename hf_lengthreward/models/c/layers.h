@@ -9,7 +9,8 @@ INLINE floats sigmoid(floats x) {
 // The normal distribution's share below x, to within 1e-7 (Abramowitz and Stegun, formula 7.1.26).
 INLINE floats normal_share(floats x) {
     const floats t = 1 / (1 + 0.3275911f * 0.70710678f * larger(-x, x));
-    const floats series = (((1.061405429f * t - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t + 0.254829592f;
+    floats series = (1.061405429f * t - 1.453152027f) * t + 1.421413741f;
+    series = (series * t - 0.284496736f) * t + 0.254829592f;
     const floats tail = 0.5f * series * t * exponential(-0.5f * x * x);
     return choose(x < 0, tail, 1 - tail);
 }

@@ -63,7 +63,7 @@ INLINE void store_tile(const Product *p, int int8, whole row, int rows, whole co
     for (whole r = 0; r < rows; r++, out += outputs) {
         const float zero = int8 ? p->ranges[2 * (row + r)] : 0, distance = int8 ? p->ranges[2 * (row + r) + 1] : 0;
         UNROLLED for (whole v = 0, at = 0; v < VECTORS; v++, at += LANES) {
-            const floats y = int8 ? (sums[r][v] * distance + totals[v] * zero) * scales[v] + bias[v] : sums[r][v] + bias[v];
+            const floats y = (int8 ? (sums[r][v] * distance + totals[v] * zero) * scales[v] : sums[r][v]) + bias[v];
             store_some(out + at, width - at, adds ? y + load_some(out + at, width - at, 0) : y);
         }
     }
@@ -87,7 +87,7 @@ INLINE void panel(const Product *p, int kind, whole first, whole end, whole inde
         floats sums[MOST_ROWS][VECTORS];
         for (int r = 0; r < rows; r++)
             for (int at = 0; at < PANEL; at += 16)
-                __builtin_prefetch(p->out + (row + r) * p->weights.outputs + index * PANEL + at, 1);
+                __builtin_prefetch(p->out + (row + r) * p->weights.outputs + index * PANEL + at, 0, 2);
         // A few rows wait for memory, so they ask for the weights just ahead. Many rows have time to bring in the
         // next panel: each of the first tiles asks for a share of it, and the others for what is in the cache anyway.
         const int is_few = done == 0 && left < lines;
@@ -107,7 +107,7 @@ INLINE void sparse_panel(const Product *p, int kind, whole first, whole end, who
     const whole bytes = p->weights.steps * step_bytes(kind);
     for (whole row = first; row < end; row++) {
         const Nonzero *nonzero = p->nonzero + step / BLOCK_STEPS * p->rows + row;
-        floats sums[1][VECTORS] = {};
+        floats sums[VECTORS] = {}, out[1][VECTORS];
         ints counts[VECTORS] = {};
         for (whole i = 0; i < nonzero->count; i++) {
             const whole k = step + nonzero->steps[i];
@@ -115,10 +115,10 @@ INLINE void sparse_panel(const Product *p, int kind, whole first, whole end, who
             const void *x = p->inputs + (row * p->weights.steps + k) * 4;
             UNROLLED for (int v = 0; v < VECTORS; v++)
                 if (kind == INT8) counts[v] = add_one_step(counts[v], x, (const ints *)weights + v);
-                else sums[0][v] += *(float *)x * float_weights(kind, weights, v);
+                else sums[v] += *(float *)x * float_weights(kind, weights, v);
         }
-        floats out[1][VECTORS];
-        UNROLLED for (int v = 0; v < VECTORS; v++) out[0][v] = kind == INT8 ? __builtin_convertvector(counts[v], floats) : sums[0][v];
+        UNROLLED for (int v = 0; v < VECTORS; v++)
+            out[0][v] = kind == INT8 ? __builtin_convertvector(counts[v], floats) : sums[v];
         finish(p, row, 1, index * PANEL, step == 0, out);
     }
 }
@@ -129,7 +129,8 @@ static void multiply_panels(void *job, whole first_panel, whole end_panel) {
         const whole first = p->rows * block / blocks, end = p->rows * (block + 1) / blocks;
         for (whole step = 0; step < p->weights.steps; step += BLOCK_STEPS)
             for (whole index = first_panel; index < end_panel; index++)
-#define PANEL_OF(kind) p->nonzero ? sparse_panel(p, kind, first, end, index, step) : panel(p, kind, first, end, index, step)
+#define PANEL_OF(kind) \
+    p->nonzero ? sparse_panel(p, kind, first, end, index, step) : panel(p, kind, first, end, index, step)
                 if (p->weights.kind == INT8) PANEL_OF(INT8);
                 else if (p->weights.kind == BFLOAT16) PANEL_OF(BFLOAT16);
                 else PANEL_OF(FLOAT32);
@@ -165,13 +166,14 @@ static void list_nonzero(void *job, whole first, whole end) {
             Nonzero *nonzero = p.nonzero + step / BLOCK_STEPS * p.rows + row;
             const uint32_t *x = (const uint32_t *)p.inputs + row * p.weights.steps + step;
             whole count = 0;
-            for (whole k = 0; k < LEAST(BLOCK_STEPS, p.weights.steps - step); k++) nonzero->steps[count] = k, count += x[k] != 0;
+            for (whole k = 0; k < LEAST(BLOCK_STEPS, p.weights.steps - step); k++)
+                nonzero->steps[count] = k, count += x[k] != 0;
             nonzero->count = count;
         }
 }
 
-// Where most inputs are zero, as after a trained ReLU, only the others are multiplied. One of those steps costs about
-// three that several rows take together. A weight that is not finite must still meet every zero, and give NaN.
+// Where most inputs are zero, as after a trained ReLU, only the others are multiplied. Such a step costs about three
+// times as much, since rows do not share their loads. A weight that is not finite must meet every zero, to give NaN.
 static void skip_zeros(Product *p, whole threads) {
     const whole lists = (p->weights.steps + BLOCK_STEPS - 1) / BLOCK_STEPS * p->rows;
     if (!p->weights.is_finite || !(p->nonzero = malloc(lists * sizeof(Nonzero)))) return;
@@ -181,7 +183,7 @@ static void skip_zeros(Product *p, whole threads) {
     if (3 * count > p->rows * p->weights.steps) free(p->nonzero), p->nonzero = NULL;
 }
 
-enum { ADDS = 1, MANY_ZEROS = 2 };
+enum { ADDS = 1, MANY_ZEROS = 2 };  // flags: add to what `out` holds; `x` may be mostly zeros
 
 static int product(Linear layer, const float *x, whole rows, float *out, int flags, whole threads) {
     const Weights *weights = layer.weights;

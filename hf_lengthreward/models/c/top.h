@@ -51,7 +51,8 @@ static void rank_sentences(void *job, whole first, whole end) {
 
 void top(const float *scores, whole width, const float *totals, const whole *starts, const whole *widths,
          whole sentences, whole count, float *best, whole *places, whole threads) {
-    in_parallel(rank_sentences, &(Ranking){scores, totals, starts, widths, width, count, best, places}, sentences, threads);
+    Ranking r = {scores, totals, starts, widths, width, count, best, places};
+    in_parallel(rank_sentences, &r, sentences, threads);
 }
 
 typedef struct {
@@ -87,7 +88,8 @@ int rescore(float *scores, whole rows, whole outputs, const float *x, whole inpu
             const float *bias, whole count, whole normalizes, whole threads) {
     whole *tokens = malloc(rows * count * (sizeof(whole) + sizeof(float)) + 1);
     if (!tokens) return 1;
-    Rescoring r = {scores, x, weight, bias, outputs, inputs, count, normalizes, (float *)(tokens + rows * count), tokens};
+    float *best = (float *)(tokens + rows * count);
+    Rescoring r = {scores, x, weight, bias, outputs, inputs, count, normalizes, best, tokens};
     in_parallel(rescore_rows, &r, rows, threads_for(rows * outputs, threads));
     free(tokens);
     return 0;

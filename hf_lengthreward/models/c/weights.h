@@ -93,7 +93,8 @@ Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whol
     char *block;
     if (posix_memalign((void **)&block, 64, header + bytes + 2 * outputs * sizeof(float))) return NULL;
     float *scales = (float *)(block + header + bytes);
-    *(Weights *)block = (Weights){kind, outputs, inputs, steps, int8 || are_finite(weight, outputs * inputs), block + header, scales, scales + outputs};
+    const whole is_finite = int8 || are_finite(weight, outputs * inputs);  // in int8, a scale carries the NaN
+    *(Weights *)block = (Weights){kind, outputs, inputs, steps, is_finite, block + header, scales, scales + outputs};
     in_parallel(pack_panels, &(Packing){(Weights *)block, weight}, panels, threads);
     return (Weights *)block;
 }

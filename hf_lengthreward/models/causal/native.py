@@ -14,7 +14,7 @@ from ..native import NativeDecoder
 from ..tree import Tree
 from .prefix import Keys, SharedPrefix, Tokens
 
-_TOKENS_AT_ONCE = 512  # of the prompts: their attention scores grow with this times their length
+_TOKENS_AT_ONCE = 512  # prompts are read in parts of this size, which bounds the memory of their attention
 
 
 class NativeCausalDecoder(NativeDecoder):

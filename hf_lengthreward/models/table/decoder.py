@@ -15,7 +15,11 @@ _ALIGNED = 32  # fused attention wants lengths that are multiples of 8, and buil
 
 
 class TableDecoder(NativeDecoder):
-    """Spare places repeat their sentence's first row. A finished sentence's places idle until half of them do."""
+    """Gives each sentence the same number of places, so that all tensors are rectangular.
+
+    A sentence with fewer rows fills its spare places with its first row. A finished sentence keeps its places until
+    half of the sentences have finished, since shrinking the table copies all its keys.
+    """
 
     def start(self, sentences: np.ndarray) -> Tensor:
         decoder, rows = self._network.decoder, torch.from_numpy(sentences).to(self._device)

@@ -38,7 +38,7 @@ def read_dense(model: Any) -> Network:
 
 
 class _FoldedStack(Stack):
-    """The stream has the weights' type, and already holds the bias of the next `last`, which then adds in place."""
+    """Its `x` is in the weights' type and already holds the bias of `last`, so one operation does both additions."""
 
     def apply(self, sublayer: Sublayer, x: Tensor, middle: Function) -> Tensor:
         assert isinstance(sublayer.last, Dense)
@@ -46,7 +46,11 @@ class _FoldedStack(Stack):
 
 
 def _folded(stack: Stack) -> Stack:
-    """Where a norm follows each sublayer, it can add the next one's last bias, if the first product undoes that."""
+    """Saves an operation in each sublayer of a model that normalises after it, such as Marian.
+
+    The bias of `last` moves into the bias of the norm before the sublayer. `first` must not see it, so its own bias is
+    changed to take it out again.
+    """
     parts: list[Any] = [getattr(layer, name) for layer in stack.layers for name in _SUBLAYERS]
     products = [product for part in parts for product in (part.first, part.last)]
     if stack.norm_first or any(each.bias is None or each.weight.dtype != products[0].weight.dtype for each in products):

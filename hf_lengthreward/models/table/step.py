@@ -36,7 +36,10 @@ class Buffers(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, layers: int, like: Tensor, *, apart: bool = False) -> "Buffers":
-        """`like` is [..., heads, any length, head width]. A compiler writes in place to layers that are `apart`."""
+        """`like` is [..., heads, any length, head width].
+
+        With `apart`, each layer has a tensor of its own, which `torch.compile` needs to write to it without a copy.
+        """
 
         def by_layer(length: int) -> ByLayer:
             size = 2, shape.sentences, like.shape[-3], length, like.shape[-1]
