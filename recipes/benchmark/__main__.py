@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--cores", type=int, default=1, help="each system tries them as threads and as workers")
     parser.add_argument("--batch-sizes", type=int, help="try only so many of each workload's batch sizes")
     parser.add_argument("--apart", action="store_true", help="give each run a process, to measure its memory")
-    parser.add_argument("--repeats", type=int, default=1, help="of runs apart: do each so often, and keep the best")
+    parser.add_argument("--repeats", type=int, default=1, help="passes: their mean counts, or with --apart the best")
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no CUDA device")
@@ -73,7 +73,7 @@ def _report(name: str, args: argparse.Namespace) -> None:
     growth = GPU_SCALE if args.device == "cuda" and workload.batch_sizes != (1,) else 1
     model, texts, references = _inputs(workload, max(1, round(workload.sentences * args.scale * growth)), args)
     runs = _runs(name, model, texts, growth, args)
-    _measure_missing(runs, in_turns=_in_turns(args))
+    _measure_missing(runs, args)
     best: dict[Entry, dict[str, Any]] = {}
     for path in filter(Path.exists, runs):
         entry, result = (runs[path].system, runs[path].num_beams), json.loads(path.read_text(encoding="utf-8"))
@@ -97,7 +97,8 @@ def _in_turns(args: argparse.Namespace) -> bool:
     return args.device == "cpu" and args.cores == 1 and not (args.apart or compiles)
 
 
-def _measure_missing(runs: dict[Path, Run], *, in_turns: bool) -> None:
+def _measure_missing(runs: dict[Path, Run], args: argparse.Namespace) -> None:
+    in_turns = _in_turns(args)
     for paths in [list(runs)] if in_turns else [[path] for path in runs]:
         if all(path.exists() for path in paths):
             continue
@@ -107,7 +108,10 @@ def _measure_missing(runs: dict[Path, Run], *, in_turns: bool) -> None:
                 run.system.startswith("ctranslate2") and not (run.converted / "model.bin").exists() for run in group
             ):
                 _in_own_process(convert, group[0].model, group[0].converted)
-            results = _in_own_process(measure_in_turns, group) if in_turns else [_in_own_process(measure, *group)]
+            if in_turns:
+                results = _in_own_process(measure_in_turns, group, args.repeats)
+            else:
+                results = [_in_own_process(measure, *group)]
         except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
             print(f"{', '.join(path.stem for path in paths)} failed: {error}", file=sys.stderr)
             continue
@@ -121,7 +125,9 @@ def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.N
     lengths = (200, False) if workload.real else (workload.forced_tokens, True)
     # One sentence a call is a matter of latency, so its calls do not overlap.
     workers = {1} if workload.batch_sizes == (1,) else {1, args.cores}
-    theirs = _digest(texts, _hardware(args), args.dtype, _in_turns(args), version("torch"), version("transformers"))
+    theirs = _digest(
+        texts, _hardware(args), args.dtype, _in_turns(args) * args.repeats, version("torch"), version("transformers")
+    )
     ours = _digest(theirs, _code())
     return {
         args.output

@@ -29,9 +29,11 @@ def comparisons(results: Mapping[Entry, dict[str, Any]], references: list[str] |
 def _speed(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
     """The interval comes from resampling the rounds in which the two took turns."""
     ratio = f"{theirs['seconds'] / ours['seconds']:.2f} times as fast"
-    rounds = np.arange(0, len(ours.get("by_sentence", ())), max(ours["batch"], theirs["batch"]))
-    if len(rounds) < _LEAST_ROUNDS:
+    if "by_sentence" not in ours:
         return ratio
-    drawn = np.random.default_rng(0).integers(len(rounds), size=(2000, len(rounds)))
-    slow, fast = (np.add.reduceat(each["by_sentence"], rounds)[drawn].sum(1) for each in (theirs, ours))
-    return "{} ({:.2f} to {:.2f})".format(ratio, *np.quantile(slow / fast, [0.025, 0.975]))
+    starts = np.arange(0, len(ours["outputs"]), max(ours["batch"], theirs["batch"]))
+    slow, fast = (np.add.reduceat(each["by_sentence"], starts, axis=1).ravel() for each in (theirs, ours))
+    if len(fast) < _LEAST_ROUNDS:
+        return ratio
+    drawn = np.random.default_rng(0).integers(len(fast), size=(2000, len(fast)))
+    return "{} ({:.2f} to {:.2f})".format(ratio, *np.quantile(slow[drawn].sum(1) / fast[drawn].sum(1), [0.025, 0.975]))

@@ -36,7 +36,7 @@ class Run:
     threads: int  # ... and the threads of each
 
 
-def measure_in_turns(runs: list[Run]) -> list[dict[str, Any]]:
+def measure_in_turns(runs: list[Run], passes: int) -> list[dict[str, Any]]:
     """Runs of one model on the same texts, on one thread. A busy or drifting machine slows them all alike."""
     tokenizer, order = _prepare(runs[0])
     distinct = {(run.system, run.num_beams): run for run in runs}  # its batch sizes share one copy of the model
@@ -45,10 +45,13 @@ def measure_in_turns(runs: list[Run]) -> list[dict[str, Any]]:
     for translate in loaded.values():
         translate(texts[-1:], 2)
     systems = {index: (loaded[run.system, run.num_beams], run.batch_size) for index, run in enumerate(runs)}
-    return [
-        {"seconds": sum(seconds), "by_sentence": seconds, "peak_bytes": None, "outputs": _texts(ids, order, tokenizer)}
-        for seconds, ids in take_turns(systems, texts, runs[0].max_tokens).values()
-    ]
+    found = [take_turns(systems, texts, runs[0].max_tokens) for _ in range(passes)]
+    results = []
+    for index in systems:
+        seconds, outputs = [each[index][0] for each in found], _texts(found[0][index][1], order, tokenizer)
+        mean = sum(map(sum, seconds)) / passes
+        results.append({"seconds": mean, "by_sentence": seconds, "peak_bytes": None, "outputs": outputs})
+    return results
 
 
 def measure(run: Run) -> dict[str, Any]:
