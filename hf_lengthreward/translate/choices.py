@@ -101,9 +101,6 @@ def choose(attempt: Attempt, call: Call) -> Attempt:
     texts = {option.text for option in (options if best is first else rivals) if len(lost[option.text]) <= fewest}
     if len(texts) < len(options):
         found = only(found, texts, attempt.search.length_penalty)
-    if best is not first and (certificate := found[0].certificate):
-        weaker = replace(certificate, lower_bound=best.score, certified=False)
-        found = replace(found, sentences=(replace(found[0], certificate=weaker),))
     return replace(attempt, found=found, best=best.candidate, lost=lost[best.text])
 
 
@@ -122,16 +119,15 @@ def pool(old: Attempt, new: Attempt) -> Attempt:
     if not (old.found and new.found):
         return new
     ended = tuple(candidate for candidate in new.found[0].candidates if not candidate.cut)
-    sentence = replace(old.found[0], candidates=old.found[0].candidates + ended)
+    sentence = replace(old.found[0], candidates=old.found[0].candidates + ended, certificate=new.found[0].certificate)
     return replace(new, found=replace(old.found, sentences=(sentence,)), best=old.best)
 
 
 def unproved(attempt: Attempt, call: Call) -> Attempt:
-    """A search under further constraints proves nothing about the best output of all."""
-    if not (call.search.certify and attempt.constraints and attempt.found):
+    """A repair's ordinary search, or one under further constraints, proves nothing about the best output of all."""
+    if not (call.search.certify and attempt.found) or (attempt.search.certify and not attempt.constraints):
         return attempt
-    score = ranked_options(attempt.found, call)[0].score
-    certificate = Certificate(score, math.inf, False, attempt.search.num_beams)
+    certificate = Certificate(-math.inf, math.inf, False, attempt.search.num_beams)
     return replace(
         attempt, found=replace(attempt.found, sentences=(replace(attempt.found[0], certificate=certificate),))
     )

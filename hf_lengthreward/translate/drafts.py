@@ -1,6 +1,7 @@
 """From the candidates of a line's pieces to those of the line."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, product
@@ -10,6 +11,7 @@ import numpy as np
 from ..candidates import Candidate, Candidates, Certificate, SentenceCandidates
 from ..results import Alternative
 from ..scorers import BeamScorer, WordRewardScorer
+from ..search.certified import TOLERANCE
 
 # A split line offers its best joined candidate for each of these rewards; all combinations would be far too many.
 _REWARDS = [WordRewardScorer(step / 20) for step in range(-40, 81)]
@@ -43,7 +45,8 @@ class Draft:
     def of(cls, pieces: Sequence[Candidates], scorer: BeamScorer, plain: bool, gap: str = "") -> "Draft":
         """With `plain`, the output of Transformers' own search comes first, where the search followed it."""
         options = tuple(_ranked_options(found, scorer, plain) for found in pieces)
-        return cls(options, gap, _join_certificates([found[0].certificate for found in pieces]))
+        certificates = [_about(first, found[0].certificate) for found, (first, *_) in zip(pieces, options, strict=True)]
+        return cls(options, gap, _join_certificates(certificates))
 
     @property
     def gap_chars(self) -> int:
@@ -90,12 +93,24 @@ def _unlinked(choice: _Choice) -> list[Scored]:
     return options[::-1]
 
 
+def _about(chosen: Scored, certificate: Certificate | None) -> Certificate | None:
+    """What a search's certificate says of an option, which need not be the one that this search found best."""
+    if certificate is None:
+        return None
+    score = -math.inf if chosen.candidate.cut else chosen.score
+    if score < certificate.lower_bound - TOLERANCE:  # the search has not compared what it dropped with this score
+        return replace(certificate, lower_bound=score, certified=False, proved_up_to=0)
+    return replace(certificate, lower_bound=score, upper_bound=max(score, certificate.upper_bound))
+
+
 def _join_certificates(certificates: Sequence[Certificate | None]) -> Certificate | None:
+    """A line scores the sum of its pieces. So a better line has a better piece, of over `proved_up_to` tokens."""
     known = [certificate for certificate in certificates if certificate is not None]
     if not known or len(known) < len(certificates):
         return None
     lower, upper = sum(c.lower_bound for c in known), sum(c.upper_bound for c in known)
-    return Certificate(lower, upper, all(c.certified for c in known), max(c.num_beams for c in known))
+    widest, proved_up_to = max(c.num_beams for c in known), min(c.proved_up_to for c in known)
+    return Certificate(lower, upper, all(c.certified for c in known), widest, proved_up_to)
 
 
 def join_candidates(pieces: Candidates, scorer: BeamScorer, gap: str) -> SentenceCandidates:

@@ -12,6 +12,7 @@ import torch
 from .. import engine
 from ..candidates import Candidate, Candidates
 from ..engine.batches import max_rows
+from ..models import is_out_of_memory
 from ..options import Search
 from ..ranks import Ranks
 from ..search import Constraint, Continuations, Request
@@ -79,7 +80,9 @@ class Searcher:
         try:
             with torch.autocast(self._model.device.type, enabled=False):
                 return self._decode(self._float32_model, requests, search, Ranks(), lambda _: None)
-        except (MemoryError, torch.OutOfMemoryError):  # even after the engine has split the batch down to one
+        except (MemoryError, RuntimeError) as error:  # the engine splits a batch, and gives up if one sentence fails
+            if not is_out_of_memory(error):
+                raise
             if len(requests) == 1:
                 return [Decoded(None)]
         return [each for request in requests for each in self._in_float32([request], search)]
