@@ -2,20 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..language.plurals import CATEGORIES
+from ..language.plurals import CATEGORIES, source_categories
 from ..markup.plurals import plural_sources
 from ..markup.syntaxes import ANY_MESSAGE
-from .document import DocumentOptions, Format, Result, Stored, Unit
+from .document import MAX_UNITS, DocumentOptions, Format, Result, Stored, Unit
 from .file_text import Edit, FileText
 from .keys import Path, key_unit, with_unique_keys
 
-_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]')
+_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]|(?P<scalar>[\w.+-]+)')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_MESSAGES = re.compile(r"@@?[\w.-]+|\$schema")  # ARB's metadata starts with @
 _PLURAL_KEY = re.compile(rf"(.+?_(ordinal_)?)({'|'.join(CATEGORIES)})")  # i18next's
+_COUNT = re.compile(r"\{[-\s]*count\b")
 _OF_AN_EXTENSION = (("message",), ("description",), ("placeholders",))
 
 
@@ -38,6 +39,7 @@ class KeyValueJson(Format):
             raise file.damaged(error.pos, f"not valid JSON ({error.msg})") from None
         except RecursionError:
             pass  # `_read_strings` names the line
+        self._scalars: list[tuple[Path, str]] = []  # numbers, true, false and null
         self._strings = list(self._read_strings())
         self._homes: list[_String] = []  # for each unit: its string, or the one before which a new form goes
         self._unused: list[_String] = []  # plural forms that the target language lacks
@@ -54,8 +56,7 @@ class KeyValueJson(Format):
         plurals = {each.span: (stem, group) for stem, group in groups.items() for each in group.values()}
         for string in messages:
             stem, group = plurals.get(string.span, ((), {}))
-            is_plural = "other" in group and (len(group) > 1 or "count" in string.value)
-            for unit in self._forms(string, stem, group) if is_plural else [self._unit(string)]:
+            for unit in self._forms(string, stem, group) if self._is_plural(stem, group) else [self._unit(string)]:
                 self._homes.append(string)
                 yield unit
 
@@ -74,6 +75,11 @@ class KeyValueJson(Format):
         """With no language, each string is a unit as it stands."""
         return KeyValueJson(file, DocumentOptions())
 
+    def work(self) -> Iterator[Hashable]:
+        """A person may also have set a number or a switch for the language, such as the first day of the week."""
+        yield from super().work()
+        yield from (scalar for scalar in self._scalars if scalar[1] != "null")
+
     def _unit(self, string: _String) -> Unit:
         return key_unit(string.path, string.value, ANY_MESSAGE, string.span[0], self.file.text[slice(*string.span)])
 
@@ -85,6 +91,13 @@ class KeyValueJson(Format):
         is_extension = len(messages) == len(names) and all(each.path[1:2] in _OF_AN_EXTENSION for each in strings)
         return messages if messages and is_extension else strings
 
+    def _is_plural(self, stem: Path, group: dict[str, _String]) -> bool:
+        """Keys such as step_one, step_two and step_other are none: English has no form for two."""
+        if "other" not in group:
+            return False
+        own = source_categories(self.options.languages.source, ordinal=str(stem[-1]).endswith("_ordinal_"))
+        return _shows_count(group) or (len(group) > 1 and group.keys() <= {"zero", *own})
+
     def _forms(self, string: _String, stem: Path, group: dict[str, _String]) -> Iterator[Unit]:
         """The target's form that has this key. Those that the source lacks come before `other`."""
         own, ordinal = str(string.path[-1]).removeprefix(str(stem[-1])), str(stem[-1]).endswith("_ordinal_")
@@ -92,8 +105,10 @@ class KeyValueJson(Format):
         forms = plural_sources(sources, ANY_MESSAGE, self.options.languages, ordinal=ordinal)
         if own == "zero" or not forms:  # i18next takes this one for 0 in every language
             yield self._unit(string)
-        elif own not in forms:
+        elif own not in forms and _shows_count(group):
             self._unused.append(string)
+        elif own not in forms:  # it may be no plural after all
+            yield self._unit(string)
         for category, (source, numbers) in forms.items():
             if category == own != "zero" or (own == "other" and category not in group):
                 unit = self._unit(replace(string, path=(*stem[:-1], f"{stem[-1]}{category}")))
@@ -130,6 +145,9 @@ class KeyValueJson(Format):
                     raise self.file.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
                 self.check_count(count := count + 1)
                 yield _String(tuple(keys), value, token.span(), key_span)
+            elif token["scalar"]:
+                if len(self._scalars) < MAX_UNITS:
+                    self._scalars.append((tuple(keys), token[0]))
             elif token[0] in "[{":
                 keys.append(0 if token[0] == "[" else "")
                 self.check_depth(len(keys), token.start())
@@ -137,3 +155,7 @@ class KeyValueJson(Format):
                 keys.pop()
             elif isinstance(keys[-1], int):
                 keys[-1] += 1
+
+
+def _shows_count(group: dict[str, _String]) -> bool:
+    return any(_COUNT.search(each.value) for each in group.values())

@@ -27,10 +27,9 @@ def categories(language: Language, *, ordinal: bool = False) -> dict[str, Number
     return {category: found[category] for category in CATEGORIES if category in found}
 
 
-def category_of(number: str, language: Language, *, ordinal: bool = False) -> str:
+def source_categories(language: Language, *, ordinal: bool = False) -> dict[str, Numbers]:
     """In a language that is not known, only 1 has a form of its own."""
-    known = categories(language, ordinal=ordinal) or {"one": ("1",)}
-    return next((category for category, numbers in known.items() if number in numbers), "other")
+    return categories(language, ordinal=ordinal) or {"one": ("1",), "other": ()}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..language import Languages
-from ..language.plurals import GettextForms, Numbers, categories, category_of
+from ..language.plurals import GettextForms, Numbers, categories, source_categories
 from .kinds import PLACEHOLDER, find_spans
 from .message import Message, Part
 from .placeholders import is_count, is_positional
@@ -30,12 +30,16 @@ def category_sources(
 
     `shows_count` has the source's categories, with "other" among them. Nothing if the target's are not known.
     """
+    known = source_categories(languages.source, ordinal=ordinal)
 
     def source_of(number: str) -> str:
-        return own if (own := category_of(number, languages.source, ordinal=ordinal)) in shows_count else "other"
+        return next((own for own, numbers in known.items() if number in numbers and own in shows_count), "other")
 
     found = {}
     for category, numbers in categories(languages.target, ordinal=ordinal).items():
+        if category in shows_count and category not in known and len(numbers) == 1:
+            found[category] = category, numbers  # English has no "zero", so its author wrote one for just that number
+            continue
         if len(numbers) > GENERAL:
             numbers = tuple(sorted(numbers, key=lambda number: source_of(number) != "other"))
         # Russian's "one" also serves 21, so it cannot come from "one file", which does not show the number.

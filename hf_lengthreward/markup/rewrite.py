@@ -9,8 +9,8 @@ from itertools import groupby
 
 from ..language import Languages
 from ..language.numbers import places_of
-from ..language.plurals import Numbers
-from .message import Branch, BrokenMessageError, Message, Part, Select
+from ..language.plurals import Numbers, source_categories
+from .message import Branch, BrokenMessageError, Message, Part
 from .mnemonics import with_mnemonic, without_mnemonic
 from .placeholders import is_positional
 from .plurals import category_sources, count_place
@@ -19,6 +19,7 @@ from .syntaxes import Syntax
 MAX_PARTS = 1000  # in one text
 MOST_PLURALS = 3  # within each other; further in, each would multiply the message's size again
 
+_EXACT_CATEGORIES = {"=0": "zero", "=1": "one", "=2": "two"}  # in Flutter, each pair is one branch, and the later wins
 _MARKUP = re.compile(r"\{[^{}]*\}|<[^<>]*>")
 _CODE = re.compile(
     r"[a-z][a-z\d]*(?:[_.][a-z\d]+)+|[a-z]+(?:[A-Z][a-z\d]*)+"  # arrow_back, menu.open, topLeft
@@ -94,7 +95,7 @@ class _Writer:
         if len(message.parts) > MAX_PARTS:
             raise BrokenMessageError(f"it is over the limit of {MAX_PARTS:,} placeholders in a text")
         pieces = self._translated(message, numbers, argument) or message.pieces
-        choices = {part: self._choice(part.choice, message) for part in message.parts if part.choice}
+        choices = {part: self._choice(part, message) for part in message.parts if part.choice}
         return "".join(piece if isinstance(piece, str) else piece.raw + choices.get(piece, "") for piece in pieces)
 
     def _translated(self, message: Message, numbers: Numbers, argument: str) -> list[str | Part] | None:
@@ -138,17 +139,23 @@ class _Writer:
             pieces += [self.syntax.escaped(text, message, *raws[place : place + 2]), *found[place : place + 1]]
         return pieces
 
-    def _choice(self, choice: Select, message: Message) -> str:
+    def _choice(self, part: Part, message: Message) -> str:
         def as_it_is(branch: Branch) -> str:
             return branch.head + self.written(branch.message) + branch.tail
 
+        choice = part.choice
+        assert choice is not None
         sources, forms = {branch.key: branch for branch in choice.branches}, {}
+        ordinal = choice.kind == "selectordinal"
+        if choice.kind == "plural" and "offset:" not in part.raw:
+            sources = {name: sources[key] for key, name in _EXACT_CATEGORIES.items() if key in sources} | sources
         if choice.kind in ("plural", "selectordinal") and "other" in sources and len(message.within) < MOST_PLURALS:
             shows_count = {key: count_place(each.message, choice.name) is not None for key, each in sources.items()}
-            forms = category_sources(shows_count, self.languages, ordinal=choice.kind == "selectordinal")
+            forms = category_sources(shows_count, self.languages, ordinal=ordinal)
         if not forms:
             return "".join(map(as_it_is, choice.branches)) + choice.tail
-        branches = [as_it_is(branch) for branch in choice.branches if branch.key[0] == "="]
+        by_grammar = {*forms, *source_categories(self.languages.source, ordinal=ordinal)}
+        branches = [as_it_is(branch) for branch in choice.branches if branch.key not in by_grammar]
         for category, (source, numbers) in forms.items():
             head = sources["other"].head.replace("other", category)
             branches.append(head + self.written(sources[source].message, numbers, choice.name) + "}")

@@ -136,3 +136,30 @@ def test_peoples_forms_stay_at_their_indices(through, read):
 def test_a_control_character_is_written_as_its_escape(through):
     output, _ = through("po", 'msgid "\\033[1mGo\\033[0m\\a"\nmsgstr ""\n', lambda text: text.replace("Go", "Los"))
     assert output.endswith('msgstr "\\033[1mLos\\033[0m\\a"\n')
+
+
+@pytest.mark.parametrize("target", ["de", "ja", "sl"])
+def test_keys_that_only_look_like_a_plurals_all_stay(through, target):
+    steps = {"step_one": "Your account", "step_two": "Pay", "step_other": "Anything else"}
+    output, _ = through("json", json.dumps(steps), str.upper, target_lang=target)
+    assert json.loads(output) == {key: text.upper() for key, text in steps.items()}
+
+
+def test_a_form_is_removed_only_from_a_plural_that_shows_its_count(through):
+    source = '{"kind_one": "A", "kind_other": "B"}'
+    assert through("json", source, target_lang="ja")[0] == source
+
+
+@pytest.mark.parametrize(
+    ("branches", "target", "expected"),
+    [
+        ("zero{none} one{a cat}", "de", "zero{none} one{a cat}"),
+        ("zero{none} one{a cat}", "ar", "zero{none} one{a cat} two{# cats} few{# cats} many{# cats}"),
+        ("=1{a cat}", "de", "=1{a cat} one{a cat}"),
+        ("=1{a cat}", "uk", "=1{a cat} one{# cats} few{# cats} many{# cats}"),
+        ("offset:1 =1{only you}", "de", "offset:1 =1{only you} one{# cats}"),
+    ],
+)
+def test_a_text_for_one_number_is_neither_dropped_nor_overridden(through, branches, target, expected):
+    output, _ = through("json", f'["{{n, plural, {branches} other{{# cats}}}}"]', target_lang=target)
+    assert output == f'["{{n, plural, {expected} other{{# cats}}}}"]'

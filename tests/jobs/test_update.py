@@ -249,3 +249,9 @@ def test_no_order_of_work_loses_a_persons_translation(kind, monkeypatch):
 
     home = os.getcwd()
     check()
+
+
+def test_a_number_that_was_set_for_the_language_is_backed_up():
+    Path("de.json").write_text('{"a": "Auf", "first_day": 1}')
+    update("en.json", "de.json", '{"a": "Open", "b": "Go", "first_day": 0}')
+    assert json.loads(Path("de.json.bak").read_text())["first_day"] == 1
