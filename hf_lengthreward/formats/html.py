@@ -1,11 +1,12 @@
 """HTML: a whole page, or a fragment of one. No tree is built, so nothing is added, closed or moved."""
 
+import html
 import re
 from collections.abc import Iterator, Sequence
 
 from ..language import Language
 from ..markup.passage import Role, Token
-from ..markup.templates import without_templates
+from ..markup.templates import text_tokens, without_templates
 from .document import Result
 from .file_text import Edit
 from .html_tags import Tag, html_tokens, value_spans
@@ -23,15 +24,14 @@ class WebPage(Page):
         found = _CHARSET.search(head.decode("latin-1"))
         return found and _AS_BROWSERS_READ.get(found[1].lower(), found[1])
 
-    def find_tokens(self) -> Iterator[Token]:
-        self._text = without_templates(self.file.text)
+    def find_tokens(self, text: str) -> Iterator[Token]:
+        self._text = without_templates(text)
         return html_tokens(self._text)
 
-    def write(self, results: Sequence[Result]) -> str:
+    def own_edits(self, results: Sequence[Result]) -> list[Edit]:
         tags = [token for token in self.tokens if isinstance(token, Tag) and token.role is not Role.CLOSES]
         needs_utf8 = not all(result.text.isascii() for result in results) and self.file.text.isascii()
-        own = [*self._encoding(tags, needs_utf8), *(edit for tag in tags for edit in self._language(tag))]
-        return self.file.mark + self.file.edited(self.edits(results, own))
+        return [*self._encoding(tags, needs_utf8), *(edit for tag in tags for edit in self._language(tag))]
 
     def _encoding(self, tags: Sequence[Tag], is_needed: bool) -> list[Edit]:
         places = [*self.tokens[:1], *(tag for tag in tags if tag.name == "meta")]
@@ -52,3 +52,19 @@ class WebPage(Page):
         needed = ["lang"] * (tag.name == "html") + ["dir"] * (target.direction == "rtl" and tag.name != "body")
         if added := "".join(f' {name}="{wanted[name]}"' for name in needed if name not in spans):
             yield tag.start + 1 + len(tag.name), tag.start + 1 + len(tag.name), added
+
+
+class Fragment(WebPage):
+    """HTML that a program sends. With no block element it is a message or a comment, whose line breaks are meant."""
+
+    front_matter = None
+
+    def find_tokens(self, text: str) -> Iterator[Token]:
+        tokens = list(super().find_tokens(text))
+        has_blocks = any(isinstance(token, Tag) and token.is_block for token in tokens)
+        for token in tokens:
+            if token.role is Role.TEXT and not has_blocks:
+                lines = without_templates(text[token.start : token.end], r"(?P<BREAK>\n)")
+                yield from text_tokens(lines, token.start, html.unescape, token.name)
+            else:
+                yield token

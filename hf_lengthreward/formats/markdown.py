@@ -6,20 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
 from ..markup.passage import Role, Token
-from ..markup.syntaxes import PLAIN
-from ..markup.templates import without_templates
-from .document import Result, Unit
 from .file_text import Edit
-from .keys import key_unit
-from .markdown_tokens import EXTENSIONS, MARKDOWN, STYLES, MarkdownTokens, events_of
+from .markdown_dialects import tokens_of
+from .markdown_tokens import MARKDOWN, STYLES, Labels, events_of
 from .page import Page
 from .runs import Run
-from .yaml_strings import YamlString, yaml_strings
 
-_FRONT_MATTER = re.compile(
-    r"""\n*(?:---[ \t]*\n(?=(?:#.*\n|[ \t]*\n)*(?:[\w"'][^\n:]*:|---))(?P<yaml>(?:.*\n)*?)(?:---|\.\.\.)"""
-    r"|\+\+\+[ \t]*\n(?:.*\n)*?\+\+\+)[ \t]*(?=\n|\Z)"
-)
 _LABEL = re.compile(r"\[([^][]{1,999})\](:?)")
 _NEXT_LINE = re.compile(r"\n[ \t>]*")
 _STARTS_A_BLOCK = re.compile(r"\A( ?\d{1,9}(?=[.)](?: |\Z))| ?(?=[-+=#>:!?]))")
@@ -30,21 +22,8 @@ _SPECIAL = re.compile(r"([][*<{}~$|]|(?<![^\W_])_|_(?![^\W_]))|`|\\(?![^\W_])|&(
 class Markdown(Page):
     suffixes = ("md", "markdown", "mdown")
 
-    def find_tokens(self) -> list[Token]:
-        size = found.end() if (found := _FRONT_MATTER.match(self.file.text)) else 0
-        reader = MarkdownTokens("\n" * size + without_templates(self.file.text[size:], EXTENSIONS))
-        reader.read(self.check_depth)
-        self._labels = reader.labels
-        return reader.tokens
-
-    def find_units(self) -> Iterator[Unit]:
-        yield from (key_unit(each.path, each.value, PLAIN, each.start, each.raw) for each in self._front)
-        yield from super().find_units()
-
-    def write(self, results: Sequence[Result]) -> str:
-        pairs = zip(self._front, results, strict=False)
-        front = [string.edit(new.text) for string, new in pairs if new.text not in ("", string.value)]
-        return self.file.mark + self.file.edited(self.edits(results[len(self._front) :], front))
+    def find_tokens(self, text: str) -> Iterator[Token]:
+        return tokens_of(text, self._labels, self.check_depth)
 
     def spelled(self, run: Run, translation: str, edits: Sequence[Edit]) -> str | None:
         """A sign that the source has with no backslash may be another dialect's, so it gets one only if it must.
@@ -68,10 +47,8 @@ class Markdown(Page):
         return None
 
     @cached_property
-    def _front(self) -> list[YamlString]:
-        found = _FRONT_MATTER.match(self.file.text)
-        strings = yaml_strings(self, *found.span("yaml")) if found and found["yaml"] else ()
-        return [each for each in strings if each.path in (("title",), ("description",)) and not each.is_key]
+    def _labels(self) -> Labels:
+        return {}
 
     @cached_property
     def _defined(self) -> set[str]:

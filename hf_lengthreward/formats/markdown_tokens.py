@@ -5,20 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..markup.passage import LINK, Role, Token
-from ..markup.templates import TEMPLATES, text_tokens
+from ..markup.templates import text_tokens
 from .extra import library
 from .file_text import character_offsets
 from .html_tags import Tag, html_tokens
 
 MARKDOWN = "markdown"  # the name of its text's tokens
 STYLES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
-# What site generators add to Markdown: boxes, tabs, tables of contents, links to wikis, emoji. And bare addresses.
-EXTENSIONS = TEMPLATES + (
-    r"""|(?P<BREAK>(?=[:!?=\[{])(?<=(?:\A|\n)[ \t>]{0,40})(?:(?::::|!!!|\?\?\?|=== "|\[\[autodoc\]\])[^\n]*+"""
-    r"|\[(?:TOC|!\w{1,40})\](?![(\[:]))|\{: ?[.#][^{}`\n]*+\})"
-    r"|(?P<WORD>\[\[[^\[\]`\n]*+\]\](?![(\[])|(?<!\S)https?://[[!-~]--[<>()\[\]\\`*|]]+(?<![_~.,:;!?'\"]))"
-    r"|(?P<ASIDE>(?<![\w:]):[a-z][a-z\d_+-]{0,40}+:(?!\w))"
-)
 
 _OPTIONS = ("TABLES", "FOOTNOTES", "STRIKETHROUGH", "TASKLISTS", "MATH", "GFM")
 _ROLES = {
@@ -29,6 +22,7 @@ _ROLES = {
     "FootnoteReference": Role.ASIDE,
 }
 
+Labels = dict[int, tuple[int, int]]  # the spans of the texts of links such as [guide], by their closers' starts
 Event = tuple[str, str, Any, int, int]  # its kind, the element that it starts or ends, its details, and its span
 
 
@@ -48,10 +42,8 @@ def _unpacked(variant: Any) -> tuple[str, Any]:
 @dataclass
 class MarkdownTokens:
     text: str
+    labels: Labels  # it fills these in
     tokens: list[Token] = field(default_factory=list)
-    labels: dict[int, tuple[int, int]] = field(
-        default_factory=dict
-    )  # of links such as [guide], by their closers' starts
     _open: list[tuple[int, Any]] = field(default_factory=list)  # for each element: its first token's place, its details
 
     def read(self, check_depth: Callable[[int, int], None]) -> None:

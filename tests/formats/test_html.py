@@ -88,6 +88,11 @@ def test_the_page_is_read_in_its_own_encoding_and_names_the_new_one(through):
     assert through("html", "<head></head>Go", {"Go": "Gå"})[0] == '<head><meta charset="utf-8"/></head>Gå'
 
 
+def test_front_matter_stays_but_for_its_title(through):
+    page = "---\nlayout: post\ntitle: About\n---\nText <b>here</b>"
+    assert through("html", page, loud)[0] == "---\nlayout: post\ntitle: ABOUT\n---\nTEXT <b>HERE</b>"
+
+
 def test_a_memorys_translation_is_text_and_must_have_the_markup(run):
     stub, output, _ = run(
         "html", "<p>Q &amp; A<p>See <b>this</b>", loud, memory={"Q & A": "<F&A>", "See <g0>this</g0>": "Da"}

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from hf_lengthreward import InputError, translate_file
@@ -43,6 +45,32 @@ from tests.stub import Stub
 def test_prose_is_translated_and_the_rest_stays(run, text, asked, output):
     stub, written, flags = run("markdown", text, loud)
     assert (stub.asked, written, flags) == (asked, output, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '!!! note "a"\n\n    ONE\n\n    ```\n    code\n\n    code\n    ```\n\n    TWO\n\n        code',
+        '- ONE\n\n    ???+ tip\n        TWO\n\n        === "tab"\n\n            THREE',
+        "<div markdown>\n!!! note\n    ONE\n</div>",
+        "ONE\n: TWO\n\nONE\n\n:   TWO\n\n    THREE",
+        "> [!tip] ONE\n> TWO",
+        "::: a.b\n    options:\n      members: true\n\n:::{note}\n:class: tip\nONE\n:::",
+        "[[autodoc]] a\n    - forward\n\nONE",
+        'import a from "b";\n\n--8<-- "a.md"\n\n*[a]: b c\n\n(label)=\n# ONE { #one }',
+        "{{< highlight go >}}\nif a {\n  b()\n}\n{{< /highlight >}}\nONE",
+        "ONE \\(a + b\\) \\\\(x_i\\\\) ++ctrl+c++\n\n\\[\na * \\beta * c\n\\]",
+    ],
+)
+def test_what_site_generators_add_keeps_its_meaning(through, text):
+    source = re.sub("ONE|TWO|THREE", lambda word: word[0].lower(), text)
+    assert through("markdown", source, loud) == (text, {})
+
+
+def test_attributes_and_roles_move_with_what_they_belong_to(through):
+    model = {"See <g0>it</g0>, <x1/> or {2} (not this)": "{2} <x1/> <g0>es</g0> (nicht)", "cat": "Katze"}
+    output, _ = through("markdown", "See [it](a){:target=b}, ![cat](c){ width=5 } or {ref}`d` \\(not this\\)", model)
+    assert output == "{ref}`d` ![Katze](c){ width=5 } [es](a){:target=b} (nicht)"
 
 
 def test_a_link_that_is_found_by_its_text_still_resolves(through):
