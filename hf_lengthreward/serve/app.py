@@ -113,12 +113,14 @@ async def download_file(request: Request, filename: str) -> Response:
     return Response(download.content, media_type="application/octet-stream", headers=headers)
 
 
+@router.api_route("/languages", methods=["HEAD", "POST"], include_in_schema=False)  # old clients post
 @router.get("/languages", response_model=list[protocol.OfferedLanguage])
 async def languages(request: Request) -> Any:
     """List the languages, each with those that it can be translated into."""
     return request.app.state.languages
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 async def health(request: Request) -> dict[str, str]:
     """Say that the model is loaded. The status is 503 once the server is shutting down."""

@@ -9,9 +9,11 @@ from typing import Any
 
 from ..config import LengthConfig, config_for
 from ..errors import DecodingError, InputError
+from ..files.lines import binary_file
 from ..flags import FLAGS
 from ..formats import FORMATS, DocumentOptions, Format, named_format
 from ..formats.file_text import FileText
+from ..formats.html import Fragment
 from ..jobs import translate_file
 from ..jobs.queries import queries_of, translation_of
 from ..language import Languages
@@ -80,7 +82,7 @@ class Service:
         translator = self._translator_for(pair)
         reading = DocumentOptions(languages=translator.languages)
         written = (fragment for fragment in fragments if not is_blank(fragment))
-        pages = {fragment: FORMATS["html"](FileText.of(fragment, "q"), reading) for fragment in written}
+        pages = {fragment: Fragment(FileText.of(fragment, "q"), reading) for fragment in written}
         queries = [query for page in pages.values() for query in queries_of(page, page.units, None)]
         found = self._translated(translator, [query.text for query in queries], faithful=True)
         answers = {q.id: Answer(each.text, each.flags, each.confidence) for q, each in zip(queries, found, strict=True)}
@@ -96,6 +98,9 @@ class Service:
             source, target = (Path(folder, f"{stem}.{suffix}") for stem in ("upload", "translation"))
             source.write_bytes(content)
             try:
+                with binary_file(source) as unpacked:  # it could be a thousand times the limit on a request
+                    if unpacked.read(len(content) + 1) != content:
+                        raise InputError("the file is compressed: unpack it first")
                 flags = translate_file(
                     self._translator_for(pair), source, target, format=kind or "lines", **own, **self.call
                 )

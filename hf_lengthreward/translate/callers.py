@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -33,6 +33,10 @@ class Caller:
         """A program may also end without cancelling its tasks, and would then wait for their threads."""
         is_orphan = self._loop is not None and not self._loop.is_running() and not threading.main_thread().is_alive()
         return self._cancelled or is_orphan
+
+    def check(self) -> None:
+        if self.has_left:
+            raise CancelledError
 
 
 _current: ContextVar[Caller | None] = ContextVar("caller", default=None)

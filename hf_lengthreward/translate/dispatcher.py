@@ -80,8 +80,7 @@ class Dispatcher:
                 order.is_withdrawn = True
                 self._waiting = [each for each in self._waiting if each is not order]
                 self._give_up_the_model(order)
-        if order.caller.has_left:  # its search may have been cut short
-            raise CancelledError
+        order.caller.check()  # its search may have been cut short
         order.on_done(range(len(order.items)))
         return order.results
 
@@ -137,8 +136,7 @@ class Dispatcher:
             with self._lock:
                 self._dispatch(now := time.perf_counter())
                 order.caller.wake.clear()
-                if order.caller.has_left:
-                    raise CancelledError
+                order.caller.check()
                 if is_over():
                     return
                 gathering = self._gathering_ends - now

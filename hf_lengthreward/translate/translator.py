@@ -27,7 +27,7 @@ from ..tokenizer import codec_for, languages_of, resolve_codes
 from ..wrappers import check_generates, uncompiled
 from .budgets import Budget
 from .call import Call
-from .callers import in_thread
+from .callers import Caller, in_thread
 from .glossaries import Glossaries, for_each_text, load_glossaries
 from .identity import settings_identity, weights_identity
 from .lines import Line, numbered_texts, prepare_lines, remembered_lines
@@ -42,6 +42,7 @@ logger = logging.getLogger(__name__)
 
 _NOT_SETTINGS = ("tunings", "format_version")
 MOST_VARIANTS = 32  # that are kept for the next call with the same options
+PREPARED_AT_ONCE = 128  # texts, before a look at whether their caller still waits
 
 Progress = Callable[[int], object]
 
@@ -282,9 +283,13 @@ class Translator:
             glossaries = for_each_text(len(numbered), glossary, self.glossary)
             known = remembered_lines(numbered, memories, contexts, task.faithful)
             asked = [place for place, line in enumerate(known) if line is None]
-            own = [numbered[place] for place in asked], [glossaries[place] for place in asked]
-            prepared = iter(prepare_lines(*own, self._codec, self.languages, task))
-            return [line or next(prepared) for line in known]
+            prepared = dict[int, Line]()
+            for start in range(0, len(asked), PREPARED_AT_ONCE):
+                Caller.current().check()
+                places = asked[start : start + PREPARED_AT_ONCE]
+                own = [numbered[place] for place in places], [glossaries[place] for place in places]
+                prepared.update(zip(places, prepare_lines(*own, self._codec, self.languages, task), strict=True))
+            return [line or prepared[place] for place, line in enumerate(known)]
 
     def _memory(self, given: Any) -> TranslationMemory | None:
         if given is None or isinstance(given, TranslationMemory):

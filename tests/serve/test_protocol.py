@@ -1,15 +1,17 @@
 """What clients of LibreTranslate's API expect."""
 
+import gzip
 import tempfile
 from urllib.parse import urlsplit
 
 import pytest
+import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_lengthreward.serve import downloads
 from tests.serve.conftest import PAIR
-from tests.translate.crowd import until
+from tests.translate.crowd import PATIENCE, until
 
 SUBTITLE = "1\n00:00:01,000 --> 00:00:04,000\n{}\n"
 
@@ -46,6 +48,12 @@ def test_html_keeps_its_markup_and_text_stays_text(serve, service_of):
     translated = page.replace("Go", "Gu").replace("now", "nuw").replace("dog", "dug")
     assert reply["translatedText"] in ([translated, " ", "<br>"], [translated.replace("home", "hume"), " ", "<br>"])
     assert reply["alternatives"] == [[], [], []]
+
+
+def test_html_with_no_blocks_keeps_its_line_breaks(serve, service_of):
+    texts = ["Go <a\nhref=o>on</a>\n\nStop &amp; go\n", "<p>Go\non", "---\ndog: [\n---"]
+    reply = serve(service_of()).translate(texts, format="html").json()
+    assert reply["translatedText"] == ["Gu <a\nhref=o>un</a>\n\nStup &amp; gu\n", "<p>Gu un", "---\ndug: [\n---"]
 
 
 def test_a_bad_request_gets_400_and_the_cause(serve, service_of):
@@ -105,6 +113,8 @@ def test_the_other_routes_answer_or_say_that_they_are_not_offered(serve, service
         {"code": "de", "name": "German", "targets": []},
         {"code": "fr", "name": "French", "targets": []},
     ]
+    assert server.post("/languages").json() == server.get("/languages").json()
+    assert requests.head(server.url + "/health", timeout=PATIENCE).status_code == 200
     assert ".srt" in server.get("/frontend/settings").json()["supportedFilesFormat"]
     assert "/spec" in server.get("/").text
     form = server.get("/spec").json()["paths"]["/translate_file"]["post"]["requestBody"]["content"]
@@ -134,9 +144,10 @@ def test_a_file_comes_back_in_its_format_and_nothing_stays_on_disk(serve, servic
     refused = [
         server.upload("a.json", "{"),
         server.upload("a.txt.gz", "a"),
+        server.upload("a.txt", gzip.compress(b"Go.")),
         server.post("/translate_file", json={"file": ["a.txt", "Go"]}),
     ]
-    assert [reply.status_code for reply in refused] == [400] * 3
+    assert [reply.status_code for reply in refused] == [400] * 4
     assert refused[0].json()["error"].startswith("upload.json, line 1: not valid JSON")
     assert server.get("/download_file/..%2Fupload.json").status_code == 404
     assert list(tmp_path.iterdir()) == []

@@ -17,6 +17,7 @@ from hf_lengthreward import Translator, engine
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.search.per_sentence import PerSentence, of_batch
 from hf_lengthreward.translate import callers
+from hf_lengthreward.translate import translator as module
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 from tests.translate.crowd import PATIENCE, Crowd, started, until
 
@@ -211,6 +212,19 @@ def test_a_long_call_that_is_cancelled_takes_no_further_step(translator, crowd):
     asyncio.run(main())
     until(lambda: not own_threads())
     assert crowd.steps == [(40, 40)]
+
+
+def test_a_call_that_is_cancelled_while_its_texts_are_prepared_prepares_no_more(translator, monkeypatch):
+    def prepare(texts, *others):
+        sizes.append(len(texts))
+        callers.Caller.current().cancel()
+        return real(texts, *others)
+
+    real, sizes = module.prepare_lines, []
+    monkeypatch.setattr(module, "prepare_lines", prepare)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(translator.atranslate(TEXTS * 10))
+    assert sizes == [module.PREPARED_AT_ONCE]
 
 
 def test_a_program_that_ends_in_the_middle_of_an_awaited_call_exits():
