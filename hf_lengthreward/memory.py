@@ -16,17 +16,19 @@ class TranslationMemory:
         self._pairs: dict[str, str] = {}  # by source, or by context and source as gettext joins them
         self.add(pairs)
 
-    def add(self, pairs: Iterable[Pair]) -> None:
-        """A source keeps its first translation."""
-        known = self._pairs
+    def add(self, pairs: Iterable[Pair]) -> int:
+        """A source keeps its first translation. Returns how many of the pairs had both texts."""
+        known, count = self._pairs, 0
         for source, context, translation in pairs:
             if (source := _normal(source)) and (translation := translation.strip()):
+                count += 1
                 if context is None:
                     known.setdefault(source, translation)
                 elif source not in known or _is_plural(context):
                     known.setdefault(f"{context}\x04{source}", translation)
                 if len(known) > MAX_PAIRS:
                     raise InputError(f"the memory has over {MAX_PAIRS:,} pairs, which is the limit")
+        return count
 
     def __len__(self) -> int:
         return len(self._pairs)

@@ -2,13 +2,14 @@
 
 import logging
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from ..errors import InputError
 from ..language import Language, Languages
-from ..memory import MAX_PAIRS
 from ..terms import MAX_TERMS, Glossary
 from .columns import Columns
 from .delimited import read_sheet
@@ -20,7 +21,10 @@ _HEADER_WITHIN = 20  # rows
 _SOURCE = re.compile(
     r"(source|src|original|term|word|phrase|from|msgid|text)( ?(term|text|word|phrase|language|lang))?s?"
 )
-_TARGET = re.compile(r"(target|tgt|trg|translation|translated|alternative|synonym|variant)[\w ]*|to|msgstr|reference")
+_TARGET = re.compile(
+    r"(target|tgt|trg|translation|translated|alternative|synonym|variant)"
+    r"(?!.*\b(id|key|by|date|status|state|notes?|comments?)$)[\w ]*|to|msgstr|reference"
+)
 
 
 def read_glossary(path: PathName, languages: Languages = Languages(), *, encoding: str | None = None) -> Glossary:
@@ -31,37 +35,41 @@ def read_glossary(path: PathName, languages: Languages = Languages(), *, encodin
     return glossary
 
 
-def paired_rows(path: PathName, languages: Languages, encoding: str | None, most: int = MAX_PAIRS) -> Iterator[Any]:
+def paired_rows(path: PathName, languages: Languages, encoding: str | None, most: int = 0) -> Iterator[Any]:
     """Each row's line number, its context or None, its source, and then one or more cells of translations.
 
-    A header is optional. The languages choose among columns that are named for languages.
+    A header is optional. The languages choose among columns that are named for languages. Fuzzy rows are left out.
     """
     sheet = read_sheet(path, Columns("1", None), encoding=encoding)
-    if next(islice(filter(str.strip, sheet.lines()), most + _HEADER_WITHIN, None), None):  # before any is indexed
+    if most and next(islice(filter(str.strip, sheet.lines()), most + _HEADER_WITHIN, None), None):  # before indexing
         raise InputError(f"{sheet.name} has over {most:,} lines, which is the limit")
     if sheet.width == 1:  # most terms may stand alone, to be kept as they are
         head = "".join(islice(sheet.lines(), 1000))
         sheet.separator, sheet.width = next((each for each in "\t;," if each in head), ","), 2
-    rows = ((number, cells) for number, cells in sheet.rows() if any(map(str.strip, cells)))
-    top = list(islice(rows, _HEADER_WITHIN))
-    margin = min((next(place for place, cell in enumerate(cells) if cell.strip()) for _, cells in top), default=0)
+    # A header may be wider than most rows, which have no note. So the widths are checked once it is known.
+    rows = enumerate(replace(sheet, width=sys.maxsize).rows(), len(sheet.above))
+    filled = ((index, number, cells) for index, (number, cells) in rows if "".join(cells).strip())
+    top = list(islice(filled, _HEADER_WITHIN))
+    margin = min((next(place for place, cell in enumerate(cells) if cell.strip()) for *_, cells in top), default=0)
     places: Sequence[int] = range(margin, max(sheet.width, margin + 2))
-    context = None
-    for index, (number, row) in enumerate(top):
+    context = fuzzy = None
+    for index, number, row in top:
         cells = row[margin:]
         if named := _header_places(cells, languages, sheet.name):
             source, *others = (repr(cells[place].strip()) for place in named)
             message = "%s: line %d is the header; the sources are under %s, and their translations under %s"
             logger.info(message, sheet.name, number, source, " and ".join(others))
-            places, top, sheet.header = [margin + place for place in named], top[index + 1 :], row
-            context = next((at for at, name in enumerate(row) if name.strip().lower() in ("context", "msgctxt")), None)
+            places, sheet.above, sheet.header = [margin + place for place in named], [[]] * index, row
+            others_named = {name.strip().lower(): at for at, name in enumerate(row)}
+            context, fuzzy = others_named.get("context", others_named.get("msgctxt")), others_named.get("fuzzy")
             break
         if sum(bool(cell.strip()) for cell in cells) > 1 and not cells[0].strip().endswith(":"):
             break  # no title
-    blanks = [""] * (max(*places, context or 0) + 1)
-    for number, cells in chain(top, rows):
+    blanks = [""] * (max(*places, context or 0, fuzzy or 0) + 1)
+    for number, cells in sheet.rows():
         cells += blanks[len(cells) :]
-        yield number, None if context is None else cells[context].strip(), *[cells[place] for place in places]
+        if "".join(cells).strip() and (fuzzy is None or cells[fuzzy].strip().lower() in ("", "0", "false", "no")):
+            yield number, None if context is None else cells[context].strip(), *[cells[place] for place in places]
 
 
 def _header_places(cells: Sequence[str], wanted: Languages, name: str) -> list[int]:
@@ -81,6 +89,9 @@ def _header_places(cells: Sequence[str], wanted: Languages, name: str) -> list[i
         return [*sources[:1], *languages, *targets] if languages and sources + targets else []
     if min(languages) > 1 or ((source_lang or "en") not in languages.values() and not languages.keys() >= {0, 1}):
         return []  # an entry that is followed by its languages
+    are_short_words = all(len(cell := cells[place].strip()) <= 3 and cell.istitle() for place in languages)
+    if are_short_words and source_lang and target_lang and not {source_lang, target_lang} & {*languages.values()}:
+        return []  # as in "To,An"
     source = next((place for place, code in languages.items() if code == source_lang), None)
     if source is None:
         source = next(place for place, code in languages.items() if code != target_lang)

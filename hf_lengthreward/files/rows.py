@@ -24,3 +24,8 @@ def written_rows(rows: Iterable[Sequence[str]], separator: str) -> str:
 def as_text(cell: str) -> str:
     """A spreadsheet takes what follows an apostrophe for text."""
     return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell.strip()) else cell
+
+
+def as_typed(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell

@@ -1,5 +1,6 @@
 """Translation memories from PO, TMX and XLIFF files, and from tables."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -10,6 +11,7 @@ from ..errors import InputError
 from ..files.columns import Columns
 from ..files.glossary import paired_rows
 from ..files.lines import binary_file, read_text
+from ..files.rows import as_typed
 from ..files.tables import Table, is_table
 from ..language import NEUTRAL, Language, Languages
 from ..markup.plurals import with_the_count
@@ -23,6 +25,8 @@ from .suffixes import SHEETS, encoding_of, named_format, suffix_of
 from .xliff_segments import UNITS, XliffSegment, check_target_language
 from .xml import name_of
 
+logger = logging.getLogger(__name__)
+
 MAX_CHARS = 500_000_000
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
@@ -33,7 +37,10 @@ def load_memory(given: Any, languages: Languages, encoding: str | None = None) -
         return given
     memory, given = TranslationMemory(), OPTIONS["memory"].kind.check("memory", given)
     for each in given if isinstance(given, list | tuple) else [given]:
-        memory.add(_of_mapping(each) if isinstance(each, Mapping) else _of_file(os.fspath(each), languages, encoding))
+        if isinstance(each, Mapping):
+            memory.add(_of_mapping(each))
+        elif not memory.add(_of_file(os.fspath(each), languages, encoding)):
+            logger.warning("the memory %s has no finished translations", each)
     return memory
 
 
@@ -52,7 +59,7 @@ def _of_file(path: str, languages: Languages, encoding: str | None) -> Iterator[
         yield from _of_tmx(path, languages)
     elif kind in SHEETS or suffix_of(path) == "txt":
         for _, context, source, translation, *_ in paired_rows(path, languages, encoding):
-            yield source, context, translation
+            yield as_typed(source), context, as_typed(translation)
     elif kind == "xliff":
         yield from _of_xliff(path, languages)
     elif is_table(path):
@@ -64,7 +71,7 @@ def _of_file(path: str, languages: Languages, encoding: str | None) -> Iterator[
 
 def _of_catalogue(path: str, languages: Languages, encoding: str | None) -> Iterator[Pair]:
     text = read_text(path, encoding=encoding_of(path, Catalogue) or encoding, max_chars=MAX_CHARS)
-    for entry in read_entries(FileText(path, text.replace("\r\n", "\n"))):
+    for entry in read_entries(FileText(path, text.replace("\r\n", "\n").replace("\r", "\n"))):
         if not entry.id:
             check_language(path, header_field(entry, "Language"), languages.target)
         elif "fuzzy" in entry.flags or entry.is_obsolete:
@@ -109,14 +116,16 @@ def _of_tmx(path: str, languages: Languages) -> Iterator[Pair]:
         return _place(languages.source, own), _place(languages.target or next(iter(targets), NEUTRAL), own)
 
     for element in _elements(path):
-        if element.tag == "tu":
-            variants = element.findall("tuv")
+        if element.tag.endswith(("tuv", "seg")):  # most elements
+            continue
+        if (name := name_of(element)) == "tu":
+            variants = element.findall(f"{element.tag}v")  # in the same namespace, if there is one
             source, target = places(tuple(each.get(_XML_LANG) or each.get("lang", "") for each in variants))
             if source is not None and target is not None:
                 found = True
                 yield _segment(variants[source]), None, _segment(variants[target])
             element.clear()
-        elif element.tag == "header":
+        elif name == "header":
             languages = languages.or_else(Languages.of(element.get("srclang")))
     if seen and not found:
         wanted = f"from {languages.source.tag} into {languages.target.tag or 'another language'}"
@@ -125,12 +134,12 @@ def _of_tmx(path: str, languages: Languages) -> Iterator[Pair]:
 
 def _place(wanted: Language, variants: list[Language]) -> int | None:
     """That of the variant for the same region, or else for any."""
-    same = [place for place, own in enumerate(variants) if (own.code, own.script) == (wanted.code, wanted.script)]
+    same = [place for place, own in enumerate(variants) if own.is_like(wanted) and own.script == wanted.script]
     return min(same, key=lambda place: variants[place] != wanted, default=None)
 
 
 def _segment(variant: ElementTree.Element) -> str:
-    return "" if (segment := variant.find("seg")) is None else "".join(segment.itertext())
+    return "" if (segment := variant.find(f"{variant.tag[:-3]}seg")) is None else "".join(segment.itertext())
 
 
 def _elements(path: str) -> Iterator[ElementTree.Element]:

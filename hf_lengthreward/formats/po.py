@@ -28,7 +28,12 @@ _FORMAT_STRINGS = {
         ("ruby", "javascript", "java-printf", "go", "boost", "object-pascal", "gcc-internal"), syntaxes.PRINTF
     ),
     **dict.fromkeys(("python-brace", "csharp", "c++", "rust"), syntaxes.BRACE_FORMAT),
+    **dict.fromkeys(("qt", "qt-plural", "kde", "kde-kuit"), syntaxes.FormatString(parts=(r"%L?(?:[1-9]\d?|n)",))),
+    **dict.fromkeys(("scheme", "lisp"), syntaxes.FormatString(parts=(r"~[\d,:@]{0,20}[A-Za-z%&~*]",), doubled="~")),
+    "sh": syntaxes.FormatString(parts=(r"\$[A-Za-z_]\w*|\$\{\w+\}",)),
+    "perl-brace": syntaxes.FormatString(parts=(r"\{\w+\}",)),
 }
+_ENGLISH_RULE = re.compile(r"nplurals=2;plural=\(?n!=1\)?;?")
 _MESSAGE_FORMATS = {"java": syntaxes.JAVA, "icu-message": syntaxes.ICU}
 
 
@@ -50,8 +55,9 @@ class Catalogue(Format):
 
     def follow(self, earlier: "Catalogue") -> None:
         """The output's header is the translators', and its entries have their comments."""
-        rules = {"".join(header_field(each._header, "Plural-Forms").split()).strip(";") for each in (self, earlier)}
-        if len(rules - {""}) > 1:
+        has_forms = any(text for entry in self._entries if entry.plural for text, _ in entry.forms.values())
+        own, other = (self._stated_forms(), earlier._stated_forms()) if has_forms else (None, None)
+        if own and other and own.numbers != other.numbers:
             raise InputError(
                 f"{self.file.name} and {earlier.file.name} have different Plural-Forms: make them the same"
             )
@@ -59,7 +65,7 @@ class Catalogue(Format):
         self._earlier = {e.id: e for e in sorted(earlier._entries, key=lambda entry: not entry.is_obsolete) if e.id}
 
     def find_units(self) -> Iterator[Unit]:
-        check_language(self.file.name, header_field(self._header, "Language"), self.options.languages.target)
+        check_language(self.file.name, self._stated("Language"), self.options.languages.target)
         for entry in self._entries:
             if entry.singular.strip() and not entry.is_obsolete:
                 yield from (units := list(self._units_of(entry)))
@@ -129,6 +135,9 @@ class Catalogue(Format):
         old, answers = self._earlier.get(entry.id), [each for each in results if isinstance(each, Answer)]
         if not results or (not old and not any(each.text or each.flags for each in answers)):
             return []
+        if not all(each.text for each in answers):  # gettext refuses a plural that has only some of its forms
+            results = [replace(each, text="") if isinstance(each, Answer) else each for each in results]
+            answers = [each for each in results if isinstance(each, Answer)]
         texts, holders = [each.text for each in results], [each for each in (old, entry) if each]
         notes = [line for each in holders for line in _notes(each)]
         for each in holders:
@@ -155,17 +164,33 @@ class Catalogue(Format):
 
     @cached_property
     def _language(self) -> Language:
-        return Language.of(header_field(self._header, "Language")) or self.options.languages.target
+        return Language.of(self._stated("Language")) or self.options.languages.target
 
     @cached_property
     def _plural_forms(self) -> GettextForms | None:
-        if self._header and (stated := header_field(self._header, "Plural-Forms")):
+        return self._stated_forms() or GettextForms.of(self._language)
+
+    def _stated(self, field: str) -> str:
+        """What the header says of the translations. Many templates have their source's language and rule there."""
+        return "" if self._header is self._own_header and self._is_template else header_field(self._header, field)
+
+    @cached_property
+    def _is_template(self) -> bool:
+        (source, target), own = self.options.languages, Language.of(header_field(self._own_header, "Language"))
+        if not target or any(text for entry in self._entries if entry.id for text, _ in entry.forms.values()):
+            return False
+        if own or not GettextForms.of(target):
+            return own.is_like(source or Language.of("en")) and not own.is_like(target)
+        return _ENGLISH_RULE.fullmatch("".join(header_field(self._own_header, "Plural-Forms").split())) is not None
+
+    def _stated_forms(self) -> GettextForms | None:
+        if self._header and (stated := self._stated("Plural-Forms")):
             try:
                 return GettextForms.parse(stated)
             except ValueError as error:
                 offset = self._header.match.end("comments")
                 raise self.file.damaged(offset, f"the header's Plural-Forms is wrong: {error}") from None
-        return GettextForms.of(self._language)
+        return None
 
     def _needed_forms(self) -> GettextForms:
         if not self._plural_forms:
@@ -175,9 +200,10 @@ class Catalogue(Format):
 
     def _header_edits(self) -> list[Edit]:
         header, own = self._header, self._own_header
-        forms = self._plural_forms if any(entry.plural for entry, _ in self._counts) else None
+        has_rule = header_field(header, "Plural-Forms") or any(entry.plural for entry, _ in self._counts)
+        forms = self._plural_forms if has_rule and not self._stated("Plural-Forms") else None
         wanted = {"Language": self._language.locale, "Plural-Forms": forms.header if forms else ""}
-        wanted = {name: value for name, value in wanted.items() if value and not header_field(header, name)}
+        wanted = {name: value for name, value in wanted.items() if value and not self._stated(name)}
         if not header_field(header, "Content-Type").lower().endswith("charset=utf-8"):
             wanted["Content-Type"] = "text/plain; charset=UTF-8"
         fields, raw = header.forms[0] if header else ("", "")
@@ -191,7 +217,7 @@ class Catalogue(Format):
 
 
 def check_language(name: str, stated: str, target: Language) -> None:
-    if target and (own := Language.of(stated)) and own.code != target.code:
+    if target and (own := Language.of(stated)) and not own.is_like(target):
         raise InputError(
             f"{name} is a catalogue for {stated!r}, and the target language is {target.tag!r}: "
             "change or empty the Language and Plural-Forms of its header"
@@ -222,7 +248,8 @@ def _syntax(entry: Entry) -> syntaxes.Syntax:
 
 def _notes(entry: Entry) -> list[str]:
     """The comments that translators write."""
-    return [line for line in entry.comments if line[1:2] not in {*".:,|~"} and not line.startswith(FLAGS_NOTE)]
+    own = (line.rstrip() for line in entry.comments if line[1:2] not in {*".:,|~"})
+    return [line for line in own if not line.startswith(FLAGS_NOTE)]
 
 
 def _as_obsolete(entry: Entry) -> str:

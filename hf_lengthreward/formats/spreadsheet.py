@@ -8,7 +8,7 @@ from itertools import count
 from ..errors import InputError
 from ..files.columns import Columns
 from ..files.delimited import filled_width, find_sheet, unfenced
-from ..files.rows import as_text, written_rows
+from ..files.rows import as_text, as_typed, written_rows
 from ..markup.rewrite import Answer
 from .document import DocumentOptions, Format, Result, Stored, Unit
 from .file_text import FileText
@@ -46,16 +46,14 @@ class CommaSheet(Format):
     def find_units(self) -> Iterator[Unit]:
         sheet, limits, seen = self._sheet, self._limit_column(), Counter[str]()
         keys = next((place for place, name in enumerate(self._names) if name in _KEY_NAMES), sheet.places[0])
-        translations = self._translation_column()
+        translations, flags = self._added_columns()
         for row, (line, cells) in enumerate(self._rows, len(sheet.above) + bool(sheet.header) + 1):
             limit = None if limits is None else self._limit(cells[limits], line)
             if (source := cells[sheet.places[0]]).strip():
                 seen[key := as_text(cells[keys])] += 1
                 stored = None
                 if translations is not None and (text := cells[translations]).strip():
-                    stored = Stored(
-                        text, cells[translations + 1], source.removeprefix("'" * (as_text(source[1:]) == source))
-                    )
+                    stored = Stored(text, "" if flags is None else cells[flags], as_typed(source))
                 yield Unit(f"row {row}", source, f"{key}\1{seen[key]}", limit=limit, translation=stored)
         if not seen:
             raise InputError(f"{self.file.name} is empty")
@@ -94,14 +92,16 @@ class CommaSheet(Format):
         added = [place for place, name in enumerate(self._names) if name not in known]
         yield from (cells[place] for _, cells in self._rows for place in added if cells[place].strip())
 
-    def _translation_column(self) -> int | None:
+    def _added_columns(self) -> tuple[int | None, int | None]:
+        """An output's translations and flags. A reviewer may have moved them, or deleted the flags."""
         if (own := self._written_from) is None:
-            return None
+            return None, None
         if not own._sheet.header:
-            return own._width
-        if (name := own._new_name("translation")) not in self._names[:-1]:
-            raise InputError(f"{self.file.name} has no column {name!r} with one for flags after it")
-        return self._names.index(name)
+            return own._width, own._width + 1
+        translations, flags = map(own._new_name, ("translation", "flags"))
+        if translations not in self._names:
+            raise InputError(f"{self.file.name} has no column {translations!r}")
+        return self._names.index(translations), self._names.index(flags) if flags in self._names else None
 
     def _limit_column(self) -> int | None:
         if (name := self.options.max_chars_column) is None:

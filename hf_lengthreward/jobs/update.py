@@ -27,6 +27,7 @@ def plan_update(document: Format, earlier: Format | None, record: SourceRecord) 
         kept = [_current(unit, old.get(unit.key)) for unit in units]
     else:
         kept = [_recorded(unit, old.get(unit.key), record.sources.get(unit.key)) for unit in units]
+    kept = _with_moved(units, kept, old, record)
     states: dict[str, list[str]] = {}
     for unit, stored in zip(units, kept, strict=True):
         had_one = (unit.key in old or unit.translation) and record.sources.get(unit.key) != UNTRANSLATED
@@ -43,7 +44,7 @@ def plan_update(document: Format, earlier: Format | None, record: SourceRecord) 
         and record.input in ("", digest(document.file.text))
         and document.is_like(earlier)
     )
-    return UpdatePlan(_with_moved(units, kept, old, record), counts, is_current)
+    return UpdatePlan(kept, counts, is_current)
 
 
 def _message_of(unit: Unit) -> str:
@@ -66,11 +67,12 @@ def _recorded(unit: Unit, old: Stored | None, source: str | None) -> Stored | No
 def _with_moved(
     units: list[Unit], kept: list[Stored | None], old: dict[str, Stored], record: SourceRecord
 ) -> list[Stored | None]:
-    """A text keeps its translation when its key is renamed, or an item goes before it in a list."""
+    """A text keeps its translation when its key is renamed, or an item goes before it in a numbered list."""
     stayed, free = {unit.key for unit, stored in zip(units, kept, strict=True) if stored}, dict[str, list[Stored]]()
     for key in reversed(old):
-        if key not in stayed and key in record.sources:
-            free.setdefault(record.sources[key], []).append(old[key])
+        source = record.sources.get(key) if (held := old[key].source) is None else digest(held)
+        if source and key not in stayed and not old[key].is_stale:
+            free.setdefault(source, []).append(old[key])
 
     def moved(unit: Unit) -> Stored | None:
         return own.pop() if not unit.numbers and (own := free.get(digest(unit.whole))) else None

@@ -49,6 +49,10 @@ class Language:
     def __bool__(self) -> bool:
         return bool(self.code)
 
+    def is_like(self, other: "Language") -> bool:
+        """Whether they are one language, in whatever script or region. Written "Norwegian" is Bokmål."""
+        return self.code == other.code or {self.code, other.code} == {"no", "nb"}
+
     def or_by_script(self, text: str) -> "Language":
         """The neutral language becomes Chinese, Japanese, Korean or Thai, say, if `text` is in that script."""
         if self or not (script := main_script(text)):

@@ -32,6 +32,8 @@ def typeset(text: str, language: Language, source: str, kept: Iterable[str] = ()
     def mended(found: "regex.Match[str]") -> str:
         if found.start() in fixed or (found["word"] and found[0] in source):
             return found[0]
+        if found[0] == "«":
+            return found[0] + NO_BREAK_SPACE
         return found[0].translate(letters) if found["word"] else NO_BREAK_SPACE + found[0]
 
     return _faults(language).sub(mended, text)
@@ -43,4 +45,4 @@ def _faults(language: Language) -> "regex.Pattern[str]":
     wrong, marks = language.conventions.misspelled[0], language.conventions.spaced_marks
     word = rf"\b(?=\w*?[{wrong}])\w++" if wrong else "(?!)"
     unspaced = rf"""(?<=[^\s(\[{marks}]|»)[{marks}]++(?![^\s"'”’),.\]])""" if marks else "(?!)"
-    return regex.compile(f"(?P<word>{word})|{unspaced}")
+    return regex.compile(f"(?P<word>{word})|{unspaced}" + r"|«(?=\S)" * ("»" in marks))

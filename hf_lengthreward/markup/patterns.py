@@ -39,7 +39,9 @@ SIGN = (
     r"(?:[#*0-9]\ufe0f?\u20e3"
     r"|[[\p{So}\p{Extended_Pictographic}]--[°\ufffd]][\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]*)+"
 )
-# What stands between two texts. So far, at the start of a line: in reStructuredText, then in Markdown.
+_COUNTS = r"(?:\{\d{1,9}\}|[\[\]][\d*]{1,9}, ?(?:[\d*]{1,9}|Inf)[\[\]])"  # that a form serves, in Laravel and Symfony
+# What stands between two texts. At the start of a line, in reStructuredText and then in Markdown; and a bar, which
+# parts a title's items, and a plural's forms in Vue I18n, Laravel and Symfony.
 SYNTAX = (
     rf"(?=[.:\[]){_LINE_START}(?:"
     r"\.\. (?:_[^\n]*+|(?:\|[^|\n]{1,80}\| )?(?:code(?:-block)?|sourcecode|image|figure|(?:literal)?include|toctree"
@@ -47,6 +49,7 @@ SYNTAX = (
     r"|[\w:-]{1,40}::|\[[\w#*]{1,40}\])"
     r"|:(?:r?type|vartype)\b[^:\n]{0,80}+:[^\n]*+|:[A-Za-z][^:\n`]{0,80}+(?<! ):(?=\s|\Z)"
     r"|\[\^[^\[\]\s]{1,80}+\]:|\[[^\[\]\n]{1,200}+\]:[ \t]*+[^\s]*[/#.@][^\s.]\S*+(?=[ \t]*+(?:[\"'(]|\r?\n|\Z)))",
+    rf"\A{_COUNTS}(?= [^|]*+\| ?{_COUNTS} )|(?:(?<= )\|(?= )|(?<=[\w.!?}}])\|(?=[\w:%{{\[\]]))(?: ?{_COUNTS}(?= ))?",
 )
 CODE = (
     r"(?::[a-z][\w:-]{0,40}(?<=:))?(?<!`)(?P<ticks>`{1,3}+)[^`\n]++(?P=ticks)(?:__?(?!\w))?",
@@ -84,7 +87,7 @@ ESCAPE = (r"""\\['"]""",)
 
 # A text that has none of this matches none of the above. Most prose is such a text.
 HINT = (
-    r"[\x03-\x08\x0e-\x1b\x7f`<@\\/{%$&#_\[\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
+    r"[\x03-\x08\x0e-\x1b\x7f`|<@\\/{%$&#_\[\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
 )
 
 

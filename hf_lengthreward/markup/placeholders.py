@@ -13,7 +13,8 @@ def printf(flags: str, conversions: str) -> str:
     return rf"%{argument}[{flags}]{{0,3}}{number}?(?:\.{number}?)?(?:<PRI\w{{2,9}}>|(?:hh|ll|[hlLjzq])?{conversions})"
 
 
-ANY_PRINTF = printf("-+#0',( ", r"(?:[tT][A-Za-z](?![a-z])|[A-Za-z@])")  # in a text that is known to be a format
+# In a text that is known to be a format. PHP pads with the character after an apostrophe.
+ANY_PRINTF = printf("-+#0',( ", r"(?:[tT][A-Za-z](?![a-z])|[A-Za-z@])") + r"|%(?:\d\$)?-?'[^\w\s]\d{1,3}[sd]"
 BRACES = r"\{(?:[^{}\n]|\{\w*+\})*+\}"
 # Prose has "50% sure" and "100%off", so these are stricter.
 PLACEHOLDERS = (
@@ -22,7 +23,7 @@ PLACEHOLDERS = (
     r"(?:(?<!\d)|(?=%(?:[(<]|\d\d?\$)))" + printf("-+#0',", r"(?:[sdifuxXeEgcr@]|[oFGaAbpSC](?![a-z]))"),
     r"(?<!\d)%(?:L?[1-9]\d?|Ln|[A-Za-z]|<\w{1,99}>)(?![A-Za-z0-9])",  # Qt's, and strftime's
     r"(?<![A-Za-z0-9])\$(?:[A-Za-z_][A-Za-z0-9_]*+\$?|\(\w++\)|[1-9](?!\w|[.,]\d| ?(?:[mb]|tr)illion| ?[mb]n\b))",
-    r"\\[nrtN]|(?<=\w ):[a-z]{3,40}+(?:_[a-z]++)*+(?![\w:])",
+    r"\\[nrtN]|(?<![^\s(]):[a-z]{3,40}+(?:_[a-z]++)*+(?![\w:])",
 )
 STAND_IN = re.compile(r"\{\d+\}")
 

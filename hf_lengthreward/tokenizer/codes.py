@@ -170,11 +170,12 @@ def best_code(code: str, codes: Collection[str]) -> str | None:
     """The model's code of that language and script: for the same region if it has one, and else for no region."""
     if code in codes or not (wanted := Language.of(code)):
         return code if code in codes else None
-    same = {each: own for each in sorted(codes) if (own := Language.of(each)).code == wanted.code}
+    same = {each: own for each in sorted(codes) if (own := Language.of(each)).is_like(wanted)}
     same = {each: own for each, own in same.items() if own.script == wanted.script}
     for region in (wanted.region, ""):
         if found := [each for each, own in same.items() if own.region == region]:
-            return max(found, key=lambda each: wanted.script in each)  # cmn_Hans says more than cmn
+            # cmn_Hans says more than cmn.
+            return max(found, key=lambda each: (same[each].code == wanted.code, wanted.script in each))
     return next(iter(same)) if len(same) == 1 and not wanted.region else None
 
 

@@ -170,3 +170,37 @@ def test_an_entry_with_no_translation_stays_empty(through):
 def test_a_damaged_or_unclear_catalogue_is_refused(read, text, language, message):
     with pytest.raises(InputError, match=message):
         read("po", text, target_lang=language)
+
+
+@pytest.mark.parametrize("language", ["", "en", "en_US"])
+def test_a_template_that_has_its_sources_language_and_rule_gets_the_targets(through, language):
+    template = TEMPLATE.replace("INTEGER", "2").replace("EXPRESSION", "(n != 1)")
+    catalogue = polib.pofile(
+        through("po", template.replace("Language: ", f"Language: {language}"), target_lang="uk")[0]
+    )
+    assert (catalogue.metadata["Language"], catalogue.metadata["Plural-Forms"][:10]) == ("uk", "nplurals=3")
+    assert list(catalogue[0].msgstr_plural.values()) == ["%d file", "%d files", "%d files"]
+
+
+def test_a_catalogue_in_bokmal_is_one_for_norwegian(read):
+    assert read("po", HEADER.replace(": de", ": nb") + 'msgid "Go"\nmsgstr ""\n', target_lang="no").asked == ["Go"]
+
+
+def test_a_plural_gets_all_its_new_forms_or_none(through):
+    output, _ = through("po", TEMPLATE, lambda text: "lost" if "files" in text else text, target_lang="de")
+    entry = polib.pofile(output)[0]
+    assert (entry.msgstr_plural, entry.fuzzy, entry.tcomment) == (
+        {0: "", 1: ""},
+        False,
+        "hf-lengthreward flags: failed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [("qt", "%L1"), ("kde", "%1"), ("sh", "$dir"), ("perl-brace", "{dir}"), ("scheme", "~a"), ("php", "%'*10s")],
+)
+def test_each_kind_of_format_keeps_its_values_or_stays_empty(through, kind, part):
+    text = HEADER + f'#, {kind}-format\nmsgid "Open {part} now"\nmsgstr ""\n'
+    outputs = [through("po", text, model)[0] for model in (lambda text: text.replace("now", "jetzt"), lambda _: "weg")]
+    assert [polib.pofile(each)[0].msgstr for each in outputs] == [f"Open {part} jetzt", ""]

@@ -17,6 +17,12 @@ TMX = """<?xml version="1.0" encoding="UTF-16"?>
 <tuv xml:lang="fr"><seg>Le café</seg></tuv><tuv xml:lang="EN-US"><seg>The café</seg></tuv></tu></body></tmx>"""
 FILES = {
     "a.tmx": TMX.encode("utf-16"),
+    "named.tmx": TMX.replace("<tmx", '<tmx xmlns="http://www.lisa.org/tmx14"').encode("utf-16"),
+    "weblate.csv": "source,target,fuzzy\nThe café,Das <b>Café</b>,False\nGo,Los,True\n".encode(),
+    "status.csv": "Source,Translation status,Translation\nThe café,done,Das <b>Café</b>\n".encode(),
+    "notes.csv": "English,German,Notes\nThe café,Das <b>Café</b>,\nA,B\nC,D,a note\nE,F,\n".encode(),
+    "mac.po": '# A note.\rmsgid "The café"\rmsgstr "Das <b>Café</b>"\r'.encode(),
+    "short.csv": "To,An\nThe café,Das <b>Café</b>\n".encode(),
     "a.po": 'msgid "The café"\nmsgstr "Das <b>Café</b>"\n\n#, fuzzy\nmsgid "Go"\nmsgstr "Los"\n'.encode(),
     "a.csv": "German;English\nDas <b>Café</b>;The café\n;Go\n".encode("utf-8-sig"),
     "a.tsv.gz": gzip.compress("The café\tDas <b>Café</b>\n".encode()),
@@ -84,3 +90,15 @@ def test_a_catalogue_is_filled_by_context_from_a_memory_and_from_itself_and_noth
     ]
     assert (days.msgstr_plural, stub.asked) == ({0: "%d Tag", 1: "%d Tage"}, ["May", "May", "Open"])
     assert [each.msgid for each in entries if not each.fuzzy] == ["Save"]
+
+
+def test_a_translated_spreadsheet_serves_without_the_apostrophes_that_guard_its_cells():
+    Path("a.csv").write_text("source,translation,flags\n'- Go,'- Los,\n'Tis so,'S ist so,\n")
+    memory = load_memory("a.csv", Languages.of("en", "de"))
+    assert (memory.get("- Go"), memory.get("'Tis so")) == ("- Los", "'S ist so")
+
+
+def test_a_file_that_gives_nothing_is_named(caplog):
+    Path("a.csv").write_text("Go\nStop\n")
+    load_memory("a.csv", Languages.of("en", "de"))
+    assert "a.csv has no finished translations" in caplog.text

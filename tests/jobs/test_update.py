@@ -255,3 +255,22 @@ def test_a_number_that_was_set_for_the_language_is_backed_up():
     Path("de.json").write_text('{"a": "Auf", "first_day": 1}')
     update("en.json", "de.json", '{"a": "Open", "b": "Go", "first_day": 0}')
     assert json.loads(Path("de.json.bak").read_text())["first_day"] == 1
+
+
+def test_a_templates_plural_rule_does_not_stand_against_the_catalogues():
+    Path("de.po").write_text(GERMAN, "utf-8")
+    header = HEADER.replace(": de", ": en") + '"Plural-Forms: nplurals=2; plural=n>1;\\n"\n\n'
+    assert update("en.po", "de.po", header + TEMPLATE)[1].startswith(GERMAN.partition("# Checked")[0])
+    finished = GERMAN.replace("(n != 1)", "n!=1")
+    assert update("other.po", "de.po", finished)[0] == []
+    with pytest.raises(InputError, match="different Plural-Forms"):
+        update("other.po", "de.po", finished.replace("n!=1", "n>1"))
+
+
+@pytest.mark.parametrize("added", ["translation", "translation,note,flags"])
+def test_a_row_keeps_its_translation_when_it_is_renumbered_and_the_reviewer_has_changed_the_columns(added, caplog):
+    caplog.set_level("INFO")
+    Path("out.csv").write_text(f"id,source,{added}\n1,Help,Hilfe" + ",checked," * ("note" in added))
+    asked, text = update("in.csv", "out.csv", "id,source\n1,New\n2,Help\n")
+    assert (asked, text) == (["New"], "id,source,translation,flags\n1,New,[New],\n2,Help,Hilfe,\n")
+    assert "1 kept, 0 new, 1 changed" in caplog.text

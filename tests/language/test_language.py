@@ -6,6 +6,7 @@ from icu4py.messageformat import MessageFormat
 from hf_lengthreward.language import NEUTRAL, Language, Languages
 from hf_lengthreward.language.plurals import CATEGORIES, GettextForms, categories
 from hf_lengthreward.language.sentences import sentences, separator
+from hf_lengthreward.language.typography import typeset
 from hf_lengthreward.language.words import line_breaks
 
 SPELLINGS = {
@@ -95,3 +96,7 @@ def test_the_neutral_language_assumes_nothing():
     assert [Language.of(code).has_letter("Ö") for code in ("de", "tr", "fi", None, "fr", "ru")] == [True] * 4 + [
         False
     ] * 2
+
+
+def test_french_gets_a_space_inside_both_quotation_marks():
+    assert typeset("Effacer «a» et « b » ?", Language.of("fr"), "") == "Effacer «\xa0a\xa0» et « b » ?"

@@ -66,6 +66,10 @@ def test_prose_has_none(prose):
     assert found(prose) == []
 
 
+def test_laravels_placeholder_is_found_at_the_start_too():
+    assert found(":attribute needs (:min) of :max letters :smile:") == [":attribute", ":min", ":max"]
+
+
 def test_the_callers_patterns_come_first_and_may_overlap():
     assert found("Get SKU-12 at https://a.org for %s", r"SKU-\d", r"\d+", "x*") == ["SKU-12", "https://a.org", "%s"]
 

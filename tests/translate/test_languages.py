@@ -84,6 +84,9 @@ def test_a_quotation_of_several_sentences_gets_one_pair_of_marks(scripted, first
         ("[the prices][]", "[«the prices»][the prices]"),
         ("[note by=Ann]One. Two.[/note]", "[note by=Ann]«One.» «Two.»[/note]"),
         ("[url=https://a.org]Home[/url]", "[url=https://a.org]«Home»[/url]"),
+        ("No cats | one cat | {n} cats", "«No cats» | «one cat» | «{n} cats»"),
+        ("{0} None|[1,19] Some|[20,*] Many", "{0} «None»|[1,19] «Some»|[20,*] «Many»"),
+        ("One apple.|Apples of |project| here", "«One apple.»|«Apples of |project| here»"),
         ("If a<b and c>d", "«If a<b and c>d»"),
     ],
 )
