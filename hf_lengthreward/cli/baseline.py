@@ -18,7 +18,7 @@ CHANGES_SHOWN = 5
 
 
 def add_argument(group: Any) -> None:
-    text = "compare with plain generate(), or with this file of translations or this config"
+    text = "compare with this file of translations or this config; with no value, with plain generate()"
     group.add_argument("--baseline", nargs="?", const=PLAIN, metavar="FILE|CONFIG", help=text)
 
 

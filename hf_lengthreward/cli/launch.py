@@ -31,7 +31,7 @@ def join_ranks(device: str | None) -> Iterator[Ranks]:
         yield Ranks()
         return
     if device and ":" in device:
-        raise InputError(f"--device {device} would put every rank on one device: leave it out")
+        raise InputError(f"--device {device} would put every process on one device: leave it out")
     import torch
     from accelerate import Accelerator
 

@@ -55,7 +55,7 @@ def add_declared_arguments(parser: argparse.ArgumentParser, names: Collection[st
             add(
                 "--config",
                 metavar="NAME",
-                help="a tuned config: a folder, a file or a Hub name; other options win over it",
+                help="a config that tune saved: a folder, a file or a Hub name; other options override it",
             )
         for name, declared in options_of(table).items():
             if name in names:
@@ -89,9 +89,9 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     add_declared_arguments(parser, DECODING_OPTIONS)
     add = parser.add_argument_group("length budgets").add_argument
     add("--max-chars", type=COUNT, metavar="N", help="give each line its best translation of at most N characters")
-    add("--max-ratio", type=RATIO, metavar="R", help="the same, with a limit of R times the source's characters")
-    add("--total-budget", type=COUNT, metavar="N", help="a limit for all lines together")
-    add("--budget-unit", choices=["words", "tokens", "chars"], help="its unit (default: words)")
+    add("--max-ratio", type=RATIO, metavar="R", help="limit each translation to R times its source's characters")
+    add("--total-budget", type=COUNT, metavar="N", help="limit the size of all translations together")
+    add("--budget-unit", choices=["words", "tokens", "chars"], help="what --total-budget counts (default: words)")
 
 
 def add_chunk_argument(group: Any) -> None:
@@ -102,11 +102,13 @@ def add_chunk_argument(group: Any) -> None:
 def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("data")
     one_of = group.add_mutually_exclusive_group().add_argument
-    one_of("--source", metavar="FILE", help="one text a line; - is standard input")
-    one_of("--sample", action="store_true", help="the 60 model-written English-German pairs of the package")
+    one_of("--source", metavar="FILE", help="the source texts, one on each line; - is standard input")
+    one_of("--sample", action="store_true", help="use the 60 included model-written English-German pairs")
     add_table_arguments(group, one_of)
     add = group.add_argument
-    add("--reference", action="extend", nargs="+", metavar="FILE", help="their translations; several files may follow")
+    add(
+        "--reference", action="extend", nargs="+", metavar="FILE", help="the correct translations, in one or more files"
+    )
     add("--reference-column", action="extend", nargs="+", metavar="NAME", help="a table's column(s) of translations")
     add("--max-pairs", type=COUNT, metavar="N", help="use only the first N pairs")
 
@@ -114,10 +116,10 @@ def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
 def add_table_arguments(group: Any, one_of: Callable[..., Any]) -> None:
     one_of("--dataset", metavar="NAME", help="a CSV, TSV, JSONL or Parquet file, a saved folder or a Hub dataset")
     add = group.add_argument
-    add("--dataset-config", metavar="NAME", help="the dataset's config, as in de-en")
+    add("--dataset-config", metavar="NAME", help="which part of a Hub dataset to use, such as de-en")
     add("--split", metavar="NAME", help="the dataset's split")
-    add("--source-column", metavar="NAME", help="a column, a language of a translation column, or a number")
-    add("--encoding", metavar="NAME", help="of text files with no byte-order mark (default: utf-8)")
+    add("--source-column", metavar="NAME", help="the table's column of sources: its name, number or language")
+    add("--encoding", metavar="NAME", help="the encoding of input files with no byte-order mark (default: utf-8)")
 
 
 def given(args: object, *names: str) -> dict[str, Any]:

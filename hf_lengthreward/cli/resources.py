@@ -38,8 +38,10 @@ def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthCon
     if getattr(args, "certify", False):
         unsound = [name for name, declared in OPTIONS.items() if declared.stop_rule or not declared.exact]
         refuse(args, "cannot be used with --certify", *unsound, *BUDGET_OPTIONS)
-        if (getattr(args, "n_best", None) or 1) > 1 or args.dtype not in (None, "float32"):
-            raise InputError("--certify proves one output a line, in float32: leave out --n-best and --dtype")
+        if (getattr(args, "n_best", None) or 1) > 1:
+            raise InputError("--n-best cannot be used with --certify, which proves only the best output")
+        if args.dtype not in (None, "float32"):
+            raise InputError("--certify needs float32: leave out --dtype")
     else:
         refuse(args, "needs --certify", "max_beams")
     return config

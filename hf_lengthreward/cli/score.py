@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_pair_arguments(parser)
     add = parser.add_argument_group("output").add_argument
     add("--output", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")
-    add("--format", choices=["jsonl", "text"], default="jsonl", help="text is one corrected score a line")
+    add("--format", choices=["jsonl", "text"], default="jsonl", help="text is just the scores (default: jsonl)")
     names = {*_OF_TASK, *options_of(Correction), "int8", "batch_size"}
     options.add_declared_arguments(parser, names.intersection(options.DECODING_OPTIONS))
 

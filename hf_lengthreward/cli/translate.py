@@ -24,11 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_table_arguments(group, one_of)
     group = parser.add_argument_group("output")
     add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    add("--output", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")
-    add("--format", choices=[*LINES, *FORMATS], help="jsonl adds scores and flags (default: by the files' names)")
-    add("--update", action="store_true", help="keep the output's translations whose sources have not changed")
-    add("--review", metavar="FILE", help="list the new translations in this spreadsheet, the least confident first")
-    add("--n-best", type=options.number(int, 1, MAX_BEAMS), metavar="N", help="list N translations a line, in jsonl")
+    add("--output", default=STANDARD_STREAM, metavar="FILE", help="where to write (default: standard output)")
+    add("--format", choices=[*LINES, *FORMATS], help="jsonl adds scores and flags (default: by the files' suffixes)")
+    add("--update", action="store_true", help="translate only what is new or changed, and keep the rest of the output")
+    add("--review", metavar="FILE", help="list the new translations in this CSV file, the most doubtful first")
+    add(
+        "--n-best",
+        type=options.number(int, 1, MAX_BEAMS),
+        metavar="N",
+        help="list N translations of each line, in jsonl",
+    )
     one_of("--resume", action="store_true", help="go on with an unfinished run, if there is one")
     one_of("--restart", action="store_true", help="discard an unfinished run")
     options.add_chunk_argument(group)
@@ -44,6 +49,8 @@ def run(args: argparse.Namespace) -> int:
         args.format = ranks.from_first(lambda: _format(args, config))
         if args.format in FORMATS and args.faithful is None:
             args.faithful = True
+        if args.certify and args.format != "jsonl":
+            console.logger.warning("the certificates will not be shown: only --format jsonl writes them")
         worker = resources.worker(args, config, ranks)
         worker.lead(lambda: run_job(_job(args, config), worker))
     return 0

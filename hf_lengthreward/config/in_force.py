@@ -53,7 +53,7 @@ def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | 
     unstored = {name: value for name, value in part_for(Search, given).items() if not OPTIONS[name].stored}
     search = config.search(model_beams, scorer=config.scorer, int8_given="int8" in given, **unstored)
     if search.certify and (stop_rules := sorted(name for name in given if OPTIONS[name].stop_rule)):
-        raise InputError(f"certify=True has its own stop rule, and cannot honour {' or '.join(stop_rules)}")
+        raise InputError(f"certify=True decides for itself when to stop: leave out {' and '.join(stop_rules)}")
     return config, search
 
 
@@ -78,7 +78,7 @@ def check_reward(config: LengthConfig, generation_config: Any) -> None:
         return
     if alpha > 1 and 0 < (reward := scorer.reward) <= alpha / 2:
         warn_once(
-            f"a word reward replaces this model's length_penalty={alpha:g}, which favours long outputs more than "
-            f"word_reward={reward:g} does, so they will probably get shorter: tune with a length_ratio to get the "
-            "length that you want"
+            f"word_reward={reward:g} will probably make the outputs shorter. It replaces this model's "
+            f"length_penalty={alpha:g}, which favours long outputs more. To get the length that you want, tune with "
+            "a length_ratio"
         )

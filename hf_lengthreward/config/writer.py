@@ -153,8 +153,8 @@ def _warn_of_replaced_tunings(config: ConfigData, find: Find, place: str) -> Non
     if config.tunings and old.tunings and not holding_beside(config, old):
         logger.warning("%s had a config for another model, prefix or language pair, which is replaced", place)
     elif lost := sorted({tuning.num_beams for tuning in old.tunings} - {t.num_beams for t in config.tunings}):
-        message = "%s had tunings for the beam sizes %s, which are replaced; to keep them, tune with that as the config"
-        logger.warning(message, place, lost)
+        message = "%s had tunings for the beam sizes %s, which are replaced. To keep them, pass config=%r to tune()"
+        logger.warning(message, place, lost, str(place))
 
 
 def _generation_config(find: Find, place: str) -> dict[str, Any] | None:

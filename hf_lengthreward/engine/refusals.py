@@ -26,7 +26,7 @@ def check_search(model: Any, requests: Sequence[Request], search: Search) -> Non
         if not search.scorer_in_force.monotone:
             unsound.append(f"{type(search.scorer).__name__}, which does not declare `monotone = True`")
         if unsound:
-            raise InputError(f"certify=True has no sound bound for {' or '.join(unsound)}")
+            raise InputError(f"certify=True cannot prove an output optimal with {' or '.join(unsound)}")
         for request in requests:
             _check_proof_ends(search.scorer_in_force, request.cap.tokens(len(request.source)), len(request.source))
 
@@ -45,12 +45,12 @@ def _check_proof_ends(scorer: BeamScorer, cap: int, source_length: int) -> None:
 def _inexact(model: Any) -> list[str]:
     """Why the model might score one output differently from batch to batch, by more than a certificate's tolerance."""
     faults = {
-        "a model in training mode: call model.eval()": any(module.training for module in model.modules()),
+        "a model in training mode (call model.eval())": any(module.training for module in model.modules()),
         "weights below float32": any(
             weight.dtype not in (torch.float32, torch.float64) for weight in model.parameters()
         ),
         "a quantised model": getattr(model, "is_quantized", False),
-        "TF32 or bfloat16 products: call torch.set_float32_matmul_precision('highest')": rounds_products(model),
+        "TF32 or bfloat16 products (call torch.set_float32_matmul_precision('highest'))": rounds_products(model),
         "autocast": torch.is_autocast_enabled(model.device.type),
     }
     return [fault for fault, present in faults.items() if present]

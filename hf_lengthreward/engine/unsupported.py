@@ -48,4 +48,4 @@ def unsupported_options(setting: Callable[[str], Any]) -> list[str]:
 def refuse_unsupported(names: list[str], advice: str = "") -> None:
     if names:
         sharded = " (a sharded model: gather its weights first)" if "synced_gpus" in names else ""
-        raise InputError(f"hf_lengthreward's beam search cannot honour {', '.join(names)}{sharded}{advice}")
+        raise InputError(f"hf_lengthreward's beam search does not support {', '.join(names)}{sharded}{advice}")

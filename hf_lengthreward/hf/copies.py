@@ -18,7 +18,10 @@ def with_copies(model: Any, requests: Sequence[Request]) -> list[Request]:
     if model.config.model_type != "marian" or not all(request.source for request in requests):
         return list(requests)
     if (codec := _codec(model.config.name_or_path)) is None:
-        warn_once("copy_guard misses most copies of a Marian model that has no tokenizer beside it: use a Translator")
+        warn_once(
+            "copy_guard will miss most copies, because it found no tokenizer where this Marian model was loaded from. "
+            "Save the tokenizer there, or use a Translator"
+        )
         return list(requests)
     return [replace(request, copy=codec.as_output(request.source)) for request in requests]
 

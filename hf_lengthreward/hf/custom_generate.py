@@ -55,7 +55,7 @@ def beam_search(
     if normalizes and given("length_penalty") is None and generation_config.length_penalty != 1:
         raise InputError(
             f"custom_generate=beam_search cannot tell whether length_penalty={generation_config.length_penalty} is "
-            "yours or the model's: give α with beam_scorer=, or use enable(model)"
+            "yours or the model's: pass it in a beam_scorer, such as GNMTScorer(alpha), or use enable(model)"
         )
     refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
     config, search = read_options(config, ours, given, None)

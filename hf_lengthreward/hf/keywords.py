@@ -42,14 +42,14 @@ def read_options(
     settings = {name: value for name in ("num_beams", "length_penalty") if (value := given(name)) is not None}
     if lay_over(config, {**ours, **settings}, model_beams)[0].split_sentences:
         warn_once(
-            "this config says to split lines into sentences, which generate() cannot do, so it uses a setting for "
-            "whole lines: use Translator or `hf-lengthreward translate` to get the config's full gain"
+            "this config says to split lines into sentences. generate() cannot do that, so it uses the best setting "
+            "for whole lines. To split them, use Translator or `hf-lengthreward translate`"
         )
         config = config.without_splitting()
     config, search = lay_over(config, {**ours, **settings}, model_beams)
     if not search.is_drop_in and given("early_stopping") not in (None, True):
         raise InputError(
-            f"a length correction cannot honour early_stopping={given('early_stopping')!r}: "
+            f"a length correction cannot be combined with early_stopping={given('early_stopping')!r}: "
             "use patience or search_ratio to search longer"
         )
     return config, search

@@ -72,10 +72,10 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
     search = replace(search, n_best=n_best, **theirs)
     check_reward_processor(inputs.settings, search)
     if n_best > max(1, search.num_beams * search.patience):
-        raise InputError(f"num_return_sequences={n_best} is more than the search keeps: num_beams · patience")
+        raise InputError(f"num_return_sequences={n_best} is more than the search finds: raise num_beams or patience")
     several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
     if several and settings.output_scores:
-        raise InputError(f"{several} runs several searches, so it cannot honour output_scores")
+        raise InputError(f"{several} runs several searches, so it cannot be combined with output_scores")
     requests = inputs.requests(layout, search, own_caps=own_caps)
     if search.copy_guard:
         requests = with_copies(inputs.model, requests)

@@ -44,7 +44,8 @@ def read_sources(
     if source_ids is None:
         if search.copy_guard or search.search_ratio or _reads_source_length(search):
             advice = "pass source_ids=tokenizer(texts, add_special_tokens=False).input_ids"
-            warnings.warn(f"this search looks at the source, and takes the whole prompt for it: {advice}", stacklevel=2)
+            message = "a setting of this call needs the source text, and will use the whole prompt instead"
+            warnings.warn(f"{message}: {advice}", stacklevel=2)
         return list(contexts)
     rows = source_ids.tolist() if isinstance(source_ids, Tensor | np.ndarray) else source_ids
     lists = isinstance(rows, Sequence) and all(isinstance(row, list | tuple) for row in rows)

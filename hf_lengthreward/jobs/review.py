@@ -1,18 +1,24 @@
 """The review list: a spreadsheet of the new translations, with the one that most needs a look first."""
 
 import json
+import logging
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from ..atomic import write_atomically
 from ..errors import InputError
-from ..files.output import packed
+from ..files.lines import is_stream
+from ..files.output import StreamOutput, packed
 from ..files.rows import written_rows
-from ..formats import Format, named_format
+from ..formats import SHEETS, Format, named_format
 from ..formats.document import Result
+from ..formats.suffixes import suffix_of
 from ..markup.rewrite import Answer
 from .worker import Chunk
+
+logger = logging.getLogger(__name__)
 
 
 class ReviewRow(NamedTuple):
@@ -35,32 +41,41 @@ def review_document(path: str, document: Format, results: Sequence[Result]) -> N
 
 
 class LineReview:
-    """The rows of a job of lines wait in PATH.partial, so that a resumed run has them all. With no path, nothing."""
+    """The review list of a job of lines. With no path, it does nothing.
+
+    Unless the path is a stream, the rows also wait in PATH.partial, so that a resumed run has them all.
+    """
 
     def __init__(self, path: str | None, done: int) -> None:
-        self._path, self._waiting = path, Path(f"{path}.partial")
+        self._path, self._waiting = path, None if path is None or is_stream(path) else Path(f"{path}.partial")
         self._rows: list[ReviewRow] = []
         if path is not None and done:
-            lines = self._waiting.read_bytes().splitlines(keepends=True)[:done] if self._waiting.exists() else []
-            if len(lines) < done:
-                raise InputError(f"cannot resume with --review {path}, which the unfinished run did not have")
+            kept = self._waiting.read_bytes() if self._waiting and self._waiting.exists() else b""
+            lines = kept.splitlines(keepends=True)[:done]
+            if self._waiting is None or len(lines) < done:
+                raise InputError(
+                    f"cannot resume with --review {path}: the unfinished run kept no review list there. "
+                    "Leave out --review, or use --restart"
+                )
             self._rows = [ReviewRow(*json.loads(line)) for line in lines]
             write_atomically(self._waiting, b"".join(lines))
 
     def add(self, chunk: Chunk) -> None:
-        if self._path is not None:
-            rows = [ReviewRow(f"line {n}", source, each.text, each.flags, each.confidence) for n, source, each in chunk]
+        if self._path is None:
+            return
+        rows = [ReviewRow(f"line {n}", source, each.text, each.flags, each.confidence) for n, source, each in chunk]
+        if self._waiting is not None:
             self._waiting.parent.mkdir(parents=True, exist_ok=True)
             with self._waiting.open("a" if self._rows else "w", encoding="ascii") as file:
                 file.writelines(json.dumps(row) + "\n" for row in rows)
-            self._rows += rows
+        self._rows += rows
 
     def write(self) -> None:
         if self._path is not None:
             _write(self._path, (row for row in self._rows if row.source.strip()))
 
     def close(self) -> None:
-        if self._path is not None:
+        if self._waiting is not None:
             self._waiting.unlink(missing_ok=True)
 
 
@@ -68,6 +83,12 @@ def _write(path: str, rows: Iterable[ReviewRow]) -> None:
     """With a byte-order mark, since it is for a spreadsheet program."""
     ordered = sorted(rows, key=lambda row: row.confidence)
     cells = [[*row[:3], " ".join(row.flags), f"{row.confidence:.3f}"] for row in ordered]
-    text = written_rows([ReviewRow._fields, *cells], "\t" if named_format(path) == "tsv" else ",")
+    text = "\ufeff" + written_rows([ReviewRow._fields, *cells], "\t" if named_format(path) == "tsv" else ",")
+    if is_stream(path):
+        with closing(StreamOutput(path)) as stream:
+            stream.write_text(text)
+        return
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, packed("\ufeff" + text, path))
+    write_atomically(path, packed(text, path))
+    if named_format(path) not in SHEETS and suffix_of(path) not in ("", "txt"):
+        logger.warning("%s is a CSV file: rename it to end in .csv, so that a spreadsheet program can open it", path)

@@ -93,7 +93,7 @@ class Perceptron:
         if not self._aims_at_bleu:
             least = min(map(abs, tried.values())) + CLOSE_ENOUGH
             scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
-            kept = "The tuned reward is the first one that came about as close as any."
+            kept = "The tuned reward comes about as close as any that was tried."
         else:
             kept = "The tuned reward is the one with the best BLEU instead."
             if replay.decode_again:
@@ -107,8 +107,8 @@ class Perceptron:
             note = f"{MAX_PASSES} passes did not bring the length ratio to {self.length_ratio:g}. {kept}"
             return Setting(replay, scorer, False, len(tried), note=note)
         note = (
-            f"No reward gives a length ratio of {self.length_ratio:g}. Rewards give ratios from {min(ratios):.3f} to "
-            f"{max(ratios):.3f}. {kept} A wider beam would offer more lengths."
+            f"No reward gives a length ratio of {self.length_ratio:g}. Even extreme rewards give only ratios from "
+            f"{min(ratios):.3f} to {max(ratios):.3f}. {kept} A wider beam would offer more lengths."
         )
         return Setting(replay, scorer, False, len(tried), (min(ratios), max(ratios)), note)
 

@@ -50,7 +50,12 @@ def result_and_setting(replay: Replay, method: Method) -> tuple[TuneResult, Sett
     asked = method.keep_reward and best is not tuned
     if asked:
         best, gain, shipped = tuned, tuned.gain, found
-    notes = [tuned.note, _without_plugin(tuned), _skipped(replay.origin.skipped)]
+    # With "auto", a method may win on the decode of a trial, such as split lines, though none won without it.
+    notes = [
+        (method.name == "auto" and best.note) or tuned.note,
+        _without_plugin(tuned),
+        _skipped(replay.origin.skipped),
+    ]
     result = TuneResult(
         config=with_tuning(replay.config, found),
         method=method.name,

@@ -158,3 +158,9 @@ def test_a_model_that_cannot_be_used_takes_one_line_and_leaves_nothing(translate
         run = translate(f"--input in --output out --model {model}")
         assert run.status == 2 and message in run.err and run.err.count("\n") == 1
     assert sorted(os.listdir()) == ["bert", "in"]
+
+
+@pytest.mark.parametrize(("output", "warns"), [("out.txt", True), ("out.jsonl", False)])
+def test_certify_warns_if_the_output_has_no_place_for_certificates(translate, output, warns):
+    run = translate(f"--input in --output {output} --certify --word-reward -1")
+    assert run.status == 0 and ("certificates will not be shown" in run.err) == warns

@@ -139,3 +139,11 @@ def test_noise_is_not_recommended(method):
         lucky += result.gain.value > 0
         recommended += result.recommended.corrects
     assert lucky >= 5 and recommended <= 2
+
+
+def test_auto_names_the_method_that_wins_on_split_lines_though_none_wins_on_whole_ones():
+    replay = replay_of([[candidate(words(6), -1)]] * 20, [words(10)] * 20)
+    replay.trials["split_sentences"] = replay_of([HELPED] * 20, [words(10)] * 20, split_sentences=True)
+    result = fit(replay, Method("auto"))
+    assert result.recommended.split_sentences and result.recommended_gain.reliable
+    assert "The best method is" in result.table() and "No reliable gain from any method" not in result.table()
