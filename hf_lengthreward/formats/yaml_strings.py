@@ -19,6 +19,7 @@ MAX_REPEATED = 1_000_000  # values that aliases stand for
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD = "tag:yaml.org,2002:"
+_IN_FLOW = "{k: ", "}"
 _RESOLVER = yaml.resolver.Resolver()
 _OTHER_TYPE = re.compile(r"[yYnN]|:\w+|[-+.\d][\d_.]*[eE][-+]?\d+|0o\d+")  # to Ruby, Go or YAML 1.2, unless quoted
 _ANCHOR_AND_TAG = regex.compile(r"(?:[&!]\S*\s*(?:#.*\s*)*)*")
@@ -34,6 +35,7 @@ class YamlString:
     style: str  # its quote, or the | or > of a block, or nothing
     frame: tuple[str, str]  # a small document around it, in which a spelling reads as it would in its place
     is_key: bool = False
+    key_start: int = 0
 
     def edit(self, text: str, *spellings: str) -> Edit:
         """With the first spelling that reads as `text`: one that is given, one in its own style, or one in quotes."""
@@ -43,6 +45,11 @@ class YamlString:
         if self.style in ("|", ">") and raw[0] not in "|>":
             raw += "".join(re.findall(r"[ \t]#.*", self.raw.partition("\n")[0]))
         return self.start, self.start + len(self.raw), raw
+
+    def sibling(self, key: str, text: str, *spellings: str) -> Edit:
+        """Another entry before this one, in its style."""
+        gap = ", " if self.frame == _IN_FLOW else "\n" + self.frame[0].removesuffix("k: ")
+        return self.key_start, self.key_start, f"{key}: {self.edit(text, *spellings)[2]}{gap}"
 
     def _in_its_style(self, text: str) -> str:
         if self.style in ("|", ">") and (indent := re.search(r"\n( *)\S", self.raw)):
@@ -123,12 +130,13 @@ def _string(event: Any, parent: _Collection | None, path: Path, is_key: bool, te
     start = _ANCHOR_AND_TAG.match(text, event.start_mark.index, end).end()
     raw = text[start:end].rstrip(" \t\n") if event.style != "|" else text[start:end].rstrip("\n")
     if is_key or (parent and parent.event.flow_style):
-        frame = "{k: ", "}"
+        frame = _IN_FLOW
     else:
         dash = text.rfind("-", 0, event.start_mark.index) if parent and not parent.key else 0
         column = parent.key.start_mark.column if parent and parent.key else dash - text.rfind("\n", 0, dash) - 1
         frame = " " * column + "k: ", _TAIL.match(text, start + len(raw))[0]
-    return YamlString(path, event.value, offset + start, raw, event.style or "", frame, is_key)
+    key_start = offset + parent.key.start_mark.index if parent and parent.key else 0
+    return YamlString(path, event.value, offset + start, raw, event.style or "", frame, is_key, key_start)
 
 
 def _is_string(event: Any) -> bool:

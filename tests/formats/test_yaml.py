@@ -55,6 +55,36 @@ def test_an_update_sees_through_the_locale_and_another_indentation(tmp_path):
     assert output.read_text() == "de:\n    a: 'Eins'\n    b: \"Zwei\\n\"\n    c: THREE\n"
 
 
+def test_a_root_en_is_a_locale_even_if_the_source_language_is_not_known(through):
+    assert through("yaml", "en:\n  a: Go", source_lang=None, target_lang="de")[0] == "de:\n  a: Go"
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "expected"),
+    [
+        (
+            "- zero: none\n  one: a day\n  other: '%{count} days' # note\n",
+            "ru",
+            "- zero: NONE\n  one: \"%{count} DAYS\"\n  few: '%{count} DAYS'\n  many: '%{count} DAYS'\n"
+            "  other: '%{count} DAYS' # note\n",
+        ),
+        ("a: {other: days, one: day}", "ro", "a: {few: DAYS, other: DAYS, one: DAY}"),
+        ("one: day\nother: |\n  days\n", "ro", "one: DAY\nfew: |\n  DAYS\nother: |\n  DAYS\n"),
+        ("a: {one: day, other: days}", "ja", "a: {one: DAY, other: DAYS}"),
+        ("a: {one: a, two: b, other: c}\nb: {other: d}", "ro", "a: {one: A, two: B, other: C}\nb: {other: D}"),
+    ],
+)
+def test_a_plural_gets_the_forms_that_the_target_needs(through, text, target, expected):
+    assert through("yaml", text, loud, target_lang=target) == (expected, {})
+
+
+def test_an_update_keeps_a_form_that_only_the_target_has(tmp_path):
+    (source := tmp_path / "en.yml").write_text("en:\n  a:\n    one: day\n    other: days\n  b: new\n")
+    (output := tmp_path / "ro.yml").write_text(old := "ro:\n  a:\n    one: zi\n    few: zile\n    other: de zile\n")
+    translate_file(Stub(loud, "en", "ro"), source, output, update=True)
+    assert output.read_text() == old + "  b: NEW\n"
+
+
 def test_an_alias_bomb_is_refused(read):
     text = "a0: &a0 [lol]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
     with pytest.raises(InputError, match="line 7: its aliases are over the limit"):
