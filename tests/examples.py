@@ -33,9 +33,16 @@ def run_console(text, capfd):
             continue
         capfd.readouterr()
         if words[0] == "hf-lengthreward" and not {"|", ">", "<", "&&"} & set(words):
-            status = main(words[1:])
+            status = _status_of(words[1:])
         else:
             status = subprocess.run(command, shell=True, check=False).returncode
         printed = re.sub(r"\r.*\n?", "", "".join(capfd.readouterr()).replace("\r\n", "\n"))  # without progress bars
         assert doctest.OutputChecker().check_output(shown, printed, FLAGS), f"$ {command}\n{printed}"
         assert status == 0 or "error" in shown
+
+
+def _status_of(arguments):
+    try:
+        return main(arguments)
+    except SystemExit as stop:  # as argparse ends --version
+        return stop.code

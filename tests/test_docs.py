@@ -15,6 +15,7 @@ from hf_lengthreward.config import data
 from hf_lengthreward.declarations import options_of
 from hf_lengthreward.formats import DocumentOptions
 from hf_lengthreward.options import OPTIONS, flag
+from hf_lengthreward.serve.settings import ServerOptions
 from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
 from tests.config.server import TOKEN
 from tests.examples import blocks, run_console, run_pycon
@@ -87,7 +88,9 @@ def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
     sources = "".join(
         path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")
     )
-    sources += "".join(f'"{flag(name)}"' for name in (*OPTIONS, *options_of(DocumentOptions)))
+    sources += "".join(
+        f'"{flag(name)}"' for name in (*OPTIONS, *options_of(DocumentOptions), *options_of(ServerOptions))
+    )
     # Other toolkits' flags are not ours, and the classical recipe makes its own from a dataclass.
     ours = re.sub(r"(?ms)^## (Other toolkits|Classical decoding).*?(?=^## |\Z)", "", page.read_text(encoding="utf-8"))
     flags = set(re.findall(r"`(?:--no(?=-)|-)(-[a-z][a-z0-9-]*)", ours)) - {"-help"}

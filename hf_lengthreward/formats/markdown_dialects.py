@@ -60,7 +60,7 @@ def tokens_of(text: str, labels: Labels, check_depth: Callable[[int, int], None]
 
 
 def _with_items(covered: str, text: str) -> str:
-    parts, done = [], 0
+    parts, done = list[str](), 0
     for found in _ITEM.finditer(text):
         parts += covered[done : found.start()], "-".ljust(len(found[0]))
         done = found.end()

@@ -35,7 +35,7 @@ def category_sources(
     def source_of(number: str) -> str:
         return next((own for own, numbers in known.items() if number in numbers and own in shows_count), "other")
 
-    found = {}
+    found = dict[str, tuple[str, tuple[str, ...]]]()
     for category, numbers in categories(languages.target, ordinal=ordinal).items():
         if category in shows_count and category not in known and len(numbers) == 1:
             found[category] = category, numbers  # English has no "zero", so its author wrote one for just that number
