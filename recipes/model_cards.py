@@ -1,7 +1,6 @@
 """Make the configs and cards in model_cards/: t5-small from English, tuned on NTREX and scored on held-out lines.
 
-    python -m recipes.model_cards --data ntrex --languages de --pairs 1000
-    python -m recipes.model_cards --data ntrex --languages fr ro
+    python -m recipes.model_cards --data ntrex
 
 The folder holds NTREX-128 (github.com/MicrosoftTranslator/NTREX) as news.en, news.de, news.fr and news.ro.
 The same command goes on after an interruption.

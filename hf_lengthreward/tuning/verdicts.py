@@ -27,7 +27,7 @@ def keep(settings: Sequence[Setting], metric: str) -> tuple[str, int | None]:
     gains = {other.name: other.gain_over(plain, metric) for other in others}
     gains |= {f"the method {name!r}": gain for name, gain in plain.compared.items()}
     name, gain = max(gains.items(), key=lambda item: item[1].high)
-    verdict += f" No setting is reliably better. The most promising is {name}. Its gain on held-out lines is {gain}."
+    verdict += f" No setting is reliably better. The runner-up is {name}. On held-out lines, it scores {gain}."
     if needed := lines_needed(gain, count):
         size = f"{max(gain.value, WORTHWHILE_GAIN):.1f} {gain.metric_name}"
         verdict += f" {count:,} lines are too few to tell. About {needed:,} lines are enough to show a gain of {size}."

@@ -121,6 +121,7 @@ def test_a_compiled_step_that_fails_is_given_up_with_one_warning(fault, message,
     expected = model.generate(**tiny_batch(), **OPTIONS)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", DeprecationWarning)  # torch's own, when its compiler is first imported
         assert all(torch.equal(model.generate(**tiny_batch(), **OPTIONS, compile=True), expected) for _ in range(2))
     assert [message in str(each.message) for each in caught] == [True]
 

@@ -29,7 +29,7 @@ def test_after_a_loss_the_model_decodes_as_it_did_and_the_reward_is_still_record
     assert result.recommended == LengthConfig(num_beams=4, prefix="p", tunings=(record,))
     assert (record.tuned_scorer, record.verdict) == (result.config.scorer, result.verdict)
     assert result.table().startswith("Keep plain generate() at beam 4.")
-    assert f"word reward {result.word_reward:.3f} scores -" in result.verdict
+    assert f"word reward {result.word_reward:.3f}. On held-out lines, it scores -" in result.verdict
     assert result.config.tunings[0].verdict.endswith("That is a reliable loss.")
     assert LengthConfig.from_dict(json.loads(json.dumps(result.to_dict()))["recommended"]) == result.recommended
 
