@@ -55,7 +55,7 @@ CONFIG = {'format_version': 2,
                                    'length_ratio': 1.0047133430456765,
                                    'empty': 0,
                                    'cut': 0},
-                         'tuned': {'bleu': 27.23993208620275,
+                         'tuned': {'bleu': 27.239932086202753,
                                    'chrf': 55.96055119037368,
                                    'length_ratio': 0.9942582911989031,
                                    'empty': 0,
@@ -68,8 +68,8 @@ CONFIG = {'format_version': 2,
               'signature': 'nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0',
               'weights': 'float32:60cf415e',
               'tuned_scorer': {'name': 'word_reward', 'reward': 0.278},
-              'verdict': 'Ship beam 4 with copy_guard: +0.37 BLEU (95% interval +0.01 to +0.79) over plain '
-                         'generate() on held-out lines, a reliable gain.',
+              'verdict': 'Use beam 4 with copy_guard. On held-out lines, it scores +0.37 BLEU (95% interval '
+                         '+0.01 to +0.79) against plain generate(). That is a reliable gain.',
               'unsplit': None}]}
 
 
