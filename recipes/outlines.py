@@ -24,7 +24,7 @@ class Outline(NamedTuple):
 
 def on_words(change: Callable[[str], str]) -> Callable[[str], str]:
     """A stand-in for a model. It changes the words, and keeps the tags and placeholders."""
-    pattern = r"<[^<>]*>|%?\{[^{}]*\}|%[\d$.,]*\w|\w+://\S+|([^\W\d]+)"
+    pattern = r"<[^<>]*>|%?\{[^{}]*\}|%[\d$.,]*\w|\w+://[^\s<]+|([^\W\d]+)"
     return lambda text: re.sub(pattern, lambda found: change(found[1]) if found[1] else found[0], text)
 
 

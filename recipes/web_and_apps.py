@@ -21,9 +21,10 @@ import html5lib
 import sacrebleu
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files.lines import read_lines
+from hf_lengthreward.files.lines import read_lines, read_text
 from hf_lengthreward.formats import FORMATS, named_format
 from hf_lengthreward.formats.memories import load_memory
+from hf_lengthreward.formats.suffixes import encoding_of
 from hf_lengthreward.language import Languages
 
 from .outlines import OUTLINES, on_words, rendered
@@ -74,8 +75,7 @@ def translated(translator: Any, path: Path, output: Path, **options: Any) -> tup
 
 
 def keeps_structure(kind: str, path: Path, output: Path) -> bool:
-    encoding = FORMATS[kind].declared_encoding(path.read_bytes()) or "utf-8-sig"
-    texts = path.read_text(encoding), output.read_text("utf-8-sig")
+    texts = (read_text(str(each), encoding=encoding_of(str(each), FORMATS[kind])) for each in (path, output))
     before, after = (OUTLINES[kind](_without_encoding(text)).structure for text in texts)
     return before == after
 
