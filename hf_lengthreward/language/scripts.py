@@ -1,5 +1,7 @@
 """The scripts that put no spaces between words."""
 
+from unicodedata import normalize
+
 import regex
 
 IDEOGRAPHIC_SCRIPTS = ("Hani", "Hira", "Kana")  # nor between sentences
@@ -31,6 +33,7 @@ def size_in_letters(text: str) -> int:
 
 def main_script(text: str) -> str:
     """The ISO code of the text's script if it is Korean or has no spaces, and else nothing."""
+    text = normalize("NFC", text)  # a Korean syllable is one letter, however it is stored
     counts = {} if text.isascii() else {script: len(each.findall(text)) for script, each in _OWN_SCRIPTS.items()}
     script = max(counts, key=counts.__getitem__, default="")
     # Names in Latin letters are common in such text, and one of them has as many letters as three of its own words.

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from unicodedata import normalize
 
 import pytest
 from icu4py.messageformat import MessageFormat
@@ -100,3 +101,11 @@ def test_the_neutral_language_assumes_nothing():
 
 def test_french_gets_a_space_inside_both_quotation_marks():
     assert typeset("Effacer «a» et « b » ?", Language.of("fr"), "") == "Effacer «\xa0a\xa0» et « b » ?"
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+@pytest.mark.parametrize(
+    ("text", "code"), [("한국어 문장 입니다", "ko"), ("Good night to all of you at home 한국어 문장 입니다", "")]
+)
+def test_the_unicode_form_does_not_change_a_texts_script(text, code, form):
+    assert Language().or_by_script(normalize(form, text)).code == code
