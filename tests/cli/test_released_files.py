@@ -64,3 +64,43 @@ def test_a_documents_journal_of_version_1_resumes_with_its_config_of_version_2(c
     if name != "shop.pot":
         assert json.loads(stored[0])["text"].split()[-1] in Path(f"ro.{name}").read_text(encoding="utf-8")
     assert not list(Path().glob(f"ro.{name}.*"))
+
+
+@pytest.fixture
+def asked(tmp_path, monkeypatch):
+    """The texts that reach the model, in a folder with what release a625790 stored."""
+    shutil.copytree(Path(__file__).with_name("stored") / "t5_small_v3", tmp_path, dirs_exist_ok=True)
+    texts, real = [], hlr.Translator.translate
+    monkeypatch.setattr(hlr.Translator, "translate", lambda self, t, **k: texts.extend(t) or real(self, t, **k))
+    return texts
+
+
+GERMAN = "--prefix", Path("translate English to German: ")
+
+
+def test_a_journal_of_version_2_resumes(cli, asked):
+    run = cli(f"translate {MODEL} --input app.json --output unfinished.json --chunk-lines 3 --resume", *GERMAN)
+    assert (run.status, asked[0], "Open the window." in asked) == (0, "The house is old.", False)
+    assert Path("unfinished.json").read_bytes() == Path("de.json").read_bytes()
+
+
+def test_unfinished_lines_resume_with_the_command_that_began_them(cli, asked):
+    run = cli(f"translate {MODEL} --input lines.en --output unfinished.de --chunk-lines 2 --resume", *GERMAN)
+    assert (run.status, asked) == (0, Path("lines.en").read_text().splitlines()[2:])
+    assert Path("unfinished.de").read_bytes() == Path("whole.de").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "old", "translation"),
+    [
+        ("app.json", "de.json", "The house is old.", "Das Haus ist alt."),
+        ("en.yml", "de.yml", "Show the help.", "Hilfe"),
+    ],
+)
+def test_a_record_of_sources_of_version_1_tells_which_source_changed(cli, asked, source, output, old, translation):
+    command, before = f"translate {MODEL} --input {source} --output {output} --update", Path(output).read_bytes()
+    Path(source).write_text(Path(source).read_text().replace(old, "The car is red."))
+    assert (cli(command, *GERMAN).status, asked) == (0, ["The car is red."])
+    lines = zip(before.decode().splitlines(), Path(output).read_text("utf-8").splitlines(), strict=True)
+    ((was, now),) = [pair for pair in lines if pair[0] != pair[1]]
+    assert translation in was and "Das Auto ist rot." in now

@@ -1,0 +1,5 @@
+en:
+  save: Save the file.
+  menu:
+    help: Show the help.
+    quit: Leave the program.
