@@ -8,7 +8,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-FOLDER = Path("hf_lengthreward/models/c")
+FOLDER = Path("hf_lengthreward/core/kernels/c")
 AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
 X86 = {"avx2": ["-mavx2", "-mfma"], "avx512": AVX512, "avx512_vnni": [*AVX512, "-mavx512vnni"]}
 ARM = {"neon": ["-march=armv8.2-a+dotprod"]}

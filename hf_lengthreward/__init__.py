@@ -6,10 +6,9 @@ docs/reference.md lists the public names. All others are internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .candidates import Candidates
-from .config import LengthConfig
-from .errors import DecodingError, InputError
-from .scorers import (
+from .core.candidates import Candidates
+from .core.config.length_config import LengthConfig
+from .core.scorers import (
     BeamScorer,
     BoundedRewardScorer,
     BrevityPenaltyScorer,
@@ -18,6 +17,7 @@ from .scorers import (
     LogProbScorer,
     WordRewardScorer,
 )
+from .errors import DecodingError, InputError
 
 __all__ = [
     "BeamScorer",
@@ -50,29 +50,38 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .config import CardDetails
-    from .hf import WordRewardLogitsProcessor, beam_search, disable, enable, word_reward_kwargs
-    from .hf.callback import WordRewardCallback
-    from .hf.pipelines import pipeline
-    from .jobs import translate_file
-    from .metrics import make_compute_metrics
-    from .results import Translation
-    from .translate import Translator, load_model
-    from .tuning import TuneResult, tune, tune_from_file
+    from .core.checkpoints import load_model
+    from .core.config.card import CardDetails
+    from .core.generate.enable import disable, enable
+    from .core.generate.processor import WordRewardLogitsProcessor, word_reward_kwargs
+    from .core.generate.router import beam_search
+    from .documents.run import translate_file
+    from .text.pipelines import pipeline
+    from .text.translation import Translation
+    from .text.translator import Translator
+    from .tuning.api import tune, tune_from_file
+    from .tuning.callback import WordRewardCallback
+    from .tuning.metrics.corpus import make_compute_metrics
+    from .tuning.result import TuneResult
 else:
     # These load on first use, so that the command line starts without torch.
     _HOMES = {
-        "CardDetails": "config",
-        "Translation": "results",
-        "Translator": "translate",
-        "TuneResult": "tuning",
-        "WordRewardCallback": "hf.callback",
-        "load_model": "translate",
-        "make_compute_metrics": "metrics",
-        "translate_file": "jobs",
-        "pipeline": "hf.pipelines",
-        "tune": "tuning",
-        "tune_from_file": "tuning",
+        "CardDetails": "core.config.card",
+        "Translation": "text.translation",
+        "Translator": "text.translator",
+        "TuneResult": "tuning.result",
+        "WordRewardCallback": "tuning.callback",
+        "WordRewardLogitsProcessor": "core.generate.processor",
+        "beam_search": "core.generate.router",
+        "disable": "core.generate.enable",
+        "enable": "core.generate.enable",
+        "load_model": "core.checkpoints",
+        "make_compute_metrics": "tuning.metrics.corpus",
+        "pipeline": "text.pipelines",
+        "translate_file": "documents.run",
+        "tune": "tuning.api",
+        "tune_from_file": "tuning.api",
+        "word_reward_kwargs": "core.generate.processor",
     }
 
     def __getattr__(name: str) -> Any:
@@ -80,7 +89,7 @@ else:
             return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_HOMES.get(name, 'hf')}", __name__), name)
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
     def __dir__() -> list[str]:
         return __all__

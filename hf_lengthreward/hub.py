@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .config import LengthConfig
+from .core.config.length_config import LengthConfig
 
 # generate() uses these to fetch the module, and then hands them to it as if they were the model's inputs.
 _FETCHING = {"cache_dir", "force_download", "local_files_only", "proxies", "revision", "token"}
@@ -11,7 +11,7 @@ _FETCHING = {"cache_dir", "force_download", "local_files_only", "proxies", "revi
 
 def generate_with_config(stored: Mapping[str, Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Generate as `model` would if it were enabled with the stored config. Published repos call this by name."""
-    from .hf import generate_enabled
+    from .core.generate.enable import generate_enabled
 
     config = LengthConfig.from_dict(stored)
     config.check_model(model.config.name_or_path)

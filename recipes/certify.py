@@ -12,11 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward import engine, load_model
-from hf_lengthreward.files import read_lines
-from hf_lengthreward.options import Search
-from hf_lengthreward.scorers import WordRewardScorer
-from hf_lengthreward.search.certified import TOLERANCE
+from hf_lengthreward import load_model
+from hf_lengthreward.core import engine
+from hf_lengthreward.core.options import Search
+from hf_lengthreward.core.scorers import WordRewardScorer
+from hf_lengthreward.core.search.certified import TOLERANCE
+from hf_lengthreward.text.readers.lines import read_lines
 
 from .paper.study import markdown_table
 

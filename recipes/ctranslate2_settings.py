@@ -12,7 +12,7 @@ import ctranslate2
 from tabulate import tabulate
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import read_lines
+from hf_lengthreward.text.readers.lines import read_lines
 
 from .benchmark.systems import convert
 

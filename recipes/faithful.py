@@ -24,11 +24,12 @@ from typing import Any
 from xml.etree import ElementTree
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import read_lines
-from hf_lengthreward.files.glossary import read_glossary
-from hf_lengthreward.language import Language
-from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.terms import Glossary, find_terms, missing_terms, terms_present
+from hf_lengthreward.text.language.language import Language
+from hf_lengthreward.text.readers.glossaries import read_glossary
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.text.terms import Glossary, find_terms, missing_terms, terms_present
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
 CHUNK = 100  # lines; the systems take turns, so that both meet the same load
 LOSSES = {"placeholder", "tag", "number", "symbol"}

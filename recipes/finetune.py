@@ -16,8 +16,8 @@ from datasets import Dataset
 from transformers.trainer_utils import get_last_checkpoint
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files.pairs import Pairs, read_parallel
-from hf_lengthreward.tokenizer.codes import resolve_codes
+from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
+from hf_lengthreward.text.tokenizer.codes import resolve_codes
 
 
 def parse_arguments(argv: Sequence[str] | None) -> tuple[argparse.Namespace, Any]:

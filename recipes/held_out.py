@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hf_lengthreward.config import LengthConfig, search_options
-from hf_lengthreward.files import Pairs
+from hf_lengthreward.core.config.data import search_options
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.replay import TRIED, Replay, texts_of, trial_file
 from hf_lengthreward.tuning.runner import Runner

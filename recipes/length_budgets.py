@@ -11,11 +11,13 @@ import time
 from collections.abc import Sequence
 
 from hf_lengthreward import Translator, load_model
-from hf_lengthreward.engine import own_scorer
-from hf_lengthreward.files import Pairs, read_lines
-from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.translate.budgets import Budget
-from hf_lengthreward.translate.drafts import Draft
+from hf_lengthreward.core.engine.settings import own_scorer
+from hf_lengthreward.text.budgets import Budget
+from hf_lengthreward.text.drafts import Draft
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -13,7 +13,7 @@ import random
 import re
 from pathlib import Path
 
-from hf_lengthreward.terms import Glossary, find_terms, missing_terms
+from hf_lengthreward.text.terms import Glossary, find_terms, missing_terms
 
 TERMS = (
     "sheet:Tabelle slide:Folie style:Vorlage frame:Rahmen range:Bereich query:Abfrage record:Datensatz row:Zeile "

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from hf_lengthreward import load_model
-from hf_lengthreward.config import CardDetails, HeldOutResult
+from hf_lengthreward.core.config.card import CardDetails, HeldOutResult
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.files.pairs import read_parallel
-from hf_lengthreward.metrics import paired_bootstrap
-from hf_lengthreward.tuning import TuneResult, tune
+from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
+from hf_lengthreward.tuning.api import tune
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
 from hf_lengthreward.tuning.replay import texts_of
+from hf_lengthreward.tuning.result import TuneResult
 from hf_lengthreward.tuning.runner import Runner
 
 from .held_out import HeldOutLines

@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from itertools import cycle, groupby
 from pathlib import Path
 
-from hf_lengthreward.cli.main import main as command
-from hf_lengthreward.files import read_lines
-from hf_lengthreward.files.pairs import read_parallel
-from hf_lengthreward.metrics import References, paired_bootstrap
+from hf_lengthreward.apps.cli.main import main as command
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.text.readers.pairs import read_parallel
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
 from .paper.study import markdown_table
 

@@ -14,7 +14,7 @@ import numpy as np
 import sacrebleu
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import read_lines
+from hf_lengthreward.text.readers.lines import read_lines
 
 # Beside the mean log-probability, by least squares on the first 1,000 lines of NTREX.
 WEIGHTS = {"weakest token": 0.02, "margin": 0.85, "agreement": 0.28}

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.metrics import corpus_value
+from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.metrics.statistics import corpus_value
 from hf_lengthreward.tuning.replay import Replay
 from hf_lengthreward.tuning.summary import result_and_setting
 

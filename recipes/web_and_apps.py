@@ -21,11 +21,10 @@ import html5lib
 import sacrebleu
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files.lines import read_lines, read_text
-from hf_lengthreward.formats import FORMATS, named_format
-from hf_lengthreward.formats.memories import load_memory
-from hf_lengthreward.formats.suffixes import encoding_of
-from hf_lengthreward.language import Languages
+from hf_lengthreward.documents.formats.suffixes import FORMATS, encoding_of, named_format
+from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.readers.lines import read_lines, read_text
+from hf_lengthreward.text.readers.memories import load_memory
 
 from .outlines import OUTLINES, on_words, rendered
 

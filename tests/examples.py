@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from hf_lengthreward.cli.main import main
+from hf_lengthreward.apps.cli.main import main
 
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import transformers as tf
 
 import hf_lengthreward as hlr
-from hf_lengthreward import engine
-from hf_lengthreward.cli.main import build_parser, main
-from tests.hf.callback.training import marian, tokenised
+from hf_lengthreward.apps.cli.main import build_parser, main
+from hf_lengthreward.core import engine
 from tests.option_table import option_table
 from tests.tiny import tiny_batch, tiny_texts, tiny_tokenizer
+from tests.tuning.callback.training import marian, tokenised
 
 seen, found, decode = [], {}, engine.decode
 engine.decode = lambda model, requests, search, **more: (

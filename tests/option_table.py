@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from hf_lengthreward.declarations import OneOf
-from hf_lengthreward.options import OPTIONS, taken_by
+from hf_lengthreward.core.declarations import OneOf
+from hf_lengthreward.core.options import OPTIONS, taken_by
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEADER = "| option | default | meaning | stored | not in |\n| --- | --- | --- | --- | --- |\n"

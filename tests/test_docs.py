@@ -10,17 +10,17 @@ import transformers as tf
 from huggingface_hub import constants
 
 import hf_lengthreward as hlr
-from hf_lengthreward.cli.main import build_parser
-from hf_lengthreward.config import data
-from hf_lengthreward.declarations import options_of
-from hf_lengthreward.formats import DocumentOptions
-from hf_lengthreward.options import OPTIONS, flag
-from hf_lengthreward.serve.settings import ServerOptions
-from tests.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
-from tests.config.server import TOKEN
+from hf_lengthreward.apps.cli.main import build_parser
+from hf_lengthreward.apps.serve.settings import ServerOptions
+from hf_lengthreward.core.config import data
+from hf_lengthreward.core.declarations import options_of
+from hf_lengthreward.core.options import OPTIONS, flag
+from hf_lengthreward.documents.formats.document import DocumentOptions
+from tests.core.config.conftest import hub, module_cache  # noqa: F401 (fixtures)
+from tests.core.config.server import TOKEN
 from tests.examples import blocks, run_console, run_pycon
-from tests.hf.callback.training import marian, tokenised
 from tests.tiny import tiny_batch, tiny_texts, tiny_tokenizer
+from tests.tuning.callback.training import marian, tokenised
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

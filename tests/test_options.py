@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hf_lengthreward as hlr
-from hf_lengthreward.declarations import SWITCH, OneOf, Real, Whole, options_of
-from hf_lengthreward.options import Correction, Search, changed_since
+from hf_lengthreward.core.declarations import SWITCH, OneOf, Real, Whole, options_of
+from hf_lengthreward.core.options import Correction, Search, changed_since
 from tests.option_table import PAGE, option_table
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
@@ -22,7 +22,7 @@ ROOT = Path(__file__).parent.parent
 
 def test_one_new_field_of_search_reaches_every_entrance(tmp_path):
     shutil.copytree(ROOT / "hf_lengthreward", tmp_path / "hf_lengthreward")
-    source, anchor = tmp_path / "hf_lengthreward/options.py", "    copy_guard: bool = option("
+    source, anchor = tmp_path / "hf_lengthreward/core/options.py", "    copy_guard: bool = option("
     field = '    spice: int = option(0, Whole(0), "how hot it is", "N", stored=True)\n'
     source.write_text(source.read_text("utf-8").replace(anchor, field + anchor), "utf-8")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT), *sys.path])}

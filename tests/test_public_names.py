@@ -7,11 +7,12 @@ from pathlib import Path
 
 import hf_lengthreward as hlr
 from hf_lengthreward import hub, optbeam
-from hf_lengthreward.cli.main import build_parser
-from hf_lengthreward.config import reader, writer
-from hf_lengthreward.flags import FLAGS
-from hf_lengthreward.hf.keywords import KEYWORDS
-from hf_lengthreward.hf.output import BeamSearchOutput
+from hf_lengthreward.apps.cli.main import build_parser
+from hf_lengthreward.core.config import loading as reader
+from hf_lengthreward.core.config import saving as writer
+from hf_lengthreward.core.generate.output import BeamSearchOutput
+from hf_lengthreward.core.generate.router import KEYWORDS
+from hf_lengthreward.text.translation import FLAGS
 
 REFERENCE = (Path(__file__).parent.parent / "docs/reference.md").read_text(encoding="utf-8")
 MEMBERS = {

@@ -7,15 +7,18 @@ from types import SimpleNamespace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_lengthreward import scorers
-from hf_lengthreward.candidates import Candidate, Certificate, SentenceCandidates
-from hf_lengthreward.config import LengthConfig, TuningRecord
-from hf_lengthreward.declarations import Instance, OneOf, Real, Several, Switch, Whole, options_of
+from hf_lengthreward.core import scorers
+from hf_lengthreward.core.candidates import Candidate, Certificate, SentenceCandidates
+from hf_lengthreward.core.config.data import TuningRecord
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.declarations import Instance, OneOf, Real, Several, Switch, Whole, options_of
+from hf_lengthreward.documents.output import FileOutput
+from hf_lengthreward.documents.review import FlagSummary
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.files import CandidateFile, Pairs, read_lines
-from hf_lengthreward.files.output import FileOutput
-from hf_lengthreward.flags import FLAGS
-from hf_lengthreward.jobs import FlagSummary
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.text.translation import FLAGS
+from hf_lengthreward.tuning.candidate_file import CandidateFile
 
 TEXTS, COUNTS, NUMBERS = st.text(max_size=8), st.integers(0, 10**6), st.floats(0, 100)
 LOG_PROBS = st.floats(max_value=0)

@@ -12,7 +12,7 @@ import transformers as tf
 
 from tests.tiny import EOS, PAD, UNK
 
-SAMPLE = Path(__file__).parent.parent / "hf_lengthreward" / "sample"
+SAMPLE = Path(__file__).parent.parent / "hf_lengthreward" / "apps" / "sample"
 CHINESE = ["我在北京工作", "他住在北京", "北京的天气很好", "我们喜欢猫", "我的猫在睡觉", "这只猫很小", "在北京的朋友"]
 # It has no typographic punctuation but for guillemets, which the shared tests use.
 CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "äöüßÄÖÜéè«»水"

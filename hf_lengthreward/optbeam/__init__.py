@@ -20,17 +20,15 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .builder import ProblemBuilder
-    from .problem import Constraints, Problem
-    from .result import Result
-    from .solver import solve
+    from .problem import Constraints, Problem, ProblemBuilder
+    from .solver import Result, solve
 else:
     # These load on first use, so that `knapsack` works without Numba and SciPy.
     _HOMES = {
         "Constraints": "problem",
         "Problem": "problem",
-        "ProblemBuilder": "builder",
-        "Result": "result",
+        "ProblemBuilder": "problem",
+        "Result": "solver",
         "solve": "solver",
     }
 

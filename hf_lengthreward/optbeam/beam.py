@@ -12,7 +12,7 @@ import numpy as np
 
 from . import chart as kernel
 from .chart import Chart
-from .paths import trace
+from .hypergraph import trace
 from .relaxation import Relaxation
 from .signatures import ENTRY, Checks
 

@@ -1,6 +1,6 @@
 """The three ways in which a problem can have no answer."""
 
-from ..errors import InputError
+from hf_lengthreward.errors import InputError
 
 
 class MalformedProblemError(InputError):

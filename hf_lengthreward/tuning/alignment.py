@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from ..files import Pairs
-from ..metrics import References, corpus_value
+from hf_lengthreward.text.readers.pairs import Pairs
+
+from .metrics.statistics import References, corpus_value
 from .replay import Replay, texts_of
 
 _WINDOW, _FARTHEST_SHIFT = 30, 5

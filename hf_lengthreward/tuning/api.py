@@ -6,16 +6,17 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from ..config import LengthConfig
-from ..declarations import SWITCH
-from ..errors import InputError
-from ..files import Pairs, pairs_from_dataset
-from ..metrics import reference_lists
-from ..metrics.accents import accent_warning
-from ..options import given_options, shows_options
-from ..ranks import Ranks
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.declarations import SWITCH
+from hf_lengthreward.core.options import given_options, shows_options
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.readers.pairs import Pairs, pairs_from_dataset
+
 from .alignment import shift_warning, swap_warning
 from .methods import Method
+from .metrics.corpus import accent_warning
+from .metrics.statistics import reference_lists
 from .replay import Replay, texts_of
 from .result import TuneResult
 from .summary import fit

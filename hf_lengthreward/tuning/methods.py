@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from ..declarations import SWITCH
-from ..errors import InputError, finite_number
-from ..scorers import (
+from hf_lengthreward.core.declarations import SWITCH
+from hf_lengthreward.core.scorers import (
     BoundedRewardScorer,
     BrevityPenaltyScorer,
     GNMTScorer,
     LengthNormalizationScorer,
     WordRewardScorer,
 )
+from hf_lengthreward.errors import InputError, finite_number
+
 from .perceptron import REWARDS, START, Perceptron
 from .replay import Replay, texts_of
 from .setting import Setting, Tuner, cross_validated

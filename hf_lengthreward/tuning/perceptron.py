@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..scorers import BeamScorer, WordRewardScorer
+from hf_lengthreward.core.scorers import BeamScorer, WordRewardScorer
+
 from .replay import ALL, Lines, Replay
 from .setting import Setting
 from .sweep import Extent, Sweep

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..candidates import Candidate, Candidates
-from ..config import LengthConfig
-from ..errors import InputError, whole_number
-from ..files import CandidateFile, Pairs
-from ..metrics import References, Tokenization, corpus_value
-from ..options import CAP_MARGIN, CAP_RATIO, Task, stored_values
-from ..scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+from hf_lengthreward.core.candidates import Candidate, Candidates
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.options import CAP_MARGIN, CAP_RATIO, Task, stored_values
+from hf_lengthreward.core.scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+from hf_lengthreward.errors import InputError, whole_number
+from hf_lengthreward.text.readers.pairs import Pairs
+
+from .candidate_file import CandidateFile
+from .metrics.statistics import References, Tokenization, corpus_value
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)

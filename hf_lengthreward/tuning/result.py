@@ -6,11 +6,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from ..config import LengthConfig
-from ..metrics import Gain
-from ..scorers import BeamScorer, scorer_to_dict
-from .descriptions import describe, describe_config
-from .setting import FOLDS
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.scorers import BeamScorer, scorer_to_dict
+
+from .metrics.significance import Gain
+from .setting import FOLDS, describe, describe_config
 
 COLUMNS = {
     "bleu": ("BLEU", ".2f"),

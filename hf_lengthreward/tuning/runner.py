@@ -13,18 +13,21 @@ import numpy as np
 from huggingface_hub import constants
 from tqdm.auto import tqdm
 
-from ..candidates import Candidates, SentenceCandidates
-from ..config import LengthConfig, changed_options, config_for
-from ..config.in_force import with_plain_search
-from ..config.tuned_beams import tunings_that_hold, untuned
-from ..engine import own_max_length, own_scorer, position_limit, sentences_per_batch
-from ..errors import InputError
-from ..files import CandidateFile, Pairs
-from ..files.candidate_file import OtherWorkError
-from ..options import OPTIONS, taken_by
-from ..ranks import Ranks
-from ..scorers import BeamScorer, WordRewardScorer
-from ..translate import Translator, settings_identity, weights_identity
+from hf_lengthreward.core.candidates import Candidates, SentenceCandidates
+from hf_lengthreward.core.checkpoints import settings_identity, weights_identity
+from hf_lengthreward.core.config.data import changed_options, tunings_that_hold, untuned
+from hf_lengthreward.core.config.in_force import config_for, with_plain_search
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.engine.scheduler import sentences_per_batch
+from hf_lengthreward.core.engine.settings import own_max_length, own_scorer, position_limit
+from hf_lengthreward.core.options import OPTIONS, taken_by
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.core.scorers import BeamScorer, WordRewardScorer
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.text.translator import Translator
+
+from .candidate_file import CandidateFile, OtherWorkError
 from .methods import Method
 from .replay import Origin, Replay
 

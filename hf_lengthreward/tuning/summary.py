@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..config import TuningRecord, search_options
-from ..config.tuned_beams import with_tuning
-from ..metrics import largest_changes
-from ..scorers import LengthNormalizationScorer, LogProbScorer
-from . import verdicts
+from hf_lengthreward.core.config.data import TuningRecord, search_options, with_tuning
+from hf_lengthreward.core.scorers import LengthNormalizationScorer, LogProbScorer
+
+from . import advice
 from .advice import best_of, settings_to_compare
 from .methods import Method
+from .metrics.significance import largest_changes
 from .replay import Replay, texts_of
 from .result import TuneResult, Weighed
 from .setting import Setting
@@ -28,7 +28,7 @@ def result_and_setting(replay: Replay, method: Method) -> tuple[TuneResult, Sett
     best = tuned = method.tune(replay)
     gain, weighed, needed = tuned.gain, {}, None
     if method.length_ratio is not None:
-        found = shipped = _record(tuned, tuned, method, verdicts.as_asked(tuned, method.length_ratio))
+        found = shipped = _record(tuned, tuned, method, advice.as_asked(tuned, method.length_ratio))
     else:
         settings, metric = settings_to_compare(tuned, method), method.deciding_metric(replay)
         plain, whole_lines = settings[0], [each for each in settings if not each.config.split_sentences]
@@ -36,14 +36,14 @@ def result_and_setting(replay: Replay, method: Method) -> tuple[TuneResult, Sett
         def advise(among: list[Setting]) -> tuple[Setting, TuningRecord, int | None]:
             best = best_of(among, metric)
             if best is not plain:
-                return best, _record(best, tuned, method, verdicts.use(best, plain, metric)), None
-            verdict, needed = verdicts.keep(among, metric)
+                return best, _record(best, tuned, method, advice.use(best, plain, metric)), None
+            verdict, needed = advice.keep(among, metric)
             return plain, _record(plain, tuned, method, verdict), needed
 
         best, shipped, needed = advise(settings)
         if best.config.split_sentences and whole_lines:  # for generate(), which cannot split
             shipped = replace(shipped, unsplit=advise(whole_lines)[1])
-        found = shipped if best is tuned else _record(tuned, tuned, method, verdicts.only_tuned(tuned, plain, metric))
+        found = shipped if best is tuned else _record(tuned, tuned, method, advice.only_tuned(tuned, plain, metric))
         weighed = {option: _weighed(option, settings, best, metric) for option in replay.trials}
         if gain and (best is not tuned or method.name != "auto"):  # "auto" has a wider interval of its own
             gain = best.gain_over(plain, metric)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..candidates import SentenceCandidates
-from ..metrics import corpus_value
-from ..scorers import BeamScorer
+from hf_lengthreward.core.candidates import SentenceCandidates
+from hf_lengthreward.core.scorers import BeamScorer
+
+from .metrics.statistics import corpus_value
 from .replay import ALL, Lines, Replay
 
 SPIKE = 0.01  # a peak narrower than this share of the range is taken for luck

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..candidates import SentenceCandidates
-from ..files import Pairs
-from ..language.sentences import sentences
-from ..metrics import corpus_value
-from ..translate.symptoms import is_copy
+from hf_lengthreward.core.candidates import SentenceCandidates
+from hf_lengthreward.text.checks import is_copy
+from hf_lengthreward.text.language.sentences import sentences
+from hf_lengthreward.text.readers.pairs import Pairs
+
 from .advice import best_of
 from .methods import Method
+from .metrics.statistics import corpus_value
 from .replay import Replay, texts_of, trial_file
 from .runner import Runner
 from .setting import Setting

@@ -22,10 +22,10 @@ from typing import Any
 import torch
 
 import hf_lengthreward
-from hf_lengthreward.atomic import write_atomically
-from hf_lengthreward.files import read_lines
-from hf_lengthreward.metrics import score_corpus
-from hf_lengthreward.models import simd
+from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.kernels import simd
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.tuning.metrics.corpus import score_corpus
 
 from .comparisons import comparisons
 from .models import MAKERS, T5, random_sentences

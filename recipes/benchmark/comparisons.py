@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hf_lengthreward.metrics import References, paired_bootstrap
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
 from .workloads import Entry
 

@@ -13,7 +13,7 @@ from typing import Any
 import transformers as tf
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import read_lines
+from hf_lengthreward.text.readers.lines import read_lines
 
 from .turns import System, compare
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from tabulate import tabulate
 
-from hf_lengthreward.files import read_lines
+from hf_lengthreward.text.readers.lines import read_lines
 
 from .local_server import PAIR, T5, LocalServer, body_for, local_server
 

@@ -22,8 +22,8 @@ import numpy as np
 from tabulate import tabulate
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import read_lines
-from hf_lengthreward.metrics import score_corpus
+from hf_lengthreward.text.readers.lines import read_lines
+from hf_lengthreward.tuning.metrics.corpus import score_corpus
 
 from .local_server import PREFIX, T5, LocalServer, local_server
 from .systems import convert, load_ctranslate2

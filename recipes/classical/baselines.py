@@ -13,12 +13,9 @@ from scipy import sparse
 
 from hf_lengthreward.optbeam import Constraints, Result
 from hf_lengthreward.optbeam.beam import UNLIMITED, beam_search
-from hf_lengthreward.optbeam.bounds import Bounds
-from hf_lengthreward.optbeam.dual import Dual
-from hf_lengthreward.optbeam.relaxation import Relaxation, relax, row_sums
+from hf_lengthreward.optbeam.relaxation import Relaxation, Subgradient, balance, relax, row_sums
 from hf_lengthreward.optbeam.signatures import Checks, prepare_checks
-from hf_lengthreward.optbeam.solver import close_gap
-from hf_lengthreward.optbeam.steps import Subgradient, balance
+from hf_lengthreward.optbeam.solver import Bounds, Dual, close_gap
 from recipes.classical.integer_program import integer_program
 from recipes.classical.task import Task
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.files.lines import iter_lines
+from hf_lengthreward.text.readers.lines import iter_lines
 
 _END_OF_FILE = "\x1a"  # which Windows' `copy` appends
 

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from hf_lengthreward.optbeam import Problem, Result
 from hf_lengthreward.optbeam.problem import vertex_count
-from hf_lengthreward.optbeam.result import Round
+from hf_lengthreward.optbeam.solver import Round
 from recipes.classical.task import Task
 
 _GRACE = 1.0  # processor seconds past the limit, in which HiGHS can stop and hand over what it has

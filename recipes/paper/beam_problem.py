@@ -14,16 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from hf_lengthreward import load_model
-from hf_lengthreward.atomic import write_atomically
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.scorers import LengthNormalizationScorer, LogProbScorer
-from hf_lengthreward.tuning import TuneResult, tune
+from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.scorers import LengthNormalizationScorer, LogProbScorer
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.api import tune
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 from hf_lengthreward.tuning.replay import texts_of
+from hf_lengthreward.tuning.result import TuneResult
 from hf_lengthreward.tuning.runner import Runner
+from recipes.held_out import HeldOutLines
 
-from ..held_out import HeldOutLines
 from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, style_by_beam
 
 Row = dict[str, Any]

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from hf_lengthreward import Translator, load_model
-from hf_lengthreward.atomic import write_atomically
+from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.scorers import LogProbScorer
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.files.pairs import read_parallel
-from hf_lengthreward.metrics import References, paired_bootstrap
-from hf_lengthreward.scorers import LogProbScorer
-from hf_lengthreward.tuning import tune
+from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
+from hf_lengthreward.tuning.api import tune
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
 from .small_marian_training import make_tokenizer, split, train
 from .study import markdown_table, style_by_beam

@@ -14,9 +14,9 @@ import transformers as tf
 from datasets import Dataset
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.hf.callback import WordRewardCallback
-from hf_lengthreward.metrics import make_compute_metrics
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.callback import WordRewardCallback
+from hf_lengthreward.tuning.metrics.corpus import make_compute_metrics
 
 EVALUATIONS = 6  # for each model; each also leaves a checkpoint to resume from
 

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.files.pairs import read_parallel
+from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
 
 
 def make_parser(description: str | None) -> argparse.ArgumentParser:

@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 
 from hf_lengthreward import Translator, load_model
-from hf_lengthreward.atomic import write_atomically
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.files import Pairs
-from hf_lengthreward.metrics import References
-from hf_lengthreward.tuning import tune
+from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.api import tune
+from hf_lengthreward.tuning.metrics.statistics import References
 from hf_lengthreward.tuning.perceptron import perceptron
 
 from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs

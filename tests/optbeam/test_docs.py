@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hf_lengthreward import optbeam
-from hf_lengthreward.optbeam.result import Round
+from hf_lengthreward.optbeam.solver import Round
 
 PAGE = (Path(__file__).parents[2] / "docs" / "reference.md").read_text(encoding="utf-8")
 

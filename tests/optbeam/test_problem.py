@@ -13,9 +13,9 @@ from hf_lengthreward.optbeam import (
     MalformedProblemError,
     Problem,
     ProblemBuilder,
-    paths,
     solve,
 )
+from hf_lengthreward.optbeam import hypergraph as paths
 
 CHAIN = {"heads": [0, 1, 1], "tails": [-1, 0, 0], "scores": [0.0, 1.0, 2.0], "root": 1}
 

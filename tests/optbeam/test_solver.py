@@ -9,7 +9,7 @@ import pytest
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.optbeam import Constraints, InfeasibleProblemError, Problem, beam, solve, solver
-from hf_lengthreward.optbeam.bounds import Bounds
+from hf_lengthreward.optbeam.solver import Bounds
 
 from .oracles import brute_force, checked_score, integer_program, random_problem
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from hf_lengthreward.optbeam import Constraints, Problem
-from hf_lengthreward.optbeam.relaxation import relax
-from hf_lengthreward.optbeam.steps import Subgradient, balance
+from hf_lengthreward.optbeam.relaxation import Subgradient, balance, relax
 
 
 @pytest.mark.parametrize(

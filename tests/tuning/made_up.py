@@ -4,10 +4,11 @@ import random
 
 import torch
 
-from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.files import CandidateFile, Pairs
-from hf_lengthreward.scorers import LengthNormalizationScorer
+from hf_lengthreward.core.candidates import Candidate, Candidates, SentenceCandidates
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.scorers import LengthNormalizationScorer
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.candidate_file import CandidateFile
 from hf_lengthreward.tuning.replay import Origin, Replay
 from tests.tiny import EOS, PAD, VOCAB, tiny_model
 

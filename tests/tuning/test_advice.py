@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.metrics import paired_bootstrap
+from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.tuning.advice import lines_needed
 from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
 from hf_lengthreward.tuning.summary import fit
 from tests.tuning.made_up import candidate, replay_of, words
 

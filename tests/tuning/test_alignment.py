@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from hf_lengthreward.files import Pairs
+from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.alignment import shift_warning, swap_warning
 from tests.tuning.made_up import candidate, replay_of
 

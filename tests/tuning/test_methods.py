@@ -5,17 +5,16 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from hf_lengthreward.config import LengthConfig
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.scorers import (
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.scorers import (
     BoundedRewardScorer,
     BrevityPenaltyScorer,
     GNMTScorer,
     LengthNormalizationScorer,
     WordRewardScorer,
 )
-from hf_lengthreward.tuning import METHODS
-from hf_lengthreward.tuning.methods import Method
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.tuning.methods import METHODS, Method
 from hf_lengthreward.tuning.summary import fit
 from hf_lengthreward.tuning.sweep import Extent, Sweep, plateau
 from tests.tuning.made_up import candidate, ladder, random_replay, replay_of, words

@@ -2,11 +2,11 @@ import pytest
 from transformers import ByT5Tokenizer
 
 import hf_lengthreward as hlr
-from hf_lengthreward import engine
-from hf_lengthreward.candidates import Candidate, Candidates, SentenceCandidates
-from hf_lengthreward.engine.refusals import check_search
-from hf_lengthreward.report import collect_figures
+from hf_lengthreward.core import engine
+from hf_lengthreward.core.candidates import Candidate, Candidates, SentenceCandidates
+from hf_lengthreward.core.engine.decoding import check_search
 from hf_lengthreward.tuning.replay import Replay
+from hf_lengthreward.tuning.report.figures import collect_figures
 from tests.tiny import tiny_model
 
 TOKENIZER, MODEL = ByT5Tokenizer(), tiny_model("t5")
@@ -125,7 +125,7 @@ def test_a_kept_decode_keeps_its_trials_and_passes_over_those_of_other_work(tune
     assert tune(first_sentence, sources, candidate_file=path, resume=True).recommended == result.recommended
     assert tune.read == []
 
-    monkeypatch.setattr("hf_lengthreward.report.figures.installed_metric", lambda name: None)
+    monkeypatch.setattr("hf_lengthreward.tuning.report.figures.installed_metric", lambda name: None)
     best = collect_figures([Replay.load(path)])["recommendation"]
     translator = eval(best["code"], {"hlr": hlr, "model": MODEL, "tokenizer": TOKENIZER})
     assert translator(sources) == list(map(translation, sources)) and best["gain"]["reliable"]

@@ -8,8 +8,9 @@ import pytest
 import sacrebleu
 
 import hf_lengthreward as hlr
-from hf_lengthreward.files import CandidateFile
-from hf_lengthreward.tuning import runner, tune_from_file
+from hf_lengthreward.tuning import runner
+from hf_lengthreward.tuning.api import tune_from_file
+from hf_lengthreward.tuning.candidate_file import CandidateFile
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 from tests.tuning.made_up import BEST_WORDS, label_biased_model, random_replay, save
 
@@ -180,7 +181,7 @@ def test_a_broken_decode_resumes_to_the_same_result(model, decoded, tmp_path, mo
 
 
 def test_tuning_from_a_file_imports_no_torch(tmp_path):
-    code = "import sys; from hf_lengthreward.tuning import tune_from_file as t; t(sys.argv[1]); print(*sys.modules)"
+    code = "import sys; from hf_lengthreward import tune_from_file as t; t(sys.argv[1]); print(*sys.modules)"
     path = save(random_replay(0, 5), tmp_path / "dev.jsonl")
     modules = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True).stdout
     assert "sacrebleu" in modules.split() and "torch" not in modules.split()

@@ -1,0 +1,1 @@
+"""The commands and the server, which alone print and exit."""

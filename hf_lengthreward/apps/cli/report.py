@@ -1,0 +1,112 @@
+"""Compare beam sizes and corrections, and write a page that says which to use."""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hf_lengthreward.core.config.data import untuned
+from hf_lengthreward.core.config.in_force import config_for
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.config.loading import CONFIG_NAME
+from hf_lengthreward.core.options import MAX_BEAMS
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.documents.output import check_output
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning.candidate_file import OtherWorkError
+
+from . import console, options, resources
+from .console import join_ranks
+
+DEFAULT_BEAMS = (4, 16, 64)
+_FOR_ALL_BEAMS = tuple(name for name in options.TUNING_OPTIONS if name != "num_beams")
+_COMPETING = "a report cannot use --beam-style competing, which needs a new decode for each reward"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model_arguments(parser, required=False)
+    options.add_pair_arguments(parser)
+    options.add_declared_arguments(parser, _FOR_ALL_BEAMS)
+    group = parser.add_argument_group("report")
+    add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    kind = options.number(int, 2, MAX_BEAMS)
+    add("--num-beams", type=kind, nargs="+", metavar="K", help="the beam sizes to compare (default: 4 16 64)")
+    add("--output", required=True, metavar="DIR", help="the folder for the page, its data and the decodes")
+    add("--candidate-file", nargs="+", metavar="FILE", help="decodes to use without --model, one for each beam")
+    one_of("--resume", action="store_true", help="use the decodes that are in DIR, finished or not (the default)")
+    one_of("--restart", action="store_true", help="replace the decodes that are in DIR")
+
+
+def run(args: argparse.Namespace) -> int:
+    from hf_lengthreward.tuning.report.figures import collect_figures
+    from hf_lengthreward.tuning.report.page import check_installed, headline, write_page
+
+    if (args.model is None) == (args.candidate_file is None):
+        raise InputError("give either --model, or --candidate-file to report on earlier decodes")
+    check_installed()
+    with join_ranks(args.device) as ranks:
+        if ranks.is_first:
+            _check_outputs(args)
+        replays, tracer = (_load(args), None) if args.model is None else _decode(args, ranks)
+        if ranks.is_first:
+            figures = collect_figures(replays, tracer)
+            for warning in figures["warnings"]:
+                console.logger.warning("%s", warning)
+            try:
+                print(headline(figures), figures["recommendation"]["code"], sep="\n", flush=True)
+            finally:  # a closed pipe must not cost the page
+                console.logger.info("wrote %s", write_page(figures, args.output))
+    return 0
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    folder, kept = Path(args.output), [*options.input_paths(args), *(args.candidate_file or ())]
+    for path in (args.output, folder / "plots", folder / "config", folder / "candidates"):
+        check_output(path, folder=True)
+    for name in ("report.html", "report.json", f"config/{CONFIG_NAME}"):
+        check_output(folder / name, kept)
+
+
+def _load(args: argparse.Namespace) -> list[Any]:
+    from hf_lengthreward.tuning.replay import Replay
+
+    model = ("config", "num_beams", "revision", "dtype", "restart")
+    unused = (*_FOR_ALL_BEAMS, *options.PAIR_OPTIONS, *model)
+    options.refuse(args, "needs --model: a candidate file has its own texts and settings", *unused)
+    return [Replay.load(path) for path in args.candidate_file]
+
+
+def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
+    config, pairs = resources.load_config(args, to_tune=True), options.read_pairs(args)
+    if (args.beam_style or (config and config.beam_style)) == "competing":
+        raise InputError(_COMPETING)
+    if len(pairs.filled()) < 2:
+        raise InputError("a report needs at least two sentences with references")
+    return config, pairs
+
+
+def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
+    base, given = ranks.from_first(lambda: _read_inputs(args))
+    model, tokenizer = resources.load_model(args, ranks.accelerator)
+
+    from hf_lengthreward.tuning.methods import Method
+    from hf_lengthreward.tuning.report.figures import trace
+    from hf_lengthreward.tuning.runner import Runner
+    from hf_lengthreward.tuning.trials import Trials
+
+    base = untuned(config_for(model, base))  # one kind of search for all the beams
+    pairs, method, replays = given.subset(given.filled()), Method(), []
+    runner = Runner(model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress())
+    for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
+        config = runner.search_config(pairs, method, base, num_beams=num_beams)
+        if config.beam_style == "competing":  # from the model's own config
+            raise InputError(_COMPETING)
+        path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
+        try:
+            replays.append(runner.replay(given, config, method, path, resume=not args.restart))
+        except OtherWorkError as error:
+            raise InputError(f"{error} (--restart replaces it)") from None
+        Trials(runner, given, replays[-1], method, path, not args.restart).run()
+    return replays, partial(trace, model, tokenizer, config)

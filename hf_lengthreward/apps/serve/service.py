@@ -1,0 +1,190 @@
+"""`Service`: what a server does with texts and files. It knows no HTTP."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hf_lengthreward.core.config.in_force import config_for
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.documents.formats.document import DocumentOptions, Format
+from hf_lengthreward.documents.formats.file_text import FileText
+from hf_lengthreward.documents.formats.html import Fragment
+from hf_lengthreward.documents.formats.suffixes import FORMATS, named_format
+from hf_lengthreward.documents.journal import queries_of, translation_of
+from hf_lengthreward.documents.run import translate_file
+from hf_lengthreward.errors import DecodingError, InputError
+from hf_lengthreward.text.language.language import Language, Languages
+from hf_lengthreward.text.language.sentences import is_blank
+from hf_lengthreward.text.markup.rewrite import Answer
+from hf_lengthreward.text.readers.lines import binary_file
+from hf_lengthreward.text.tokenizer.codes import best_code, offered_codes
+from hf_lengthreward.text.translation import FLAGS, Translation
+from hf_lengthreward.text.translator import Translator
+
+# `LanguagePairs`: the languages that a server offers, under the codes that its clients use.
+
+AUTO = "auto"
+_OF_LIBRETRANSLATE = {"zt": "zh-Hant", "pb": "pt-BR"}  # its own codes, which no standard has
+
+
+class LanguagePairs:
+    """Each source goes with each target. The languages are given as the `Translator` spells them."""
+
+    def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        self.sources, self.targets = _by_tag(sources), _by_tag(targets)
+
+    def targets_of(self, source: str) -> list[str]:
+        """A model that rewrites one language, such as a corrector, has that as its only pair."""
+        others = [target for target in self.targets if target != source or len(self.sources) == len(self.targets) == 1]
+        return others if source in self.sources else []
+
+    def find(self, source: str, target: str) -> tuple[str, str]:
+        """The offered codes that a request means."""
+        if source == AUTO and len(self.sources) > 1:
+            raise InputError("this server does not detect languages, and its model has several: name the source")
+        source = next(iter(self.sources)) if source == AUTO else _found("source", source, self.sources)
+        target = _found("target", target, self.targets)
+        if target not in self.targets_of(source):
+            raise InputError(f"this server does not translate from {source} into {target}")
+        return source, target
+
+    def listing(self) -> list[dict[str, Any]]:
+        """Also the languages that are only targets: clients look up both sides in this list."""
+        codes = dict.fromkeys([*self.sources, *self.targets])
+        return [{"code": code, "name": name_of(code), "targets": self.targets_of(code)} for code in codes]
+
+
+def name_of(code: str) -> str:
+    import langcodes
+
+    return langcodes.get(language.tag).display_name() if (language := Language.of(code)) else code
+
+
+def _by_tag(codes: Sequence[str]) -> dict[str, str]:
+    """A tag has a region only where that tells two codes apart: mBART's de_DE is "de"."""
+    languages = dict.fromkeys(map(Language.of, codes))
+    varieties = Counter(replace(language, region="") for language in languages)
+    tags = (
+        (whole if varieties[whole := replace(language, region="")] == 1 else language).tag
+        for language in languages
+        if language
+    )
+    return {tag: code for tag in tags if (code := best_code(tag, codes))} or {code: code for code in codes}
+
+
+def _found(side: str, code: str, offered: dict[str, str]) -> str:
+    if code in offered:
+        return code
+    if found := best_code(_OF_LIBRETRANSLATE.get(code, code), offered.values()):
+        return next(tag for tag, own in offered.items() if own == found)
+    raise InputError(f"{code!a} is not a {side} language of this server: see /languages")
+
+
+Pair = tuple[str, str]  # as `LanguagePairs.find` gives it
+PLAIN_SUFFIX = "txt"
+
+
+@dataclass(frozen=True)
+class Service:
+    translator: Translator
+    pairs: LanguagePairs
+    call: Mapping[str, Any] = field(default_factory=dict)  # keywords for each call, such as a length budget
+    documents: Mapping[str, Any] = field(default_factory=dict)  # options, each for the formats that take it
+
+    @classmethod
+    def of(cls, model: Any, tokenizer: Any, config: LengthConfig | None, **options: Any) -> "Service":
+        """The options are a Translator's, but `source_lang` and `target_lang` may be lists with commas.
+
+        A side that neither they nor the config name is open to all the languages that the model has codes for.
+        """
+        stored, sides = config_for(model, config), ("source_lang", "target_lang")
+        named = Languages.of(prefix=options.get("prefix", stored.prefix))
+        given = [_listed(options.pop(side, None) or getattr(stored, side)) for side in sides]
+        of_model = offered_codes(tokenizer, model.generation_config)
+        offered = [
+            own or ([] if in_prefix else all_) for own, in_prefix, all_ in zip(given, named, of_model, strict=True)
+        ]
+        first = {side: codes[0] for side, codes in zip(sides, offered, strict=True) if codes}
+        translator = Translator(model, tokenizer, config, **{"faithful": True} | options | first)
+        for side, codes, language in zip(sides, offered, translator.languages, strict=True):
+            if not codes and not language:
+                flag = side.replace("_", "-")
+                raise InputError(
+                    f"clients ask for languages by name, and the model does not tell its own: give --{flag}"
+                )
+            codes += [] if codes else [language.tag]
+        for side, codes in zip(sides, given, strict=True):
+            for code in codes:
+                translator.variant(**{side: code})  # so a language that the model lacks is refused at the start
+        if (translator.glossary or translator.memory) and max(map(len, offered)) > 1:
+            raise InputError("a glossary or a memory is for one pair of languages: give one source and one target")
+        return cls(translator, LanguagePairs(*offered))
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [PLAIN_SUFFIX, *(suffix for kind in FORMATS.values() for suffix in kind.suffixes)]
+
+    def warm_up(self) -> None:
+        """The first call prepares the weights, and finds out whether the options suit the model."""
+        self.translator.translate(["Hello."], **self.call)
+
+    def texts(self, texts: Sequence[str], pair: Pair, alternatives: int = 0) -> list[Translation]:
+        translator = self._translator_for(pair)
+        n_best = 1 if translator.search.certify else min(1 + alternatives, translator.search.num_beams)
+        return self._translated(translator, texts, n_best=n_best)
+
+    def fragments(self, fragments: Sequence[str], pair: Pair) -> list[Answer]:
+        """Of HTML. The texts of all of them are translated in one call."""
+        translator = self._translator_for(pair)
+        reading = DocumentOptions(languages=translator.languages)
+        written = (fragment for fragment in fragments if not is_blank(fragment))
+        pages = {fragment: Fragment(FileText.of(fragment, "q"), reading) for fragment in written}
+        queries = [query for page in pages.values() for query in queries_of(page, page.units, None)]
+        found = self._translated(translator, [query.text for query in queries], faithful=True)
+        answers = {q.id: Answer(each.text, each.flags, each.confidence) for q, each in zip(queries, found, strict=True)}
+        return [_filled(pages[each], answers) if each in pages else Answer(each, (), 1.0) for each in fragments]
+
+    def file(self, name: str, content: bytes, pair: Pair) -> tuple[bytes, dict[str, tuple[str, ...]]]:
+        """The translated file, and the flags. Only the suffix of `name` reaches the disk, and nothing stays there."""
+        if (suffix := name.rpartition(".")[2].lower()) not in self.suffixes:
+            raise InputError(f"the file's name must end in one of .{', .'.join(self.suffixes)}")
+        kind = named_format(f"upload.{suffix}")
+        own = {name: value for name, value in self.documents.items() if kind and name in FORMATS[kind].takes}
+        with tempfile.TemporaryDirectory(prefix="hf-lengthreward-") as folder:
+            source, target = (Path(folder, f"{stem}.{suffix}") for stem in ("upload", "translation"))
+            source.write_bytes(content)
+            try:
+                with binary_file(source) as unpacked:  # it could be a thousand times the limit on a request
+                    if unpacked.read(len(content) + 1) != content:
+                        raise InputError("the file is compressed: unpack it first")
+                flags = translate_file(
+                    self._translator_for(pair), source, target, format=kind or "lines", **own, **self.call
+                )
+            except (InputError, DecodingError) as error:
+                raise type(error)(str(error).replace(folder + os.sep, "")) from None
+            return target.read_bytes(), flags
+
+    def _translator_for(self, pair: Pair) -> Translator:
+        return self.translator.variant(source_lang=self.pairs.sources[pair[0]], target_lang=self.pairs.targets[pair[1]])
+
+    def _translated(self, translator: Translator, texts: Sequence[str], **options: Any) -> list[Translation]:
+        found = translator.translate(texts, **options, **self.call)
+        # Most clients read no flags, and would take an empty text for the translation.
+        if any("failed" in each.flags for each in found) and not any(each.text.strip() for each in found):
+            raise DecodingError("the model could not decode this text")
+        return found
+
+
+def _listed(codes: str | None) -> list[str]:
+    return [code.strip() for code in (codes or "").split(",") if code.strip()]
+
+
+def _filled(page: Format, answers: Mapping[str, Answer]) -> Answer:
+    results = [translation_of(page, unit, answers, None) for unit in page.units]
+    flags = tuple(flag for flag in FLAGS if any(flag in result.flags for result in results))
+    confidences = (result.confidence for result in results if result.confidence is not None)
+    return Answer(page.write(results), flags, min(confidences, default=1.0))

@@ -1,0 +1,1 @@
+"""`generate()`: options, scorers, configs, decoders and the search. It needs only torch and Transformers."""

@@ -1,0 +1,85 @@
+"""Which config is in force for a model, and the search that a caller's options make of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+from hf_lengthreward.errors import InputError
+
+from ..options import OPTIONS, Search, part_for
+from ..scorers import WordRewardScorer
+from ..wrappers import inner_model
+from .data import warn_once
+from .length_config import LengthConfig
+from .loading import GENERATION_CONFIG_KEY
+
+ENABLED = "_hf_lengthreward"  # the attribute of an enabled model that holds its `Enabled`
+
+
+@dataclass(frozen=True)
+class Enabled:
+    config: LengthConfig | None = None
+    int8: bool = False
+    replaced: Any = None  # the instance's own `generate` attribute, if it had one, for `disable` to restore
+
+
+def enabled_state(model: Any) -> Enabled:
+    return vars(inner_model(model)).get(ENABLED, Enabled())
+
+
+def stored_config(generation_config: Any) -> LengthConfig | None:
+    """The config that was saved beside the model, if there is one."""
+    stored = getattr(generation_config, GENERATION_CONFIG_KEY, None)
+    return None if stored is None else LengthConfig.from_dict(stored)
+
+
+def enabled_config(model: Any) -> LengthConfig | None:
+    """The config that `enable` was given, else the one saved beside the model."""
+    return enabled_state(model).config or stored_config(inner_model(model).generation_config)
+
+
+def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
+    """What every `config` argument means: a config, a folder or a Hub id; by default the model's own, if it has one."""
+    if isinstance(config, str | PathLike):
+        return LengthConfig.from_pretrained(config)
+    if not isinstance(config, LengthConfig | None):
+        raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
+    return config or enabled_config(model) or LengthConfig()
+
+
+def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | None) -> tuple[LengthConfig, Search]:
+    """The config and the search that the `given` options make of `config`. generate() and Translator both use this."""
+    config = config.with_options(**given)
+    unstored = {name: value for name, value in part_for(Search, given).items() if not OPTIONS[name].stored}
+    search = config.search(model_beams, scorer=config.scorer, int8_given="int8" in given, **unstored)
+    if search.certify and (stop_rules := sorted(name for name in given if OPTIONS[name].stop_rule)):
+        raise InputError(f"certify=True decides for itself when to stop: leave out {' and '.join(stop_rules)}")
+    return config, search
+
+
+def with_plain_search(config: LengthConfig) -> LengthConfig:
+    """Transformers' own ranking and search, for the same task and beam."""
+    return replace(config, scorer=None, **{name: OPTIONS[name].default for name in config.search().own_rules})
+
+
+def warn_of_no_beam_search() -> None:
+    """Warn that the model's saved correction is ignored by a call that samples or has one beam."""
+    warn_once("the model's tuned correction is for beam search: it is not applied with sampling or with one beam")
+
+
+def check_reward(config: LengthConfig, generation_config: Any) -> None:
+    """Warn of a reward that is likely to shorten the outputs, unless tuning has measured what it does.
+
+    `s / m^α` favours long outputs about as much as a reward of α times the mean cost of a token. In a summary, a token
+    costs about 0.5 in log-probability.
+    """
+    scorer, alpha = config.scorer, generation_config.length_penalty or 0
+    if not isinstance(scorer, WordRewardScorer) or any(scorer == tuning.scorer for tuning in config.tunings):
+        return
+    if alpha > 1 and 0 < (reward := scorer.reward) <= alpha / 2:
+        warn_once(
+            f"word_reward={reward:g} will probably make the outputs shorter. It replaces this model's "
+            f"length_penalty={alpha:g}, which favours long outputs more. To get the length that you want, tune with "
+            "a length_ratio"
+        )

@@ -1,0 +1,201 @@
+"""Saving a config to a folder, and pushing it to the Hub. Both keep whatever else is there."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from pprint import pformat
+from typing import Any
+
+from hf_lengthreward.errors import InputError
+
+from ..atomic import write_atomically
+from . import loading
+from .card import CardDetails, updated_card
+from .data import ConfigData, holding_beside
+from .loading import CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, json_text, read_json
+
+logger = logging.getLogger(__name__)
+
+
+# Transformers' own route: `generate(custom_generate="user/repo", trust_remote_code=True)`.
+
+FIRST_LINE = "# Written by hf-lengthreward, and written again whenever the config is saved."
+
+# Transformers does not tell the function which repo it came from, so the file carries the config itself.
+_MODULE = """{first_line}
+from hf_lengthreward.hub import generate_with_config
+
+CONFIG = {config}
+
+
+def generate(*args, model, **kwargs):
+    return generate_with_config(CONFIG, model, *args, **kwargs)
+"""
+
+
+def module_source(config: ConfigData) -> str:
+    """The text of `custom_generate/generate.py`."""
+    return _MODULE.format(first_line=FIRST_LINE, config=pformat(config.to_dict(), width=110, sort_dicts=False))
+
+
+Find = Callable[[str], Path | None]  # a file's name in the folder or repo → a local copy, if it is there
+
+
+def save_config(
+    config: ConfigData,
+    directory: str | PathLike[str],
+    *,
+    card: CardDetails | None = None,
+    custom_generate: bool | None = None,
+    repo_id: str | None = None,
+    push_to_hub: bool = False,
+    **push_options: Any,
+) -> None:
+    """Write `config` to a folder: into the generation config if the folder holds a model, else in a file of its own.
+
+    A folder of its own also gets a model card and, unless `custom_generate` is False, `custom_generate/generate.py`.
+    `repo_id` names the config in the card's examples, and with `push_to_hub` is where it goes (default: the
+    folder's name).
+    """
+    if push_options and not push_to_hub:
+        raise InputError(f"unknown options, or options that need push_to_hub=True: {', '.join(push_options)}")
+    folder = Path(os.path.expanduser(directory))
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"cannot save the config in {folder}: it is a file, not a folder")
+    repo_id = repo_id or folder.resolve().name
+
+    def find(name: str) -> Path | None:
+        return folder / name if (folder / name).is_file() else None
+
+    for name, text in _changed_files(config, find, str(folder), repo_id, card, custom_generate).items():
+        _write(folder / name, text)
+    if push_to_hub:
+        push_config(config, repo_id, card=card, custom_generate=custom_generate, **push_options)
+
+
+def push_config(
+    config: ConfigData,
+    repo_id: str,
+    *,
+    commit_message: str | None = None,
+    commit_description: str | None = None,
+    private: bool | None = None,
+    token: str | bool | None = None,
+    revision: str | None = None,
+    create_pr: bool = False,
+    tags: Sequence[str] | None = None,
+    card: CardDetails | None = None,
+    custom_generate: bool | None = None,
+) -> Any:
+    """Upload the files that `save_config` would write, in one commit, and return its `CommitInfo`.
+
+    The repo and the branch are made if they are missing. The options are those of Transformers' `push_to_hub`.
+    """
+    from huggingface_hub import CommitOperationAdd, HfApi
+
+    config.to_dict()  # a config that cannot be stored must fail before it leaves an empty repo behind
+    if tags:
+        card = card or CardDetails()
+        card = replace(card, tags=(*card.tags, *CardDetails(tags=tags).tags))
+    api = HfApi(token=token)
+    repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+    head = _head(api, repo_id, revision)
+    present = {file.rfilename for file in head.siblings or ()}
+
+    def find(name: str) -> Path | None:
+        return Path(api.hf_hub_download(repo_id, name, revision=head.sha)) if name in present else None
+
+    files = _changed_files(config, find, repo_id, repo_id, card, custom_generate)
+    return api.create_commit(
+        repo_id,
+        [CommitOperationAdd(name, text.encode()) for name, text in files.items()],
+        commit_message=commit_message or "Upload length config",
+        commit_description=commit_description,
+        revision=revision,
+        create_pr=create_pr,
+        parent_commit=head.sha,  # the Hub refuses the commit if the files have changed since they were read
+    )
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # In the Hub's cache a link leads to a file that other revisions share: replace the link, not that file.
+    target = path.with_name(f".{path.name}.new") if path.is_symlink() else path
+    write_atomically(target, text)
+    if target != path:
+        target.replace(path)
+
+
+def _head(api: Any, repo_id: str, revision: str | None) -> Any:
+    from huggingface_hub.errors import RevisionNotFoundError
+
+    try:
+        return api.model_info(repo_id, revision=revision)
+    except RevisionNotFoundError:
+        if revision is None or revision.startswith("refs/pr/"):
+            raise
+    api.create_branch(repo_id, branch=revision, exist_ok=True)
+    return api.model_info(repo_id, revision=revision)
+
+
+def _changed_files(
+    config: ConfigData, find: Find, place: str, name: str, card: CardDetails | None, custom_generate: bool | None
+) -> dict[str, str]:
+    """The text of each file to write. Nothing is written here, so a refusal leaves everything as it was."""
+    _warn_of_replaced_tunings(config, find, place)
+    files = {}
+    generation_config, is_adapter = _generation_config(find, place), bool(find(loading.ADAPTER_CONFIG_NAME))
+    if generation_config is not None:
+        # While _from_model_config is true, Transformers drops the keys that it does not know on loading.
+        ours = {"_from_model_config": False, GENERATION_CONFIG_KEY: config.to_dict()}
+        files[loading.GENERATION_CONFIG_NAME] = json_text(generation_config | ours)
+    if generation_config is None or is_adapter or find(CONFIG_NAME):
+        files[CONFIG_NAME] = json_text(config.to_dict())
+    alone = generation_config is None and not is_adapter
+    if _writes_module(find(loading.CUSTOM_GENERATE_NAME), place, custom_generate, alone):
+        files[loading.CUSTOM_GENERATE_NAME] = module_source(config)
+    old_card = find(loading.CARD_NAME)
+    if alone or old_card:
+        has_module = loading.CUSTOM_GENERATE_NAME in files
+        text = updated_card(old_card.read_bytes() if old_card else b"", config, name, card, has_module, start=alone)
+        if text is not None:
+            files[loading.CARD_NAME] = text
+    return files
+
+
+def _warn_of_replaced_tunings(config: ConfigData, find: Find, place: str) -> None:
+    try:
+        old = find_config(ConfigData, find, place)
+    except InputError:
+        return
+    if config.tunings and old.tunings and not holding_beside(config, old):
+        logger.warning("%s had a config for another model, prefix or language pair, which is replaced", place)
+    elif lost := sorted({tuning.num_beams for tuning in old.tunings} - {t.num_beams for t in config.tunings}):
+        message = "%s had tunings for the beam sizes %s, which are replaced. To keep them, pass config=%r to tune()"
+        logger.warning(message, place, lost, str(place))
+
+
+def _generation_config(find: Find, place: str) -> dict[str, Any] | None:
+    """The generation config of the model that is there, or None if there is no model."""
+    if path := find(loading.GENERATION_CONFIG_NAME):
+        return read_json(path, f"{place}/{loading.GENERATION_CONFIG_NAME}")
+    path = find(loading.MODEL_CONFIG_NAME)
+    if path is None or b'"model_type"' not in path.read_bytes():
+        return None
+    from transformers import GenerationConfig
+
+    # An older model keeps its generation settings in config.json, which is not consulted once the new file exists.
+    return GenerationConfig.from_model_config(read_json(path, f"{place}/{loading.MODEL_CONFIG_NAME}")).to_diff_dict()
+
+
+def _writes_module(existing: Path | None, place: str, wanted: bool | None, alone: bool) -> bool:
+    if existing is None:
+        return alone if wanted is None else wanted
+    if FIRST_LINE.encode() in existing.read_bytes():
+        return True  # we wrote it, and it holds a copy of the old config
+    if wanted:
+        raise InputError(f"{place} has a {loading.CUSTOM_GENERATE_NAME} of its own: remove it, or save elsewhere")
+    return False

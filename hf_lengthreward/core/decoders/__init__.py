@@ -1,0 +1,1 @@
+"""One step of a model behind one small interface, `Decoder`."""

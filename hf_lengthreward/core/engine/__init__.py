@@ -1,0 +1,16 @@
+"""Requests in, candidates out. `generate()` and `Translator` both come here."""
+
+from .decoding import decode, shares_vocabulary, token_log_probs
+from .scheduler import sentences_per_batch
+from .settings import own_max_length, own_scorer, position_limit, requests_for
+
+__all__ = [
+    "decode",
+    "own_max_length",
+    "own_scorer",
+    "position_limit",
+    "requests_for",
+    "sentences_per_batch",
+    "shares_vocabulary",
+    "token_log_probs",
+]

@@ -1,0 +1,1 @@
+"""The ways into `generate()`: `enable`, `custom_generate` and the logits processor."""

@@ -1,0 +1,148 @@
+"""Candidates in the shape that `generate()` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+import transformers as tf
+from torch import Tensor
+from transformers.generation import GenerateBeamEncoderDecoderOutput
+
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.tokenizer.codes import ModelCodes
+from hf_lengthreward.text.tokenizer.marian import MarianCodec, is_marian
+
+from .. import engine
+from ..config.data import warn_once
+from ..engine.processors import Layout
+from ..options import Search
+from ..search.constraint import Constraint
+from ..search.hypotheses import Beam
+from ..search.strategy import Request
+from .inputs import LoopInputs
+from .processor import check_reward_processor
+
+# What the copy guard needs in `generate()`, which gets only tokens: each source as opus-mt would write it.
+
+
+def with_copies(model: Any, requests: Sequence[Request]) -> list[Request]:
+    """The tokenizer comes from where the model was loaded. Other models write a copy in its source's own tokens."""
+    if model.config.model_type != "marian" or not all(request.source for request in requests):
+        return list(requests)
+    if (codec := _codec(model.config.name_or_path)) is None:
+        warn_once(
+            "copy_guard will miss most copies, because it found no tokenizer where this Marian model was loaded from. "
+            "Save the tokenizer there, or use a Translator"
+        )
+        return list(requests)
+    return [replace(request, copy=codec.as_output(request.source)) for request in requests]
+
+
+@lru_cache(maxsize=8)
+def _codec(name: str) -> MarianCodec | None:
+    try:
+        tokenizer = name and tf.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception:  # the Hub and each kind of tokenizer raise errors of their own
+        return None
+    return MarianCodec(tokenizer, None, ModelCodes(None, None), "") if is_marian(tokenizer) else None
+
+
+@dataclass
+class BeamSearchOutput(GenerateBeamEncoderDecoderOutput):
+    """Transformers' output, whose `sequences_scores` are corrected scores, with these beside them."""
+
+    sequences_log_probs: Tensor | None = None  # with no correction
+    sequences_cut: Tensor | None = None  # whether the length cap ended it
+    certified: Tensor | None = None  # these four: with certify=True
+    lower_bounds: Tensor | None = None
+    upper_bounds: Tensor | None = None
+    proved_up_to: Tensor | None = None
+
+
+class _Trace(Constraint):
+    """Watches the steps, for `beam_indices` and `scores`."""
+
+    in_trials = False
+
+    def __init__(self, layout: Layout, keep_scores: bool) -> None:
+        self._layout, self._keep_scores = layout, keep_scores
+        self._prefixes: dict[tuple[int, int], np.ndarray] = {}  # (place, step) → [width, length]
+        self.scores: list[Tensor] = []
+
+    def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        layout, step = self._layout, beam.generated.shape[1]
+        keys = ((place, step) for place in beam.batch.places[beam.sentences].tolist())
+        self._prefixes.update(zip(keys, np.split(beam.ids, beam.starts[1:]), strict=True))
+        if self._keep_scores:
+            if step == len(self.scores):
+                with torch.inference_mode(False):  # the caller may change them
+                    shape = len(layout.prompts) * layout.num_beams, log_probs.shape[1]
+                    self.scores.append(torch.full(shape, -torch.inf, dtype=torch.float32, device=log_probs.device))
+            layout.scores(beam, log_probs, self.scores[step])
+        return log_probs
+
+    def beam_indices(self, sentence: int, sequence: np.ndarray, length: int) -> list[int]:
+        """For each step, the row of `scores` that this sequence took its token from."""
+        beams = (self._prefixes[sentence, step] for step in range(length))
+        slots = (int((ids == sequence[: ids.shape[1]]).all(1).argmax()) for ids in beams)
+        return [sentence * self._layout.num_beams + slot for slot in slots]
+
+
+def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
+    """Run a call on the engine. With `own_caps`, each sentence's cap follows its length."""
+    inputs = inputs.with_checked_mask()
+    if obstacle := inputs.obstacle():
+        if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
+            raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
+        return inputs.run_on_transformers()
+    settings, layout = inputs.settings.config, inputs.layout()
+    n_best, as_dict = settings.num_return_sequences, settings.return_dict_in_generate
+    theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
+    search = replace(search, n_best=n_best, **theirs)
+    check_reward_processor(inputs.settings, search)
+    if n_best > max(1, search.num_beams * search.patience):
+        raise InputError(f"num_return_sequences={n_best} is more than the search finds: raise num_beams or patience")
+    several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
+    if several and settings.output_scores:
+        raise InputError(f"{several} runs several searches, so it cannot be combined with output_scores")
+    requests = inputs.requests(layout, search, own_caps=own_caps)
+    if search.copy_guard:
+        requests = with_copies(inputs.model, requests)
+    trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not several else None
+    if trace is not None:
+        requests = [replace(request, constraints=(*request.constraints, trace)) for request in requests]
+    found = engine.decode(inputs.model, requests, search)
+    lists = found.n_best(search.scorer_in_force, n_best)
+    for best in lists:  # where the constraints allow too few outputs, Transformers repeats one too
+        best += [(best[0][0], -np.inf)] * (n_best - len(best))
+    chosen, scores = zip(*(pair for best in lists for pair in best), strict=True)
+
+    prompts, longest = layout.prompts.repeat(n_best, axis=0), max(len(c.tokens) for c in chosen)
+    padded = [c.tokens + (layout.padding,) * (longest - len(c.tokens)) for c in chosen]
+    sequences = np.hstack([prompts, np.array(padded, dtype=np.int64)])
+
+    def tensor(values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.tensor(values, dtype=dtype, device=layout.device)
+
+    if not as_dict and not search.certify:
+        return tensor(sequences, torch.int64)
+    output = BeamSearchOutput(
+        sequences=tensor(sequences, torch.int64),
+        sequences_scores=tensor(scores),
+        sequences_log_probs=tensor([c.log_prob for c in chosen]),
+        sequences_cut=tensor([c.cut for c in chosen], torch.bool),
+    )
+    if trace is not None:
+        paths = [trace.beam_indices(i // n_best, sequences[i], len(c.tokens)) for i, c in enumerate(chosen)]
+        output["beam_indices"] = tensor([path + [-1] * (longest - len(path)) for path in paths], torch.int32)
+        if trace.scores:
+            output["scores"] = tuple(trace.scores)
+    if certificates := [sentence.certificate for sentence in found if sentence.certificate]:
+        output["certified"] = tensor([certificate.certified for certificate in certificates], torch.bool)
+        output["lower_bounds"] = tensor([certificate.lower_bound for certificate in certificates])
+        output["upper_bounds"] = tensor([certificate.upper_bound for certificate in certificates])
+        output["proved_up_to"] = tensor([certificate.proved_up_to for certificate in certificates], torch.long)
+    return output

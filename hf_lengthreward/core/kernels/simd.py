@@ -1,0 +1,117 @@
+"""Calls the kernels in `c/`, which `c/interface.h` describes. Where there are none, the callers use torch.
+
+C checks nothing, so every tensor must be one that `takes` accepts, unless a function says otherwise.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .builds import Build, best_build, ffi
+
+_POINTER = ffi.typeof("void *")
+
+
+@cache
+def torchs_threads() -> int | None:
+    """The address of the function that starts a team in torch's OpenMP, if this torch has one."""
+    start_team = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return start_team and ctypes.cast(start_team, ctypes.c_void_p).value
+
+
+def connected(build: Build) -> Any:
+    """The build's library, set to work on torch's threads."""
+    if build.library and torchs_threads():
+        build.library.use_threads(ffi.cast(_POINTER, torchs_threads()))
+    return build.library
+
+
+build = best_build()
+library: Any = connected(build)
+
+
+def takes(x: Tensor) -> bool:
+    return library is not None and x.is_cpu and x.dtype is torch.float32 and x.is_contiguous()
+
+
+def address(x: Tensor | np.ndarray | None) -> Any:
+    """The caller must keep `x` alive while C reads it."""
+    if isinstance(x, np.ndarray):
+        return ffi.cast(_POINTER, ffi.from_buffer(x))
+    return ffi.NULL if x is None else ffi.cast(_POINTER, x.data_ptr())
+
+
+def check(failed: int) -> None:
+    if failed:
+        raise MemoryError("a kernel found no memory")
+
+
+def checksum(x: Tensor) -> int:
+    return library.checksum(address(x), x.numel(), torch.get_num_threads())
+
+
+def normalize(x: Tensor, norm: tuple) -> Tensor:
+    """`norm` has the fields of C's `Norm`, for the last dimension of `x`."""
+    out, width = torch.empty_like(x), x.shape[-1]
+    library.normalize(ffi.new("Norm *", norm), address(x), x.numel() // width, width, address(out))
+    return out
+
+
+def log_softmax_(scores: Tensor, *, keep_banned: bool = False) -> Tensor:
+    """With `keep_banned`, a row that is all −∞ stays so."""
+    library.log_softmax(address(scores), *scores.shape, keep_banned, torch.get_num_threads())
+    return scores
+
+
+def rescore_(scores: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, count: int, normalize: bool) -> Tensor:
+    """Replace the best `count` of each row of `scores` with their entries in `x @ weight.T + bias`.
+
+    If it is to `normalize`, `log_softmax_` follows.
+    """
+    assert scores.shape == (len(x), len(weight)) and x.shape[1] == weight.shape[1]
+    rest = x.shape[1], address(weight), address(bias), count, normalize, torch.get_num_threads()
+    check(library.rescore(address(scores), *scores.shape, address(x), *rest))
+    return scores
+
+
+def top(
+    scores: Tensor, totals: np.ndarray, starts: np.ndarray, widths: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sentence's best `count` of `totals[row] + scores[row, token]`, and their `row · vocabulary + token`."""
+    best, places = np.empty((len(starts), count), np.float32), np.empty((len(starts), count), np.int64)
+    rows: list[np.ndarray] = [np.ascontiguousarray(totals, np.float32)]
+    rows += [np.ascontiguousarray(each, np.int64) for each in (starts, widths)]
+    rest = len(starts), count, address(best), address(places), torch.get_num_threads()
+    library.top(address(scores), scores.shape[1], *map(address, rows), *rest)
+    return best, places
+
+
+# Weights laid out for the products in `c/products.h`.
+
+
+class Panels:
+    """A kernel for `weight` [outputs, inputs], which must be on the CPU."""
+
+    def __init__(self, weight: Tensor, int8: bool = False) -> None:
+        self._library, self.shape = library, (weight.shape[0], weight.shape[1])
+        weight = weight.float().contiguous()
+        packed = self._library.pack(address(weight), *weight.shape, int8, torch.get_num_threads())
+        check(not packed)
+        self.packed = ffi.gc(packed, self._library.release)
+
+    def __call__(self, x: Tensor, bias: Tensor | None, out: Tensor | None = None) -> Tensor:
+        outputs, inputs = self.shape
+        if x.shape[-1] != inputs or x.dtype is not torch.float32 or not x.is_cpu:
+            raise RuntimeError(f"a layer with {inputs} inputs got {x.dtype} {tuple(x.shape)} on {x.device}")
+        x, out = x.contiguous(), x.new_empty(*x.shape[:-1], outputs) if out is None else out
+        rest = x.numel() // inputs, address(bias), address(out), torch.get_num_threads()
+        check(self._library.multiply(self.packed, address(x), *rest))
+        return out
+
+
+def int8_panels(weight: Tensor) -> Panels:
+    return Panels(weight, int8=True)

@@ -1,0 +1,1 @@
+"""The model families that run natively, each described as a `Network`."""

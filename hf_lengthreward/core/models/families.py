@@ -1,0 +1,85 @@
+"""Which models the native decoders reproduce exactly."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from .bart import read_bart, read_whisper
+from .llama import read_llama
+from .network import Network, Product
+from .t5 import read_t5
+
+READERS: dict[str, Callable[[Any, Product], Network]] = {
+    **{f"{name}ForCausalLM": read_llama for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3")},
+    "WhisperForConditionalGeneration": read_whisper,
+    "BartForConditionalGeneration": read_bart,
+    "M2M100ForConditionalGeneration": read_bart,
+    "MBartForConditionalGeneration": read_bart,
+    "MarianMTModel": read_bart,
+    "PegasusForConditionalGeneration": read_bart,
+    "MT5ForConditionalGeneration": read_t5,
+    "T5ForConditionalGeneration": read_t5,
+    "UMT5ForConditionalGeneration": read_t5,
+}
+_TORCH_PARTS = (nn.Conv1d, nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
+_ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
+_ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
+_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def why_not_native(model: Any) -> str | None:
+    """None if a native decoder computes what `model.forward` would, else the reason why it might not."""
+    home = type(model).__module__
+    if type(model).__name__ not in READERS or not home.startswith("transformers.models."):
+        return f"there is no native decoder for {type(model).__name__}"
+    if is_replaced(model, "prepare_inputs_for_generation"):
+        return "its prepare_inputs_for_generation is replaced"
+    if nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks:
+        return "global module hooks are set"
+    if getattr(model.config, "is_causal", None) is not None:
+        return "its config sets is_causal"
+    if not (attention := model.config._attn_implementation or "eager").startswith(_ATTENTION):
+        return f"it uses the attention function {attention!r}"
+    output = model.get_output_embeddings()
+    device = output.weight.device if type(output) is nn.Linear else None
+    for name, module in model.named_modules():
+        if fault := _fault(module, home, device):
+            return f"{name or 'the model'} {fault}"
+    if device is None or device.type == "meta":
+        return "its weights are not loaded"
+    return "autocast is on" if torch.is_autocast_enabled(device.type) else None
+
+
+def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | None:
+    kind = type(module)
+    if kind not in _TORCH_PARTS and kind.__module__ not in (home, *_ACTIVATION_HOMES):
+        return f"is a {kind.__module__}.{kind.__name__}"
+    if module.training:
+        return "is in training mode"
+    hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
+    # Transformers leaves hooks of its own behind that only collect outputs when asked to.
+    if any(getattr(hook, "__module__", None) != "transformers.utils.output_capturing" for hook in hooks):
+        return "has hooks"
+    if is_replaced(module, "forward"):
+        return "has its forward replaced, as for offloading or mixed precision"
+    if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(("torch.", "transformers.")):
+        return "is of a class whose forward is patched"
+    if is_replaced(module, "compute_bias"):
+        return "has its compute_bias replaced"
+    if isinstance(module, nn.ModuleList) and not len(module):
+        return "is empty"
+    for weight in module._parameters.values():
+        if weight is not None and (type(weight) is not nn.Parameter or weight.dtype not in _DTYPES):
+            return "has quantised, sharded or float64 weights"
+        if weight is not None and device is not None and weight.device != device:
+            return "is on another device than the output layer"
+    return None
+
+
+def is_replaced(module: nn.Module, method: str) -> bool:
+    return method in vars(module) and getattr(vars(module)[method], "__func__", None) is not getattr(
+        type(module), method
+    )

@@ -1,0 +1,1 @@
+"""Beam search and certified search, over any decoder."""

@@ -1,0 +1,210 @@
+"""Cutting a subtitle's text at natural places: among cues, and into lines."""
+
+import html
+import re
+import unicodedata
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import regex
+
+from hf_lengthreward.text.language.language import Language
+from hf_lengthreward.text.language.scripts import UNSPACED
+from hf_lengthreward.text.language.sentences import has_final_mark, is_title, line_breaks
+
+# HTML's kind, WebVTT's voices and times, and SubStation's as in {\an8}. "a<2 or b>9" has none.
+TAG = (
+    r"</?[A-Za-z][\w.:-]{0,80}(?: [\w-]{1,20} ?=[^<>\n]{0,200})? ?/?>|<(?:v|lang)(?:\.[\w.-]{1,80})? [^<>\n]{0,200}>"
+    r"|<\d{1,4}:[\d:.]{1,20}>|\{\\[^{}\n]*\}"
+)
+ENTITY = r"&#?\w{1,32};"
+_TAG, _ENTITY = re.compile(TAG), re.compile(ENTITY)
+_CLAUSE_END = re.compile(r"""[,;:–—、，；：،]["'”’»“」』)\]]*$""")
+_NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]{{2}}")
+_NEAR = 12  # words on each side of an even cut that are looked at
+
+
+def visible(text: str) -> str:
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), _TAG.sub("", text))
+
+
+def width(text: str) -> int:
+    """The characters that a viewer sees. Marks that sit on a letter take no room."""
+    shown = visible(text).strip(" ")
+    return len(shown) if shown.isascii() else sum(unicodedata.category(each) not in ("Mn", "Cf") for each in shown)
+
+
+def ends_sentence(text: str, language: Language) -> bool:
+    return has_final_mark(text) and not is_title(text.rpartition(" ")[2], language)
+
+
+def joined(lines: Iterable[str]) -> str:
+    """As one line: with spaces, but for where a script has none."""
+    parts: list[str] = []
+    for line in lines:
+        parts += [" " * bool(parts and not _NEEDS_NO_SPACE.match(parts[-1][-1:] + line[:1])), line]
+    return "".join(parts)
+
+
+def divide(text: str, shares: Sequence[float], rooms: Sequence[int], language: Language) -> list[str]:
+    """Cut `text` into parts about as long as `shares` say, each within its room if that can be done.
+
+    There are fewer parts only if there are too few words. A tag is never cut.
+    """
+    words = _words(text, language)
+    ends = list(accumulate((width(word) + word.endswith(" ") for word in words), initial=0))
+    count, parts, start = min(len(shares), len(words)), [], 0
+    for part in range(count - 1):
+        left = ends[-1] - ends[start]
+        even = left * shares[part] / sum(shares[part:count])
+        middle = min(bisect(ends, ends[start] + even), last := len(words) - (count - 1 - part))
+        costs = {}
+        for cut in range(max(start + 1, middle - _NEAR), min(last, middle + _NEAR) + 1):
+            size = ends[cut] - ends[start]
+            over = max(size - words[cut - 1].endswith(" ") - rooms[part], 0)
+            over += max(left - size - sum(rooms[part + 1 : count]), 0)
+            costs[cut] = 100 * over + abs(size - even) + _awkwardness(visible(words[cut - 1]).strip(), language)
+        cut = min(costs, key=costs.__getitem__)
+        parts.append("".join(words[start:cut]).strip(" "))
+        start = cut
+    return [*parts, "".join(words[start:]).strip(" ")]
+
+
+def wrap(text: str, line_chars: int, max_lines: int, language: Language) -> list[str]:
+    """As few lines as will hold `text`, of about one length. If `max_lines` do not, some are too long."""
+    for count in range(min(max(-(-(width(text) + 1) // (line_chars + 1)), 1), max_lines), max_lines + 1):
+        lines = divide(text, [1] * count, [line_chars] * count, language)
+        if len(lines) < count or max(map(width, lines)) <= line_chars:
+            break
+    return lines
+
+
+def _words(text: str, language: Language) -> list[str]:
+    """Each with the spaces after it. A tag stays on the word that it closes, or else on the next."""
+    places, at, shown = [], 0, []  # for each character that is shown, the place before its opening tags
+    for piece in re.finditer(f"(?s)(?P<tag>{TAG})|{ENTITY}|.", text):
+        if not piece["tag"]:
+            places.append(at)
+            shown.append(piece[0][0])
+        if not piece["tag"] or (piece[0].startswith("</") and at == piece.start()):
+            at = piece.end()
+    cuts = [0, *(places[place] for place in line_breaks("".join(shown), language)), len(text)]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]
+
+
+def _awkwardness(word: str, language: Language) -> int:
+    """Of a cut after `word`, in characters of unevenness that are as bad."""
+    if ends_sentence(word, language):
+        return 0
+    if _CLAUSE_END.search(word):
+        return 4
+    # In most languages, the short words are articles and prepositions, which belong with what follows.
+    return 20 if len(word) <= 3 or is_title(word, language) else 14
+
+
+# What one speaker says in one cue, apart from the dashes and tags around it; and the sentences that turns make.
+
+MOST_UNMARKED = 10  # cues for each one that ends a sentence, in a file that has punctuation
+
+_DASH = r"(?:[-‐–—](?![\d-])|>>|&gt;&gt;)"
+_NEW_SPEAKER = re.compile(rf"(?:{TAG}|\s)*?(?:{_DASH}|<v[ .]|[♪♫])")
+_LEADING = re.compile(rf"{TAG}|{_DASH}|[\s♪♫]+")
+_TRAILING = re.compile(r"(?:</[^<>]*>|\{\\[^{}]*\}|[\s♪♫]+)\Z")
+_NAME = re.compile(r"<(/?)([A-Za-z]+)")
+_REOPENED = re.compile(r"</([ibu])> *\n *<\1>")
+_TRAILS_OFF = re.compile(r" ?(?:\.\.\.|…)\Z")
+_TAKES_UP = re.compile(r"(?:\.\.\.|…) ?")
+_LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|\.)\Z")  # a comma, a short word, or an abbreviation's full stop
+_SOUND = re.compile(r"\[[^][]+\]|\([^()]+\)")  # as in [door slams]
+_SET_APART = re.compile(r"[][()♪♫]|\{\\an")
+
+
+@dataclass(frozen=True)
+class Turn:
+    before: str
+    text: str  # on one line
+    after: str
+
+    def around(self, text: str) -> str:
+        """Dots that lead on to the next cue take the place of a comma."""
+        return self.before + (text.rstrip(",、，") if _TAKES_UP.match(self.after) else text) + self.after
+
+
+def turns_of(lines: Sequence[str]) -> list[Turn]:
+    """A line that starts with a dash or a voice starts a turn."""
+    groups: list[list[str]] = []
+    for line in lines or [""]:
+        if not groups or _NEW_SPEAKER.match(line):
+            groups.append([])
+        groups[-1].append(line.strip(" \t"))
+    return [_framed(joined(_REOPENED.sub("\n", "\n".join(group)).split("\n"))) for group in groups]
+
+
+def marks_sentences(last_turns: Sequence[Turn], language: Language) -> bool:
+    """Speech recognisers write no punctuation. Nothing then tells which cues belong together."""
+    return MOST_UNMARKED * sum(ends_sentence(visible(turn.text), language) for turn in last_turns) >= len(last_turns)
+
+
+def goes_on(first: Turn, second: Turn, language: Language) -> bool:
+    """Whether the last turn of a cue and the first of the next are one sentence."""
+    end, start = visible(first.text), visible(second.text)
+    if not end or not start or _SET_APART.search(first.after + second.before) or {*"♪♫"} & {*end, *start}:
+        return False
+    if _NEW_SPEAKER.match(second.before) and not ("<v" in second.before and second.before == first.before):
+        return False
+    if _TRAILS_OFF.search(end):
+        return bool(_TAKES_UP.match(start)) or start[0].islower()
+    if ends_sentence(end, language) or end[-1] in "-–—])" or start[0] in "[(":
+        return False
+    own = language.conventions  # a capital starts a sentence, unless the word would have it anyway
+    has_it_anyway = own.capital_nouns or re.split("[ '’]", start)[0] in own.capital_words
+    return not start[0].isupper() or has_it_anyway or bool(_LEADS_ON.search(end[-9:]))
+
+
+def linked(first: Turn, second: Turn) -> tuple[Turn, Turn]:
+    """The dots that only say that the sentence goes on are no part of it."""
+    if dots := _TRAILS_OFF.search(first.text):
+        first = replace(first, text=first.text[: dots.start()], after=dots[0] + first.after)
+    if dots := _TAKES_UP.match(second.text):
+        second = replace(second, before=second.before + dots[0], text=second.text[dots.end() :])
+    return first, second
+
+
+def balanced(parts: Sequence[str]) -> list[str]:
+    """Close the tags that are open where a part ends, and open them again in the next."""
+    done, open_tags = [], list[re.Match[str]]()
+    for place, part in enumerate(parts):
+        reopened = "".join(tag.string for tag in open_tags)
+        for tag in filter(None, map(_NAME.match, _TAG.findall(part))):
+            if not tag[1] and any(f"</{tag[2]}>" in later for later in parts[place:]):
+                open_tags.append(tag)
+            elif tag[1] and open_tags and open_tags[-1][2] == tag[2]:
+                open_tags.pop()
+        done.append(reopened + part + "".join(f"</{tag[2]}>" for tag in reversed(open_tags)))
+    return done
+
+
+def _framed(text: str) -> Turn:
+    """A tag whose partner is inside the text stays there, to be put around the words that answer its own."""
+    leading, start, end = [], 0, len(text)
+    while found := _LEADING.match(text, start):
+        leading.append(found)
+        start = found.end()
+    trailing = []
+    while found := _TRAILING.search(text, max(start, end - 40), end):
+        trailing.append(found)
+        end = found.start()
+    inner: dict[str, list[str]] = {}  # for each name, "" where it opens and "/" where it closes
+    for closes, name in _NAME.findall(text, start, end):
+        inner.setdefault(name, []).append(closes)
+    for tag in reversed(leading):
+        if (name := _NAME.match(tag[0])) and inner.get(name[2], [""])[0] == "/":
+            start = tag.start()
+    for tag in reversed(trailing):
+        if (name := _NAME.match(tag[0])) and inner.get(name[2], ["/"])[-1] == "":
+            end = tag.end()
+    if _SOUND.fullmatch(text, start, end):
+        start, end = start + 1, end - 1
+    return Turn(text[:start], text[start:end], text[end:])

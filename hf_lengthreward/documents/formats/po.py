@@ -1,0 +1,380 @@
+"""gettext's PO and POT. An entry that gets no new translation stays byte for byte as it is."""
+
+import codecs
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import islice
+from operator import or_
+from typing import Any
+
+import regex
+
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.language.language import Language
+from hf_lengthreward.text.language.plurals import GettextForms
+from hf_lengthreward.text.markup import syntaxes
+from hf_lengthreward.text.markup.plurals import gettext_sources
+from hf_lengthreward.text.markup.rewrite import Answer
+
+from .document import DocumentOptions, Format, Result, Stored, Unit
+from .file_text import Edit, FileText
+
+# The entries of a PO file, each with its place in the text.
+#
+# polib is not used, since it writes every entry anew: it wraps them again, moves obsolete ones and drops their `#~|`.
+
+WIDTH = 76  # of a string's text in a line
+
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+_GAP = r"\s*+(?:#~(?!\|)\s*+)?"  # an obsolete entry has this mark on each line
+_STRINGS = rf"(?:{_GAP}{_STRING})++"
+_COMMENTS = r'(?:\s*+#(?!~[ \t]*+(?:msg|")).*+)*+\s*+'
+_ENTRY = regex.compile(
+    rf"(?P<comments>{_COMMENTS})(?P<obsolete>#~[ \t]*+)?(?:msgctxt(?P<context>{_STRINGS}){_GAP})?"
+    rf"msgid(?P<singular>{_STRINGS}){_GAP}(?:msgid_plural(?P<plural>{_STRINGS}){_GAP})?"
+    rf"(?P<forms>(?(plural)(?:{_GAP}msgstr\[\d{{1,3}}\]{_STRINGS})++|msgstr{_STRINGS}))"
+)
+_FORM = regex.compile(rf"msgstr(?:\[(\d+)\])?({_STRINGS})")
+_BAD_LINE = regex.compile(rf"(?m)^(?![ \t]*+(?:#.*|(?:msg[a-z_]++(?:\[\d+\])?)?(?:[ \t]*+{_STRING})*+[ \t]*+)$)")
+_CHARSET = re.compile(rb'^"Content-Type:[^"]{0,200}charset=([\w-]+)', re.MULTILINE)
+_ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {
+    ord(character): f"\\{letter}" for character, letter in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)
+}
+_LINE = re.compile(rf"(?s)[^\n]{{0,{WIDTH}}}(?:\n|\Z)|[^\n]{{0,{WIDTH}}} |[^\n ]+[\n ]?")
+OBSOLETE_MARK = re.compile(r"(?m)^[ \t]*#~ ?")
+
+
+@dataclass
+class Entry:
+    match: Any
+    context: str | None
+    singular: str
+    plural: str | None
+    forms: dict[int, tuple[str, str]]  # by index: the text, and how the file spells it after the keyword
+
+    @property
+    def id(self) -> str:
+        """As gettext joins them. No two entries may share it."""
+        return self.singular if self.context is None else f"{self.context}\x04{self.singular}"
+
+    @property
+    def is_obsolete(self) -> bool:
+        return self.match["obsolete"] is not None
+
+    @property
+    def start(self) -> int:
+        """Of its first comment, or else of its first keyword."""
+        return self.match.end("comments") - len(self.match["comments"].lstrip())
+
+    @cached_property
+    def comments(self) -> list[str]:
+        return [line.lstrip() for line in self.match["comments"].split("\n") if line.strip()]
+
+    @cached_property
+    def flags(self) -> list[str]:
+        lines = [line[2:] for line in self.comments if line.startswith("#,")] if "#," in self.match["comments"] else []
+        return [flag.strip() for line in lines for flag in line.split(",") if flag.strip()]
+
+
+def read_entries(file: FileText) -> Iterator[Entry]:
+    text, at = file.text, 0
+    while found := _ENTRY.match(text, at):
+        try:
+            yield _entry(found)
+        except ValueError as error:
+            raise file.damaged(found.end("comments"), str(error)) from None
+        at = found.end()
+    if (start := regex.compile(_COMMENTS).match(text, at).end()) < len(text):
+        if bad := _BAD_LINE.search(text, text.rfind("\n", 0, start) + 1):
+            raise file.damaged(bad.start(), "expected a comment, or a keyword and a text in double quotes")
+        raise file.damaged(start, "expected msgid and msgstr, or msgid, msgid_plural and msgstr[0]")
+
+
+def declared_charset(head: bytes) -> str | None:
+    return found[1].decode() if (found := _CHARSET.search(head)) else None
+
+
+def header_field(header: Entry | None, name: str) -> str:
+    """Empty if it still has a template's dummy."""
+    found = header and re.search(rf"^{name}:(.*)", header.forms[0][0], re.MULTILINE | re.IGNORECASE)
+    return "" if not found or re.search("INTEGER|LANGUAGE", found[1]) else found[1].strip()
+
+
+def escaped(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def spelled(text: str) -> str:
+    """What follows a keyword, wrapped as gettext would."""
+    lines = [escaped(line) for line in _LINE.findall(text) if line]
+    return " " + (lines[0] if len(lines) == 1 and len(text) < WIDTH - 6 else "\n".join(['""', *lines]))
+
+
+def unquoted(strings: str) -> str:
+    """The escapes are C's, and a number stands for a byte."""
+    if "\\" not in strings:
+        return "".join(strings.split('"')[1::2])
+    try:
+        return b"".join(
+            codecs.escape_decode(each[1:-1].encode())[0] for each in regex.findall(_STRING, strings)
+        ).decode()
+    except ValueError:
+        raise ValueError("this entry has an escape that stands for no character") from None
+
+
+def _entry(found: Any) -> Entry:
+    context, singular, plural, spelled_forms = found.group("context", "singular", "plural", "forms")
+    listed = _FORM.findall(spelled_forms) if plural else [("0", spelled_forms[len("msgstr") :])]
+    forms = {int(index): (unquoted(raw), OBSOLETE_MARK.sub("", raw) if "#~" in raw else raw) for index, raw in listed}
+    if len(forms) < len(listed):
+        raise ValueError("this entry has two plural forms with the same index")
+    return Entry(found, context and unquoted(context), unquoted(singular), plural and unquoted(plural), forms)
+
+
+FLAGS_NOTE = "# hf-lengthreward flags: "
+EARLIER_NOTE = "# earlier translation: "
+EARLIER_SOURCE_NOTE = "# earlier source: "
+
+_FORMAT_STRINGS = {
+    **dict.fromkeys(("c", "objc", "python", "php", "perl", "awk", "lua", "tcl", "elisp", "librep"), syntaxes.PRINTF),
+    **dict.fromkeys(
+        ("ruby", "javascript", "java-printf", "go", "boost", "object-pascal", "gcc-internal"), syntaxes.PRINTF
+    ),
+    **dict.fromkeys(("python-brace", "csharp", "c++", "rust"), syntaxes.BRACE_FORMAT),
+    **dict.fromkeys(("qt", "qt-plural", "kde", "kde-kuit"), syntaxes.FormatString(parts=(r"%L?(?:[1-9]\d?|n)",))),
+    **dict.fromkeys(("scheme", "lisp"), syntaxes.FormatString(parts=(r"~[\d,:@]{0,20}[A-Za-z%&~*]",), doubled="~")),
+    "sh": syntaxes.FormatString(parts=(r"\$[A-Za-z_]\w*|\$\{\w+\}",)),
+    "perl-brace": syntaxes.FormatString(parts=(r"\{\w+\}",)),
+}
+_ENGLISH_RULE = re.compile(r"nplurals=2;plural=\(?n!=1\)?;?")
+_MESSAGE_FORMATS = {"java": syntaxes.JAVA, "icu-message": syntaxes.ICU}
+
+
+class Catalogue(Format):
+    noun, suffixes = "message", ("po", "pot")
+    has_keys = holds_sources = updates_itself = True
+
+    def __init__(self, file: FileText, options: DocumentOptions) -> None:
+        super().__init__(file, options)
+        self.check_count(file.text.count("\nmsgid "))
+        self._entries = list(read_entries(file))
+        self._own_header = self._header = next((e for e in self._entries if not e.id and not e.is_obsolete), None)
+        self._earlier: dict[str, Entry] = {}
+        self._counts: list[tuple[Entry, int]] = []  # each entry that has units, and how many
+
+    @classmethod
+    def declared_encoding(cls, head: bytes) -> str | None:
+        return declared_charset(head)
+
+    def follow(self, earlier: "Catalogue") -> None:
+        """The output's header is the translators', and its entries have their comments."""
+        has_forms = any(text for entry in self._entries if entry.plural for text, _ in entry.forms.values())
+        own, other = (self._stated_forms(), earlier._stated_forms()) if has_forms else (None, None)
+        if own and other and own.numbers != other.numbers:
+            raise InputError(
+                f"{self.file.name} and {earlier.file.name} have different Plural-Forms: make them the same"
+            )
+        self._header = earlier._header or self._header
+        self._earlier = {e.id: e for e in sorted(earlier._entries, key=lambda entry: not entry.is_obsolete) if e.id}
+
+    def find_units(self) -> Iterator[Unit]:
+        check_language(self.file.name, self._stated("Language"), self.options.languages.target)
+        for entry in self._entries:
+            if entry.singular.strip() and not entry.is_obsolete:
+                yield from (units := list(self._units_of(entry)))
+                self._counts.append((entry, len(units)))
+
+    def write(self, results: Sequence[Result]) -> str:
+        remaining, edits = iter(zip(self.units, results, strict=True)), self._header_edits()
+        for entry, count in self._counts:
+            own = list(islice(remaining, count))
+            if entry.id in self._earlier or any(result != unit.translation for unit, result in own):
+                edits += self._rewritten(entry, [result for _, result in own])
+        live, kept = {e.id for e in self._entries if not e.is_obsolete}, list[str]()
+        for entry in self._entries:  # the output's version of an obsolete entry takes the place of the input's
+            if entry.is_obsolete and entry.id in self._earlier:
+                edits.append((entry.match.start(), entry.match.end(), ""))
+        for entry in self._earlier.values():
+            if entry.id not in live and any(text for text, _ in entry.forms.values()):
+                kept.append(f"\n\n{_as_obsolete(entry)}")
+        end = self._entries[-1].match.end() if self._entries else 0
+        return self.file.edited([*edits, (end, end, "".join(kept))])
+
+    def translations(self) -> dict[str, Stored]:
+        """Those of obsolete entries too, for a message that comes back."""
+        entries = sorted(self._entries, key=lambda entry: not entry.is_obsolete)
+        return {_key(e, form): stored for e in entries if e.id for form in e.forms if (stored := _stored(e, form))}
+
+    def work(self) -> Iterator[Hashable]:
+        for entry in filter(lambda entry: entry.id, self._entries):
+            texts, notes = [text for text, _ in entry.forms.values() if text], _notes(entry)
+            with suppress(ValueError):  # a person may have edited such a comment
+                earlier = [unquoted(line) for line in notes if line.startswith(EARLIER_NOTE)]
+                yield from ((entry.id, text, approved) for text in earlier for approved in (False, True))
+            yield from (
+                (entry.id, text, approved) for text in texts for approved in {False, "fuzzy" not in entry.flags}
+            )
+            yield from ((entry.id, line) for line in notes)
+
+    def _units_of(self, entry: Entry) -> Iterator[Unit]:
+        place = f"msgid {_shortened(entry.singular)}" + (f" in {_shortened(entry.context)}" if entry.context else "")
+        unit = Unit(place, entry.singular, "", entry.context or "", _syntax(entry), offset=entry.match.end("comments"))
+        if entry.plural is None:
+            yield replace(unit, key=_key(entry, 0), translation=_stored(entry, 0))
+            return
+        is_whole = all(_stored(entry, form) for form in range(max(entry.forms) + 1))
+        if is_whole and not self._plural_forms:
+            sources = [(entry.plural, tuple[str, ...]())] * len(entry.forms)
+        else:
+            sources = gettext_sources(entry.singular, entry.plural, self._needed_forms(), entry.flags)
+        if any(form >= len(sources) and text for form, (text, _) in entry.forms.items()):
+            reason = f"this entry has msgstr[{max(entry.forms)}], and Plural-Forms gives only {len(sources)} forms"
+            raise self.file.damaged(unit.offset, reason)
+        for form, (source, numbers) in enumerate(sources):
+            yield replace(
+                unit,
+                source=source,
+                key=_key(entry, form),
+                context=plural_context(entry, form),
+                numbers=numbers,
+                translation=_stored(entry, form),
+                is_derived=any(
+                    source == other and not _stored(entry, i) for i, (other, _) in enumerate(sources[:form])
+                ),
+            )
+
+    def _rewritten(self, entry: Entry, results: Sequence[Result]) -> list[Edit]:
+        """Every form that this entry or the earlier output had stays: in its place, or else in a comment."""
+        old, answers = self._earlier.get(entry.id), [each for each in results if isinstance(each, Answer)]
+        if not results or (not old and not any(each.text or each.flags for each in answers)):
+            return []
+        if not all(each.text for each in answers):  # gettext refuses a plural that has only some of its forms
+            results = [replace(each, text="") if isinstance(each, Answer) else each for each in results]
+            answers = [each for each in results if isinstance(each, Answer)]
+        texts, holders = [each.text for each in results], [each for each in (old, entry) if each]
+        notes = [line for each in holders for line in _notes(each)]
+        for each in holders:
+            if replaced := [text for text, _ in each.forms.values() if text and text not in texts]:
+                notes += [EARLIER_SOURCE_NOTE + line[3:] for line in each.comments if line.startswith("#| ")]
+                notes += [EARLIER_NOTE + escaped(text) for text in replaced]
+        if raised := dict.fromkeys(flag for each in answers for flag in each.flags):
+            notes.append(FLAGS_NOTE + ", ".join(raised))
+        elif not answers:
+            notes += [line for line in holders[0].comments if line.startswith(FLAGS_NOTE)]
+        fuzzy = any(each.text for each in answers) or not all(getattr(each, "is_final", True) for each in results)
+        flags = ["fuzzy"] * fuzzy + [flag for each in holders[::-1] for flag in each.flags if flag != "fuzzy"]
+        lines = [*dict.fromkeys(notes), *(line for line in entry.comments if line[:2] in ("#.", "#:"))]
+        lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
+        if not any(text for each in holders for text, _ in each.forms.values()):
+            lines += [line for line in entry.comments if line.startswith("#|")]
+        raws = [each.raw if isinstance(each, Stored) else spelled(each.text) for each in results]
+        forms = [f"msgstr[{form}]{raw}" for form, raw in enumerate(raws)] if entry.plural else [f"msgstr{raws[0]}"]
+        comments = "".join(f"{line}\n" for line in lines)
+        return [
+            (entry.start, entry.match.end("comments"), comments),
+            (entry.match.start("forms"), entry.match.end(), "\n".join(forms)),
+        ]
+
+    @cached_property
+    def _language(self) -> Language:
+        return Language.of(self._stated("Language")) or self.options.languages.target
+
+    @cached_property
+    def _plural_forms(self) -> GettextForms | None:
+        return self._stated_forms() or GettextForms.of(self._language)
+
+    def _stated(self, field: str) -> str:
+        """What the header says of the translations. Many templates have their source's language and rule there."""
+        return "" if self._header is self._own_header and self._is_template else header_field(self._header, field)
+
+    @cached_property
+    def _is_template(self) -> bool:
+        (source, target), own = self.options.languages, Language.of(header_field(self._own_header, "Language"))
+        if not target or any(text for entry in self._entries if entry.id for text, _ in entry.forms.values()):
+            return False
+        if own or not GettextForms.of(target):
+            return own.is_like(source or Language.of("en")) and not own.is_like(target)
+        return _ENGLISH_RULE.fullmatch("".join(header_field(self._own_header, "Plural-Forms").split())) is not None
+
+    def _stated_forms(self) -> GettextForms | None:
+        if self._header and (stated := self._stated("Plural-Forms")):
+            try:
+                return GettextForms.parse(stated)
+            except ValueError as error:
+                offset = self._header.match.end("comments")
+                raise self.file.damaged(offset, f"the header's Plural-Forms is wrong: {error}") from None
+        return None
+
+    def _needed_forms(self) -> GettextForms:
+        if not self._plural_forms:
+            remedy = f"none are known for {self._language.tag!r}" if self._language else "give --target-lang"
+            raise InputError(f"{self.file.name} has plurals, and no Plural-Forms in its header: {remedy}")
+        return self._plural_forms
+
+    def _header_edits(self) -> list[Edit]:
+        header, own = self._header, self._own_header
+        has_rule = header_field(header, "Plural-Forms") or any(entry.plural for entry, _ in self._counts)
+        forms = self._plural_forms if has_rule and not self._stated("Plural-Forms") else None
+        wanted = {"Language": self._language.locale, "Plural-Forms": forms.header if forms else ""}
+        wanted = {name: value for name, value in wanted.items() if value and not self._stated(name)}
+        if not header_field(header, "Content-Type").lower().endswith("charset=utf-8"):
+            wanted["Content-Type"] = "text/plain; charset=UTF-8"
+        fields, raw = header.forms[0] if header else ("", "")
+        fields = fields and fields.removesuffix("\n") + "\n"
+        for name, value in wanted.items():
+            line = re.search(rf"^{name}:.*\n|\Z", fields, re.MULTILINE | re.IGNORECASE)
+            assert line is not None
+            raw = spelled(fields := f"{fields[: line.start()]}{name}: {value}\n{fields[line.end() :]}")
+        above = header.match.string[header.start : header.match.start("forms")] if header else 'msgid ""\n'
+        return [(own.start, own.match.end(), f"{above}msgstr{raw}") if own else (0, 0, f"{above}msgstr{raw}\n\n")]
+
+
+def check_language(name: str, stated: str, target: Language) -> None:
+    if target and (own := Language.of(stated)) and not own.is_like(target):
+        raise InputError(
+            f"{name} is a catalogue for {stated!r}, and the target language is {target.tag!r}: "
+            "change or empty the Language and Plural-Forms of its header"
+        )
+
+
+def plural_context(entry: Entry, form: int) -> str:
+    """In a memory, a plural form answers only the same form."""
+    return f"{entry.context or ''}\0{form}"
+
+
+def _key(entry: Entry, form: int) -> str:
+    return entry.id if entry.plural is None else f"{entry.id}\0{entry.plural}\0{form}"
+
+
+def _stored(entry: Entry, form: int) -> Stored | None:
+    text, raw = entry.forms.get(form, ("", ""))
+    fuzzy = "fuzzy" in entry.flags
+    stale = fuzzy and any(line.startswith(("#|", "#~|")) for line in entry.comments)
+    return Stored(text, raw, is_final=not fuzzy, is_stale=stale) if text else None
+
+
+def _syntax(entry: Entry) -> syntaxes.Syntax:
+    names = [flag.removesuffix("-format") for flag in entry.flags if flag.endswith("-format")]
+    strings = reduce(or_, dict.fromkeys(_FORMAT_STRINGS[n] for n in names if n in _FORMAT_STRINGS), syntaxes.LABEL)
+    return replace(next((_MESSAGE_FORMATS[n] for n in names if n in _MESSAGE_FORMATS), strings), mnemonics=True)
+
+
+def _notes(entry: Entry) -> list[str]:
+    """The comments that translators write."""
+    own = (line.rstrip() for line in entry.comments if line[1:2] not in {*".:,|~"})
+    return [line for line in own if not line.startswith(FLAGS_NOTE)]
+
+
+def _as_obsolete(entry: Entry) -> str:
+    if entry.is_obsolete:
+        return entry.match.string[entry.start : entry.match.end()]
+    comments = [line.replace("#|", "#~|", line.startswith("#|")) for line in entry.comments if line[:2] != "#:"]
+    body = entry.match.string[entry.match.end("comments") : entry.match.end()]
+    return "\n".join([*comments, *(f"#~ {line.strip()}" for line in body.split("\n") if line.strip())])
+
+
+def _shortened(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:40]}...{text[-17:]}")

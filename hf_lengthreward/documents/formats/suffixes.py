@@ -1,0 +1,123 @@
+"""The formats by name, and which one a file has."""
+
+import codecs
+import json
+import re
+from contextlib import closing, suppress
+from itertools import islice
+
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.readers.columns import Columns
+from hf_lengthreward.text.readers.lines import COMPRESSIONS, binary_file, is_stream, iter_lines
+from hf_lengthreward.text.readers.tables import Table
+
+from .android import AndroidResources
+from .document import UNREAD_ADVICE, DocumentOptions, Format
+from .file_text import MAX_CHARS, FileText
+from .html import WebPage
+from .json import KeyValueJson
+from .markdown import Markdown
+from .po import Catalogue
+from .properties import Properties
+from .spreadsheet import CommaSheet, TabSheet
+from .subtitles import SubRip, SubStation, WebVtt
+from .xliff import Xliff
+from .yaml import KeyValueYaml
+
+FORMATS: dict[str, type[Format]] = {
+    "srt": SubRip,
+    "vtt": WebVtt,
+    "ass": SubStation,
+    "po": Catalogue,
+    "json": KeyValueJson,
+    "csv": CommaSheet,
+    "tsv": TabSheet,
+    "html": WebPage,
+    "markdown": Markdown,
+    "xliff": Xliff,
+    "android": AndroidResources,
+    "yaml": KeyValueYaml,
+    "properties": Properties,
+}
+SHEETS = ("csv", "tsv")
+LINES = ("text", "lines", "jsonl")  # these are no documents. The first two are the same.
+# Corpora end in their language's code, so .pl, .ts, .cs and the like are not among these.
+_UNREAD_KINDS = (
+    "doc docx docm odt rtf pages pdf epub mobi xls xlsx xlsm ods numbers ppt pptx odp idml indd",
+    "rst tex latex ltx bib adoc asciidoc org textile mediawiki typ texi texinfo qmd rmd mdx ipynb dita docbook sgml",
+    "strings stringsdict xcstrings plist resx resw rc ftl tmx tbx sdlxliff mqxliff mxliff xtb xaml wxl storyboard xib",
+    "toml ini cfg conf json5 jsonc desktop",
+    "sbv sub ttml dfxp itt smi sami stl lrc",
+    "php asp aspx jsp erb ejs handlebars twig jinja jinja2 j2 njk liquid vue svelte astro svg rss atom",
+    "eml ics css scss py js mjs jsx tsx java kt swift rb cpp hpp rpy sql zip tar",
+)
+UNREAD = frozenset(" ".join(_UNREAD_KINDS).split())
+_SUFFIX = re.compile(rf"\.(\w+?)(?:\.(?:{'|'.join(COMPRESSIONS)}))?$")
+
+
+def suffix_of(path: str) -> str:
+    """In small letters, and without that of a compression."""
+    return found[1] if (found := _SUFFIX.search(path.lower())) else ""
+
+
+def named_format(path: str) -> str | None:
+    return next((name for name, kind in FORMATS.items() if suffix_of(path) in kind.suffixes), None)
+
+
+def format_of(path: str, output: str, options: DocumentOptions) -> str:
+    """The format that the names call for. A table gives "text", unless its own format is asked for."""
+    wanted = named_format(output)
+    kind = named_format(path) or (wanted if is_stream(path) and wanted != "json" else None)
+    if suffix_of(path) in UNREAD:
+        reason = f".{suffix_of(path)} files cannot be read as such"
+        raise InputError(f"{path} would be damaged, since {reason}: {UNREAD_ADVICE}")
+    if suffix_of(output) == "jsonl":
+        return "jsonl"
+    if kind in (None, *SHEETS) or options.source_column or (kind == "json" and _is_table(path, wanted, options)):
+        return "text"
+    if wanted not in (None, kind):
+        raise InputError(f"{path} comes out as {kind}, as it went in, so the output cannot be {output}")
+    return kind or "text"
+
+
+def read_document(path: str, kind: str, options: DocumentOptions) -> Format:
+    return FORMATS[kind](FileText.read(path, options.encoding or encoding_of(path, FORMATS[kind])), options)
+
+
+def read_output(path: str, document: Format) -> Format:
+    """We wrote it in UTF-8, whatever the input was. A person may have saved it as the input is."""
+    try:
+        file = FileText.read(path, encoding_of(path, type(document)))
+    except InputError:
+        if document.options.encoding is None:
+            raise
+        file = FileText.read(path, document.options.encoding)
+    return document.as_output(file)
+
+
+def encoding_of(path: str, kind: type[Format]) -> str | None:
+    """The one that the file declares. A template's dummy is none."""
+    with suppress(LookupError):
+        if not is_stream(path):
+            with binary_file(path) as file:
+                declared = kind.declared_encoding(file.read(1 << 16))
+            return declared and codecs.lookup(declared).name
+    return None
+
+
+def _is_table(path: str, wanted: str | None, options: DocumentOptions) -> bool:
+    """An array of objects is one, and so are JSON Lines. A single such line is one unless JSON is wanted back."""
+    if is_stream(path):
+        return True
+    with closing(iter_lines(path, encoding=options.encoding, max_chars=5 * MAX_CHARS)) as lines:  # type: ignore[type-var]
+        head = list(islice(filter(str.strip, lines), 3))
+    start = "".join(line.strip()[:80] for line in head)
+    if not start.startswith("{"):
+        return not re.match(r'\[\s*["\[]', start)
+    if len(head) > 1:
+        with suppress(ValueError, RecursionError):
+            return isinstance(json.loads(head[0]), dict)
+    elif wanted != "json" and len(head[0]) <= MAX_CHARS:
+        with suppress(InputError):
+            return bool(list(Table(path, Columns(None, None, options.languages.source.code), options.encoding).rows()))
+    return False

@@ -1,0 +1,146 @@
+"""A document is written whole, at the end. Until then its answers are kept, so that a run can be resumed.
+
+The journal is the output's partial file, with an answer a line. In version 1 they were known only by their order. In
+version 2 each has the id of its query.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+from hf_lengthreward.core.declarations import options_of
+from hf_lengthreward.core.options import flag
+from hf_lengthreward.errors import InputError, whole_number
+from hf_lengthreward.text.language.language import Language, Languages
+from hf_lengthreward.text.markup.message import BrokenMessageError
+from hf_lengthreward.text.markup.rewrite import Answer, Segment, is_code, rewritten, with_edges, without_mnemonic
+from hf_lengthreward.text.memory import TranslationMemory
+
+from .formats.document import DocumentOptions, Format, Unit
+from .formats.po import Catalogue
+from .output import FileOutput
+
+logger = logging.getLogger(__name__)
+
+
+# What the model is asked for a document's units, and the units' translations from its answers.
+
+
+class Query(NamedTuple):
+    place: str
+    text: str
+    limit: int | None  # of characters
+    context: str
+
+    @classmethod
+    def of(cls, unit: Unit, segment: Segment, max_chars: int | None) -> "Query":
+        limit = limit_of(unit, max_chars)
+        return cls(unit.place, segment.text, limit and max(limit - segment.frame, 1), unit.context.partition("\0")[0])
+
+    @property
+    def id(self) -> str:
+        """Its name in a journal. So an answer is never taken for that of another text, whatever has changed."""
+        return hashlib.sha256(ascii(tuple(self)).encode()).hexdigest()[:24]
+
+
+def limit_of(unit: Unit, max_chars: int | None) -> int | None:
+    most = None if max_chars is None else whole_number("max_chars", max_chars, 1)
+    return min(filter(None, (unit.limit, most)), default=None)
+
+
+def queries_of(document: Format, units: Iterable[Unit], max_chars: int | None) -> list[Query]:
+    queries: dict[Query, None] = {}
+
+    def note(query: Query) -> Answer:
+        queries[query] = None
+        document.check_count(len(queries))
+        return Answer("")
+
+    for unit in units:
+        _translation(document, unit, note, max_chars)
+    return list(queries)
+
+
+def translation_of(document: Format, unit: Unit, answers: Mapping[str, Answer], max_chars: int | None) -> Answer:
+    answer = _translation(document, unit, lambda query: answers[query.id], max_chars)
+    if answer.text and not unit.can_hold(answer.text):
+        return replace(answer, text="", flags=(*answer.flags, "failed"), from_memory=False)
+    return answer
+
+
+def remembered(unit: Unit, memories: Sequence[TranslationMemory], max_chars: int | None) -> Answer | None:
+    """A person wrote it in the message's own syntax, so it is not escaped again."""
+    for memory in memories:
+        if (text := memory.get(unit.source, unit.context)) and unit.can_hold(text):
+            answer, limit = Answer(with_edges(unit.source, text), from_memory=True), limit_of(unit, max_chars)
+            return replace(answer, flags=("over_budget",)) if limit and len(answer.text) > limit else answer
+    return None
+
+
+def _translation(document: Format, unit: Unit, ask: Callable[[Query], Answer], max_chars: int | None) -> Answer:
+    try:
+        return rewritten(
+            unit.source,
+            unit.syntax,
+            lambda segment: ask(Query.of(unit, segment, max_chars)),
+            document.options.languages,
+            unit.numbers,
+        )
+    except BrokenMessageError as error:
+        raise document.file.damaged(unit.offset, f"{unit.place} is not a valid message: {error}") from None
+
+
+FORMAT_VERSION = 2
+SUMMARY = {"journal_version": FORMAT_VERSION}  # in the checkpoint; version 1 has none
+
+
+def identity(document: Format) -> dict[str, Any]:
+    """It covers only the sources, so a run may be resumed after the rest of the file was mended."""
+    sources = dict.fromkeys(unit.source for unit in document.units if not unit.is_derived)
+    options = {flag(name): getattr(document.options, name) for name in options_of(DocumentOptions)}
+    return options | {"the input's texts": hashlib.sha256(ascii(list(sources)).encode()).hexdigest()}
+
+
+def entry(query: Query, answer: Answer) -> str:
+    return json.dumps({"id": query.id, **asdict(answer)})
+
+
+def answers_in(output: FileOutput, document: Format, max_chars: int | None) -> dict[str, Answer]:
+    """By the ids of their queries."""
+    if (output.checkpoint.summary or SUMMARY)["journal_version"] > FORMAT_VERSION:
+        raise InputError(
+            "cannot resume a journal from a newer version of hf_lengthreward; use --restart to start again"
+        )
+    entries = [json.loads(line) for line in output.lines()]
+    if unnamed := [each for each in entries if "id" not in each]:
+        asked = list(_asked_in_version_1(document))
+        texts = (ascii((segment.text, unit.limit, segment.frame)).encode() for unit, segment in asked)
+        if hashlib.sha256(b"".join(texts)).hexdigest() == output.checkpoint.identity.get("the input"):
+            for each, (unit, segment) in zip(unnamed, asked, strict=False):
+                each["id"] = Query.of(unit, segment, max_chars).id
+        else:
+            message = "%s no longer gives the texts that the unfinished run was for, so its %d answers are made again"
+            logger.warning(message, document.file.name, len(unnamed))
+    return {each.pop("id"): Answer(**each | {"flags": tuple(each["flags"])}) for each in entries if "id" in each}
+
+
+def _asked_in_version_1(document: Format) -> Iterator[tuple[Unit, Segment]]:
+    """It knew no plural categories and no escapes, and read every language as English."""
+    if isinstance(document, Catalogue):
+        for unit in document.units:
+            if not (unit.is_derived or unit.translation or is_code(unit.source)):
+                text = without_mnemonic(unit.source).strip()
+                yield unit, Segment(text, len(unit.source) - len(text))
+        return
+    languages = Languages(document.options.languages.source if document.holds_sources else Language.of("en"))
+    for unit in type(document)(document.file, replace(document.options, languages=languages)).units:
+        yield from ((unit, segment) for segment in _segments(unit))
+
+
+def _segments(unit: Unit) -> Sequence[Segment]:
+    segments: list[Segment] = []
+    rewritten(unit.source, unit.syntax, lambda segment: segments.append(segment) or Answer(""), Languages())  # type: ignore[func-returns-value]
+    return segments

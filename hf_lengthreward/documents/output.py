@@ -1,0 +1,279 @@
+"""Where a long job's lines go: a stream, or a file that gets its name only when it is whole."""
+
+import io
+import json
+import logging
+import os
+import stat
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import portalocker
+from xopen import xopen
+
+from hf_lengthreward.core.atomic import replace_file, write_atomically
+from hf_lengthreward.core.options import changed_since
+from hf_lengthreward.errors import InputError, whole_number
+from hf_lengthreward.text.readers.lines import COMPRESSIONS, STANDARD_STREAM, PathName, is_stream
+
+logger = logging.getLogger(__name__)
+
+
+# Checks of where results will go.
+
+
+def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, folder: bool = False) -> None:
+    """Refuse a file (or `folder`) that cannot be written or that is one of the inputs. Nothing is left behind."""
+    if not os.fspath(path):
+        raise InputError("the name of the output is empty")
+    if any(source is not None and is_same_file(source, path) for source in inputs):
+        raise InputError(f"the output {path} would overwrite an input")
+    if is_stream(path) and not folder:
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        if folder and (is_stream(path) or target.is_file()):
+            raise InputError(f"cannot write to {path}: it must be a folder, and is not")
+        if not folder and (target.is_dir() or os.fspath(path).endswith(("/", os.sep))):
+            raise InputError(f"cannot write {path}: it is a folder")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        # Missing folders are made when there is something to write.
+        nearest = next(place for place in ([target] if folder else []) + list(target.parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def is_same_file(source: PathName, output: PathName) -> bool:
+    """Through links and the shell's redirections too. A terminal may well be both."""
+    try:
+        read = os.stat(0 if source == STANDARD_STREAM else source)
+        written = os.stat(1 if output == STANDARD_STREAM else output)
+    except OSError:
+        return STANDARD_STREAM not in (source, output) and os.path.realpath(source) == os.path.realpath(output)
+    return stat.S_ISREG(written.st_mode) and os.path.samestat(read, written)
+
+
+FORMAT_VERSION = 1
+_START_AGAIN = "use --restart to start again"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """How much of a partial output is sound, and the run that it belongs to."""
+
+    identity: dict[str, Any] = field(default_factory=dict)  # all that decides the output
+    lines: int = 0
+    size: int = 0  # bytes
+    checksum: int = 0  # their CRC-32
+    summary: Any = None  # the caller's own tally of those lines
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            stored = dict(json.loads(path.read_bytes()))
+            if whole_number("format_version", stored.pop("format_version"), 1) > FORMAT_VERSION:
+                raise InputError("it is from a newer version of hf_lengthreward")
+            counts = [whole_number(name, stored[name], 0) for name in ("lines", "size", "checksum")]
+            return cls(dict(stored["identity"]), counts[0], counts[1], counts[2], stored["summary"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            reason = error if isinstance(error, InputError) else "it is damaged"
+            raise InputError(f"cannot resume from {path}: {reason}; {_START_AGAIN}") from None
+
+
+class StreamOutput:
+    """Standard output, a pipe or a device. Each chunk is passed on at once."""
+
+    def __init__(self, path: str) -> None:
+        self.checkpoint = Checkpoint()
+        self._path = path
+        self._file = sys.stdout.buffer if path == STANDARD_STREAM else open(path, "ab")  # noqa: SIM115
+
+    def require(self, identity: Mapping[str, Any]) -> None:
+        """A stream has no earlier run to agree with."""
+
+    def write(self, lines: Sequence[str], summary: Any) -> None:
+        write_all(self._file, _encode(lines, self._path))
+        self._file.flush()
+
+    def write_text(self, text: str) -> None:
+        write_all(self._file, packed(text, self._path))
+        self._file.flush()
+
+    def finish(self) -> None:
+        """Every line has been passed on already."""
+
+    def close(self) -> None:
+        if self._path != STANDARD_STREAM:
+            self._file.close()
+
+
+class FileOutput:
+    """Writes NAME.partial with a checkpoint in NAME.partial.json, and renames it to NAME at the end."""
+
+    def __init__(self, path: str, *, resume: bool = False, restart: bool = False, resumable: bool = True) -> None:
+        self._path, self._resumable = path, resumable
+        self._target, self._partial, self._record = output_files(path)
+        self.checkpoint = Checkpoint()
+        with _naming(self._partial):
+            existed = self._partial.exists()
+            self._file = open(self._partial, "a+b", buffering=0)  # noqa: SIM115
+        try:
+            _lock(self._file, path)
+            if not existed:
+                self._record.unlink(missing_ok=True)
+            if self._record.exists() and not restart:
+                if not resume:
+                    raise InputError(f"{self._partial} holds an unfinished run: go on with --resume, or {_START_AGAIN}")
+                self.checkpoint = self._sound_checkpoint()
+        except BaseException:
+            self._file.close()
+            raise
+        self._resumed_at = self.checkpoint.lines
+        self._untouched = existed  # an earlier run's files stay as they are until there is something to write
+        if resume and not self.checkpoint.lines:
+            logger.info("there is no unfinished run for %s: starting at line 1", path)
+
+    def require(self, identity: Mapping[str, Any]) -> None:
+        """Record part of what decides the output. A resumed run must agree with the one that it goes on with."""
+        now, before = json.loads(json.dumps(identity)), self.checkpoint.identity
+        if self.checkpoint.lines and (changed := changed_since(before, now)):
+            changes = ", ".join(_change(name, old, now[name]) for name, old in changed.items())
+            raise InputError(f"cannot resume {self._partial}, because of a change in {changes}; {_START_AGAIN}")
+        self.checkpoint = replace(self.checkpoint, identity=before | now)
+
+    def write(self, lines: Sequence[str], summary: Any) -> None:
+        """Add a chunk, then the checkpoint that covers it. A crash between the two costs only this chunk."""
+        data = _encode(lines, self._path)
+        before = self.checkpoint
+        after = Checkpoint(
+            before.identity,
+            before.lines + len(lines),
+            before.size + len(data),
+            zlib.crc32(data, before.checksum),
+            summary,
+        )
+        with _naming(self._partial):
+            self._untouched = False
+            if not before.lines:
+                self._record.unlink(missing_ok=True)
+            self._file.truncate(before.size)
+            write_all(self._file, data)
+            os.fsync(self._file.fileno())
+        write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}))
+        self.checkpoint = after
+
+    def finish(self) -> None:
+        with _naming(self._target):
+            if sys.platform == "win32":  # which renames no open file
+                self._file.close()
+            replace_file(self._partial, self._target)
+            self._file.close()
+            self._record.unlink(missing_ok=True)
+
+    def lines(self) -> list[bytes]:
+        """Those that the checkpoint covers."""
+        self._file.seek(0)
+        data = self._file.read()[: self.checkpoint.size]
+        return xopen(io.BufferedReader(io.BytesIO(data)), "rb", threads=0).read().splitlines() if data else []
+
+    def discard(self) -> None:
+        """For a run whose result has been written in another way."""
+        self._file.close()
+        self._record.unlink(missing_ok=True)
+        self._partial.unlink()
+
+    def close(self) -> None:
+        """Leave an unfinished run for `resume`, unless it has nothing to go on from."""
+        if self._file.closed:
+            return
+        self._file.close()
+        if self.checkpoint.lines > self._resumed_at:
+            advice = "add --resume to go on" if self._resumable else "a run on a pipe cannot be resumed"
+            logger.warning("%s keeps the first %d lines: %s", self._partial, self.checkpoint.lines, advice)
+        elif not self.checkpoint.lines and not self._untouched:
+            self._record.unlink(missing_ok=True)
+            self._partial.unlink(missing_ok=True)
+
+    def _sound_checkpoint(self) -> Checkpoint:
+        checkpoint = Checkpoint.load(self._record)
+        self._file.seek(0)
+        checksum, left = 0, checkpoint.size
+        while left and (block := self._file.read(min(left, 1 << 20))):
+            checksum, left = zlib.crc32(block, checksum), left - len(block)
+        if left or checksum != checkpoint.checksum:
+            raise InputError(f"cannot resume {self._partial}: it has been changed since it was written; {_START_AGAIN}")
+        return checkpoint
+
+
+def output_files(path: str) -> tuple[Path, Path, Path]:
+    """The finished output, the partial one, and its checkpoint."""
+    target = os.path.realpath(path) if os.path.islink(path) else path
+    return Path(target), Path(f"{target}.partial"), Path(f"{target}.partial.json")
+
+
+def check_lines_output(path: str, inputs: Sequence[str]) -> None:
+    """Refuse an output, with the files that go with it, before any work is done."""
+    check_output(path, inputs)
+    if not is_stream(path):
+        target, *others = output_files(path)
+        if not target.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+        for other in others:
+            check_output(other, inputs)
+
+
+def write_lines(path: str, lines: Sequence[str]) -> None:
+    """Write a whole file at once."""
+    write_atomically(path, _encode(lines, path))
+
+
+def _encode(lines: Sequence[str], path: str) -> bytes:
+    """One line for each text, by any reader's idea of a line end. Compressed chunks, joined, are one valid file."""
+    return packed("".join(" ".join(line.splitlines()) + "\n" for line in lines), path)
+
+
+def packed(text: str, path: str) -> bytes:
+    """In UTF-8, and compressed if the name says so."""
+    data = text.encode(errors="replace")
+    if (kind := Path(path).suffix.lower()[1:]) not in COMPRESSIONS:
+        return data
+    with xopen(buffer := io.BytesIO(), "wb", threads=0, format=kind) as file:
+        file.write(data)
+    return buffer.getvalue()
+
+
+def write_all(file: IO[bytes], data: bytes) -> None:
+    """An unbuffered file, as standard output may be, can take part of the data and raise nothing."""
+    while data:
+        data = data[file.write(data) or 0 :]
+
+
+def _change(name: str, before: Any, now: Any) -> str:
+    detail = f"{before!r} before, {now!r} now"
+    return f"{name} ({detail})" if len(detail) < 120 else name
+
+
+def _lock(file: IO[bytes], path: str) -> None:
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.AlreadyLocked:
+        raise InputError(f"another run is writing {path}") from None
+    except portalocker.LockException:
+        pass  # some network file systems have no locks
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was for."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None

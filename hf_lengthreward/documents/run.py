@@ -1,0 +1,292 @@
+"""`run_job`: the one way from a file to its translation, for the command and for Python."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import closing, nullcontext, suppress
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.options import taken_by
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.errors import DecodingError, InputError, whole_number
+from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.markup.rewrite import Answer
+from hf_lengthreward.text.memory import TranslationMemory
+from hf_lengthreward.text.readers.columns import Columns
+from hf_lengthreward.text.readers.glossaries import read_glossary
+from hf_lengthreward.text.readers.lines import STANDARD_STREAM, PathName, display_name, is_stream, iter_lines
+from hf_lengthreward.text.readers.memories import load_memory
+from hf_lengthreward.text.readers.tables import Table, is_table
+
+from . import journal
+from .formats.document import DocumentOptions, Flagged, Format, Result
+from .formats.suffixes import FORMATS, format_of, named_format, read_document, read_output
+from .job import Job
+from .journal import Query, queries_of, remembered, translation_of
+from .output import FileOutput, StreamOutput, check_output, output_files, packed
+from .review import FlagSummary, LineReview, place_lines, report, review_document
+from .update import UNTRANSLATED, SourceRecord, UpdatePlan, back_up, digest, plan_update
+from .worker import Feed, Worker
+
+logger = logging.getLogger(__name__)
+
+
+# A job of lines, which are written as they come, in bounded memory.
+
+# JSON allows these raw, but many readers of lines would split at them.
+_ESCAPED = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+
+
+def run_lines(job: Job, worker: Worker, keeps_flags: bool) -> Flagged:
+    feed, flagged = _feed(job), {}
+    lists = {
+        name: value for name, value in job.call.items() if name in ("glossary", "max_chars") and type(value) is list
+    }
+    with job.opened({"the input": feed.digest}, resumable=feed.digest is not None) as output:
+        count = decoded = output.checkpoint.lines
+        review, failed = LineReview(job.review, count), 0
+        if isinstance(output, FileOutput):
+            output.require(worker.identity())
+        summary = FlagSummary.from_dict(output.checkpoint.summary) if count else FlagSummary()
+        with closing(worker.translated(feed, job.call, count, lists)) as chunks:
+            for chunk in chunks:
+                for count, _, translation in chunk:
+                    summary.add(count, translation)
+                    failed += "failed" in translation.flags
+                    decoded += bool(translation.text)
+                    if keeps_flags and translation.flags:
+                        flagged[f"line {count}"] = set(translation.flags)
+                review.add(chunk)
+                output.write([_formatted(job.format, *result) for result in chunk], summary.to_dict())
+        review.write()
+        output.finish()
+        review.close()
+    report(summary.lines(), count, "line")
+    if failed and not decoded:
+        raise DecodingError("no line could be decoded")
+    return flagged
+
+
+def _feed(job: Job) -> Feed:
+    read = job.table.sources if job.table else partial(iter_lines, job.path, encoding=job.reading.encoding)
+    if not is_stream(job.path):
+        return Feed.from_file(read, job.path)
+    if job.resume:
+        raise InputError("--resume needs the input in a file, to check that it is the same")
+    if job.path == STANDARD_STREAM and os.isatty(0):
+        logger.info("no --input was given: type one text a line, and end with Ctrl-D")
+    return Feed.from_pipe(read(), display_name(job.path))
+
+
+def _formatted(kind: str, number: int, source: str, translation: Any) -> str:
+    if kind != "jsonl":
+        return translation.text
+    record = {"line": number, "source": source, **translation.to_dict()}
+    return json.dumps(record, ensure_ascii=False).translate(_ESCAPED)
+
+
+# A job of one document: it is read, its units are kept, remembered or translated, and it is written whole.
+
+
+def run_document(job: Job, worker: Worker) -> Flagged:
+    document, max_chars = read_document(job.path, job.format, job.reading), job.call.get("max_chars")
+    plan = _plan(job, document)
+    if job.settings.get("certify") and any(unit.limit for unit in document.units):
+        raise InputError(f"--certify cannot go with the limits of {document.noun}s: it proves for any length")
+    known = _known(document, plan, job)
+    left = (unit for unit, each in zip(document.units, known, strict=True) if not each)
+    queries = queries_of(document, left, max_chars)
+    with job.opened(journal.identity(document)) as output:
+        answers = _answers(job, worker, output, document, queries)
+        pairs = zip(document.units, known, strict=True)
+        results = [each or translation_of(document, unit, answers, max_chars) for unit, each in pairs]
+        if isinstance(output, StreamOutput):
+            output.write_text(document.write(results))
+        else:
+            _save(job, document, results, plan)
+            output.discard()
+    flagged = document.flagged(results)
+    if job.review is not None:
+        review_document(job.review, document, results)
+    if job.update:
+        logger.info("%s: %s", job.output, plan.summary())
+    if reused := {
+        unit.place for unit, each in zip(document.units, results, strict=True) if getattr(each, "from_memory", 0)
+    }:
+        logger.info("%s of the %ss came from a memory", f"{len(reused):,}", document.noun)
+    if flagged or not job.update:
+        report(place_lines(flagged), len(flagged), document.noun)
+    return flagged
+
+
+def _plan(job: Job, document: Format) -> UpdatePlan:
+    if not job.update:
+        return UpdatePlan([unit.translation for unit in document.units])
+    target = output_files(job.output)[0]
+    if not target.is_file() or not target.stat().st_size:
+        return plan_update(document, None, SourceRecord())
+    record = SourceRecord() if document.holds_sources else SourceRecord.load(target)
+    return plan_update(document, read_output(job.output, document), record)
+
+
+def _known(document: Format, plan: UpdatePlan, job: Job) -> list[Result | None]:
+    """What needs no model: a translation that is kept, or else the document's own for the same text, or a memory's."""
+    pairs = list(zip(document.units, plan.kept, strict=True))
+    approved = ((unit.source, unit.context, kept.text) for unit, kept in pairs if kept and kept.is_final)
+    memories = [TranslationMemory(approved if document.updates_itself else ()), *job.memories]
+    return [kept or remembered(unit, memories, job.call.get("max_chars")) for unit, kept in pairs]
+
+
+def _answers(
+    job: Job, worker: Worker, output: FileOutput | StreamOutput, document: Format, queries: Sequence[Query]
+) -> dict[str, Answer]:
+    """From the journal, and then from the model. If nothing is left to ask, no model is loaded."""
+    resumed = isinstance(output, FileOutput) and output.checkpoint.lines > 0
+    answers = journal.answers_in(output, document, job.call.get("max_chars")) if isinstance(output, FileOutput) else {}
+    places = [place for place, query in enumerate(queries) if query.id not in answers]
+    left, call = [queries[place] for place in places], {name: v for name, v in job.call.items() if name != "max_chars"}
+    each = {"max_chars": [query.limit for query in left]} if any(query.limit for query in left) else {}
+    each |= {"contexts": [query.context for query in left]} if job.memories else {}  # type: ignore[misc]
+    if isinstance(glossaries := call.get("glossary"), list | tuple):
+        if len(glossaries) != len(queries):
+            raise InputError(f"there are {len(glossaries)} glossaries for {len(queries)} texts")
+        each["glossary"] = [glossaries[place] for place in places]
+    if resumed:
+        output.require(worker.identity())
+    with closing(worker.translated(Feed([query.text for query in left], len(left)), call, 0, each)) as chunks:
+        for chunk in chunks if left else ():
+            new = {left[number - 1]: _as_answer(translation) for number, _, translation in chunk}
+            answers |= {query.id: answer for query, answer in new.items()}
+            if isinstance(output, FileOutput) and chunk[-1][0] < len(left):  # the last chunk goes into the document
+                if not output.checkpoint.lines:
+                    output.require(worker.identity())
+                output.write([journal.entry(*pair) for pair in new.items()], journal.SUMMARY)
+    own = [answers[query.id] for query in queries]
+    if any("failed" in answer.flags for answer in own) and not any(answer.text for answer in own):
+        raise DecodingError(f"no text of {document.file.name} could be decoded")
+    return answers
+
+
+def _as_answer(translation: object) -> Answer:
+    """A caller's wrapper of a `Translator` may give only the text and the flags."""
+    return Answer(**{each.name: getattr(translation, each.name, each.default) for each in fields(Answer)})  # type: ignore[arg-type]
+
+
+def _save(job: Job, document: Format, results: Sequence[Result], plan: UpdatePlan) -> None:
+    """In an order in which a crash at any moment loses nothing, and leaves no translation under a wrong source."""
+    target, old, new = output_files(job.output)[0], SourceRecord(), None
+    if document.has_keys and not document.holds_sources:
+        with suppress(InputError):  # an update has refused a damaged one by now
+            old = SourceRecord.load(target)
+        pairs = zip(document.units, results, strict=True)
+        sources = {u.key: digest(u.whole) if each.text or not u.source.strip() else UNTRANSLATED for u, each in pairs}
+        new = SourceRecord(digest(document.file.text), sources)
+    if not plan.is_current:
+        text = document.write(results)
+        if backup := back_up(target, document, text, [job.path, *job.other_inputs]):
+            _warn_of(backup, job, document)
+        if new and old.sources and new != old:
+            old.between(new).save(target)
+        write_atomically(job.output, packed(text, job.output))
+    if new and new != old:
+        new.save(target)
+
+
+def _warn_of(backup: Path, job: Job, document: Format) -> None:
+    if job.update:
+        advice = "--update replaced or removed some of its translations"
+    elif document.has_keys:
+        advice = "it had other translations. To keep those in place, use --update"
+    else:
+        advice = f"it had other translations. --update cannot keep those, since {document.noun}s have no keys"
+    logger.warning("the old %s is kept as %s: %s", job.output, backup, advice)
+
+
+def run_job(job: Job, worker: Worker, *, keeps_flags: bool = False) -> Flagged:
+    """On the first rank. A file of lines may be of any length, so its flags are returned only with `keeps_flags`."""
+    job.check()
+    return run_document(job, worker) if job.format in FORMATS else run_lines(job, worker, keeps_flags)
+
+
+# `translate_file`: a job for a `Translator` that is already loaded.
+
+
+def translate_file(
+    translator: Any,
+    path: PathName,
+    output: PathName,
+    *,
+    format: str | None = None,
+    update: bool = False,
+    resume: bool = False,
+    review: PathName | None = None,
+    chunk_lines: int | None = None,
+    **options: Any,
+) -> dict[str, tuple[str, ...]]:
+    """Translate a document into a file of the same kind, or lines into lines. It is written whole or not at all.
+
+    Returns the flags of each cue, message, key, row or line that has any.
+
+    Args:
+        format: As the command's `--format`; by default, what the names say.
+        update: Keep the output's translations whose sources have not changed.
+        resume: Go on with an unfinished run, if there is one. Without this, it is discarded.
+        review: A spreadsheet to list the new translations in, the least confident first.
+        chunk_lines: How many texts are translated between two checkpoints.
+        options: `encoding`, `source_column`, and the options of documents, such as `max_line_chars`. The others, such
+            as `glossary`, `memory` and `max_ratio`, go to `Translator.translate`.
+    """
+    if hasattr(translator, "variant"):  # a caller's wrapper has none
+        translator = translator.variant(**{name: options.get(name) for name in taken_by("translate")})
+    path, output, config = os.fspath(path), os.fspath(output), translator.config
+    known = Languages.of(config.source_lang, config.target_lang, config.prefix)
+    given = Languages.of(options.pop("source_lang", None), options.pop("target_lang", None))
+    own = {each.name: options.pop(each.name) for each in fields(DocumentOptions) if each.name in options}
+    reading = DocumentOptions(languages=given.or_else(getattr(translator, "languages", known)), **own)
+    report = options.pop("on_progress", None)
+    size = None if chunk_lines is None else whole_number("chunk_lines", chunk_lines, 1)
+    worker = Worker(lambda: translator, lambda *_: nullcontext(report), getattr(translator, "ranks", Ranks()), size)
+
+    def work() -> Any:
+        check_output(output)
+        if is_stream(output):
+            raise InputError(f"the output must be a file, and {output} is a stream")
+        kind = format or format_of(path, output, reading)
+        if format is None and kind == "text" and named_format(path):  # a spreadsheet, or a table in JSON
+            kind = named_format(path) or kind
+        call = {name: value for name, value in options.items() if value is not None}
+        if kind in FORMATS:
+            call.setdefault("faithful", True)
+        if isinstance(call.get("glossary"), str | os.PathLike):
+            call["glossary"] = read_glossary(call["glossary"], reading.languages)
+        if "memory" in call:
+            call["memory"] = load_memory(call["memory"], reading.languages)
+        columns = Columns(reading.source_column, None, reading.languages.source.code)
+        job = Job(
+            path=path,
+            output=output,
+            format="text" if kind == "lines" else kind,
+            reading=reading,
+            table=Table(path, columns, reading.encoding)
+            if kind != "lines" and (is_table(path) or columns.source)
+            else None,
+            settings=getattr(translator, "settings", {}),
+            call=call,
+            memories=list(filter(None, [call.get("memory"), getattr(translator, "memory", None)])),
+            resume=resume,
+            restart=not resume,
+            update=update,
+            review=None if review is None else os.fspath(review),
+        )
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        return run_job(job, worker, keeps_flags=True)
+
+    flagged = worker.lead(work)
+    return {
+        place: tuple(sorted(flags)) for place, flags in worker.ranks.from_first(lambda: flagged or {}).items() if flags
+    }

@@ -1,5 +1,0 @@
-"""Tuning while a `Trainer` trains."""
-
-from .events import WordRewardCallback
-
-__all__ = ["WordRewardCallback"]

@@ -1,0 +1,1 @@
+"""`Language`, and what depends on one: sentences, word breaks, numbers, typography and plurals."""

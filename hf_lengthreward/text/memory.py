@@ -1,0 +1,52 @@
+"""A translation memory: texts whose translations people have settled."""
+
+import unicodedata
+import zlib
+from collections.abc import Iterable
+
+from hf_lengthreward.core.options import Loaded
+from hf_lengthreward.errors import InputError
+
+MAX_PAIRS = 5_000_000
+
+Pair = tuple[str, str | None, str]  # a source, its context or None if its file has no contexts, and its translation
+
+
+class TranslationMemory(Loaded):
+    def __init__(self, pairs: Iterable[Pair] = ()) -> None:
+        self._pairs: dict[str, str] = {}  # by source, or by context and source as gettext joins them
+        self.add(pairs)
+
+    def add(self, pairs: Iterable[Pair]) -> int:
+        """A source keeps its first translation. Returns how many of the pairs had both texts."""
+        known, count = self._pairs, 0
+        for source, context, translation in pairs:
+            if (source := _normal(source)) and (translation := translation.strip()):
+                count += 1
+                if context is None:
+                    known.setdefault(source, translation)
+                elif source not in known or _is_plural(context):
+                    known.setdefault(f"{context}\x04{source}", translation)
+                if len(known) > MAX_PAIRS:
+                    raise InputError(f"the memory has over {MAX_PAIRS:,} pairs, which is the limit")
+        return count
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def get(self, text: str, context: str = "") -> str | None:
+        """Without its edge spaces. A pair that has no place for a context serves any, but no plural form."""
+        source = _normal(text)
+        return self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
+
+    def digest(self) -> str:
+        return f"{zlib.crc32(repr(self._pairs).encode(errors='replace')):08x}"
+
+
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _is_plural(context: str) -> bool:
+    """A plural form's context ends in NUL and the form's name. Its source may be that of other forms too."""
+    return "\0" in context

@@ -1,0 +1,1 @@
+"""Lines, tables, datasets and glossaries, read from files."""

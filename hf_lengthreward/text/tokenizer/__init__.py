@@ -1,0 +1,21 @@
+"""What each kind of tokenizer needs: language codes, prompts, unknown characters, and the two sides of opus-mt."""
+
+from typing import Any
+
+from hf_lengthreward.errors import InputError
+
+from .codec import Codec
+from .codes import ModelCodes, languages_of, resolve_codes
+from .marian import MarianCodec, is_marian
+from .prompts import PromptCodec
+
+__all__ = ["Codec", "ModelCodes", "PromptCodec", "codec_for", "languages_of", "resolve_codes"]
+
+
+def codec_for(model: Any, tokenizer: Any, codes: ModelCodes, task: Any) -> Codec:
+    """`task` is a `Task` or a config."""
+    if not model.config.is_encoder_decoder:
+        return PromptCodec(model, tokenizer, codes, task)
+    if task.prompt_template or task.chat or task.stop_string:
+        raise InputError("prompt_template, chat and stop_string are for decoder-only models: this one takes a prefix")
+    return (MarianCodec if is_marian(tokenizer) else Codec)(tokenizer, model.config, codes, task.prefix)

@@ -1,0 +1,274 @@
+"""`WordRewardCallback`: when to tune, and where the result goes."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainerCallback
+
+from hf_lengthreward.core.config.data import TuningRecord, untuned
+from hf_lengthreward.core.config.in_force import config_for, enabled_config
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.config.loading import ConfigNotFoundError
+from hf_lengthreward.core.generate.enable import generate_enabled
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.errors import DecodingError, InputError, whole_number
+from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.text.translator import Translator
+
+from .api import tune, without_blanks
+from .methods import Method
+from .result import TuneResult
+from .trainer import (
+    DEFAULT_SLICE,
+    calling_trainer,
+    carry,
+    is_adapter,
+    refuse_sharding,
+    refuse_unsavable,
+    resumed_checkpoint,
+    training_set_aside,
+    tuning_pairs,
+    write_beside_adapter,
+)
+
+logger = logging.getLogger(__name__)
+
+_NOT_OPTIONS = {"model", "tokenizer", "sources", "references", "config", "accelerator", "candidate_file", "resume"}
+
+
+class WordRewardCallback(TrainerCallback):
+    """Tunes the word reward before each evaluation or save of a `Trainer`, and for the final model.
+
+    The reward is applied only if its gain on held-out lines is reliable. `predict_with_generate` then uses it, and
+    every save includes it. The logs get `word_reward`, `word_reward_applied` (1 or 0), `word_reward_gain` and
+    `length_ratio`. The callback does not change the weights that training gives.
+
+    Args:
+        sources: Source texts, (source, reference) pairs, or a dataset, raw or tokenised. By default, 1,000 rows of the
+            Trainer's evaluation set.
+        references: The references, if `sources` is a list of texts.
+        only_at_end: Tune just the final model.
+        max_pairs: Use at most this many pairs, evenly spaced.
+        num_beams: By default `generation_num_beams`, else that of the model's config, else the model's if over 1,
+            else 4.
+        tokenizer: By default the Trainer's.
+        source_column, reference_column: Where a raw dataset has its texts, if it has several text columns.
+        tune_options: Passed to `tune`: `method`, `keep_reward`, `prefix`, `source_lang`, `target_lang`, ...
+    """
+
+    def __init__(
+        self,
+        sources: Any = None,
+        references: Any = None,
+        *,
+        only_at_end: bool = False,
+        max_pairs: int | None = None,
+        num_beams: int | None = None,
+        tokenizer: Any = None,
+        source_column: str | None = None,
+        reference_column: str | None = None,
+        **tune_options: Any,
+    ) -> None:
+        if unknown := sorted(set(tune_options) - (set(inspect.signature(tune).parameters) - _NOT_OPTIONS)):
+            raise InputError(f"WordRewardCallback has no option {', '.join(unknown)}")
+        start, ratio = tune_options.get("initial_reward"), tune_options.get("length_ratio")
+        self._method = Method(
+            tune_options.get("method", "perceptron"), ratio, start, tune_options.get("keep_reward", False)
+        )
+        if sources is None and references is not None:
+            raise InputError("WordRewardCallback was given references but no sources")
+        self._sources, self._references, self._tokenizer = sources, references, tokenizer
+        self._limit = None if max_pairs is None else whole_number("max_pairs", max_pairs, 1)
+        self._num_beams = None if num_beams is None else whole_number("num_beams", num_beams, 2)
+        self._columns = {"source_column": source_column, "reference_column": reference_column}
+        self._only_at_end = only_at_end
+        self._options: dict[str, Any] = {"progress": False} | tune_options
+        self._untuned, self._pairs = LengthConfig(), Pairs([], [])
+        self._last: LengthConfig | None = None
+        self._tuned_step: int | None = None
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        refuse_sharding(calling_trainer())
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        trainer = calling_trainer()
+        refuse_sharding(trainer)
+        with training_set_aside(trainer.model):
+            # Check the options and the data before the first step. Every rank tunes on the first rank's data.
+            self._untuned, self._pairs = Ranks(trainer.accelerator).gather(lambda: self._prepare(trainer))[0]
+        self._last = enabled_config(trainer.model) if self._method.initial_reward is None else None
+        self._tuned_step = None
+        carry(trainer.model, None)
+        if folder := resumed_checkpoint():
+            self._restore(trainer, folder, state.global_step)
+        if args.eval_on_start and not self._only_at_end:
+            self._tune_once(trainer)
+
+    def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The last reward was tuned for other weights. Remove it now, since a save after Ctrl-C comes with no event.
+        if self._tuned_step == state.global_step:
+            carry(kwargs["model"], None)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The Trainer evaluates and saves straight after this event; on_evaluate and on_save come too late.
+        is_final = control.should_training_stop and not args.load_best_model_at_end
+        if is_final or (not self._only_at_end and (control.should_evaluate or control.should_save)):
+            self._tune_once(calling_trainer())
+
+    on_epoch_end = on_step_end
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._only_at_end or self._tuned_step == state.global_step:
+            return
+        # A callback that comes after this one asked for the save.
+        trainer = calling_trainer()
+        self._tune_once(trainer)
+        folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        if args.should_save and folder.is_dir():
+            if is_adapter(trainer.model):
+                write_beside_adapter(trainer.model, folder)
+            else:
+                trainer.model.generation_config.save_pretrained(folder)
+
+    def on_push_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The Trainer copies a fixed list of files from the checkpoint to the folder that it uploads.
+        if args.should_save and is_adapter(kwargs["model"]):
+            write_beside_adapter(kwargs["model"], args.output_dir)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        trainer = calling_trainer()
+        if args.load_best_model_at_end and state.best_model_checkpoint:
+            if not self._restore(trainer, state.best_model_checkpoint, state.best_global_step):
+                self._tune(trainer)
+        else:
+            self._tune_once(trainer)
+
+    def _prepare(self, trainer: Any) -> tuple[LengthConfig, Pairs]:
+        """The settings that every tuning starts from, and the data."""
+        trainer_beams = getattr(trainer.args, "generation_num_beams", None)
+        if trainer_beams == 1:
+            raise InputError("a length correction does nothing with generation_num_beams=1: use 2 or more beams")
+        refuse_unsavable(trainer)
+        tokenizer = self._tokenizer_of(trainer)
+        beams = self._num_beams or trainer_beams
+        inherited = untuned(config_for(trainer.model, None), beams)
+        config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._options_of(Translator)).config
+        data, limit = self._sources, self._limit
+        if data is None:
+            data, limit = _evaluation_set(trainer), limit or DEFAULT_SLICE
+        languages = {"source_lang": config.source_lang, "target_lang": config.target_lang}
+        pairs = tuning_pairs(data, self._references, tokenizer, limit, config.prefix, **self._columns, **languages)
+        references_named = self._references is not None or self._columns["reference_column"] is not None
+        if self._method.length_ratio is not None and not references_named:
+            pairs = Pairs(pairs.sources, [])  # as in tune(): the ratio is then to the sources
+        self._method.check(bool(pairs.references), config.beam_style)
+        pairs = without_blanks(pairs)
+        self._rehearse(trainer, config, pairs.sources[0])
+        return config, pairs
+
+    def _rehearse(self, trainer: Any, config: LengthConfig, source: str) -> None:
+        """Decode two tokens as tuning and evaluation will: some options are refused only by the search itself."""
+        tokenizer = self._tokenizer_of(trainer)
+        options: dict[str, Any] = {**self._options_of(Translator), "max_new_tokens": 2}
+        with suppress(DecodingError):  # untrained weights may fail to decode, which is no mistake
+            Translator(trainer.model, tokenizer, config, **options).candidates([source])
+            if getattr(trainer.args, "predict_with_generate", False):
+                ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
+                generate_enabled(trainer.model, config, input_ids=ids, max_new_tokens=2, word_reward=0.0)
+
+    def _options_of(self, function: Any) -> dict[str, Any]:
+        return {name: value for name, value in self._options.items() if name in inspect.signature(function).parameters}
+
+    def _tokenizer_of(self, trainer: Any) -> Any:
+        for tokenizer in (self._tokenizer, trainer.processing_class, getattr(trainer.data_collator, "tokenizer", None)):
+            if tokenizer is not None:
+                return tokenizer
+        raise InputError("WordRewardCallback needs a tokenizer: pass it as the Trainer's processing_class")
+
+    def _tune_once(self, trainer: Any) -> None:
+        if self._tuned_step != trainer.state.global_step:
+            self._tune(trainer)
+
+    def _tune(self, trainer: Any) -> None:
+        self._tuned_step = trainer.state.global_step
+        carry(trainer.model, None)
+        options: dict[str, Any] = {**self._options, "config": self._untuned, "accelerator": trainer.accelerator}
+        if self._method.name == "perceptron" and (last := _tuned_reward(self._last)) is not None:
+            options["initial_reward"] = last
+        try:
+            with training_set_aside(trainer.model):
+                result = tune(trainer.model, self._tokenizer_of(trainer), self._pairs, **options)
+        except (DecodingError, MemoryError) as error:
+            if isinstance(error, MemoryError) and trainer.accelerator.num_processes > 1:
+                raise  # unlike a DecodingError, it is not the same on every rank
+            logger.warning("step %d has no word reward, and training goes on: %r", self._tuned_step, error)
+            return
+        # Drop the model's name and revision: they describe the weights that training began with.
+        self._last = replace(result.recommended, tunings=tuple(map(_nameless, result.recommended.tunings)))
+        carry(trainer.model, self._last)
+        _log(trainer, result)
+
+    def _restore(self, trainer: Any, checkpoint: str, step: int) -> bool:
+        """Apply the checkpoint's config, if the logs show that it was tuned at that step. Return whether it was."""
+        logged = any("length_ratio" in entry and entry["step"] == step for entry in trainer.state.log_history)
+        config = Ranks(trainer.accelerator).from_first(lambda: _stored_config(checkpoint) if logged else None)
+        if config is not None:
+            self._last, self._tuned_step = config, step
+            carry(trainer.model, config)
+        return config is not None
+
+
+def _evaluation_set(trainer: Any) -> Any:
+    data = trainer.eval_dataset
+    if data is None:
+        raise InputError("WordRewardCallback has nothing to tune on: give it texts, or the Trainer an eval_dataset")
+    if isinstance(data, Mapping) and data:
+        name, data = next(iter(data.items()))
+        logger.info("tuning on the first evaluation set, %s", name)
+    return data
+
+
+def _nameless(tuning: TuningRecord) -> TuningRecord:
+    return replace(tuning, model=None, revision=None, unsplit=tuning.unsplit and _nameless(tuning.unsplit))
+
+
+def _tuned_reward(config: LengthConfig | None) -> float | None:
+    """The γ that was tuned last, whether or not it was applied."""
+    if config is None:
+        return None
+    tuned = (tuning.tuned_scorer for tuning in config.tunings if tuning.num_beams == config.num_beams)
+    return getattr(next(tuned, None), "reward", config.word_reward)
+
+
+def _stored_config(checkpoint: str) -> LengthConfig | None:
+    try:
+        return LengthConfig.from_pretrained(Path(checkpoint).resolve())
+    except ConfigNotFoundError:
+        return None
+    except InputError as error:
+        logger.warning("the checkpoint's word reward cannot be read, so it will be tuned again: %s", error)
+        return None
+
+
+def _log(trainer: Any, result: TuneResult) -> None:
+    in_use = result.recommended.without_splitting()  # what generate() gets
+    applied = in_use.scorer not in (None, result.own_scorer)
+    values = {
+        "word_reward": in_use.word_reward if applied else result.word_reward,
+        "word_reward_applied": applied,
+        "word_reward_gain": result.gain.value if result.gain else None,
+        "length_ratio": result.length_ratio,
+    }
+    if trainer.is_world_process_zero():
+        outcome = "applied" if applied else "not applied"
+        level, step = logging.INFO if applied else logging.WARNING, trainer.state.global_step
+        logger.log(level, "step %d: the tuned correction is %s. %s", step, outcome, result.verdict)
+    should_log = trainer.control.should_log  # logging clears it, and this step's loss would go unlogged
+    trainer.log({name: float(value) for name, value in values.items() if value is not None})
+    trainer.control.should_log = should_log
