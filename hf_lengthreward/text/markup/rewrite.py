@@ -65,7 +65,7 @@ _CODE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Segment:
+class Question:
     """One text for the model."""
 
     text: str
@@ -82,11 +82,12 @@ class Answer:
     from_memory: bool = False
 
 
-Ask = Callable[[Segment], Answer]
+Ask = Callable[[Question], Answer]
+Segment = Question
 
 
 def rewritten(source: str, syntax: Syntax, ask: Ask, languages: Languages, numbers: Numbers = ()) -> Answer:
-    """The translation of `source`. What is asked does not depend on the answers, so a dry run lists the segments.
+    """The translation of `source`. What is asked does not depend on the answers, so a dry run lists the questions.
 
     A plural form has the `numbers` that take it. Raises `BrokenMessageError` if the source is.
     """
@@ -141,13 +142,13 @@ class _Writer:
             return None
         hidden = sum(len(part.raw) - len(part.shown) for part in message.parts if not part.choice)
         frame = self.frame + hidden + len(text) - len(text.strip())
-        answers = [self.ask(Segment(text.strip(), frame))]
+        answers = [self.ask(Question(text.strip(), frame))]
         place, prose = count_place(message, argument), self._shown(message, _without_parts(message))
         if place is not None and (number := next((n for n in numbers if not places_of(n, prose)), None)):
             count, pieces = message.pieces[place], [*message.pieces[:place], number, *message.pieces[place + 1 :]]
             assert isinstance(count, Part)
-            segment = Segment(self._shown(message, pieces).strip(), frame + len(count.shown) - len(number))
-            answers.insert(0, _with_count(self.ask(segment), number, count, message))
+            question = Question(self._shown(message, pieces).strip(), frame + len(count.shown) - len(number))
+            answers.insert(0, _with_count(self.ask(question), number, count, message))
         for answer in filter(lambda answer: answer.text, answers):
             with suppress(ValueError):
                 done = None if answer.text.strip() == text.strip() else self._pieces(answer, text, message)
