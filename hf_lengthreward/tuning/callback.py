@@ -21,11 +21,11 @@ from hf_lengthreward.errors import DecodingError, InputError, whole_number
 from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.text.translator import Translator
 
-from .api import tune, without_blanks
+from .api import tune
 from .methods import Method
+from .pairs import is_indexed, tuning_pairs
 from .result import TuneResult
 from .trainer import (
-    DEFAULT_SLICE,
     calling_trainer,
     carry,
     is_adapter,
@@ -33,12 +33,12 @@ from .trainer import (
     refuse_unsavable,
     resumed_checkpoint,
     training_set_aside,
-    tuning_pairs,
     write_beside_adapter,
 )
 
 logger = logging.getLogger(__name__)
 
+_DEFAULT_PAIRS = 1000  # taken from an evaluation set, or from a stream, which may have no end
 _NOT_OPTIONS = {"model", "tokenizer", "sources", "references", "config", "accelerator", "candidate_file", "resume"}
 
 
@@ -77,10 +77,8 @@ class WordRewardCallback(TrainerCallback):
     ) -> None:
         if unknown := sorted(set(tune_options) - (set(inspect.signature(tune).parameters) - _NOT_OPTIONS)):
             raise InputError(f"WordRewardCallback has no option {', '.join(unknown)}")
-        start, ratio = tune_options.get("initial_reward"), tune_options.get("length_ratio")
-        self._method = Method(
-            tune_options.get("method", "perceptron"), ratio, start, tune_options.get("keep_reward", False)
-        )
+        of_method = {name: tune_options[name] for name in vars(Method()) if name in tune_options}
+        self._method = Method(tune_options.get("method", "perceptron"), **of_method)
         if sources is None and references is not None:
             raise InputError("WordRewardCallback was given references but no sources")
         self._sources, self._references, self._tokenizer = sources, references, tokenizer
@@ -89,8 +87,9 @@ class WordRewardCallback(TrainerCallback):
         self._columns = {"source_column": source_column, "reference_column": reference_column}
         self._only_at_end = only_at_end
         self._options: dict[str, Any] = {"progress": False} | tune_options
-        self._untuned, self._pairs = LengthConfig(), Pairs([], [])
-        self._last: LengthConfig | None = None
+        self._of_translator = {k: v for k, v in tune_options.items() if k in inspect.signature(Translator).parameters}
+        self._untuned, self._pairs = LengthConfig(), Pairs([], [])  # set when training begins
+        self._last: LengthConfig | None = None  # the perceptron starts from this config's reward
         self._tuned_step: int | None = None
 
     def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -126,7 +125,7 @@ class WordRewardCallback(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self._only_at_end or self._tuned_step == state.global_step:
             return
-        # A callback that comes after this one asked for the save.
+        # A later callback asked for this save after on_step_end had run here, so the checkpoint has no tuning yet.
         trainer = calling_trainer()
         self._tune_once(trainer)
         folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
@@ -158,32 +157,34 @@ class WordRewardCallback(TrainerCallback):
         tokenizer = self._tokenizer_of(trainer)
         beams = self._num_beams or trainer_beams
         inherited = untuned(config_for(trainer.model, None), beams)
-        config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._options_of(Translator)).config
-        data, limit = self._sources, self._limit
-        if data is None:
-            data, limit = _evaluation_set(trainer), limit or DEFAULT_SLICE
-        languages = {"source_lang": config.source_lang, "target_lang": config.target_lang}
-        pairs = tuning_pairs(data, self._references, tokenizer, limit, config.prefix, **self._columns, **languages)
-        references_named = self._references is not None or self._columns["reference_column"] is not None
-        if self._method.length_ratio is not None and not references_named:
-            pairs = Pairs(pairs.sources, [])  # as in tune(): the ratio is then to the sources
+        config = Translator(trainer.model, tokenizer, inherited, num_beams=beams, **self._of_translator).config
+        data = _evaluation_set(trainer) if self._sources is None else self._sources
+        in_full = self._references is not None or is_indexed(self._sources)
+        pairs = tuning_pairs(
+            data,
+            self._references,
+            limit=self._limit or (None if in_full else _DEFAULT_PAIRS),
+            length_ratio=self._method.length_ratio,
+            tokenizer=tokenizer,
+            prefix=config.prefix,
+            source_lang=config.source_lang,
+            target_lang=config.target_lang,
+            **self._columns,
+        )
         self._method.check(bool(pairs.references), config.beam_style)
-        pairs = without_blanks(pairs)
+        pairs = pairs.subset(pairs.filled())
         self._rehearse(trainer, config, pairs.sources[0])
         return config, pairs
 
     def _rehearse(self, trainer: Any, config: LengthConfig, source: str) -> None:
         """Decode two tokens as tuning and evaluation will: some options are refused only by the search itself."""
         tokenizer = self._tokenizer_of(trainer)
-        options: dict[str, Any] = {**self._options_of(Translator), "max_new_tokens": 2}
+        options: dict[str, Any] = {**self._of_translator, "max_new_tokens": 2}
         with suppress(DecodingError):  # untrained weights may fail to decode, which is no mistake
             Translator(trainer.model, tokenizer, config, **options).candidates([source])
             if getattr(trainer.args, "predict_with_generate", False):
                 ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
                 generate_enabled(trainer.model, config, input_ids=ids, max_new_tokens=2, word_reward=0.0)
-
-    def _options_of(self, function: Any) -> dict[str, Any]:
-        return {name: value for name, value in self._options.items() if name in inspect.signature(function).parameters}
 
     def _tokenizer_of(self, trainer: Any) -> Any:
         for tokenizer in (self._tokenizer, trainer.processing_class, getattr(trainer.data_collator, "tokenizer", None)):
@@ -206,7 +207,7 @@ class WordRewardCallback(TrainerCallback):
                 result = tune(trainer.model, self._tokenizer_of(trainer), self._pairs, **options)
         except (DecodingError, MemoryError) as error:
             if isinstance(error, MemoryError) and trainer.accelerator.num_processes > 1:
-                raise  # unlike a DecodingError, it is not the same on every rank
+                raise  # it may have hit this rank alone, which cannot go on while the others still tune
             logger.warning("step %d has no word reward, and training goes on: %r", self._tuned_step, error)
             return
         # Drop the model's name and revision: they describe the weights that training began with.

@@ -1,13 +1,19 @@
-"""The tuners by name. Each takes some of a decode's sentences and gives a scorer."""
+"""The methods that tune a scorer on a replay: the perceptron, sweeps for the best BLEU or chrF, and "auto".
 
-from collections.abc import Callable
+Each method gives a `Tuner`, a function from some of the lines to a `Setting`. Cross-validation calls it once for each
+fold.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from hf_lengthreward.core.candidates import SentenceCandidates
 from hf_lengthreward.core.declarations import SWITCH
 from hf_lengthreward.core.scorers import (
+    BeamScorer,
     BoundedRewardScorer,
     BrevityPenaltyScorer,
     GNMTScorer,
@@ -16,12 +22,213 @@ from hf_lengthreward.core.scorers import (
 )
 from hf_lengthreward.errors import InputError, finite_number
 
-from .perceptron import REWARDS, START, Perceptron
-from .replay import Replay, texts_of
-from .setting import Setting, Tuner, cross_validated
-from .sweep import Extent, Sweep
+from .metrics.statistics import corpus_value
+from .replay import ALL, Lines, Replay, Setting, texts_of
 
-ALPHAS = Extent(-0.5, 3.5, 1.0)
+START, RATE, CLIP, SMALLEST_UPDATE, MAX_PASSES = 0.2, 0.2, 0.5, 0.03, 25  # the perceptron's, as in the paper
+CLOSE_ENOUGH = SMALLEST_UPDATE / RATE  # the shortfall, in words a sentence, under which the perceptron stops
+FOLDS = 5
+_ENDLESS = 1e6  # a reward that picks each sentence's longest candidate
+SPIKE = 0.01  # a peak narrower than this share of the range is taken for luck
+TOLERANCE = 0.05  # scores this close to the best count as equal to it, in points of BLEU or chrF
+
+Tuner = Callable[[Lines], Setting]
+Family = Callable[[float], BeamScorer]  # a kind of scorer, by its parameter
+Choice = tuple[float, int, int]  # from this value of the parameter on, this sentence picks this candidate
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The range in which to look for a parameter."""
+
+    low: float
+    high: float
+    default: float  # preferred where the data does not care
+
+
+REWARDS, ALPHAS = Extent(-1.0, 4.0, START), Extent(-0.5, 3.5, 1.0)
+
+
+def perceptron(shortfall: Callable[[float], float], reward: float = START) -> dict[float, float]:
+    """Murray and Chiang (2018): γ ← γ + η · clip(mean(|reference| − |output|), ±0.5), until an update is under 0.03.
+
+    `shortfall(γ)` is that mean. Returns each γ that was tried with its shortfall, in order.
+    """
+    tried: dict[float, float] = {}
+    while len(tried) < MAX_PASSES and reward not in tried:  # a γ that comes back would only repeat a cycle
+        tried[reward] = shortfall(reward)
+        update = RATE * min(max(tried[reward], -CLIP), CLIP)
+        if abs(update) < SMALLEST_UPDATE:
+            break
+        reward = round(reward + update, 4)
+    return tried
+
+
+def _reached(tried: dict[float, float]) -> bool:
+    """Whether a pass came close enough to the length, or two lie on either side of it."""
+    return min(tried.values()) < CLOSE_ENOUGH and max(tried.values()) > -CLOSE_ENOUGH
+
+
+@dataclass
+class Perceptron:
+    """The tuner that runs `perceptron` on a replay, and still chooses a reward if that does not settle."""
+
+    replay: Replay
+    length_ratio: float = 1.0
+    initial_reward: float = START
+
+    def __call__(self, lines: Lines = ALL) -> Setting:
+        """Tune on some of the sentences.
+
+        If the whole set cannot reach the references' length, it is tuned for BLEU. Its folds must then be tuned for
+        BLEU too, or the held-out gain would say nothing about the reward that is saved.
+        """
+        if self.replay.decode_again and lines is not ALL:
+            # In the competing style each γ costs a decode, so a fold reuses those that the whole set tried.
+            tried = {reward: self._shortfall(reward, lines) for reward in self._whole_set}
+        else:
+            tried = self._whole_set if lines is ALL else self._passes(lines)
+        if self._aims_at_bleu or not _reached(tried):
+            return self._fall_back(tried, lines)
+        nearest = min(tried, key=lambda reward: abs(tried[reward]))
+        if abs(tried[nearest]) < CLOSE_ENOUGH:
+            return Setting(self.replay, WordRewardScorer(nearest), passes=len(tried))
+        note = "No reward gives exactly the length that is wanted, so the tuned reward is the one that comes nearest."
+        return Setting(self.replay, WordRewardScorer(nearest), False, len(tried), note=note)
+
+    @cached_property
+    def _whole_set(self) -> dict[float, float]:
+        return self._passes(ALL)
+
+    @property
+    def _aims_at_bleu(self) -> bool:
+        """Whether no reward reached the references' length, and the user asked for no other length."""
+        return bool(self.replay.pairs.references) and self.length_ratio == 1 and not _reached(self._whole_set)
+
+    def _shortfall(self, reward: float, lines: Lines) -> float:
+        output, reference = self.replay.statistics("length_ratio", WordRewardScorer(reward))[lines].T
+        return float(np.mean(self.length_ratio * reference - output)) * self.replay.unit_size
+
+    def _passes(self, lines: Lines) -> dict[float, float]:
+        """Run the perceptron. On long texts one update can jump over the target length, so bisect afterwards."""
+        tried = perceptron(lambda reward: self._shortfall(reward, lines), self.initial_reward)
+        for _ in range(5):
+            short, long = ([reward for reward in tried if sign * tried[reward] > 0] for sign in (1, -1))
+            if not short or not long or min(map(abs, tried.values())) < CLOSE_ENOUGH:
+                break
+            middle = round((max(short) + min(long)) / 2, 4)
+            tried[middle] = self._shortfall(middle, lines)
+        return tried
+
+    def _fall_back(self, tried: dict[float, float], lines: Lines) -> Setting:
+        """Choose a γ when the outputs were too short in every pass, or too long in every pass."""
+        replay, scorers = self.replay, [WordRewardScorer(reward) for reward in tried]
+        scorer: BeamScorer
+        if not self._aims_at_bleu:
+            least = min(map(abs, tried.values())) + CLOSE_ENOUGH
+            scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
+            kept = "The tuned reward comes about as close as any that was tried."
+        else:
+            kept = "The tuned reward is the one with the best BLEU instead."
+            if replay.decode_again:
+                scorer = max(scorers, key=lambda s: replay.value("bleu", s, lines))
+            else:
+                scorer = self._sweep.best(lines)
+        if not replay.decode_again:
+            scorers += [WordRewardScorer(-_ENDLESS), WordRewardScorer(_ENDLESS)]
+        ratios = [replay.value("length_ratio", s, lines) for s in scorers]
+        if min(ratios) <= self.length_ratio <= max(ratios):
+            note = f"{MAX_PASSES} passes did not bring the length ratio to {self.length_ratio:g}. {kept}"
+            return Setting(replay, scorer, False, len(tried), note=note)
+        note = (
+            f"No reward gives a length ratio of {self.length_ratio:g}. Even extreme rewards give only ratios from "
+            f"{min(ratios):.3f} to {max(ratios):.3f}. {kept} A wider beam would offer more lengths."
+        )
+        return Setting(replay, scorer, False, len(tried), (min(ratios), max(ratios)), note)
+
+    @cached_property
+    def _sweep(self) -> "Sweep":
+        return Sweep.exact(self.replay, "bleu", WordRewardScorer, REWARDS)
+
+
+class Sweep:
+    """A corpus score as a step function of one parameter of a scorer (Och 2003).
+
+    It holds each value at which a sentence picks another candidate, and how the metric's statistics change there.
+    """
+
+    def __init__(self, replay: Replay, metric: str, family: Family, span: Extent, choices: Iterable[Choice]) -> None:
+        self.metric, self.family, self.span, self._count = metric, family, span, len(replay)
+        ordered = sorted(choices, key=lambda choice: choice[1])
+        values, sentences = np.array([c[0] for c in ordered]), np.array([c[1] for c in ordered])
+        texts = [replay.candidates[sentence].candidates[index].text or "" for _, sentence, index in ordered]
+        changes = replay.references.statistics(metric, texts, sentences.tolist())
+        # Each row becomes the difference from the same sentence's previous choice, so that rows can be summed.
+        changes[1:] -= changes[:-1] * (sentences[1:] == sentences[:-1])[:, None]
+        order = np.argsort(values, kind="stable")
+        self._values, self._sentences, self._changes = values[order], sentences[order], changes[order]
+
+    @classmethod
+    def exact(cls, replay: Replay, metric: str, family: Family, span: Extent) -> "Sweep":
+        """For a family whose score is linear in the parameter: every change, at its exact value."""
+        choices = (
+            (value, number, index)
+            for number, sentence in enumerate(replay.candidates)
+            for value, index in _upper_envelope(sentence, family, span)
+        )
+        return cls(replay, metric, family, span, choices)
+
+    @classmethod
+    def on_grid(cls, replay: Replay, metric: str, family: Family, span: Extent, steps: int = 200) -> "Sweep":
+        """For any family: each step of a grid is judged at its middle."""
+        edges, before, choices = np.linspace(span.low, span.high, steps + 1), np.full(len(replay), -1), []
+        for edge, middle in zip(edges[:-1], (edges[:-1] + edges[1:]) / 2, strict=True):
+            chosen = replay.candidates.choose(family(middle))
+            choices += [(edge, number, chosen[number]) for number in np.flatnonzero(chosen != before).tolist()]
+            before = chosen
+        return cls(replay, metric, family, span, choices)
+
+    def curve(self, lines: Lines = ALL) -> tuple[np.ndarray, np.ndarray]:
+        """The n + 1 edges and the n scores of the step function, on some of the sentences."""
+        kept = np.isin(self._sentences, np.arange(self._count)[lines])
+        edges = np.append(self._values[kept], self.span.high)
+        steps = np.diff(edges) > 0
+        sums = np.cumsum(self._changes[kept], axis=0)[steps]
+        return np.append(edges[:-1][steps], self.span.high), corpus_value(self.metric, sums)
+
+    def best(self, lines: Lines = ALL) -> BeamScorer:
+        return self.family(round(plateau(*self.curve(lines), self.span), 4))
+
+
+def _upper_envelope(sentence: SentenceCandidates, family: Family, span: Extent) -> Iterator[tuple[float, int]]:
+    """Each candidate's score is linear in the parameter. Yield the best one, then each steeper one that overtakes."""
+    heights = sentence.scores(family(span.low))
+    cut = np.array([candidate.cut for candidate in sentence.candidates])
+    top, distance = int(np.lexsort((-heights, cut))[0]), 0.0
+    rivals = np.flatnonzero((cut == cut[top]) & np.isfinite(heights))
+    slopes = np.zeros(len(heights))
+    slopes[rivals] = np.round(sentence.scores(family(span.low + 1))[rivals] - heights[rivals], 9)
+    while span.low + distance < span.high:
+        yield span.low + distance, top
+        rivals = rivals[slopes[rivals] > slopes[top]]
+        if not len(rivals):
+            return
+        crossings = (heights[top] - heights[rivals]) / (slopes[rivals] - slopes[top])
+        top, distance = int(rivals[crossings.argmin()]), max(distance, crossings.min())
+
+
+def plateau(edges: np.ndarray, scores: np.ndarray, span: Extent) -> float:
+    """Find the best score that is not a spike, and return the middle of the widest stretch that reaches it."""
+    width = SPIKE * (span.high - span.low)
+    ends = np.searchsorted(edges, edges[:-1] + width)
+    level = max(scores[start:end].min() for start, end in enumerate(ends) if end < len(edges))
+    high_enough = np.concatenate([[False], scores >= level - TOLERANCE, [False]])
+    stretches = edges[np.flatnonzero(np.diff(high_enough))].reshape(-1, 2)
+    left, right = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+    if span.low < left and right < span.high:
+        return float(left + right) / 2
+    margin = min(2 * width, (right - left) / 2)  # the stretch may go on outside the span: its middle is unknown
+    return float(np.clip(span.default, left + margin, right - margin))
 
 
 def _ratios(replay: Replay) -> Extent:
@@ -88,6 +295,7 @@ class Method:
         return "chrf" if replay.references.too_short_for_bleu(texts_of(replay.outputs(None))) else self.metric
 
     def check(self, has_references: bool, beam_style: str) -> None:
+        """Refuse data or a search that this method cannot tune on."""
         if not has_references and self.length_ratio is None:
             raise InputError("there are no references to tune on: give references, or a length_ratio to the sources")
         if beam_style == "competing" and self.name != "perceptron":
@@ -105,6 +313,21 @@ class Method:
         return lambda lines: Setting(
             replay, max((sweep.best(lines) for sweep in sweeps), key=lambda s: replay.value(self.metric, s, lines))
         )
+
+
+def cross_validated(tuner: Tuner, metric: str, confidence: float = 0.95) -> Setting:
+    """Tune on all lines. Then tune again without each fold, to measure the gain on that fold.
+
+    A fold is a run of neighbouring lines, because neighbours often come from one document.
+    """
+    tuned = tuner(ALL)
+    replay, count = tuned.replay, len(tuned.replay)
+    if not replay.pairs.references or count < 2:
+        return tuned
+    folds = np.arange(count) * min(FOLDS, count) // count
+    outputs = [tuner(folds != fold).outputs for fold in range(folds[-1] + 1)]
+    tuned = replace(tuned, held_out=[outputs[fold][line] for line, fold in enumerate(folds)])
+    return replace(tuned, gain=tuned.gain_over(Setting(replay, None), metric, confidence))
 
 
 def _auto(replay: Replay) -> Setting:

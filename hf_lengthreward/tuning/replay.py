@@ -1,4 +1,8 @@
-"""A decoded development set: what any scorer would output on it, and how good that is."""
+"""A decoded development set, and the settings that can be replayed over it.
+
+One search serves every scorer. A `Replay` holds that search's candidates, and scores what any scorer would pick from
+them. A `Setting` is one replay with one scorer: the thing that tuning compares and recommends. No model is needed here.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,18 +14,34 @@ from typing import Any
 import numpy as np
 
 from hf_lengthreward.core.candidates import Candidate, Candidates
+from hf_lengthreward.core.config.data import changed_options
+from hf_lengthreward.core.config.in_force import with_plain_search
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.options import CAP_MARGIN, CAP_RATIO, Task, stored_values
-from hf_lengthreward.core.scorers import BeamScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+from hf_lengthreward.core.scorers import (
+    BeamScorer,
+    LengthNormalizationScorer,
+    LogProbScorer,
+    scorer_from_dict,
+    scorer_to_dict,
+)
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.readers.pairs import Pairs
 
 from .candidate_file import CandidateFile
+from .metrics.significance import Gain, paired_bootstrap
 from .metrics.statistics import References, Tokenization, corpus_value
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
-TRIED = ("split_sentences", "copy_guard", "fast")  # the options that a trial can switch on, in the order of the trials
+TRIED = ("split_sentences", "copy_guard", "fast")  # a trial decodes the set again with one of these on, in this order
+_SCORER_NAMES = {
+    "word_reward": "word reward {reward:.3f}",
+    "average": "length_penalty {alpha:.4g}",
+    "gnmt": "GNMT alpha {alpha:.4g}",
+    "bounded_reward": "reward {reward:.3f} up to ratio {ratio:.3g}",
+    "brevity_penalty": "brevity penalty at ratio {ratio:.3g}",
+}
 
 
 @dataclass(frozen=True)
@@ -68,15 +88,15 @@ class Origin:
 
 @dataclass(eq=False)
 class Replay:
-    """In every method, the scorer None stands for plain `generate()` at the same beam."""
+    """One decode of a development set. The scorer None always stands for plain `generate()` at the same beam."""
 
     pairs: Pairs
     config: LengthConfig  # the search, the prefix and the languages
     candidates: Candidates
     origin: Origin = field(default_factory=Origin)
-    decodes: int = 0
+    decodes: int = 0  # how often the whole set went through the model
     seconds: float | None = None  # the decode's time; None if some of it came from a file
-    # For the competing style, whose candidates hold for one scorer only.
+    # With beam_style="competing" the scorer steers the search, so each scorer needs a decode of its own.
     decode_again: Callable[[BeamScorer], Candidates] | None = None
     trials: dict[str, "Replay"] = field(default_factory=dict)  # an option → the same lines, decoded with it
     extra_lines: int = 0  # lines decoded by trials that did not decode the whole set
@@ -92,7 +112,9 @@ class Replay:
         for option in TRIED:
             if (beside := trial_file(path, option)).is_file():
                 trial = CandidateFile.load(beside)
-                if _work(trial) == _work(stored) and _switched_on(stored) < _switched_on(trial):
+                if _task_of(trial) == _task_of(stored) and _switched_on(stored) < _switched_on(
+                    trial
+                ):
                     replay.trials[option] = cls._of(trial)
         return replay
 
@@ -118,7 +140,7 @@ class Replay:
 
     @property
     def has_own_search(self) -> bool:
-        """Whether the search was another, and the model's own scorer can be replayed over it."""
+        """Whether the search differs from Transformers', so that it may gain something even with no tuned scorer."""
         return not self.is_plain and not self.decode_again
 
     def outputs(self, scorer: BeamScorer | None) -> list[Candidate]:
@@ -152,8 +174,9 @@ class Replay:
         if self.pairs.references:
             scores = self.references.scores(texts)
         else:
-            scores = {"length_ratio": sum(map(self.language.length, texts)) / max(sum(self._source_lengths), 1)}
-        return scores | {"empty": sum(not text.strip() for text in texts), "cut": sum(c.cut for c in outputs)}
+            ratio = sum(map(self.language.length, texts)) / max(sum(self._source_lengths), 1)
+            scores = {"length_ratio": ratio, "empty": sum(not text.strip() for text in texts)}
+        return scores | {"cut": sum(candidate.cut for candidate in outputs)}
 
     def generate_call(self, *options: str) -> str:
         """Plain generate() at this beam, as code."""
@@ -191,11 +214,65 @@ class Replay:
         return list(map(Tokenization.of(self.config.source_lang, self.pairs.sources).length, self.pairs.sources))
 
 
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A scorer, on the search that made `replay`. The other fields are filled in if a tuner chose the scorer."""
+
+    replay: Replay
+    scorer: BeamScorer | None  # None: plain generate()
+    converged: bool = True
+    passes: int = 0  # of the perceptron
+    reachable: tuple[float, float] | None = None  # the length ratios that rewards give, if none gives the one wanted
+    note: str = ""
+    held_out: Sequence[Candidate] = ()  # each line's output when the tuner sees only the other folds
+    gain: Gain | None = None  # of `held_out` over plain generate()
+    compared: Mapping[str, Gain] = field(default_factory=dict)  # for the method "auto": each tuner's gain
+
+    @classmethod
+    def untuned(cls, replay: Replay) -> "Setting":
+        """The search of `replay` with the model's own length_penalty. That may be plain generate() itself."""
+        return cls(replay, replay.origin.own_scorer if replay.has_own_search else None)
+
+    @property
+    def config(self) -> LengthConfig:
+        config = self.replay.config
+        return replace(config, scorer=self.scorer) if self.scorer else with_plain_search(config)
+
+    @property
+    def name(self) -> str:
+        return describe_config(self.config, self.replay.origin.own_scorer)
+
+    @property
+    def outputs(self) -> Sequence[Candidate]:
+        """One for each line. None of them comes from a scorer that was tuned on its own line."""
+        return self.held_out or self.replay.outputs(self.scorer)
+
+    def gain_over(self, other: "Setting", metric: str, confidence: float = 0.95) -> Gain:
+        both = (other.replay.references.statistics(metric, texts_of(each.outputs)) for each in (self, other))
+        return paired_bootstrap(metric, *both, confidence=confidence)
+
+
+def describe(scorer: BeamScorer | None) -> str:
+    if scorer is None:
+        return "the model's own setting"
+    if scorer == LogProbScorer():
+        return "no correction"
+    return _SCORER_NAMES[scorer.name].format(**vars(scorer)) if scorer.name in _SCORER_NAMES else repr(scorer)
+
+
+def describe_config(config: LengthConfig, own_scorer: BeamScorer) -> str:
+    """What it changes about the model's own beam search, as in "copy_guard and word reward 0.400"."""
+    options = changed_options(config, "search_ratio").replace("=True", "")
+    if options and config.scorer in (None, own_scorer):
+        return options
+    return " and ".join(filter(None, [options, describe(config.scorer)]))
+
+
 def trial_file(candidate_file: str | PathLike[str], option: str) -> Path:
     return Path(f"{fspath(candidate_file)}.{option}")
 
 
-def _work(stored: CandidateFile) -> tuple[Any, ...]:
+def _task_of(stored: CandidateFile) -> tuple[Any, ...]:
     """The texts, the model and the settings that a decode must share with its trials."""
     settings = stored_values(stored.config, Task) | stored_values(stored.search)
     return stored.pairs, stored.meta, {name: value for name, value in settings.items() if name not in TRIED}

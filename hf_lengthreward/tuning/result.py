@@ -1,18 +1,21 @@
 """The outcome of tuning, as data and as a table."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from tabulate import tabulate
 
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.options import flag
 from hf_lengthreward.core.scorers import BeamScorer, scorer_to_dict
 
+from .methods import FOLDS
 from .metrics.significance import Gain
-from .setting import FOLDS, describe, describe_config
+from .replay import describe, describe_config
 
-COLUMNS = {
+_COLUMNS = {
     "bleu": ("BLEU", ".2f"),
     "chrf": ("chrF", ".2f"),
     "length_ratio": ("length ratio", ".3f"),
@@ -32,11 +35,12 @@ class Weighed:
 
 @dataclass(frozen=True)
 class TuneResult:
+    """What `tune` found. A gain is measured on held-out lines, against plain generate()."""
+
     config: LengthConfig  # what the tuner found, even if it is not recommended
     method: str
-    # On the tuning sentences, for "none" (no correction), "plain" (Transformers' generate()) and "tuned". With a copy
-    # guard, a style or a patience, also for "search": the model's own scorer on that search. For "recommended", if that
-    # is not "tuned".
+    # Scores on the tuning lines, in the rows "none" (no correction), "plain" (Transformers' generate()) and "tuned".
+    # The row "search" is added if the search is not Transformers' own, and "recommended" if that is not "tuned".
     scores: Mapping[str, Mapping[str, float]]
     own_scorer: BeamScorer  # the model's length_penalty
     sentences: int
@@ -44,19 +48,18 @@ class TuneResult:
     converged: bool
     passes: int  # of the perceptron
     decodes: int  # of the development set, in this call
-    reachable: tuple[float, float] | None = None  # the length ratios that rewards give, if none gives the one wanted
-    gain: Gain | None = None  # held out, over plain generate(); None with no references or with one sentence
-    compared: Mapping[str, Gain] = field(default_factory=dict)  # for "auto": each method's held-out gain
-    notes: tuple[str, ...] = ()
-    signature: str = ""
-    _: KW_ONLY
-    recommended: LengthConfig = field(default_factory=LengthConfig)  # the config to use
-    verdict: str = ""  # what that is, and why
-    recommended_gain: Gain | None = None  # held out, over plain generate()
-    weighed: Mapping[str, Weighed] = field(default_factory=dict)  # the options that were tried beside the scorer
-    extra_lines: int = 0  # lines decoded to try those options, beyond `decodes`
-    example: Mapping[str, Any] | None = None  # a line that the recommendation changes
-    lines_needed: int | None = None  # if the set was too small to show a gain: about how many lines would do
+    reachable: tuple[float, float] | None  # the length ratios that rewards give, if none gives the one wanted
+    gain: Gain | None  # of `config`; None with no references or with one sentence
+    compared: Mapping[str, Gain]  # for "auto": each method's gain
+    notes: tuple[str, ...]
+    signature: str  # sacreBLEU's
+    recommended: LengthConfig  # the config to use
+    verdict: str  # what that is, and why
+    recommended_gain: Gain | None
+    weighed: Mapping[str, Weighed]  # the options that were tried beside the scorer
+    extra_lines: int  # lines decoded to try those options, beyond `decodes`
+    example: Mapping[str, Any] | None  # a line that the recommendation changes
+    lines_needed: int | None  # if the set was too small to show a gain: about how many lines would do
 
     @property
     def word_reward(self) -> float | None:
@@ -76,10 +79,10 @@ class TuneResult:
             "tuned": f"tuned: {describe(self.config.scorer)}",
             "recommended": "recommended",
         }
-        columns = [name for name in COLUMNS if name in self.scores["tuned"]]
-        header = [f"beam {self.config.num_beams}, {self.sentences:,} lines", *(COLUMNS[c][0] for c in columns)]
+        columns = [name for name in _COLUMNS if name in self.scores["tuned"]]
+        header = [f"beam {self.config.num_beams}, {self.sentences:,} lines", *(_COLUMNS[c][0] for c in columns)]
         rows = [[labels[name], *(row[c] for c in columns)] for name, row in self.scores.items()]
-        table = tabulate(rows, header, "plain", floatfmt=["", *(COLUMNS[c][1] for c in columns)], numalign="right")
+        table = tabulate(rows, header, "plain", floatfmt=["", *(_COLUMNS[c][1] for c in columns)], numalign="right")
         next_step = next_step or 'result.recommended.save_pretrained("tuned")'
         parts = [[self.verdict, f"Next: {next_step}"], [table], self._gains(), self.notes]
         return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
@@ -119,3 +122,11 @@ class TuneResult:
             "recommended_gain": self.recommended_gain and self.recommended_gain.to_dict(),
             "weighed": {name: vars(each) | {"gain": each.gain.to_dict()} for name, each in self.weighed.items()},
         }
+
+
+def translate_command(options: Mapping[str, Any]) -> str:
+    """The `translate` command, with a flag for each of `options` that is set."""
+    words = ["hf-lengthreward", "translate"]
+    for name, value in options.items():
+        words += [flag(name), *([] if value is True else [str(value)])] if value else []
+    return shlex.join(words)

@@ -1,12 +1,10 @@
-"""Access to the running Trainer, checks of its setup, and a guard that keeps tuning from changing the training."""
+"""What the callback needs of the Trainer: to find it, to check it, to leave its state alone, and to be in its saves."""
 
 import inspect
-import logging
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -21,49 +19,6 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import CONFIG_NAME, GENERATION_CONFIG_KEY, json_text
 from hf_lengthreward.core.generate.enable import disable, enable
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.pairs import Pairs
-
-from .api import as_pairs
-
-logger = logging.getLogger(__name__)
-
-
-# A config stored on the model, so that whoever saves the model saves the config too.
-
-
-def is_adapter(model: Any) -> bool:
-    return hasattr(model, "get_base_model")
-
-
-def carry(model: Any, config: LengthConfig | None) -> None:
-    """Put `config` in the model's generation config and enable the model. None undoes both."""
-    if config is None:
-        disable(model)
-    else:
-        enable(model)
-    # args.generation_config gives a PeftModel a generation config of its own, beside that of the model inside.
-    for owner in (model, model.get_base_model()) if is_adapter(model) else (model,):
-        owner.generation_config._from_model_config = False  # or the key is dropped on loading
-        vars(owner.generation_config).pop(GENERATION_CONFIG_KEY, None)
-        if config is not None:
-            setattr(owner.generation_config, GENERATION_CONFIG_KEY, config.to_dict())
-    if is_adapter(model):
-        # trainer.save_model() calls no callback, so wrap the save. A closure would not survive deepcopy or pickling.
-        model.save_pretrained = partial(_save_adapter, model)
-
-
-def write_beside_adapter(model: Any, folder: str | Path) -> None:
-    """An adapter is saved without a generation config, so its config gets a file of its own."""
-    if (config := enabled_config(model)) is None:
-        Path(folder, CONFIG_NAME).unlink(missing_ok=True)  # an old file would describe earlier weights
-    else:
-        write_atomically(Path(folder, CONFIG_NAME), json_text(config.to_dict()))
-
-
-def _save_adapter(model: Any, save_directory: str | Path, *args: Any, **kwargs: Any) -> None:
-    type(model).save_pretrained(model, save_directory, *args, **kwargs)
-    if kwargs.get("is_main_process", True):
-        write_beside_adapter(model, save_directory)
 
 
 def calling_trainer() -> Any:
@@ -135,68 +90,37 @@ def training_set_aside(model: Any) -> Iterator[None]:
             np.random.set_state(numpy_state)
 
 
-# The callback's tuning data, as text, from whatever form the user or the Trainer has it in.
-
-DEFAULT_SLICE = 1000  # the rows taken from an evaluation set, or from a stream, which may have no end
-
-
-def tuning_pairs(data: Any, references: Any, tokenizer: Any, limit: int | None, prefix: str, **columns: Any) -> Pairs:
-    """At most `limit` pairs from texts, from a dataset of texts, or from a tokenised dataset.
-
-    `prefix` is taken off tokenised sources, because tuning adds it again. `columns` go to `pairs_from_dataset`.
-    """
-    if isinstance(data, Mapping):
-        raise InputError(f"give WordRewardCallback one dataset, not all of {', '.join(map(str, data))}")
-    if isinstance(data, str):
-        raise InputError(f"WordRewardCallback takes a list of texts or a dataset, not the string {data[:60]!r}")
-    if references is not None:
-        pairs = as_pairs(data, references, **columns)
-        return pairs.subset(_spread(len(pairs), limit))
-    rows = _some_rows(data, limit)
-    if not rows:
-        raise InputError("WordRewardCallback's data is empty")
-    if not isinstance(rows[0], str | Mapping):
-        if not all(isinstance(row, Sequence) and [*map(type, row)] == [str] * len(rows[0]) for row in rows):
-            raise InputError("WordRewardCallback's data must be texts, pairs of texts, or rows with named columns")
-        sources, *others = zip(*rows, strict=True)
-        return as_pairs(sources, others or None, **columns)
-    if isinstance(rows[0], Mapping) and "input_ids" in rows[0] and not columns.get("source_column"):
-        return _detokenised(rows, tokenizer, prefix)
-    return as_pairs(rows, None, **columns)
+def is_adapter(model: Any) -> bool:
+    """Whether it is a PeftModel."""
+    return hasattr(model, "get_base_model")
 
 
-def _spread(count: int, limit: int | None) -> list[int]:
-    """Evenly spaced indices: a set that is sorted by length or by topic is still represented fairly."""
-    kept = min(count, limit or count)
-    return [i * count // kept for i in range(kept)]
+def carry(model: Any, config: LengthConfig | None) -> None:
+    """Enable the model, and put `config` in its generation config, so that every save has it. None undoes both."""
+    if config is None:
+        disable(model)
+    else:
+        enable(model)
+    # args.generation_config gives a PeftModel a generation config of its own, beside that of the model inside.
+    for owner in (model, model.get_base_model()) if is_adapter(model) else (model,):
+        owner.generation_config._from_model_config = False  # or the key is dropped on loading
+        vars(owner.generation_config).pop(GENERATION_CONFIG_KEY, None)
+        if config is not None:
+            setattr(owner.generation_config, GENERATION_CONFIG_KEY, config.to_dict())
+    if is_adapter(model):
+        # trainer.save_model() calls no callback, so wrap the save. A closure would not survive deepcopy or pickling.
+        model.save_pretrained = partial(_save_adapter, model)
 
 
-def _some_rows(data: Any, limit: int | None) -> list[Any]:
-    from datasets import IterableDataset  # its __getitem__ takes a column's name
+def write_beside_adapter(model: Any, folder: str | Path) -> None:
+    """An adapter is saved without a generation config, so its config gets a file of its own."""
+    if (config := enabled_config(model)) is None:
+        Path(folder, CONFIG_NAME).unlink(missing_ok=True)  # an old file would describe earlier weights
+    else:
+        write_atomically(Path(folder, CONFIG_NAME), json_text(config.to_dict()))
 
-    if isinstance(data, Sized) and hasattr(data, "__getitem__") and not isinstance(data, IterableDataset):
-        return [data[i] for i in _spread(len(data), limit)]
-    return list(islice(data, limit or DEFAULT_SLICE))
 
-
-def _detokenised(rows: Sequence[Mapping[str, Any]], tokenizer: Any, prefix: str) -> Pairs:
-    if "labels" not in rows[0]:
-        raise InputError(f"a tokenised dataset needs `labels` to tune on; its columns are {', '.join(rows[0])}")
-    control = {*tokenizer.all_special_ids, *getattr(tokenizer, "lang_code_to_id", {}).values()}
-    control.discard(tokenizer.unk_token_id)
-
-    def content(ids: Iterable[Any]) -> list[int]:
-        return [token for token in map(int, ids) if token >= 0 and token not in control]
-
-    # Marian has one SentencePiece model for each side; other tokenizers ignore the option.
-    given = [content(row["input_ids"]) for row in rows]
-    sources = [tokenizer.decode(ids, use_source_tokenizer=True, clean_up_tokenization_spaces=False) for ids in given]
-    changed = sum(content(tokenizer.encode(text)) != ids for text, ids in zip(sources, given, strict=True))
-    if changed > len(rows) / 4:
-        logger.warning(
-            "%d of %d tokenised sources change when turned back into text: give WordRewardCallback the raw texts",
-            changed,
-            len(rows),
-        )
-    references = [tokenizer.decode(content(row["labels"]), skip_special_tokens=True) for row in rows]
-    return Pairs([text.lstrip().removeprefix(prefix.strip()).strip() for text in sources], [references])
+def _save_adapter(model: Any, save_directory: str | Path, *args: Any, **kwargs: Any) -> None:
+    type(model).save_pretrained(model, save_directory, *args, **kwargs)
+    if kwargs.get("is_main_process", True):
+        write_beside_adapter(model, save_directory)

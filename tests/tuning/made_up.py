@@ -9,6 +9,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.scorers import LengthNormalizationScorer
 from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.candidate_file import CandidateFile
+from hf_lengthreward.tuning.recommendation import recommend
 from hf_lengthreward.tuning.replay import Origin, Replay
 from tests.tiny import EOS, PAD, VOCAB, tiny_model
 
@@ -51,6 +52,10 @@ def random_replay(seed, count=30, **config):
             log_prob = -0.3 * (n + 1) - 0.3 * n * n / size - rng.random()
             lists[-1].append(candidate(text, log_prob, cut=rng.random() < 0.1))
     return replay_of(lists, references, [text.replace("w", "s") for text in references], **config)
+
+
+def fit(replay, method):
+    return recommend(replay, method)[0]
 
 
 def save(replay, path):

@@ -1,4 +1,4 @@
-"""Progress, notes and warnings, all on standard error."""
+"""A command's process: its rank under `accelerate launch`, and its progress and messages on standard error."""
 
 import io
 import logging
@@ -12,9 +12,10 @@ from typing import Any
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.errors import InputError
 
-# The processes of `accelerate launch`, or just this one.
+logger = logging.getLogger("hf_lengthreward")
 
 _LAUNCHERS = (("RANK", "WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"))
+_READERS = ("hf_lengthreward.text.readers", "hf_lengthreward.documents.formats")
 
 
 def launched_ranks() -> int:
@@ -33,6 +34,7 @@ def launched_place() -> tuple[int, int]:
 
 @contextmanager
 def join_ranks(device: str | None) -> Iterator[Ranks]:
+    """Connect to the other processes that a launcher has started, if there are any."""
     if launched_ranks() == 1:
         yield Ranks()
         return
@@ -67,9 +69,6 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-logger = logging.getLogger("hf_lengthreward")
-
-
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -78,9 +77,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        if record.name.startswith(
-            ("hf_lengthreward.text.readers", "hf_lengthreward.documents.formats")
-        ):  # a file may be read several times
+        if record.name.startswith(_READERS):  # a file may be read several times, and is warned of once
             if record.getMessage() in self._said:
                 return
             self._said.add(record.getMessage())

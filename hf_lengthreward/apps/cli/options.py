@@ -1,4 +1,4 @@
-"""The options that the commands share."""
+"""The flags that the commands share, and the texts that those flags name."""
 
 import argparse
 import math
@@ -33,6 +33,8 @@ DECODING_OPTIONS = tuple(taken_by("flags"))
 TUNING_OPTIONS = tuple(name for name in DECODING_OPTIONS if name in taken_by("tune"))
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 PAIR_OPTIONS = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *TABLE_OPTIONS)
+SAMPLE = Path(__file__).parent.parent / "sample"
+_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
 
 
 def number(kind: type, minimum: float = -math.inf, maximum: float = math.inf) -> Callable[[str], Any]:
@@ -62,7 +64,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
     add("--model", required=required, metavar="NAME", help="a model or an adapter: a Hub name or a folder")
     add("--revision", metavar="REV", help="the model's branch, tag or commit on the Hub")
     add("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
-    add("--dtype", choices=["float32", "float16", "bfloat16"], type=_dtype, help="the type of the weights")
+    add("--dtype", choices=["float32", "float16", "bfloat16"], help="the type of the weights")
 
 
 def add_declared_arguments(parser: argparse.ArgumentParser, names: Collection[str]) -> None:
@@ -150,16 +152,6 @@ def refuse(args: argparse.Namespace, reason: str, *names: str) -> None:
     for name, value in given(args, *names).items():
         if value is not False:
             raise InputError(f"{flag(name)} {reason}")
-
-
-def _dtype(name: str) -> str:
-    return {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}.get(name, name)
-
-
-# The texts that the options name.
-
-SAMPLE = Path(__file__).parent.parent / "sample"
-_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
 
 
 def input_paths(args: argparse.Namespace) -> list[str]:

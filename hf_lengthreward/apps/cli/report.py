@@ -1,8 +1,8 @@
 """Compare beam sizes and corrections, and write a page that says which to use."""
 
 import argparse
-import os
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,46 +18,34 @@ from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.candidate_file import OtherWorkError
 
 from . import console, options, resources
-from .console import join_ranks
 
 DEFAULT_BEAMS = (4, 16, 64)
 _FOR_ALL_BEAMS = tuple(name for name in options.TUNING_OPTIONS if name != "num_beams")
-_COMPETING = "a report cannot use --beam-style competing, which needs a new decode for each reward"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_arguments(parser, required=False)
     options.add_pair_arguments(parser)
     options.add_declared_arguments(parser, _FOR_ALL_BEAMS)
-    group = parser.add_argument_group("report")
-    add, one_of = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    add = parser.add_argument_group("report").add_argument
     kind = options.number(int, 2, MAX_BEAMS)
     add("--num-beams", type=kind, nargs="+", metavar="K", help="the beam sizes to compare (default: 4 16 64)")
     add("--output", required=True, metavar="DIR", help="the folder for the page, its data and the decodes")
     add("--candidate-file", nargs="+", metavar="FILE", help="decodes to use without --model, one for each beam")
-    one_of("--resume", action="store_true", help="use the decodes that are in DIR, finished or not (the default)")
-    one_of("--restart", action="store_true", help="replace the decodes that are in DIR")
+    add("--restart", action="store_true", help="replace the decodes that are in DIR, which are otherwise used again")
 
 
 def run(args: argparse.Namespace) -> int:
-    from hf_lengthreward.tuning.report.figures import collect_figures
-    from hf_lengthreward.tuning.report.page import check_installed, headline, write_page
-
     if (args.model is None) == (args.candidate_file is None):
         raise InputError("give either --model, or --candidate-file to report on earlier decodes")
-    check_installed()
-    with join_ranks(args.device) as ranks:
+    if missing := [name for name in ("matplotlib", "jinja2") if find_spec(name) is None]:
+        raise InputError(f"the report needs {' and '.join(missing)}: pip install {' '.join(missing)}")
+    with console.join_ranks(args.device) as ranks:
         if ranks.is_first:
             _check_outputs(args)
         replays, tracer = (_load(args), None) if args.model is None else _decode(args, ranks)
         if ranks.is_first:
-            figures = collect_figures(replays, tracer)
-            for warning in figures["warnings"]:
-                console.logger.warning("%s", warning)
-            try:
-                print(headline(figures), figures["recommendation"]["code"], sep="\n", flush=True)
-            finally:  # a closed pipe must not cost the page
-                console.logger.info("wrote %s", write_page(figures, args.output))
+            _write(replays, tracer, args.output)
     return 0
 
 
@@ -81,32 +69,41 @@ def _load(args: argparse.Namespace) -> list[Any]:
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
     config, pairs = resources.load_config(args, to_tune=True), options.read_pairs(args)
     if (args.beam_style or (config and config.beam_style)) == "competing":
-        raise InputError(_COMPETING)
+        raise InputError("a report cannot use --beam-style competing, which needs a new decode for each reward")
     if len(pairs.filled()) < 2:
         raise InputError("a report needs at least two sentences with references")
     return config, pairs
 
 
 def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
-    base, given = ranks.from_first(lambda: _read_inputs(args))
+    """A replay for each beam size, and the function that traces a translation through the model."""
+    base, pairs = ranks.from_first(lambda: _read_inputs(args))
     model, tokenizer = resources.load_model(args, ranks.accelerator)
 
     from hf_lengthreward.tuning.methods import Method
     from hf_lengthreward.tuning.report.figures import trace
     from hf_lengthreward.tuning.runner import Runner
-    from hf_lengthreward.tuning.trials import Trials
 
     base = untuned(config_for(model, base))  # one kind of search for all the beams
-    pairs, method, replays = given.subset(given.filled()), Method(), []
     runner = Runner(model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress())
+    replays = []
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
-        config = runner.search_config(pairs, method, base, num_beams=num_beams)
-        if config.beam_style == "competing":  # from the model's own config
-            raise InputError(_COMPETING)
-        path = os.path.join(args.output, "candidates", f"beam-{num_beams}.jsonl")
+        path = Path(args.output, "candidates", f"beam-{num_beams}.jsonl")
         try:
-            replays.append(runner.replay(given, config, method, path, resume=not args.restart))
+            replays.append(runner.decode(pairs, Method(), base, path, resume=not args.restart, num_beams=num_beams))
         except OtherWorkError as error:
             raise InputError(f"{error} (--restart replaces it)") from None
-        Trials(runner, given, replays[-1], method, path, not args.restart).run()
-    return replays, partial(trace, model, tokenizer, config)
+    return replays, partial(trace, model, tokenizer, replays[-1].config)
+
+
+def _write(replays: list[Any], tracer: Any, folder: str) -> None:
+    from hf_lengthreward.tuning.report.figures import collect_figures
+    from hf_lengthreward.tuning.report.page import headline, write_page
+
+    figures = collect_figures(replays, tracer)
+    for warning in figures["warnings"]:
+        console.logger.warning("%s", warning)
+    try:
+        print(headline(figures), figures["recommendation"]["code"], sep="\n", flush=True)
+    finally:  # a closed pipe must not cost the page
+        console.logger.info("wrote %s", write_page(figures, folder))

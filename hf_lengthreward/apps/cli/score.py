@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from hf_lengthreward.core.config.data import SHARED
 from hf_lengthreward.core.declarations import options_of
-from hf_lengthreward.core.options import Correction, Task
+from hf_lengthreward.core.options import Correction
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.documents.output import FileOutput, StreamOutput, check_lines_output
 from hf_lengthreward.text.readers.lines import STANDARD_STREAM, is_stream
 from hf_lengthreward.text.readers.pairs import Pairs
 
 from . import console, options, resources
-from .console import join_ranks
 
 _CHUNK_PAIRS = 4096
-_OF_TASK = [name for name, declared in options_of(Task).items() if declared.stored and not declared.per_beam]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,14 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--output", default=STANDARD_STREAM, metavar="FILE", help="default: standard output")
     add("--format", choices=["jsonl", "text"], default="jsonl", help="text is just the scores (default: jsonl)")
-    names = {*_OF_TASK, *options_of(Correction), "int8", "batch_size"}
+    names = {*SHARED, *options_of(Correction), "int8", "batch_size"}
     options.add_declared_arguments(parser, names.intersection(options.DECODING_OPTIONS))
 
 
 def run(args: argparse.Namespace) -> int:
-    with join_ranks(args.device) as ranks:
+    with console.join_ranks(args.device) as ranks:
         config = ranks.from_first(lambda: resources.load_config(args))
-        if not ranks.is_first:
+        if not ranks.is_first:  # it takes its share of each chunk, and writes nothing
             for _ in _scored_chunks(args, config, Pairs([], [[]]), ranks):
                 pass
             return 0

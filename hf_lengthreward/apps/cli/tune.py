@@ -7,6 +7,7 @@ from typing import Any
 
 from hf_lengthreward.core.config.data import with_other_beams
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.config.loading import ConfigNotFoundError
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.documents.output import check_output
 from hf_lengthreward.errors import InputError
@@ -15,9 +16,8 @@ from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.candidate_file import check_candidate_file
 
 from . import console, options, resources
-from .console import join_ranks
 
-# A copy of tuning.METHODS. Importing that would load sacreBLEU, and make --help slow.
+# A copy of tuning.methods.METHODS. Importing that would load sacreBLEU, and make --help slow.
 METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
 _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward", "keep_reward")
 
@@ -51,15 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.model is None and args.candidate_file is None:
         raise InputError("give --model, or --candidate-file to tune from an earlier decode")
-    with join_ranks(args.device) as ranks:
+    with console.join_ranks(args.device) as ranks:
         saved = _check_outputs(args) if ranks.is_first else None
         result = _tune_from_file(args) if args.model is None else _tune_model(args, ranks)
         if ranks.is_first:
+            shown = json.dumps(result.to_dict(), indent=2) if args.json else result.table(_next_step(args, result))
             try:
-                print(
-                    json.dumps(result.to_dict(), indent=2) if args.json else result.table(_next_step(args, result)),
-                    flush=True,
-                )
+                print(shown, flush=True)
             finally:  # a closed pipe must not cost the config
                 _save(args, with_other_beams(result.recommended, saved or LengthConfig()))
     return 0
@@ -74,8 +72,7 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
     return tune(
         model,
         tokenizer,
-        pairs.sources,
-        pairs.references or None,
+        pairs,
         config=config,
         accelerator=ranks.accelerator,
         progress=console.shows_progress(),
@@ -84,17 +81,13 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
+    """`tune` refuses these mistakes too, but only once the model is loaded, and not by the flags' names."""
     if args.num_beams == 1:
         raise InputError("a length correction does nothing with --num-beams 1: use 2 or more beams")
     if args.method not in (None, "perceptron"):
         options.refuse(args, f"is for the perceptron, not for --method {args.method}", "length_ratio", "initial_reward")
     if args.check_fast:
-        options.refuse(
-            args,
-            "cannot be combined with --check-fast",
-            "fast",
-            "length_ratio",
-        )
+        options.refuse(args, "cannot be combined with --check-fast", "fast", "length_ratio")
     if args.beam_style == "competing":
         options.refuse(args, "cannot be combined with --beam-style competing", "candidate_file")
     config = resources.load_config(args, to_tune=True)
@@ -124,7 +117,7 @@ def _tune_from_file(args: argparse.Namespace) -> Any:
 
 
 def _next_step(args: argparse.Namespace, result: Any) -> str:
-    from hf_lengthreward.tuning.setting import translate_command
+    from hf_lengthreward.tuning.result import translate_command
 
     if (config := args.output or args.push_to_hub) is None:
         return "run this again with --output DIR to save the setting as a config"
@@ -135,8 +128,6 @@ def _next_step(args: argparse.Namespace, result: Any) -> str:
 
 def _check_outputs(args: argparse.Namespace) -> LengthConfig | None:
     """Refuse a place where the config could not be saved, and return the config that is there now."""
-    from hf_lengthreward.core.config.loading import ConfigNotFoundError
-
     if args.push_to_hub is None:
         options.refuse(args, "needs --push-to-hub", "private")
     else:

@@ -1,4 +1,4 @@
-"""Scores for a whole corpus of texts, or of the token ids that a Trainer predicts."""
+"""Scores for a corpus of texts or for a Trainer's predictions: our own, and any metric of the `evaluate` library."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -18,9 +18,6 @@ from .statistics import References, reference_lists
 
 logger = logging.getLogger(__name__)
 
-
-# Any metric of the `evaluate` library, by name or by the path of its script.
-
 # (outputs, each sentence's references) → named values
 Metric = Callable[[Sequence[str], Sequence[Sequence[str]]], dict[str, float]]
 
@@ -30,8 +27,66 @@ _HINTS = {
 }
 
 
+def score_corpus(
+    outputs: Sequence[str],
+    references: Sequence[str] | Sequence[Sequence[str]],
+    *,
+    target_lang: str | None = None,
+    extra_metrics: Sequence[str | Metric] = (),
+) -> dict[str, Any]:
+    """Give `bleu`, `chrf`, `length_ratio`, `empty`, `sentences`, `signature` and `chrf_signature`.
+
+    `references` has one list for each reference. `extra_metrics` are names for `evaluate.load`, or what `load_metric`
+    returned; their values keep that library's scale.
+    """
+    if isinstance(outputs, str) or not len(outputs) or not all(isinstance(output, str) for output in outputs):
+        raise InputError("outputs must be a list of one or more texts")
+    lists = reference_lists(references, len(outputs))
+    if warning := accent_warning(outputs, lists):
+        logger.warning(warning)
+    corpus = References(lists, target_lang)
+    if corpus.too_short_for_bleu(outputs):
+        logger.warning("BLEU is 0 because it needs four words in a row, and no output is that long: go by chrF.")
+    scores: dict[str, Any] = {
+        **corpus.scores(outputs),
+        "sentences": len(outputs),
+        "signature": corpus.signature(),
+        "chrf_signature": corpus.signature("chrf"),
+    }
+    for metric in _loaded(extra_metrics):
+        for key, value in metric(outputs, corpus.by_sentence).items():
+            scores[f"evaluate_{key}" if key in scores else key] = value
+    return scores
+
+
+def make_compute_metrics(
+    tokenizer: Any, *, target_lang: str | None = None, extra_metrics: Sequence[str] = ()
+) -> Callable[[Any], dict[str, float]]:
+    """A `compute_metrics` for `Seq2SeqTrainer` with `predict_with_generate=True`: the numbers of `score_corpus`."""
+    loaded = _loaded(extra_metrics)
+
+    def decode(ids: Any) -> list[str]:
+        rows = [[int(token) for token in row if token >= 0] for row in ids]  # the Trainer pads both sides with −100
+        return [text.strip() for text in tokenizer.batch_decode(rows, skip_special_tokens=True)]
+
+    def compute_metrics(prediction: Any) -> dict[str, float]:
+        predicted, labels = prediction[0], prediction[1]
+        predicted = predicted[0] if isinstance(predicted, tuple) else predicted
+        if np.ndim(predicted[0]) != 1:
+            raise InputError("these metrics need generated tokens, not logits: set predict_with_generate=True")
+        scores = score_corpus(decode(predicted), [decode(labels)], target_lang=target_lang, extra_metrics=loaded)
+        return {key: value for key, value in scores.items() if key != "sentences" and not isinstance(value, str)}
+
+    return compute_metrics
+
+
+def _loaded(metrics: Sequence[str | Metric]) -> list[Metric]:
+    metrics = [metrics] if isinstance(metrics, str) else metrics
+    return [load_metric(metric) if isinstance(metric, str) else metric for metric in metrics]
+
+
 def load_metric(name: str) -> Metric:
-    """Load a metric, and try it, so that a wrong one is found before any decoding."""
+    """Load a metric by its name or its script's path. It is tried, so that a wrong one is found before decoding."""
     if (installed := installed_metric(name)) is not None:
         return installed
     import evaluate
@@ -101,11 +156,11 @@ def _named_numbers(name: str, values: Any, count: int) -> dict[str, float]:
     return numbers
 
 
-# Accents that look alike but are spelled differently, which BLEU and chrF count as errors.
-
-
 def accent_warning(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> str | None:
-    """`references` has one list for each reference. Texts that are all decomposed alike are compared fairly."""
+    """Find accents that look alike but are encoded differently in an output and in its reference.
+
+    `references` has one list for each reference.
+    """
     rows = zip(outputs, *references, strict=False)
     clashes = [output for output, *texts in rows if any(_clash(output, text) for text in texts)]
     if not clashes:
@@ -121,62 +176,3 @@ def accent_warning(outputs: Sequence[str], references: Sequence[Sequence[str]]) 
 def _clash(a: str, b: str) -> bool:
     """Whether both have a character once they are normalised, but only one has it as it is."""
     return bool(set(normalize("NFC", a)) & set(normalize("NFC", b)) & (set(a) ^ set(b)))
-
-
-def score_corpus(
-    outputs: Sequence[str],
-    references: Sequence[str] | Sequence[Sequence[str]],
-    *,
-    target_lang: str | None = None,
-    extra_metrics: Sequence[str | Metric] = (),
-) -> dict[str, Any]:
-    """Give `bleu`, `chrf`, `length_ratio`, `empty`, `sentences`, `signature` and `chrf_signature`.
-
-    `references` has one list for each reference. `extra_metrics` are names for `evaluate.load`, or what `load_metric`
-    returned; their values keep that library's scale.
-    """
-    if isinstance(outputs, str) or not len(outputs) or not all(isinstance(output, str) for output in outputs):
-        raise InputError("outputs must be a list of one or more texts")
-    lists = reference_lists(references, len(outputs))
-    if warning := accent_warning(outputs, lists):
-        logger.warning(warning)
-    corpus = References(lists, target_lang)
-    if corpus.too_short_for_bleu(outputs):
-        logger.warning("BLEU is 0 because it needs four words in a row, and no output is that long: go by chrF.")
-    scores: dict[str, Any] = {
-        **corpus.scores(outputs),
-        "empty": sum(not output.strip() for output in outputs),
-        "sentences": len(outputs),
-        "signature": corpus.signature(),
-        "chrf_signature": corpus.signature("chrf"),
-    }
-    for metric in _loaded(extra_metrics):
-        for key, value in metric(outputs, corpus.by_sentence).items():
-            scores[f"evaluate_{key}" if key in scores else key] = value
-    return scores
-
-
-def make_compute_metrics(
-    tokenizer: Any, *, target_lang: str | None = None, extra_metrics: Sequence[str] = ()
-) -> Callable[[Any], dict[str, float]]:
-    """A `compute_metrics` for `Seq2SeqTrainer` with `predict_with_generate=True`: the numbers of `score_corpus`."""
-    loaded = _loaded(extra_metrics)
-
-    def decode(ids: Any) -> list[str]:
-        rows = [[int(token) for token in row if token >= 0] for row in ids]  # the Trainer pads both sides with −100
-        return [text.strip() for text in tokenizer.batch_decode(rows, skip_special_tokens=True)]
-
-    def compute_metrics(prediction: Any) -> dict[str, float]:
-        predicted, labels = prediction[0], prediction[1]
-        predicted = predicted[0] if isinstance(predicted, tuple) else predicted
-        if np.ndim(predicted[0]) != 1:
-            raise InputError("these metrics need generated tokens, not logits: set predict_with_generate=True")
-        scores = score_corpus(decode(predicted), [decode(labels)], target_lang=target_lang, extra_metrics=loaded)
-        return {key: value for key, value in scores.items() if key != "sentences" and not isinstance(value, str)}
-
-    return compute_metrics
-
-
-def _loaded(metrics: Sequence[str | Metric]) -> list[Metric]:
-    metrics = [metrics] if isinstance(metrics, str) else metrics
-    return [load_metric(metric) if isinstance(metric, str) else metric for metric in metrics]

@@ -1,7 +1,7 @@
-"""Whether one system is really better than another."""
+"""Whether one system is really better than another, and on which lines they differ."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -42,10 +42,6 @@ class Gain:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"reliable": self.reliable, "verdict": self.verdict}
 
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Gain":
-        return cls(**{each.name: stored[each.name] for each in fields(cls)})
-
     def __str__(self) -> str:
         interval = f"{100 * self.confidence:.3g}% interval {self.low:+.2f} to {self.high:+.2f}"
         return f"{self.value:+.2f} {self.metric_name} ({interval})"
@@ -72,9 +68,6 @@ def _draws(random: np.random.Generator, samples: int, count: int) -> np.ndarray:
     """How often each sentence is drawn into each sample: [samples, sentences]."""
     drawn = random.integers(count, size=(samples, count)) + count * np.arange(samples)[:, None]
     return np.bincount(drawn.ravel(), minlength=samples * count).reshape(samples, count).astype(np.float64)
-
-
-# Which lines differ between two systems, and by how much.
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,13 @@ from hf_lengthreward.text.language.language import NEUTRAL, Language
 
 logger = logging.getLogger(__name__)
 
-
-# How a language's text is split for BLEU, and how its length is counted.
+_WIDTHS = {"length_ratio": 2, "bleu": 10, "chrf": 18}  # the number of statistics for one sentence
 
 
 @dataclass(frozen=True)
 class Tokenization:
+    """How a language's text is split for BLEU, and how its length is counted."""
+
     tokenizer: str = "13a"  # sacreBLEU's name; none of those used here needs the network
 
     @classmethod
@@ -50,9 +51,6 @@ class Tokenization:
             bleu = _shared_bleu("13a")
         return len(bleu.tokenizer(text.rstrip()).split())
 
-    def bleu(self) -> BLEU:
-        return _shared_bleu(self.tokenizer)
-
 
 @cache
 def _shared_bleu(tokenizer: str) -> BLEU:
@@ -65,9 +63,6 @@ def _shared_bleu(tokenizer: str) -> BLEU:
             tokenizer[:2],
         )
         return BLEU(tokenize="char")
-
-
-_WIDTHS = {"length_ratio": 2, "bleu": 10, "chrf": 18}
 
 
 def reference_lists(references: Any, count: int, of: str = "outputs") -> list[list[str]]:
@@ -101,16 +96,14 @@ class References:
         # A blank cell beside other references is a missing reference, not a translation of length 0.
         self.by_sentence = [[text for text in row if text.strip()] or [""] for row in zip(*references, strict=True)]
         self.language = Tokenization.of(target_lang, (row[0] for row in self.by_sentence))
-        self._metrics: dict[str, Any] = {"bleu": self.language.bleu(), "chrf": CHRF()}
+        self._metrics: dict[str, Any] = {"bleu": _shared_bleu(self.language.tokenizer), "chrf": CHRF()}
         self._known: dict[tuple[str, int, str], list[int]] = {}
         self._ngrams = lru_cache(maxsize=4096)(self._reference_ngrams)  # about 50 kB a sentence for chrF
 
     def statistics(self, metric: str, outputs: Iterable[str], sentences: Iterable[int] | None = None) -> np.ndarray:
         """One row for each output. `sentences` says which sentence each one answers; by default all, in order."""
-        rows = []
-        for sentence, output in zip(
-            range(len(self.by_sentence)) if sentences is None else sentences, outputs, strict=True
-        ):
+        rows, sentences = [], range(len(self.by_sentence)) if sentences is None else sentences
+        for sentence, output in zip(sentences, outputs, strict=True):
             key = (metric, sentence, output)
             if key not in self._known:
                 self._known[key] = self._count(*key)
@@ -118,9 +111,10 @@ class References:
         return np.array(rows, dtype=np.float64).reshape(-1, _WIDTHS[metric])
 
     def scores(self, outputs: Sequence[str]) -> dict[str, float]:
-        """BLEU, chrF and the length ratio of one output for each sentence."""
+        """BLEU, chrF, the length ratio and the number of empty outputs, given one output for each sentence."""
         names = ("bleu", "chrf", "length_ratio")
-        return {name: float(corpus_value(name, self.statistics(name, outputs).sum(0))) for name in names}
+        scores = {name: float(corpus_value(name, self.statistics(name, outputs).sum(0))) for name in names}
+        return scores | {"empty": sum(not output.strip() for output in outputs)}
 
     def too_short_for_bleu(self, outputs: Sequence[str]) -> bool:
         """Whether no output has four words in a row, though some match. BLEU is then 0 however good they are."""

@@ -21,46 +21,65 @@ from hf_lengthreward.text.tokenizer import codec_for
 from hf_lengthreward.text.tokenizer.codes import resolve_codes
 from hf_lengthreward.text.tokenizer.prompts import PromptCodec
 
-from ..alignment import shift_warning, swap_warning
-from ..methods import Method
+from ..methods import Method, cross_validated
 from ..metrics.corpus import installed_metric
 from ..metrics.significance import largest_changes
 from ..metrics.statistics import corpus_value
-from ..replay import ALL, Replay, texts_of
-from ..setting import Setting, cross_validated, describe
-from ..summary import result_and_setting
-
-# Which beam to use, and the line of Python that applies its setting.
-
-
-def code_for(config: LengthConfig, replay: Replay) -> str:
-    int8 = ", int8=True" * replay.origin.int8
-    options = [f"hlr.{config.scorer!r}" * bool(config.scorer), f"num_beams={config.num_beams}", changed_options(config)]
-    if config.split_sentences:  # only a Translator can split, and it needs the prefix and the languages
-        options += [f"{name}={value!r}" for name in SHARED if (value := getattr(config, name))]
-    made = f"hlr.LengthConfig({', '.join(filter(None, options))})"
-    if config.split_sentences:
-        return f"hlr.Translator(model, tokenizer, {made}{int8})"
-    return f"hlr.enable(model, {made}{int8})" if config.corrects else replay.generate_call()
-
-
-def recommend(settings: Sequence[Setting]) -> Setting:
-    """Start with the narrowest beam's setting, and move on to a wider one only if it is reliably better."""
-    chosen, confidence = settings[0], 1 - 0.05 / max(len(settings) - 1, 1)
-    for wider in settings[1:]:
-        if wider.gain_over(chosen, "bleu", confidence).reliable:
-            chosen = wider
-    return chosen
-
+from ..pairs import shift_warning, swap_warning
+from ..recommendation import recommend
+from ..replay import ALL, Replay, Setting, describe, texts_of
 
 FORMAT_VERSION = 1
 RATIO_BINS = np.arange(21) / 10  # the bins' centres; the last bin also holds all higher ratios
 CHANGES_SHOWN = 5
 
 Figures = dict[str, Any]
-Systems = dict[str, Sequence[Candidate]]
-Tracer = Callable[[str, tuple[int, ...]], Any]  # a source and a translation's tokens → their trace
-Meteor = Callable[[int, str], float]
+Systems = dict[str, Sequence[Candidate]]  # each row of a beam's table, with its outputs
+Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
+Tracer = Callable[[str, tuple[int, ...]], Trace | None]  # `trace`, given a source and a translation's tokens
+Meteor = Callable[[int, str], float]  # a line's number and an output → its score
+
+
+def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
+    """`replays` has one decode for each beam size. `tracer` needs the model; without it one plot shows less."""
+    _check_replays(replays)
+    replays = sorted(replays, key=lambda replay: replay.candidates.search.num_beams)
+    first, meteor = replays[0], _meteor(replays[0])
+    results, settings = zip(*(recommend(replay, Method("auto")) for replay in replays), strict=True)
+    confidence = 1 - 0.05 / sum(len(result.compared) for result in results)  # Bonferroni's correction
+    beams = []
+    for replay, result, best in zip(replays, results, settings, strict=True):
+        is_plain = best.replay is replay and best.scorer is None
+        gain = best.gain_over(Setting(first, None), "bleu", confidence)
+        config = result.recommended
+        config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams))
+        beams.append(_beam(replay, None if is_plain else best, meteor))
+        beams[-1]["best"] = {
+            "num_beams": config.num_beams,
+            "setting": best.name,
+            "verdict": result.verdict,
+            "code": _code_for(config, replay),
+            "gain": None if is_plain else result.recommended_gain and result.recommended_gain.to_dict(),
+            "config": config.to_dict(),
+            "lines_needed": result.lines_needed,
+            "gain_over_narrowest": gain.to_dict(),
+        }
+        beams[-1]["compared"] = {name: gain.to_dict() for name, gain in result.compared.items()}
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": first.origin.model,
+        "revision": first.origin.revision,
+        "decoded_with": {name: getattr(first.origin, name) for name in ("dtype", "int8", "max_new_tokens")},
+        "plain_setting": describe(first.origin.own_scorer),
+        "sentences": len(first),
+        "skipped": first.origin.skipped,
+        "length_unit": first.language.unit,
+        "signature": first.references.signature(),
+        "warnings": list(filter(None, [shift_warning(first.pairs, first.origin.skipped), swap_warning(first)])),
+        "recommendation": beams[_best_beam(settings)]["best"],
+        "beams": beams,
+        "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
+    }
 
 
 def _check_replays(replays: Sequence[Replay]) -> None:
@@ -82,46 +101,25 @@ def _task(replay: Replay) -> tuple[Any, ...]:
     return replay.pairs, config, origin.model, origin.revision, origin.weights, origin.int8
 
 
-def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> Figures:
-    """`replays` has one decode for each beam size. `tracer` needs the model; without it one plot shows less."""
-    _check_replays(replays)
-    replays = sorted(replays, key=lambda replay: replay.candidates.search.num_beams)
-    first, meteor = replays[0], _meteor(replays[0])
-    results, settings = zip(*(result_and_setting(replay, Method("auto")) for replay in replays), strict=True)
-    confidence = 1 - 0.05 / sum(len(result.compared) for result in results)  # Bonferroni's correction
-    beams = []
-    for replay, result, best in zip(replays, results, settings, strict=True):
-        is_plain = best.replay is replay and best.scorer is None
-        gain = best.gain_over(Setting(first, None), "bleu", confidence)
-        config = result.recommended
-        config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams))
-        beams.append(_beam(replay, None if is_plain else best, meteor))
-        beams[-1]["best"] = {
-            "num_beams": config.num_beams,
-            "setting": best.name,
-            "verdict": result.verdict,
-            "code": code_for(config, replay),
-            "gain": None if is_plain else result.recommended_gain and result.recommended_gain.to_dict(),
-            "config": config.to_dict(),
-            "lines_needed": result.lines_needed,
-            "gain_over_narrowest": gain.to_dict(),
-        }
-        beams[-1]["compared"] = {name: gain.to_dict() for name, gain in result.compared.items()}
-    return {
-        "format_version": FORMAT_VERSION,
-        "model": first.origin.model,
-        "revision": first.origin.revision,
-        "decoded_with": {name: getattr(first.origin, name) for name in ("dtype", "int8", "max_new_tokens")},
-        "plain_setting": describe(first.origin.own_scorer),
-        "sentences": len(first),
-        "skipped": first.origin.skipped,
-        "length_unit": first.language.unit,
-        "signature": first.references.signature(),
-        "warnings": list(filter(None, [shift_warning(first.pairs, first.origin.skipped), swap_warning(first)])),
-        "recommendation": beams[settings.index(recommend(settings))]["best"],
-        "beams": beams,
-        "example": _example(replays[-1], beams[-1]["word_reward"], tracer),
-    }
+def _best_beam(settings: Sequence[Setting]) -> int:
+    """Given each beam's best setting, start with the narrowest, and take a wider one only if it is reliably better."""
+    chosen, confidence = 0, 1 - 0.05 / max(len(settings) - 1, 1)
+    for place, wider in enumerate(settings[1:], 1):
+        if wider.gain_over(settings[chosen], "bleu", confidence).reliable:
+            chosen = place
+    return chosen
+
+
+def _code_for(config: LengthConfig, replay: Replay) -> str:
+    """The line of Python that applies `config`."""
+    int8 = ", int8=True" * replay.origin.int8
+    options = [f"hlr.{config.scorer!r}" * bool(config.scorer), f"num_beams={config.num_beams}", changed_options(config)]
+    if config.split_sentences:  # only a Translator can split, and it needs the prefix and the languages
+        options += [f"{name}={value!r}" for name in SHARED if (value := getattr(config, name))]
+    made = f"hlr.LengthConfig({', '.join(filter(None, options))})"
+    if config.split_sentences:
+        return f"hlr.Translator(model, tokenizer, {made}{int8})"
+    return f"hlr.enable(model, {made}{int8})" if config.corrects else replay.generate_call()
 
 
 def _beam(replay: Replay, best: Setting | None, meteor: Meteor | None) -> Figures:
@@ -226,14 +224,12 @@ def _example(replay: Replay, reward: float, tracer: Tracer | None) -> Figures:
     }
 
 
-# One translation, token by token: its score so far, and what stopping there would score.
-
-Trace = dict[str, list[tuple[int, float]]]  # "running" and "stopping": (tokens, log-probability)
-
-
 @torch.no_grad()
 def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens: tuple[int, ...]) -> Trace | None:
-    """Force the model through `tokens`. None for a source that was too long to be decoded in one piece."""
+    """Force the model through `tokens`. At each one, give the score so far and what stopping there would score.
+
+    None for a source that was too long to be decoded in one piece.
+    """
     codes = resolve_codes(config, tokenizer, model.generation_config)
     codec = codec_for(model, tokenizer, codes, config)
     (source_ids,) = codec.encode([source.strip()])
@@ -248,7 +244,7 @@ def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens:
     logits = model(**{name: torch.tensor([ids], device=model.device) for name, ids in inputs.items()}).logits
     log_probs = logits[0, -len(tokens) :].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
     steps = log_probs[range(len(tokens)), list(tokens)]
-    forced = int(settings.get("forced_bos_token_id") is not None)  # it scores 0, and no output ends before it
+    forced = int(settings.get("forced_bos_token_id") is not None)  # such a token scores 0, and comes before any end
     steps[:forced] = 0
     running = steps.cumsum(0)
     stopping = running - steps + log_probs[:, torch.tensor(settings["eos_token_id"]).flatten()].amax(-1)

@@ -61,7 +61,7 @@ def test_mistakes_get_one_line_before_any_model_loads(cli, arguments, message):
 
 def test_a_missing_plotting_library_is_named_before_any_decoding(cli, monkeypatch):
     monkeypatch.setattr(
-        "hf_lengthreward.tuning.report.page.find_spec", lambda name: None if name == "matplotlib" else name
+        "hf_lengthreward.apps.cli.report.find_spec", lambda name: None if name == "matplotlib" else name
     )
     run = cli("report --model absent --output out", DATA)
     assert run.status == 2 and "pip install matplotlib" in run.err

@@ -7,11 +7,10 @@ import pytest
 import sacrebleu
 
 from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.tuning.advice import lines_needed
+from hf_lengthreward.tuning.recommendation import lines_needed
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
-from hf_lengthreward.tuning.summary import fit
-from tests.tuning.made_up import candidate, replay_of, words
+from tests.tuning.made_up import candidate, fit, replay_of, words
 
 RIGHT = [candidate(words(10), -1)]
 HARMED = [candidate(words(9), -1), candidate("x " * 10, -2)]  # the right length has the wrong words
