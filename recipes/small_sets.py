@@ -16,8 +16,8 @@ from statistics import fmean, median
 from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.metrics.statistics import corpus_value
+from hf_lengthreward.tuning.recommendation import recommend
 from hf_lengthreward.tuning.replay import Replay
-from hf_lengthreward.tuning.summary import result_and_setting
 
 from .paper.study import markdown_table
 
@@ -46,7 +46,7 @@ def subset(replay: Replay, lines: list[int]) -> Replay:
 def draw(pool: Replay, lines: list[int]) -> tuple[float, float, bool, int | None]:
     """On the other lines, the gains of the tuned reward and of the recommendation. Then what `tune` said."""
     own, fresh = subset(pool, lines), sorted(set(range(len(pool))).difference(lines))
-    result, best = result_and_setting(own, Method())
+    result, best = recommend(own, Method())
     decode = next((pool.trials[option] for option, trial in own.trials.items() if trial is best.replay), pool)
     plain, tuned, recommended = (
         float(corpus_value("bleu", replay.statistics("bleu", scorer)[fresh].sum(0)))

@@ -112,9 +112,7 @@ class Replay:
         for option in TRIED:
             if (beside := trial_file(path, option)).is_file():
                 trial = CandidateFile.load(beside)
-                if _task_of(trial) == _task_of(stored) and _switched_on(stored) < _switched_on(
-                    trial
-                ):
+                if _task_of(trial) == _task_of(stored) and _switched_on(stored) < _switched_on(trial):
                     replay.trials[option] = cls._of(trial)
         return replay
 

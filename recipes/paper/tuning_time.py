@@ -18,8 +18,8 @@ from hf_lengthreward.core.atomic import write_atomically
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.api import tune
+from hf_lengthreward.tuning.methods import perceptron
 from hf_lengthreward.tuning.metrics.statistics import References
-from hf_lengthreward.tuning.perceptron import perceptron
 
 from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs
 

@@ -7,9 +7,9 @@ import pytest
 import sacrebleu
 
 from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.tuning.recommendation import lines_needed
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.recommendation import lines_needed
 from tests.tuning.made_up import candidate, fit, replay_of, words
 
 RIGHT = [candidate(words(10), -1)]

@@ -144,9 +144,7 @@ def _by_length(figures: Figures) -> Plots:
         axes = _axes(f"Beam {beam['num_beams']}", f"references of up to this many {figures['length_unit']}", "BLEU")
         curves = beam["bleu_by_length"]
         for system, style in _STYLES.items():
-            axes.plot(
-                curves["limits"], curves["bleu"][system], marker=".", markersize=3, label=LABELS[system], **style
-            )
+            axes.plot(curves["limits"], curves["bleu"][system], marker=".", markersize=3, label=LABELS[system], **style)
         yield f"bleu_by_length_beam_{beam['num_beams']}", axes
 
 

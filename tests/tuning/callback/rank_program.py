@@ -41,6 +41,8 @@ def main(folder):
     resumed = make_trainer(folder / "tuned", [callback, NoteRestored()], ddp_backend="gloo")
     resumed._load_optimizer_and_scheduler = lambda _: None  # Transformers 5.17 cannot load these on CPU ranks
     resumed.train(resume_from_checkpoint=True)
+    parts = {name.split(".")[1] for name in sys.modules if name.startswith("hf_lengthreward.")}
+    report["needless_imports"] = sorted(parts & {"documents", "apps"})
     (folder / f"rank-{rank}.json").write_text(json.dumps(report))
     torch.distributed.barrier()
     os._exit(0)  # torch now and then deadlocks while it frees a DDP model's Gloo group

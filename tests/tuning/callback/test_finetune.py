@@ -4,7 +4,7 @@ import pytest
 
 from hf_lengthreward import InputError, LengthConfig, WordRewardCallback
 from hf_lengthreward.text.readers.pairs import Pairs
-from hf_lengthreward.tuning.trainer import tuning_pairs
+from hf_lengthreward.tuning.pairs import tuning_pairs
 from recipes import finetune
 from tests.text.tokenizer.test_codes import KINDS, TEXTS, make, make_tokenizer
 
@@ -20,7 +20,7 @@ def test_language_tokens_are_not_taken_for_text(kind, tmp_path):
         tokenizer.src_lang, tokenizer.tgt_lang = source, target
     words, tag = ["cat", "dog"], ">>spa<< " if kind == "marian" else ""
     rows = [tokenizer(tag + word, text_target="mot") for word in words]
-    assert tuning_pairs(rows, None, tokenizer, None, "") == Pairs([tag + word for word in words], [["mot", "mot"]])
+    assert tuning_pairs(rows, tokenizer=tokenizer) == Pairs([tag + word for word in words], [["mot", "mot"]])
 
 
 def test_an_unknown_language_is_refused_before_training(tmp_path):

@@ -36,5 +36,6 @@ def test_two_ranks_get_the_reward_of_one_process_and_only_the_first_writes(tmp_p
         options = {"initial_reward": expected[-1], "batch_size": 2, "progress": False, **CAP}
         expected.append(hlr.tune(model, tokenizer, SOURCES, REFERENCES, **options).word_reward)
     common = {"ranks": 2, "same_weights": True, "rewards": expected[1:], "restored": expected[-1]}
+    common["needless_imports"] = []  # training with the callback loads no file format and no command
     reports = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in (0, 1)]
     assert reports == [common | {"writes": 2}, common | {"writes": 0}]
