@@ -1,9 +1,9 @@
-"""Make a terminology test from LibreOffice's help, for `recipes.faithful terms`.
+"""Make English-German pairs from LibreOffice's help: a domain to tune on, and a test of glossaries.
 
     python -m recipes.manual_pairs /usr/share/libreoffice/help > manual.en-de.jsonl
 
-The folder needs the English and the German help. The glossary is model-written. A sentence gets a term only if its
-published translation has that term's translation.
+The folder needs the English and the German help. Each record has "en", "de" and "terms". The glossary is
+model-written. Without --all, a sentence is kept only if it has terms, and its published translation has them all.
 """
 
 import argparse
@@ -11,9 +11,11 @@ import html
 import json
 import random
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from hf_lengthreward.text.terms import Glossary, find_terms, missing_terms
+from .common import find_phrases
 
 TERMS = (
     "sheet:Tabelle slide:Folie style:Vorlage frame:Rahmen range:Bereich query:Abfrage record:Datensatz row:Zeile "
@@ -31,18 +33,26 @@ def paragraphs(path: Path) -> dict[str, str]:
     return {name: html.unescape(text).strip() for name, text in _PARAGRAPH.findall(path.read_text(encoding="utf-8"))}
 
 
-def main() -> None:
+def terms_of(source: str, reference: str) -> dict[str, list[str]]:
+    """The source's terms, or none if the reference lacks the translation of one."""
+    found = find_phrases(GLOSSARY, source)
+    wanted = Counter(GLOSSARY[term][0] for term in found)
+    return {term: GLOSSARY[term] for term in found} if wanted <= Counter(find_phrases(wanted, reference)) else {}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    folder, glossary, records = parser.parse_args().folder, Glossary.of(GLOSSARY), {}
+    parser.add_argument("--all", action="store_true", help="keep every translated paragraph, with or without terms")
+    args = parser.parse_args(argv)
+    folder, records = args.folder, {}
     for page in sorted((folder / "de").rglob("*.html")):
         german = paragraphs(page)
         for name, source in paragraphs(folder / "en-US" / page.relative_to(folder / "de")).items():
-            if (reference := german.get(name, source)) != source and ". " not in source:
-                found = [source[match.start : match.end].lower() for match in find_terms([glossary], source)]
-                wanted = {term: GLOSSARY[term] for term in found}
-                if wanted and not missing_terms([tuple(GLOSSARY[term]) for term in found], reference):
-                    records[source] = {"en": source, "de": reference, "terms": wanted}
+            reference = german.get(name, source)
+            terms = terms_of(source, reference)
+            if reference != source and (args.all or (terms and ". " not in source)):
+                records[source] = {"en": source, "de": reference, "terms": terms}
     for record in random.Random(0).sample(list(records.values()), len(records)):
         print(json.dumps(record, ensure_ascii=False))
 

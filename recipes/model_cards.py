@@ -3,7 +3,7 @@
     python -m recipes.model_cards --data ntrex
 
 The folder holds NTREX-128 (github.com/MicrosoftTranslator/NTREX) as news.en, news.de, news.fr and news.ro.
-The same command goes on after an interruption.
+After an interruption, the same command reuses the decodes of the tuning lines.
 """
 
 import argparse
@@ -11,17 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward import load_model
-from hf_lengthreward.core.config.card import CardDetails, HeldOutResult
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
-from hf_lengthreward.tuning.api import tune
-from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
-from hf_lengthreward.tuning.replay import texts_of
-from hf_lengthreward.tuning.result import TuneResult
-from hf_lengthreward.tuning.runner import Runner
+import hf_lengthreward as hlr
+from hf_lengthreward.core.config.card import HeldOutResult
 
-from .held_out import HeldOutLines
+from .common import gain, read_pairs, scores, sides
 
 LANGUAGES = {"de": "German", "fr": "French", "ro": "Romanian"}
 FIRST_HELD_OUT = 1000  # lines before this index tune, and the others test
@@ -40,49 +33,37 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def held_out(lines: HeldOutLines, result: TuneResult, name: str) -> HeldOutResult:
-    base = lines.replay(result.config)
-    outputs = lines.translations(result.recommended, base), texts_of(base.outputs(None))
-    gain = paired_bootstrap("bleu", *(base.references.statistics("bleu", texts) for texts in outputs))
-    tuned, default = (base.references.scores(texts) | {"empty": texts.count("")} for texts in outputs)
-    return HeldOutResult(name, len(base), base.candidates.search.num_beams, tuned, default, gain)
-
-
 def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespace) -> None:
-    sources, references = read_parallel([args.data / "news.en", args.data / f"news.{language}"])
-    pairs, name = Pairs(sources, [references]), f"{Path(args.model).name}-en-{language}"
-    tuning_lines = range(len(pairs))[:FIRST_HELD_OUT][: args.pairs]
-    test_lines = range(len(pairs))[FIRST_HELD_OUT:][: args.test_pairs]
-    if not test_lines:
-        raise InputError(f"the data has {len(pairs):,} lines, and the held-out ones start after {FIRST_HELD_OUT:,}")
-    stem = f"{name}-{args.pairs}"
-    result = tune(
-        model,
-        tokenizer,
-        pairs.subset(tuning_lines),
-        num_beams=args.num_beams,
-        prefix=f"translate English to {LANGUAGES[language]}: ",
-        source_lang="en",
-        target_lang=language,
-        candidate_file=args.work / f"{stem}-tuning-{args.num_beams}.jsonl",
-        resume=True,
+    files, name = (args.data / "news.en", args.data / f"news.{language}"), f"{Path(args.model).name}-en-{language}"
+    tuning = read_pairs(*files, slice(min(args.pairs, FIRST_HELD_OUT)))
+    test = read_pairs(*files, slice(FIRST_HELD_OUT, FIRST_HELD_OUT + args.test_pairs))
+    if not test:
+        raise hlr.InputError(f"the held-out lines start after line {FIRST_HELD_OUT:,}, and {files[0]} has none")
+    prefix = f"translate English to {LANGUAGES[language]}: "
+    options = {"num_beams": args.num_beams, "prefix": prefix, "source_lang": "en", "target_lang": language}
+    candidate_file = args.work / f"{name}-{args.pairs}-tuning-{args.num_beams}.jsonl"
+    result = hlr.tune(model, tokenizer, *sides(tuning), candidate_file=candidate_file, resume=True, **options)
+    sources, references = sides(test)
+    tuned = hlr.Translator(model, tokenizer, result.recommended)(sources)
+    plain = hlr.Translator(model, tokenizer, **options)(sources)
+    held_out = HeldOutResult(
+        f"NTREX-128 lines {FIRST_HELD_OUT + 1}-{FIRST_HELD_OUT + len(test)}",
+        len(test),
+        args.num_beams,
+        scores(references, tuned),
+        scores(references, plain),
+        gain(references, tuned, plain),
     )
-    lines = HeldOutLines(Runner(model, tokenizer), pairs.subset(test_lines), args.work / f"{stem}-test")
-    scores = held_out(lines, result, _named(test_lines))
-    credit = "Federmann, Kocmi and Xin 2022; CC BY-SA 4.0"
-    details = CardDetails("apache-2.0", tuning_data=f"{_named(tuning_lines)} ({credit})", held_out=[scores])
+    data = f"NTREX-128 lines 1-{len(tuning)} (Federmann, Kocmi and Xin 2022; CC BY-SA 4.0)"
+    details = hlr.CardDetails("apache-2.0", tuning_data=data, held_out=[held_out])
     result.recommended.save_pretrained(args.output / name, card=details, repo_id=f"model_cards/{name}")
-    print(f"{name}\n{result.table()}\n{scores}\n", flush=True)
-
-
-def _named(lines: range) -> str:
-    return f"NTREX-128 lines {lines.start + 1}-{lines.stop}"
+    print(f"{name}\n{result.table()}\n{held_out}\n", flush=True)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     args.work.mkdir(parents=True, exist_ok=True)
-    model, tokenizer = load_model(args.model)
+    model, tokenizer = hlr.load_model(args.model)
     for language in args.languages:
         make_card(model, tokenizer, language, args)
 
@@ -90,5 +71,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (InputError, OSError) as error:
+    except (hlr.InputError, OSError) as error:
         raise SystemExit(f"error: {error}") from None

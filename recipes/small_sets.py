@@ -4,7 +4,6 @@
     python -m recipes.small_sets pool.jsonl
 
 Each draw tunes on some lines of the candidate file, and scores the result on all its other lines. No model is needed.
-Several files with the same settings are joined into one pool.
 """
 
 import argparse
@@ -13,29 +12,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.metrics.statistics import corpus_value
 from hf_lengthreward.tuning.recommendation import recommend
 from hf_lengthreward.tuning.replay import Replay
 
-from .paper.study import markdown_table
+from .common import markdown_table
 
 LOSS = 0.2  # BLEU
 FEWEST_FRESH_LINES = 500
-
-
-def joined(parts: Sequence[Replay]) -> Replay:
-    """One replay of all their lines, with the trials that all of them have."""
-    first = parts[0]
-    if any(part.config.search() != first.config.search() for part in parts):
-        raise SystemExit("the candidate files were decoded with different settings")
-    sources = [text for part in parts for text in part.pairs.sources]
-    references = [text for part in parts for text in part.pairs.references[0]]
-    candidates = replace(first.candidates, sentences=tuple(line for part in parts for line in part.candidates))
-    shared = [option for option in first.trials if all(option in part.trials for part in parts)]
-    trials = {option: joined([part.trials[option] for part in parts]) for option in shared}
-    return replace(first, pairs=Pairs(sources, [references]), candidates=candidates, trials=trials)
 
 
 def subset(replay: Replay, lines: list[int]) -> Replay:
@@ -71,11 +56,11 @@ def row(pool: Replay, size: int, draws: int, rng: random.Random) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("candidate_files", nargs="+")
+    parser.add_argument("candidate_file")
     parser.add_argument("--sizes", type=int, nargs="+", default=[50, 200, 1000])
     parser.add_argument("--draws", type=int, default=50)
     args = parser.parse_args(argv)
-    pool, rng = joined([Replay.load(path) for path in args.candidate_files]), random.Random(0)
+    pool, rng = Replay.load(args.candidate_file), random.Random(0)
     print(f"{args.draws} draws from {len(pool):,} lines. Options tried: {', '.join(pool.trials) or 'none'}.")
     gains = f"losses over {LOSS} BLEU; mean; worst"
     header = [

@@ -1,4 +1,4 @@
-"""The beam problem and its cure: BLEU against beam size, for each correction and for what `tune` recommends.
+"""The beam problem and its cure: BLEU against beam size, for each correction and for the copy guard.
 
     python -m recipes.paper.beam_problem --source news.en --reference news.de --output study
 
@@ -10,23 +10,14 @@ At full size, on a GPU: --dev-sentences 1000 --sentences 997 --beams 4 10 100 10
 import argparse
 import json
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward import load_model
-from hf_lengthreward.core.atomic import write_atomically
-from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.core.scorers import LengthNormalizationScorer, LogProbScorer
-from hf_lengthreward.text.readers.pairs import Pairs
-from hf_lengthreward.tuning.api import tune
-from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
-from hf_lengthreward.tuning.metrics.statistics import References
-from hf_lengthreward.tuning.replay import texts_of
-from hf_lengthreward.tuning.result import TuneResult
-from hf_lengthreward.tuning.runner import Runner
-from recipes.held_out import HeldOutLines
+import hf_lengthreward as hlr
+from recipes.common import Pair, gain, kept, markdown_table, read_pairs, scores, sides
 
-from .study import Clock, make_parser, markdown_table, sample, shuffled_pairs, style_by_beam
+from .study import claim_output, make_parser, sample, style_by_beam
 
 Row = dict[str, Any]
 Outputs = dict[tuple[str, int], list[str]]  # a system and its beam → its translations
@@ -34,40 +25,38 @@ PLAIN, GUARD = "plain generate()", "copy guard"
 COLOURS = {"no correction": "#D55E00", PLAIN: "#555555", "tuned reward": "#56B4E9", GUARD: "#0072B2"}
 
 
-def systems(lines: HeldOutLines, result: TuneResult, num_beams: int) -> Outputs:
+def systems(
+    model: Any, tokenizer: Any, result: hlr.TuneResult, pairs: list[Pair], num_beams: int, int8: bool
+) -> dict[str, list[str]]:
     """One decode serves all the scorers. The copy guard needs another."""
-    replay = lines.replay(replace(result.config, num_beams=num_beams))
-    scorers = {
-        PLAIN: None,
-        "no correction": LogProbScorer(),
-        "normalisation": LengthNormalizationScorer(),
-        "tuned reward": result.config.scorer,
+    search = replace(result.config, scorer=None, tunings=(), num_beams=num_beams)
+    found, guarded = (
+        hlr.Translator(model, tokenizer, search, copy_guard=guard, int8=int8).candidates(sides(pairs)[0])
+        for guard in (False, True)
+    )
+    assert result.config.scorer is not None
+    chosen: dict[str, list[Any]] = {
+        PLAIN: [sentence.plain for sentence in found],
+        "no correction": found.best(hlr.LogProbScorer()),
+        "normalisation": found.best(hlr.LengthNormalizationScorer()),
+        "tuned reward": found.best(result.config.scorer),
+        GUARD: guarded.best(result.own_scorer),
     }
-    outputs = {(name, num_beams): texts_of(replay.outputs(scorer)) for name, scorer in scorers.items()}
-    guarded = replace(result.config, scorer=result.own_scorer, copy_guard=True)
-    for name, config in {GUARD: guarded, "recommended": result.recommended}.items():
-        outputs[name, num_beams] = lines.translations(replace(config, num_beams=num_beams), replay)
-    return outputs
+    return {name: [candidate.text for candidate in candidates] for name, candidates in chosen.items()}
 
 
-def scored(pairs: Pairs, outputs: Outputs) -> list[Row]:
+def scored(pairs: list[Pair], outputs: Outputs) -> list[Row]:
     """The first of `outputs` is plain generate() at the narrowest beam."""
-    references = References(pairs.references)
-    statistics = {key: references.statistics("bleu", texts) for key, texts in outputs.items()}
-    scores = {key: references.scores(texts) for key, texts in outputs.items()}
-    first, best = next(iter(outputs)), max(outputs, key=lambda key: scores[key]["bleu"])
+    (sources, references), first = sides(pairs), next(iter(outputs.values()))
     return [
         {
-            "system": key[0],
-            "num_beams": key[1],
-            "sentences": len(texts),
-            **scores[key],
-            "empty": texts.count(""),
-            "copies": sum(map(is_copy, pairs.sources, texts)),
-            "against_first": asdict(paired_bootstrap("bleu", statistics[key], statistics[first])),
-            "against_best": asdict(paired_bootstrap("bleu", statistics[key], statistics[best])),
+            "system": system,
+            "num_beams": num_beams,
+            **scores(references, texts),
+            "copies": sum(map(is_copy, sources, texts)),
+            "gain": asdict(gain(references, texts, first)),
         }
-        for key, texts in outputs.items()
+        for (system, num_beams), texts in outputs.items()
     ]
 
 
@@ -79,11 +68,11 @@ def is_copy(source: str, output: str) -> bool:
 
 def as_markdown(rows: list[Row]) -> str:
     def cells(row: Row) -> list[Any]:
-        gains = ("{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row[f"against_{x}"]) for x in ("first", "best"))
+        difference = "{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["gain"])
         counts = f"{row['length_ratio']:.2f}", row["empty"], row["copies"]
-        return [row["num_beams"], row["system"], f"{row['bleu']:.1f}", *gains, *counts]
+        return [row["num_beams"], row["system"], f"{row['bleu']:.1f}", difference, *counts]
 
-    header = ["beam", "system", "BLEU", "against the first row", "against the best", "length ratio", "empty", "copies"]
+    header = ["beam", "system", "BLEU", "against the first row", "length ratio", "empty", "copies"]
     return markdown_table(header, map(cells, rows))
 
 
@@ -115,45 +104,40 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def samples(args: argparse.Namespace) -> list[Pairs]:
-    """To tune on, and to score. Smaller samples nest in larger ones."""
-    dev, test = shuffled_pairs(args, stop=args.tuning_lines), shuffled_pairs(args, start=args.tuning_lines)
-    parts = [
-        dev.subset(sample(dev, args.dev_sentences, args.max_words)),
-        test.subset(sample(test, args.sentences, args.max_words)),
-    ]
-    if not all(parts):
-        raise SystemExit(f"{args.source} needs lines both up to line {args.tuning_lines} and after it")
-    return parts
-
-
 def main(argv: list[str] | None = None) -> None:
     args = parse_arguments(argv)
-    (dev, test), clock, results = samples(args), Clock(args.minutes), dict[str, list[Row]]()
-    model, tokenizer = load_model(args.model, device=args.device, dtype=args.dtype)
-    runner, outputs = Runner(model, tokenizer, {"int8": args.int8}), Outputs()
-    args.output.mkdir(parents=True, exist_ok=True)
+    dev = sample(read_pairs(args.source, args.reference, slice(args.tuning_lines)), args.dev_sentences, args.max_words)
+    test = sample(
+        read_pairs(args.source, args.reference, slice(args.tuning_lines, None)), args.sentences, args.max_words
+    )
+    if not dev or not test:
+        raise SystemExit(f"{args.source} needs lines both up to line {args.tuning_lines} and after it")
+    claim_output(args, free=())
+    model, tokenizer = hlr.load_model(args.model, device=args.device, dtype=args.dtype)
+    outputs, results = Outputs(), dict[str, list[Row]]()
 
-    def report(part: str, pairs: Pairs, outputs: Outputs) -> None:
+    def decoded(part: str, pairs: list[Pair], num_beams: int) -> Outputs:
+        job = partial(systems, model, tokenizer, result, pairs, num_beams, args.int8)
+        return {(name, num_beams): texts for name, texts in kept(args.output / f"{part}-{num_beams}.json", job).items()}
+
+    def report(part: str, pairs: list[Pair], outputs: Outputs) -> None:
         results[part] = scored(pairs, outputs)
-        write_atomically(args.output / "results.json", json.dumps(results, indent=1))
+        (args.output / "results.json").write_text(json.dumps(results, indent=1))
         print(f"\n## {len(pairs)} sentences\n\n{as_markdown(results[part])}\n", flush=True)
         plot(results[part], f"{args.model}, {len(pairs)} sentences", args.output / f"{part}.png")
 
     for num_beams in sorted(args.beams):
-        clock.check()
-        options = {"num_beams": num_beams, "prefix": args.prefix, "int8": args.int8, "config": LengthConfig()}
-        result = tune(
-            model, tokenizer, dev, candidate_file=args.output / f"dev-{num_beams}.jsonl", resume=True, **options
-        )
+        options = {"num_beams": num_beams, "prefix": args.prefix, "int8": args.int8, "config": hlr.LengthConfig()}
+        options |= {"candidate_file": args.output / f"dev-{num_beams}.jsonl", "resume": True}
+        result = hlr.tune(model, tokenizer, *sides(dev), **options)
         print(f"γ = {result.word_reward:.2f}. {result.verdict}", flush=True)
-        outputs |= systems(HeldOutLines(runner, test, args.output / "test"), result, num_beams)
+        outputs |= decoded("all", test, num_beams)
     report("all", test, outputs)
-    if short := sample(test, args.widest_sentences, args.widest_max_words):
-        clock.check()
+    short = [line for line, pair in enumerate(test) if len(pair.source.split()) <= args.widest_max_words]
+    if short := short[: args.widest_sentences]:
+        pairs = [test[line] for line in short]
         outputs = {key: [texts[line] for line in short] for key, texts in outputs.items()}
-        outputs |= systems(HeldOutLines(runner, test.subset(short), args.output / "widest"), result, args.widest)
-        report("widest", test.subset(short), outputs)
+        report("widest", pairs, outputs | decoded("widest", pairs, args.widest))
 
 
 if __name__ == "__main__":

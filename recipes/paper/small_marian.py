@@ -8,23 +8,18 @@ The same command goes on after an interruption. docs/measurements.md has the res
 import argparse
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward import Translator, load_model
-from hf_lengthreward.core.atomic import write_atomically
-from hf_lengthreward.core.scorers import LogProbScorer
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
-from hf_lengthreward.tuning.api import tune
-from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
-from hf_lengthreward.tuning.metrics.statistics import References
+import hf_lengthreward as hlr
+from recipes.common import Pair, gain, kept, markdown_table, read_pairs, scores, sides
 
 from .small_marian_training import make_tokenizer, split, train
-from .study import markdown_table, style_by_beam
+from .study import claim_output, style_by_beam
 
 SYSTEMS = {"none": "no correction", "plain": "plain generate()", "reward": "tuned reward"}
-_NOT_TRAINING = {"output", "percents", "beams", "sentences", "widest_sentences", "only_train"}
+_NOT_TRAINING = {"percents", "beams", "sentences", "widest_sentences", "only_train"}
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -56,41 +51,30 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def check_same_run(args: argparse.Namespace) -> None:
-    """Models that were trained with other options must not pass for this run's."""
-    settings = {name: value for name, value in vars(args).items() if name not in _NOT_TRAINING}
-    file = args.output / "settings.json"
-    earlier = json.loads(file.read_text()) if file.exists() else settings
-    if changed := [name for name in settings if earlier.get(name) != settings[name]]:
-        raise InputError(f"{args.output} holds a run with another {', '.join(changed)}: choose a new --output")
-    args.output.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, json.dumps(settings, indent=2))
+def decode(folder: Path, beam: int, tuning: list[Pair], test: list[Pair]) -> dict[str, Any]:
+    """Tune at this beam, decode the test sentences once, and replay each system."""
+    model, tokenizer = hlr.load_model(folder)
+    tuned = hlr.tune(model, tokenizer, *sides(tuning), num_beams=beam)
+    found = hlr.Translator(model, tokenizer, tuned.config).candidates(sides(test)[0])
+    assert tuned.config.scorer is not None
+    chosen: dict[str, list[Any]] = {
+        "none": found.best(hlr.LogProbScorer()),
+        "plain": [sentence.plain for sentence in found],
+        "reward": found.best(tuned.config.scorer),
+    }
+    outputs = {system: [candidate.text for candidate in candidates] for system, candidates in chosen.items()}
+    return {"word_reward": tuned.word_reward, "outputs": outputs}
 
 
-def decode(folder: Path, beam: int, count: int, tuning: Pairs, test: Pairs) -> dict[str, Any]:
-    """Tune at this beam, decode the test sentences once, and replay each system. The outcome is kept in a file."""
-    file = folder.with_name(f"{folder.name}-beam-{beam}-sentences-{count}.json")
-    if not file.exists():
-        model, tokenizer = load_model(folder)
-        tuned = tune(model, tokenizer, tuning.subset(range(count)), num_beams=beam)
-        found = Translator(model, tokenizer, tuned.config).candidates(test.sources[:count])
-        assert tuned.config.scorer is not None
-        chosen: dict[str, list[Any]] = {
-            "none": found.best(LogProbScorer()),
-            "plain": [sentence.plain for sentence in found],
-            "reward": found.best(tuned.config.scorer),
-        }
-        outputs = {system: [candidate.text for candidate in candidates] for system, candidates in chosen.items()}
-        write_atomically(file, json.dumps({"word_reward": tuned.word_reward, "outputs": outputs}))
-    return json.loads(file.read_text())
-
-
-def score(decoded: dict[str, Any], test: Pairs, count: int, target_lang: str) -> dict[str, Any]:
-    references = References(test.subset(range(count)).references, target_lang)
-    outputs = {system: texts[:count] for system, texts in decoded["outputs"].items()}
-    gain = paired_bootstrap("chrf", *(references.statistics("chrf", outputs[system]) for system in ("reward", "plain")))
-    scores = {system: references.scores(texts) | {"empty": texts.count("")} for system, texts in outputs.items()}
-    return {"sentences": count, "word_reward": decoded["word_reward"], "chrf_gain": vars(gain), **scores}
+def score(decoded: dict[str, Any], test: list[Pair], target_lang: str) -> dict[str, Any]:
+    references = sides(test)[1]
+    outputs = {system: texts[: len(test)] for system, texts in decoded["outputs"].items()}
+    return {
+        "sentences": len(test),
+        "word_reward": decoded["word_reward"],
+        "chrf_gain": vars(gain(references, outputs["reward"], outputs["plain"], "chrf")),
+        **{system: scores(references, texts, target_lang) for system, texts in outputs.items()},
+    }
 
 
 def table(rows: list[dict[str, Any]]) -> str:
@@ -99,9 +83,9 @@ def table(rows: list[dict[str, Any]]) -> str:
     lines = []
     for row in rows:
         cells = ["{bleu:.1f} / {chrf:.1f} ({length_ratio:.2f})".format(**row[system]) for system in SYSTEMS]
-        gain = "{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["chrf_gain"])
+        difference = "{value:+.1f} ({low:+.1f} to {high:+.1f})".format(**row["chrf_gain"])
         empty = f"{row['none']['empty'] / row['sentences']:.0%}"
-        lines.append([f"{row['percent']}%", str(row["beam"]), f"{row['word_reward']:.2f}", *cells, empty, gain])
+        lines.append([f"{row['percent']}%", str(row["beam"]), f"{row['word_reward']:.2f}", *cells, empty, difference])
     return markdown_table(header, lines)
 
 
@@ -126,9 +110,8 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
-    sources, references = read_parallel([args.source, args.reference])
-    training, tuning, test = split(Pairs(sources, [references]), args.held_out)
-    check_same_run(args)
+    training, tuning, test = split(read_pairs(args.source, args.reference), args.held_out)
+    claim_output(args, free=_NOT_TRAINING)
     tokenizer = make_tokenizer(training, args.output / "tokenizer", args)  # one for all, so that rewards compare
     folders = {percent: args.output / f"model-{percent}" for percent in args.percents}
     for percent, folder in folders.items():
@@ -137,22 +120,29 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.only_train:
         return
     counts = {beam: min(len(test), args.widest_sentences if beam > 100 else args.sentences) for beam in args.beams}
-    decoded = {(p, k): decode(folders[p], k, counts[k], tuning, test) for p in sorted(folders) for k in sorted(counts)}
+    decoded = {
+        (percent, beam): kept(
+            args.output / f"model-{percent}-beam-{beam}-sentences-{count}.json",
+            partial(decode, folders[percent], beam, tuning[:count], test[:count]),
+        )
+        for percent in sorted(folders)
+        for beam, count in sorted(counts.items())
+    }
     results = []
     for count in sorted(set(counts.values()), reverse=True):  # beams compare only on the same sentences
         rows = [
-            {"percent": percent, "beam": beam, **score(outcome, test, count, args.target_lang)}
+            {"percent": percent, "beam": beam, **score(outcome, test[:count], args.target_lang)}
             for (percent, beam), outcome in decoded.items()
             if counts[beam] >= count
         ]
         print(f"\n{count} test sentences, BLEU / chrF (length ratio)\n\n{table(rows)}")
         results += rows
     plot(rows, args.output / "length-ratio.png")  # the last table has every beam
-    write_atomically(args.output / "results.json", json.dumps(results, indent=2))
+    (args.output / "results.json").write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (InputError, OSError) as error:
+    except (hlr.InputError, OSError) as error:
         raise SystemExit(f"error: {error}") from None

@@ -13,35 +13,33 @@ import sentencepiece
 import transformers as tf
 from datasets import Dataset
 
-from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.pairs import Pairs
-from hf_lengthreward.tuning.callback import WordRewardCallback
-from hf_lengthreward.tuning.metrics.corpus import make_compute_metrics
+import hf_lengthreward as hlr
+from recipes.common import Pair, sides
 
 EVALUATIONS = 6  # for each model; each also leaves a checkpoint to resume from
 
 
-def split(pairs: Pairs, held_out: int) -> tuple[Pairs, Pairs, Pairs]:
+def split(pairs: list[Pair], held_out: int) -> tuple[list[Pair], list[Pair], list[Pair]]:
     """Training, tuning and test pairs. A source with several translations lies in just one of them."""
-    by_source: dict[str, list[int]] = {}
-    for index in pairs.filled():
-        by_source.setdefault(pairs.sources[index], []).append(index)
+    by_source: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        by_source.setdefault(pair.source, []).append(pair)
     groups = list(by_source.values())
     if len(groups) <= 2 * held_out:
-        raise InputError(f"{len(groups):,} different sources are too few to hold out twice {held_out:,}")
+        raise hlr.InputError(f"{len(groups):,} different sources are too few to hold out twice {held_out:,}")
     random.Random(0).shuffle(groups)
-    training = pairs.subset([index for group in groups[2 * held_out :] for index in group])
+    training = [pair for group in groups[2 * held_out :] for pair in group]
     firsts = [group[0] for group in groups]
-    return training, pairs.subset(firsts[:held_out]), pairs.subset(firsts[held_out : 2 * held_out])
+    return training, firsts[:held_out], firsts[held_out : 2 * held_out]
 
 
-def make_tokenizer(pairs: Pairs, folder: Path, args: argparse.Namespace) -> Any:
+def make_tokenizer(pairs: list[Pair], folder: Path, args: argparse.Namespace) -> Any:
     """As in opus-mt: a SentencePiece model for each side, and one vocabulary from </s> to <pad>."""
     if (folder / "tokenizer_config.json").exists():
         return tf.MarianTokenizer.from_pretrained(folder)
     folder.mkdir(parents=True, exist_ok=True)
     pieces = ["</s>", "<unk>"]
-    for side, texts in (("source", pairs.sources), ("target", pairs.references[0])):
+    for side, texts in zip(("source", "target"), sides(pairs), strict=True):
         trained = io.BytesIO()
         options = {"vocab_size": args.pieces, "character_coverage": 1.0, "bos_id": -1, "num_threads": 1}
         sentencepiece.SentencePieceTrainer.train(
@@ -81,14 +79,16 @@ def make_model(tokenizer: Any, args: argparse.Namespace) -> Any:
     return model
 
 
-def train(training: Pairs, tuning: Pairs, tokenizer: Any, percent: int, folder: Path, args: argparse.Namespace) -> None:
+def train(
+    training: list[Pair], tuning: list[Pair], tokenizer: Any, percent: int, folder: Path, args: argparse.Namespace
+) -> None:
     """Train on the first `percent` of the pairs. The model with the best BLEU goes to `folder`, with its reward."""
-    share = training.subset(range(len(training) * percent // 100))
+    share = training[: len(training) * percent // 100]
     interval = max(1, round(args.steps * math.sqrt(percent / 100) / EVALUATIONS))  # less data: more epochs, fewer steps
     checkpoints = folder.with_name(f"{folder.name}-checkpoints")
     tf.set_seed(0)
     model = make_model(tokenizer, args)
-    evaluation = tuning.subset(range(min(len(tuning), args.evaluation_size)))
+    evaluation = tuning[: args.evaluation_size]
     trainer = tf.Seq2SeqTrainer(
         model,
         tf.Seq2SeqTrainingArguments(
@@ -121,16 +121,17 @@ def train(training: Pairs, tuning: Pairs, tokenizer: Any, percent: int, folder: 
         train_dataset=_tokenised(share, tokenizer, args.max_tokens),
         eval_dataset=_tokenised(evaluation, tokenizer, args.max_tokens),
         processing_class=tokenizer,
-        compute_metrics=make_compute_metrics(tokenizer, target_lang=args.target_lang),
-        callbacks=[WordRewardCallback(source_lang=args.source_lang, target_lang=args.target_lang)],
+        compute_metrics=hlr.make_compute_metrics(tokenizer, target_lang=args.target_lang),
+        callbacks=[hlr.WordRewardCallback(source_lang=args.source_lang, target_lang=args.target_lang)],
     )
     trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints))
     trainer.save_model(str(folder))
     trainer.state.save_to_json(str(folder / "trainer_state.json"))  # last: it marks the model as finished
 
 
-def _tokenised(pairs: Pairs, tokenizer: Any, max_tokens: int) -> Any:
-    columns = dict(tokenizer(pairs.sources, text_target=pairs.references[0], truncation=True))
+def _tokenised(pairs: list[Pair], tokenizer: Any, max_tokens: int) -> Any:
+    sources, references = sides(pairs)
+    columns = dict(tokenizer(sources, text_target=references, truncation=True))
     columns["length"] = [len(a) + len(b) for a, b in zip(columns["input_ids"], columns["labels"], strict=True)]
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     return Dataset.from_list([row for row in rows if row["length"] <= max_tokens])

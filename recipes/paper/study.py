@@ -1,14 +1,14 @@
-"""What the studies share: their options, a fixed sample of lines, tables and plots."""
+"""What the studies share: their options, a fixed sample of lines, and the plots' style."""
 
 import argparse
+import json
 import random
-import sys
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.text.readers.pairs import Pairs, read_parallel
+import hf_lengthreward as hlr
+from recipes.common import Pair, kept
 
 
 def make_parser(description: str | None) -> argparse.ArgumentParser:
@@ -23,36 +23,23 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     add("--dtype", choices=["float32", "float16", "bfloat16"])
     add("--int8", action="store_true", help="approximate matrix products, faster on a CPU")
     add("--max-words", type=int, help="sample only sources up to this long, which cost less")
-    add("--minutes", type=float, default=float("inf"), help="start no new piece of work after this long")
     return parser
 
 
-def shuffled_pairs(args: argparse.Namespace, start: int = 0, stop: int = sys.maxsize) -> Pairs:
-    """These lines in a fixed random order, so that the first n are a fair sample and smaller samples nest in it."""
-    sources, references = read_parallel([args.source, args.reference])
-    pairs = Pairs(sources, [references])
-    order = [line for line in pairs.filled() if start <= line < stop]
-    random.Random(0).shuffle(order)
-    return pairs.subset(order)
+def claim_output(args: argparse.Namespace, free: Collection[str]) -> None:
+    """Work that was done with other options must not pass for this run's. The `free` options may differ."""
+    settings = {name: value for name, value in vars(args).items() if name != "output" and name not in free}
+    args.output.mkdir(parents=True, exist_ok=True)
+    earlier = kept(args.output / "settings.json", lambda: settings)
+    if changed := [name for name in settings if json.dumps(earlier.get(name)) != json.dumps(settings[name])]:
+        raise hlr.InputError(f"{args.output} holds a run with another {', '.join(changed)}: choose a new --output")
 
 
-def sample(pairs: Pairs, count: int, max_words: int | None) -> list[int]:
-    return [i for i, source in enumerate(pairs.sources) if max_words is None or len(source.split()) <= max_words][
-        :count
-    ]
-
-
-class Clock:
-    def __init__(self, minutes: float) -> None:
-        self._end = time.monotonic() + 60 * minutes
-
-    def check(self) -> None:
-        if time.monotonic() > self._end:
-            raise SystemExit("Out of time: run the same command again to go on.")
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+def sample(pairs: Sequence[Pair], count: int, max_words: int | None) -> list[Pair]:
+    """Always the same random pairs, so that smaller samples nest in larger ones."""
+    shuffled = list(pairs)
+    random.Random(0).shuffle(shuffled)
+    return [pair for pair in shuffled if max_words is None or len(pair.source.split()) <= max_words][:count]
 
 
 def style_by_beam(axes: Any, beams: Sequence[int]) -> None:

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from hf_lengthreward import Translator
+import hf_lengthreward as hlr
 from recipes import small_sets
 from recipes.paper import beam_problem, tuning_time
 from tests.tiny import tiny_texts, tiny_tokenizer
@@ -12,8 +12,7 @@ from tests.tuning.made_up import BEST_WORDS, candidate, label_biased_model, repl
 
 @pytest.fixture
 def arguments(tmp_path, monkeypatch):
-    for recipe in (beam_problem, tuning_time):
-        monkeypatch.setattr(recipe, "load_model", lambda *_, **__: (label_biased_model(), tiny_tokenizer()))
+    monkeypatch.setattr(hlr, "load_model", lambda *_, **__: (label_biased_model(), tiny_tokenizer()))
     (tmp_path / "src").write_text("\n".join(tiny_texts(6)))
     (tmp_path / "ref").write_text(f"{BEST_WORDS}\n" * 6)
     return [f"--source={tmp_path}/src", f"--reference={tmp_path}/ref", f"--output={tmp_path}/out", "--prefix="]
@@ -26,20 +25,22 @@ def test_the_beam_study_shows_the_problem_and_the_cure_and_decodes_nothing_twice
     results = (tmp_path / "out/results.json").read_text()
     bleu = {(row["system"], row["num_beams"]): round(row["bleu"]) for row in json.loads(results)["widest"]}
     assert [bleu["no correction", beam] for beam in (2, 8, 9)] == [100, 0, 0]
-    assert [bleu[system, 9] for system in ("tuned reward", "recommended")] == [100, 100]
-    monkeypatch.setattr(Translator, "candidates", None)
+    assert bleu["tuned reward", 9] == 100
+    monkeypatch.setattr(hlr.Translator, "candidates", None)
     beam_problem.main(arguments)
     assert (tmp_path / "out/results.json").read_text() == results
+    with pytest.raises(hlr.InputError, match="another sentences"):
+        beam_problem.main([*arguments, "--sentences=2"])
 
 
 def test_a_decode_for_each_pass_finds_the_same_reward_as_replay(arguments, capsys):
     tuning_time.main([*arguments, "--beams", "8"])
     cells = capsys.readouterr().out.splitlines()[-1].strip("| ").split(" | ")
-    assert (cells[4], cells[5], cells[7]) == ("0.60", "5", "0.60")
+    assert (cells[2], cells[3], cells[5]) == ("0.60", "5", "0.60")
 
 
 def test_a_draw_is_scored_on_the_other_lines_only():
     helped, harmed = ([candidate(words(5), -0.1), candidate(text, -4)] for text in (words(10), "x " * 10))
-    pool = small_sets.joined([replay_of([found] * 10, [words(10)] * 10) for found in (helped, harmed)])
+    pool = replay_of([helped] * 10 + [harmed] * 10, [words(10)] * 20)
     tuned, recommended, changed, _ = small_sets.draw(pool, list(range(10)))
     assert changed and tuned == recommended == pytest.approx(-100 * math.exp(1 - 10 / 5))  # BLEU's brevity penalty
