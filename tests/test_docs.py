@@ -83,7 +83,7 @@ def test_the_python_examples_run(page, monkeypatch, tmp_path):
 def test_the_commands_parse_and_the_flags_in_the_text_exist(page):
     parser, text = build_parser(), "\n".join(text for _, text in blocks(page, "sh")).replace("\\\n", " ")
     text = text.replace("$NEWS", "--source news.en --reference news.de")
-    for command in re.findall(r"(?:^|&& )hf-lengthreward (.*)", text, re.MULTILINE):
+    for command in re.findall(r"(?:^hf-|&& hf-|-m hf_)lengthreward (.*)", text, re.MULTILINE):
         assert parser.parse_args(shlex.split(command, comments=True)).run
     sources = "".join(
         path.read_text("utf-8") for top in ("hf_lengthreward", "recipes") for path in (ROOT / top).rglob("*.py")

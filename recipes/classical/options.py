@@ -41,9 +41,15 @@ def add_models(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]
 
 
 def add_syntax_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--grammar", type=Path, help="lines of '[X] ||| source ||| target ||| features'")
+    parser.add_argument(
+        "--grammar", type=Path, help="lines of '[X] ||| source ||| target ||| features', with unnamed features"
+    )
     parser.add_argument("--glue", type=Path, help="the glue rules, in the same form")
-    parser.add_argument("--weights", type=Path, help="lines of 'name weight', or a Joshua configuration")
+    parser.add_argument(
+        "--weights",
+        type=Path,
+        help="a Joshua configuration, or 'name weight' lines: lm_0, tm_pt_N, tm_glue_N, WordPenalty, OOVPenalty",
+    )
     parser.add_argument(
         "--max-span", type=int, default=SyntaxModel.max_span, help="source words under one rule (default: %(default)s)"
     )
