@@ -1,4 +1,7 @@
-"""Signs that a translation needs a look. Each depends on one source and its output alone."""
+"""The checks of a translation as a whole, which look only at a segment and its outputs.
+
+Those of its protected parts are in `markup/kinds.py`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from hf_lengthreward.core.candidates import Candidate
 
 from .language.scripts import WORD, size_in_letters
 from .language.sentences import has_final_mark, sentences
-from .segment import Piece
+from .segment import Segment
 
 FAR = 2.0  # a ratio of sizes that translations hardly ever reach ...
 SLACK = 15  # ... unless they are within this many letters
@@ -19,26 +22,29 @@ _WITHOUT_PUNCTUATION = re.compile(r"\w(.*\w)?")
 _REPEATS = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
 
 
-def output_flags(piece: Piece, output: Candidate) -> set[str]:
+def output_flags(segment: Segment, output: Candidate) -> set[str]:
     text = output.text or ""
+    lost = {span.kind.flag.name for span in segment.lost(text)}
     if not text:
-        return {"empty", "cut"} if output.cut else {"empty"}
-    source_size, size = size_in_letters(piece.text), size_in_letters(text)
-    source_language, target_language = piece.languages
-    count = len(sentences(piece.text, source_language)) if size < min(DROPPED * source_size, source_size - SLACK) else 1
+        return lost | ({"empty", "cut"} if output.cut else {"empty"})
+    source_size, size = size_in_letters(segment.text), size_in_letters(text)
+    source_language, target_language = segment.languages
+    count = (
+        len(sentences(segment.text, source_language)) if size < min(DROPPED * source_size, source_size - SLACK) else 1
+    )
     signs = {
         "cut": output.cut,
-        "looping": loops(output.tokens) and not loops(piece.ids),
+        "looping": loops(output.tokens) and not loops(segment.ids),
         "short": size < min(source_size / FAR, source_size - SLACK),
         "long": size > max(source_size * FAR, source_size + SLACK),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
-        "copy": is_copy(piece.prose("_"), text),
+        "copy": is_copy(segment.prose("_"), text),
     }
-    return {flag for flag, present in signs.items() if present}
+    return lost | {flag for flag, present in signs.items() if present}
 
 
-def is_runaway(piece: Piece, output: Candidate) -> bool:
-    return output.cut or (loops(output.tokens) and not loops(piece.ids))
+def is_runaway(segment: Segment, output: Candidate) -> bool:
+    return output.cut or (loops(output.tokens) and not loops(segment.ids))
 
 
 def loops(tokens: Sequence[int]) -> bool:
@@ -49,7 +55,7 @@ def loops(tokens: Sequence[int]) -> bool:
 
 
 def is_copy(source: str, output: str) -> bool:
-    """Whether most of the source's word pairs came through. Names, numbers and addresses rightly do."""
+    """Whether most of the source's word pairs came through. Names, numbers and addresses do not count."""
     pairs = [pair for pair in pairwise(_words(source)) if any(map(_is_prose, pair))]
     if len(pairs) < 3:
         return False
@@ -65,51 +71,49 @@ def _is_prose(word: str) -> bool:
     return not word[0].isupper() and not _NOT_PROSE.search(word)
 
 
-# The ways in which a model gets short without translating. An output that takes one never counts as fitting.
+# Under a length limit, a model may get short by copying or by leaving things out. Such an output is dropped.
 
 COPIED = 1 / 3  # an output is a copy if it keeps this share of source words that the usual output translates
-SHORTEST, SHORTEST_SLACK = (
-    0.75,
-    30,
-)  # an output lacks a clause if it is under this share of the usual one, and 30 characters shorter
+SHORTEST = 0.75  # an output lacks a clause if it is under this share of the usual one ...
+SHORTEST_SLACK = 30  # ... and this many characters shorter
 JOINED = 0.85  # an output may have as few sentences as the usual one, if it has this share of its length
 
 _WORD = re.compile(r"[^\W\d]+")
 
 
-def takes_shortcut(piece: Piece, output: Candidate, usual: Candidate) -> bool:
-    """Whether `output` is less of a translation than `usual`, which is what no limit would give."""
+def is_incomplete(segment: Segment, output: Candidate, usual: Candidate) -> bool:
+    """Whether `output` is less of a translation than `usual`, the output that there would be with no limit."""
     text, usual_text = output.text or "", usual.text or ""
     if text == usual_text or usual.cut:
         return False
-    words, wanted = _word_set(text), len(sentences(piece.text, piece.languages.source))
+    words, wanted = _word_set(text), len(sentences(segment.text, segment.languages.source))
     if len(text) >= JOINED * len(usual_text):
-        wanted = min(wanted, len(sentences(usual_text, piece.languages.target)))
+        wanted = min(wanted, len(sentences(usual_text, segment.languages.target)))
     return (
-        len((words & _word_set(piece.text)) - _word_set(usual_text)) > COPIED * len(words)
-        or (changes_words(piece, usual_text) and bool((_runs(text) & _runs(piece.text)) - _runs(usual_text)))
-        or 2 * len(text) < min(len(usual_text), len(piece.text))
+        len((words & _word_set(segment.text)) - _word_set(usual_text)) > COPIED * len(words)
+        or (changes_words(segment, usual_text) and bool((_runs(text) & _runs(segment.text)) - _runs(usual_text)))
+        or 2 * len(text) < min(len(usual_text), len(segment.text))
         or len(text) < min(SHORTEST * len(usual_text), len(usual_text) - SHORTEST_SLACK)
-        or (has_final_mark(piece.text) and has_final_mark(usual_text) and not has_final_mark(text))
+        or (has_final_mark(segment.text) and has_final_mark(usual_text) and not has_final_mark(text))
         or _is_start_of(usual_text, text)
-        or len(piece.lost(text)) > len(piece.lost(usual_text))
-        or len(sentences(text, piece.languages.target)) < wanted
+        or len(segment.lost(text)) > len(segment.lost(usual_text))
+        or len(sentences(text, segment.languages.target)) < wanted
     )
 
 
-def changes_words(piece: Piece, usual: str) -> bool:
+def changes_words(segment: Segment, usual: str) -> bool:
     """Whether the model writes other words than it reads, as a translator does and a summariser does not."""
-    return 2 * len(_word_set(usual) - _word_set(piece.text)) > len(_word_set(usual))
+    return 2 * len(_word_set(usual) - _word_set(segment.text)) > len(_word_set(usual))
 
 
 def _is_start_of(usual: str, text: str) -> bool:
-    """With or without a full stop, that is the usual output cut short."""
+    """Whether `text` is the usual output cut short, with or without a full stop."""
     whole, start = _WORD.findall(usual.lower()), _WORD.findall(text.lower())
     return len(start) < len(whole) and whole[: len(start)] == start
 
 
 def _runs(text: str) -> set[tuple[str, ...]]:
-    """Three words in a row are no loan word."""
+    """Each three words in a row. One shared word may be a loan, but three are a copy."""
     words = _WORD.findall(text.lower())
     return set(zip(words, words[1:], words[2:], strict=False))
 

@@ -1,8 +1,8 @@
 """The repairs, the cheapest first.
 
-Each is a function of an attempt, all the attempts of its line, and the call. It returns nothing if it does not apply,
-or else what to search in place of the attempt: `[attempt.again(...)]`, or several for parts of its piece. It is used
-once for a piece, and its result is kept if that does less harm. It must decide alike on every rank.
+Each is a function of an attempt, its line and the call. It returns nothing if it does not apply,
+or else what to search in place of the attempt: `[attempt.again(...)]`, or several for parts of its segment. It is used
+once for a segment, and its result is kept if that does less harm. It must decide alike on every rank.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,23 +11,19 @@ from typing import Any
 
 import regex
 
-from hf_lengthreward.core.candidates import Candidate
 from hf_lengthreward.core.search.bans import Ban
 from hf_lengthreward.core.search.phrases import ForcedPhrases, WordEnd
 from hf_lengthreward.core.search.pruning import CopyGuard, SizeLimit
 from hf_lengthreward.core.search.strategy import Cap
 
-from .budgets import least_sound, sound
+from .budgets import fluency, least_sound, sound
 from .call import Call
 from .checks import changes_words, is_runaway, loops
-from .choices import ranked_options
-from .drafts import Scored
 from .language.sentences import separator
-from .layout import worded
-from .markup.kinds import HOLE, TERM
-from .markup.spans import Carried, Span, Swap
+from .markup.kinds import HOLE, TERM, Carried, Span, Swap
 from .model_input import STYLES, shielded, with_stand_ins
-from .segment import Attempt
+from .segment import Attempt, Line, Scored, ranked_options
+from .splitting import worded
 from .terms import folded
 
 # An output that ran into our own cap without looping, as where each letter of the target takes several tokens.
@@ -35,31 +31,27 @@ from .terms import folded
 GROWTH = 4
 
 
-def raise_the_cap(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def raise_the_cap(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     if attempt.request is None or attempt.found is None or attempt.best is None:
         return []
     cap, found = attempt.request.cap, attempt.found[0]
     reached = cap.tokens(found.source_length)
     cut = [each for each in found.candidates if each.cut and len(each.tokens) >= reached]
-    if not cut or reached >= cap.most or loops((leader := max(cut, key=_fluency)).tokens):
+    if not cut or reached >= cap.most or loops((leader := max(cut, key=fluency)).tokens):
         return []
     # A cut output ranks last, so a fragment that ended by itself may have won over one that was going well.
-    if not attempt.best.cut and _fluency(leader) < _fluency(attempt.best):
+    if not attempt.best.cut and fluency(leader) < fluency(attempt.best):
         return []
     return [attempt.again(cap=Cap(min(GROWTH * reached, cap.most)), pooled=not attempt.best.cut)]
-
-
-def _fluency(candidate: Candidate) -> float:
-    return candidate.log_prob / len(candidate.tokens)
 
 
 # A sentence that got no translation at all.
 
 
-def ban_an_early_end(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
-    if attempt.text or not attempt.piece.faithful or attempt.request is None:
+def ban_an_early_end(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    if attempt.text or not attempt.segment.faithful or attempt.request is None:
         return []
-    half = (len(attempt.piece.ids) - len(call.codec.frame)) // 2
+    half = (len(attempt.segment.ids) - len(call.codec.frame)) // 2
     ban = Ban(attempt.request.end_tokens, until_length=len(attempt.request.prompt) + 2 + half)
     return [attempt.again(constraints=(*attempt.constraints, ban))]
 
@@ -67,30 +59,30 @@ def ban_an_early_end(attempt: Attempt, line: Sequence[Attempt], call: Call) -> l
 # Hide what was lost behind something that the model copies.
 
 
-def add_stand_ins(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def add_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     spans = _to_hide(attempt)
-    return [attempt.again(piece=with_stand_ins(attempt.piece, spans), constraints=())] if spans else []
+    return [attempt.again(segment=with_stand_ins(attempt.segment, spans), constraints=())] if spans else []
 
 
-def change_stand_ins(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def change_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     if not (spans := _to_hide(attempt)) and not any(span.kind.is_literal for span in attempt.lost):
         return []
-    return [attempt.again(piece=with_stand_ins(attempt.piece, spans, STYLES[1]), constraints=())]
+    return [attempt.again(segment=with_stand_ins(attempt.segment, spans, STYLES[1]), constraints=())]
 
 
 def _to_hide(attempt: Attempt) -> list[Span]:
-    """What is lost and is in plain sight, with the terms that are to be kept as they are."""
+    """The lost spans that have no stand-in yet, and the lost terms that are to be kept as they are."""
     return [
         span
         for span in attempt.lost
-        if span.kind.is_hidden_if_lost or (span.kind is TERM and attempt.piece[span] in span.allowed)
+        if span.kind.is_hidden_if_lost or (span.kind is TERM and attempt.segment[span] in span.allowed)
     ]
 
 
-# Make the model say it another way.
+# An unknown token that nothing explains: make the model say it another way.
 
 
-def ban_the_unknown_token(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def ban_the_unknown_token(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     if call.codec.unknown_id is None or not any(span.kind is HOLE for span in attempt.lost):
         return []
     return [attempt.again(constraints=(*attempt.constraints, Ban([call.codec.unknown_id])), pooled=True)]
@@ -98,28 +90,26 @@ def ban_the_unknown_token(attempt: Attempt, line: Sequence[Attempt], call: Call)
 
 # Force the terms and the stand-ins in the search.
 
-BEAMS = 6  # at least: the hypotheses that lack more or fewer tokens share them
-# Hypotheses that have paid for a phrase are far behind, and would be pruned.
+BEAMS = 6  # at least, since the beams are shared out by how many forced tokens a hypothesis still lacks
+# A hypothesis that has written an unlikely phrase scores far below the others, and would be pruned.
 _UNPRUNED: dict[str, Any] = {"beam_margin": 0, "merge_suffix": 0, "num_beam_groups": 1, "diversity_penalty": 0}
 
 
-def force_phrases(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def force_phrases(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     if not any(span.kind.carried is not Carried.NOT for span in attempt.lost):
         return []
-    piece = attempt.piece
+    segment = attempt.segment
     if hidden := [span for span in attempt.lost if span.kind.is_hidden_if_lost]:
-        piece = with_stand_ins(piece, hidden)
-    return forced(attempt.again(piece=piece), call)
+        segment = with_stand_ins(segment, hidden)
+    return _forced(attempt.again(segment=segment), call)
 
 
-def forced(attempt: Attempt, call: Call) -> list[Attempt]:
-    piece = attempt.piece
-    stand_ins = [swap for swap in piece.swaps if swap.back is not None]
+def _forced(attempt: Attempt, call: Call) -> list[Attempt]:
+    segment = attempt.segment
+    stand_ins = segment.stand_ins
     # All of them, since another search may lose what this one had.
     wanted = [(swap.reading,) for swap in stand_ins] + [
-        span.allowed
-        for span in piece.spans
-        if span.kind is TERM and not any(swap.start <= span.start < swap.end for swap in stand_ins)
+        span.allowed for span in segment.terms if not any(swap.start <= span.start < swap.end for swap in stand_ins)
     ]
     phrases = [call.codec.spellings(each) for each in wanted]
     if not phrases or not all(phrases):
@@ -131,31 +121,31 @@ def forced(attempt: Attempt, call: Call) -> list[Attempt]:
 
 # Write a term's translation into the source, which models copy and build the sentence around. Or else hide it.
 
-ENDING = 2  # letters
+ENDING = 2  # the most letters that inflection adds to a term
 
 
-def write_terms_in(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def write_terms_in(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return _with_translations(attempt, _missing(attempt))
 
 
-def write_all_terms_in(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
-    """To write one term in may have cost another."""
-    terms, missing = {span.allowed for span in attempt.piece.spans if span.kind is TERM}, _missing(attempt)
+def write_all_terms_in(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """Writing one term in may have made the model lose another."""
+    terms, missing = {span.allowed for span in attempt.segment.terms}, _missing(attempt)
     return _with_translations(attempt, terms) if missing and missing != terms else []
 
 
-def force_whole_words(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def force_whole_words(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     """A forced search is content with a term's tokens even in a longer word, as Auftrag is in Auftragsfolge."""
     spellings = call.codec.spellings([each for term in absent_terms(attempt) for each in term.allowed])
     if not spellings or not call.codec.inside_words:
         return []
-    return forced(attempt.again(constraints=(*attempt.constraints, WordEnd(spellings, call.codec.inside_words))), call)
+    return _forced(attempt.again(constraints=(*attempt.constraints, WordEnd(spellings, call.codec.inside_words))), call)
 
 
-def hide_terms(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def hide_terms(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     """The model cannot reword a stand-in. But it cannot know its gender or its meaning either, so this comes last."""
     terms = absent_terms(attempt)
-    return [attempt.again(piece=with_stand_ins(attempt.piece, terms), constraints=())] if terms else []
+    return [attempt.again(segment=with_stand_ins(attempt.segment, terms), constraints=())] if terms else []
 
 
 def _missing(attempt: Attempt) -> set[tuple[str, ...]]:
@@ -163,39 +153,38 @@ def _missing(attempt: Attempt) -> set[tuple[str, ...]]:
 
 
 def _with_translations(attempt: Attempt, wanted: set[tuple[str, ...]]) -> list[Attempt]:
-    piece = attempt.piece
-    terms = [span for span in piece.spans if span.kind is TERM and span.allowed in wanted]
-    swaps = [Swap(t.start, t.end, piece.translation_of(t)) for t in terms if piece[t] not in t.allowed]
+    segment = attempt.segment
+    terms = [span for span in segment.terms if span.allowed in wanted]
+    swaps = [Swap(t.start, t.end, segment.translation_of(t)) for t in terms if segment[t] not in t.allowed]
     if not swaps:
         return []
-    kept = [old for old in piece.swaps if not any(old.start < new.end and new.start < old.end for new in swaps)]
-    return [attempt.again(piece=replace(piece, swaps=tuple(sorted(kept + swaps, key=lambda swap: swap.start))))]
+    kept = [old for old in segment.swaps if not any(old.start < new.end and new.start < old.end for new in swaps)]
+    return [attempt.again(segment=replace(segment, swaps=tuple(sorted(kept + swaps, key=lambda swap: swap.start))))]
 
 
 def absent_terms(attempt: Attempt) -> list[Span]:
-    """The lost ones, but for those that the output has with an ending: their bare form would break the grammar."""
+    """The lost terms, except those that the output has inflected: to force their bare form would break the grammar."""
     output, missing = folded(attempt.text), _missing(attempt)
     inflected = {
         allowed
         for allowed in missing
         if any(regex.search(rf"\b{regex.escape(folded(each))}\p{{L}}{{1,{ENDING}}}\b", output) for each in allowed)
     }
-    return [span for span in attempt.piece.spans if span.kind is TERM and span.allowed in missing - inflected]
+    return [span for span in attempt.segment.terms if span.allowed in missing - inflected]
 
 
 # The last resort for what must not be lost: translate the text on its two sides apart.
 
 
-def translate_around(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def translate_around(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     lost = [span for span in attempt.lost if span.kind.is_literal or span.kind.is_hidden_if_lost]
-    piece = with_stand_ins(attempt.piece, lost) if lost else attempt.piece
-    hidden = [swap for swap in piece.swaps if swap.back is not None]
-    forced_in_vain = attempt.constraints and attempt.best and is_runaway(piece, attempt.best)
+    segment = with_stand_ins(attempt.segment, lost) if lost else attempt.segment
+    hidden = segment.stand_ins
+    forced_in_vain = attempt.constraints and attempt.best and is_runaway(segment, attempt.best)
     if not hidden or not (forced_in_vain or lost):
         return []
-    edges = [0, *(at for swap in hidden for at in (swap.start, swap.end)), len(piece.text)]
-    ranges = worded(piece.text, zip(edges[::2], edges[1::2], strict=True))
-    return [Attempt(shielded(part), call.search) for part in piece.cut(ranges, sentences=False)] if ranges else []
+    ranges = worded(segment.text, segment.between(hidden))
+    return [Attempt(shielded(part), call.search) for part in segment.cut(ranges, sentences=False)] if ranges else []
 
 
 # A line that is over its limit is searched again, wider, among the hypotheses that can still fit.
@@ -208,42 +197,46 @@ SHORT = 20  # tokens
 HOPELESS = 0.4  # no line loses this share of its length by another wording
 
 
-def search_wider(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
-    return _again(attempt, line, call, WIDE)
+def search_wider(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    return _within_limit(attempt, line, call, WIDE)
 
 
-def search_widest(attempt: Attempt, line: Sequence[Attempt], call: Call) -> list[Attempt]:
+def search_widest(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     options = THOROUGH if attempt.best and len(attempt.best.tokens) <= SHORT else WIDEST
-    return _again(attempt, line, call, options) if call.search.num_beams < options["num_beams"] else []
+    return _within_limit(attempt, line, call, options) if call.search.num_beams < options["num_beams"] else []
 
 
-def _again(attempt: Attempt, line: Sequence[Attempt], call: Call, options: Mapping[str, Any]) -> list[Attempt]:
-    if attempt.limit is None or not (attempt.found and attempt.best and attempt.request):
+def _within_limit(attempt: Attempt, line: Line, call: Call, options: Mapping[str, Any]) -> list[Attempt]:
+    if line.limit is None or not (attempt.found and attempt.best and attempt.request):
         return []
-    over = (size := _least_size(line, call)) - attempt.limit
+    over = (size := _least_size(line, call)) - line.limit
     if not 0 < over <= HOPELESS * size:
         return []
-    # Any gain is of use where pieces share the limit. Stand-ins make the model's text longer or shorter than ours.
+    # The search counts the text as the model writes it, with stand-ins. Where segments share a limit, any saving helps.
     written = len(call.codec.decode(_shortest(attempt, call).candidate.tokens))
-    limit = written - (over if len(line) == 1 else 1) + 1  # a first token may bring a space that is not written
+    limit = (
+        written - (over if len(line.attempts) == 1 else 1) + 1
+    )  # a first token may bring a space that is not written
     constraints = [
         SizeLimit(limit, call.token_sizes, least_sound(ranked_options(attempt.found, call))),
         *(each for each in attempt.constraints if not isinstance(each, SizeLimit | CopyGuard)),
     ]
     # An untranslated copy is often the shortest way out, and a wide beam finds it.
-    if changes_words(attempt.piece, attempt.text) and call.codec.knows_copies(call.model):
+    if changes_words(attempt.segment, attempt.text) and call.codec.knows_copies(call.model):
         constraints.append(CopyGuard([call.codec.as_output(attempt.request.source)], [attempt.best.tokens]))
-    num_beams = options["num_beams"] + -options["num_beams"] % call.search.num_beams  # which any groups of beams divide
+    num_beams = (
+        options["num_beams"] + -options["num_beams"] % call.search.num_beams
+    )  # a multiple, so that beam groups divide it
     search = replace(attempt.search, **{**options, "num_beams": num_beams})
     return [attempt.again(search=search, constraints=tuple(constraints), pooled=True)]
 
 
-def _least_size(line: Sequence[Attempt], call: Call) -> int:
-    """Of the final text: with its tags, its layout and what goes between the pieces."""
-    decoded = [attempt for attempt in line if attempt.found]
-    gap = separator((attempt.text for attempt in line), line[0].piece.languages.target)
-    gaps = sum(attempt.piece.before is None for attempt in decoded)
-    return gaps * len(gap) + sum(len(_shortest(attempt, call).text + attempt.piece.frame) for attempt in decoded)
+def _least_size(line: Line, call: Call) -> int:
+    """The fewest characters that the line can have so far, with its tags, its layout and the gaps between segments."""
+    decoded = [attempt for attempt in line.attempts if attempt.found]
+    gap = separator((attempt.text for attempt in line.attempts), line.attempts[0].segment.languages.target)
+    gaps = sum(attempt.segment.before is None for attempt in decoded)
+    return gaps * len(gap) + sum(len(_shortest(attempt, call).text + attempt.segment.frame) for attempt in decoded)
 
 
 def _shortest(attempt: Attempt, call: Call) -> Scored:
@@ -251,7 +244,7 @@ def _shortest(attempt: Attempt, call: Call) -> Scored:
     return min(sound(ranked_options(attempt.found, call)), key=lambda option: len(option.text))
 
 
-REPAIRS: list[Callable[[Attempt, Sequence[Attempt], Call], Sequence[Attempt]]] = [
+REPAIRS: list[Callable[[Attempt, Line, Call], Sequence[Attempt]]] = [
     raise_the_cap,
     ban_an_early_end,
     write_terms_in,

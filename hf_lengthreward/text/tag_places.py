@@ -1,7 +1,7 @@
-"""Where a piece's tags go in its translation.
+"""Where a segment's tags go in its translation.
 
-Tags, or marks in their place, make a model translate worse, so it never sees them. A word of the translation answers
-the tagged words if the model finds it likelier given those words alone than given all the others.
+Tags, and stand-ins for them, make a model translate worse, so it never sees them. A word of the translation belongs
+inside a pair of tags if the model finds it likelier given the tagged words alone than given all the others.
 """
 
 import math
@@ -14,10 +14,9 @@ import regex
 
 from .call import Call
 from .language.scripts import UNSPACED
-from .markup.kinds import find_spans
+from .markup.kinds import covered, find_spans
 from .markup.pairs import put_in
-from .markup.spans import covered
-from .segment import Piece
+from .segment import Segment
 
 # In nats:
 MOST_EVIDENCE = 4.0  # for one word, so that no single word drags a tag across others
@@ -29,7 +28,7 @@ _IN_A_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]{{2}}", regex.V1)
 
 @dataclass
 class _Pair:
-    """The tags of one pair that are in the piece; the other may be in an earlier or a later one."""
+    """The tags of one pair that are in the segment; the other may be in an earlier or a later one."""
 
     start: int
     end: int
@@ -40,22 +39,22 @@ class _Pair:
     evidence: np.ndarray = field(default_factory=lambda: np.zeros(0))  # [units]
 
 
-def place_tags(outputs: Sequence[tuple[Piece, str]], call: Call) -> list[str]:
-    """Each output with the tags of its piece, nested as they were."""
-    trees = [_tree(piece) for piece, _ in outputs]
-    for (piece, _), tree in zip(outputs, trees, strict=True):
+def place_tags(outputs: Sequence[tuple[Segment, str]], call: Call) -> list[str]:
+    """Each output with the tags of its segment, nested as they were."""
+    trees = [_tree(segment) for segment, _ in outputs]
+    for (segment, _), tree in zip(outputs, trees, strict=True):
         for pair in _all(tree):
-            pair.start, pair.end = _whole_words(piece.text, pair.start, pair.end)
-    units = [_units(piece, output) for piece, output in outputs]
+            pair.start, pair.end = _whole_words(segment.text, pair.start, pair.end)
+    units = [_units(segment, output) for segment, output in outputs]
     asked, sources, targets = [], [], []
-    for (piece, output), tree, own in zip(outputs, trees, units, strict=True):
-        doubtful = [pair for pair in _all(tree) if not _is_evident(pair, piece, output, own)]
+    for (segment, output), tree, own in zip(outputs, trees, units, strict=True):
+        doubtful = [pair for pair in _all(tree) if not _is_evident(pair, segment, output, own)]
         starts = call.codec.target_ids([output[:end] for _, end in own] if doubtful else [])
         for pair in doubtful:
             asked.append((pair, np.minimum(np.maximum.accumulate([0, *map(len, starts)]), len(starts[-1]))))
-            pair.size = (pair.end - pair.start) * len(output) / len(piece.text)
-            others = f"{piece.text[: pair.start]} {piece.text[pair.end :]}"
-            sources += [piece.language_tag + text for text in (piece.text[pair.start : pair.end], others)]
+            pair.size = (pair.end - pair.start) * len(output) / len(segment.text)
+            others = f"{segment.text[: pair.start]} {segment.text[pair.end :]}"
+            sources += [segment.language_tag + text for text in (segment.text[pair.start : pair.end], others)]
             targets += [starts[-1]] * 2
     log_probs = call.log_probs(call.codec.encode(sources), targets)
     for (pair, edges), alone, without in zip(asked, log_probs[::2], log_probs[1::2], strict=True):
@@ -67,10 +66,10 @@ def place_tags(outputs: Sequence[tuple[Piece, str]], call: Call) -> list[str]:
     ]
 
 
-def _tree(piece: Piece) -> _Pair:
-    size = len(piece.text)
+def _tree(segment: Segment) -> _Pair:
+    size = len(segment.text)
     stack = [_Pair(0, size)]
-    for mark in piece.marks:
+    for mark in segment.marks:
         if mark.opens:
             stack[-1].inner.append(_Pair(mark.at, min(mark.other, size), mark.text))
             stack.append(stack[-1].inner[-1])
@@ -89,7 +88,7 @@ def _all(tree: _Pair) -> list[_Pair]:
 
 
 def _whole_words(text: str, start: int, end: int) -> tuple[int, int]:
-    """A part of a word, as in <u>F</u>ile, has no part of the translation that answers it."""
+    """Widen a range to whole words: a part of one, as in <u>F</u>ile, has no counterpart in a translation."""
     while 0 < start < end and _IN_A_WORD.match(text, start - 1):
         start -= 1
     while start < end and _IN_A_WORD.match(text, end - 1):
@@ -97,23 +96,23 @@ def _whole_words(text: str, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def _units(piece: Piece, output: str) -> list[tuple[int, int]]:
+def _units(segment: Segment, output: str) -> list[tuple[int, int]]:
     """The words and punctuation marks. No tag may land inside a placeholder or an entity."""
-    own = [regex.escape(piece[span]) for span in piece.spans if span.kind.is_markup]
-    shape = covered(output, find_spans(output, piece.languages.target, own), "\0")
+    own = [regex.escape(segment[span]) for span in segment.spans if span.kind.is_markup]
+    shape = covered(output, find_spans(output, segment.languages.target, own), "\0")
     return [unit.span() for unit in _UNIT.finditer(shape) if not unit[0].isspace()]
 
 
-def _is_evident(pair: _Pair, piece: Piece, output: str, units: Sequence[tuple[int, int]]) -> bool:
+def _is_evident(pair: _Pair, segment: Segment, output: str, units: Sequence[tuple[int, int]]) -> bool:
     """Whether the model need not be asked: the tagged text came through as it was, or is all the words."""
-    text = piece.text[pair.start : pair.end].strip()
+    text = segment.text[pair.start : pair.end].strip()
     start = output.find(text)
-    if text and output.count(text) == piece.text.count(text) == 1:
+    if text and output.count(text) == segment.text.count(text) == 1:
         inside = [start <= a and b <= start + len(text) for a, b in units]
-    elif not any(map(str.isalnum, piece.text[: pair.start] + piece.text[pair.end :])):
+    elif not any(map(str.isalnum, segment.text[: pair.start] + segment.text[pair.end :])):
         words = [a for a, b in units if any(map(str.isalnum, output[a:b]))] or [0]
         inside = [
-            (not pair.start or words[0] <= a) and (pair.end == len(piece.text) or a <= words[-1]) for a, _ in units
+            (not pair.start or words[0] <= a) and (pair.end == len(segment.text) or a <= words[-1]) for a, _ in units
         ]
     else:
         inside = []
@@ -149,7 +148,7 @@ def _best_range(
 ) -> tuple[int, int]:
     """The run of at most `most` free units with the most evidence.
 
-    A pair that opened in an earlier piece starts at the first unit. One that closes in a later piece ends at the last.
+    A pair that opened in an earlier segment starts at the first unit. One that closes later ends at the last.
     """
     best, best_score = (first, first), -math.inf
     for start in range(first, stop if pair.opener else min(first + 1, stop)):

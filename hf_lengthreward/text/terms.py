@@ -94,8 +94,19 @@ class Glossary(Loaded):
                         yield Match(start, end, allowed or (text[start:end],))
 
 
+def glossaries_of(given: Any) -> Glossary | list[Glossary | None] | None:
+    """From a mapping for all texts, or from a list with a mapping or None for each."""
+    if given is None or isinstance(given, Glossary):
+        return given
+    if isinstance(given, Mapping):
+        return Glossary.of(given)
+    if not all(each is None or isinstance(each, Mapping) for each in given):
+        raise InputError("a list of glossaries must have a mapping, or None, for each text")
+    return [Glossary.of(each, f"glossary {number}") if each else None for number, each in enumerate(given, 1)]
+
+
 def folded(text: str) -> str:
-    """The same for any letter case, spacing, form of accents and shape of apostrophe."""
+    """A key that is the same for any letter case, spacing, form of accents and shape of apostrophe."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_ALIKE)
     return " ".join(text.casefold().split())
@@ -113,7 +124,7 @@ def find_terms(glossaries: Sequence[Glossary], text: str) -> list[Match]:
 
 
 def missing_terms(wanted: Sequence[tuple[str, ...]], output: str) -> list[int]:
-    """The places among `wanted`, the allowed translations of each occurrence of a term, that `output` lacks."""
+    """`wanted` has the allowed translations of each occurrence of a term. Returns the indices that `output` lacks."""
     counts = {allowed: len(find_terms([_finder(allowed)], output)) for allowed in set(wanted)}
     missing = []
     for place, allowed in enumerate(wanted):

@@ -1,4 +1,4 @@
-"""What `Translator.translate` returns for each text."""
+"""What a `Translator` returns for each text, and the flags that it may have."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from typing import Any
 
 from hf_lengthreward.core.candidates import Certificate
 
-from .markup.kinds import KINDS
-from .markup.spans import Flag
+from .markup.kinds import KINDS, Flag
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Translation:
-    """One text's translation. Where the text was split, the scores are sums over its pieces."""
+    """One text's translation. Where the text was split, the scores are sums over its segments."""
 
     text: str
     score: float  # corrected; −∞ if the decode failed
@@ -35,15 +34,30 @@ class Translation:
 
     def to_dict(self) -> dict[str, Any]:
         """A form for strict JSON, in which a number that is not finite is None."""
-        record = finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
+        record = _finite({"text": self.text, "score": self.score, "log_prob": self.log_prob, "flags": list(self.flags)})
         record["confidence"] = self.confidence
         if self.from_memory:
             record["from_memory"] = True
         if self.n_best:
-            record["n_best"] = [finite(vars(alternative)) for alternative in self.n_best]
+            record["n_best"] = [_finite(vars(alternative)) for alternative in self.n_best]
         if self.certificate is not None:
-            record["certificate"] = finite(vars(self.certificate))
+            record["certificate"] = _finite(vars(self.certificate))
         return record
+
+
+@dataclass(frozen=True)
+class PairScore:
+    """A target's likelihood, given its source."""
+
+    log_prob: float  # −∞ if it failed
+    score: float  # corrected, as a translation's is
+    tokens: tuple[int, ...] = ()  # as the search would generate them, with the end token or the stop string
+    token_log_probs: tuple[float, ...] = ()  # a forced first token, such as a language code, has 0
+    flags: tuple[str, ...] = ()  # "failed", "unknown_token"
+
+    def to_dict(self) -> dict[str, Any]:
+        """A form for strict JSON, in which a number that is not finite is None."""
+        return _finite({name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()})
 
 
 def confidence_of(log_prob: float, tokens: int, flagged: bool) -> float:
@@ -51,11 +65,9 @@ def confidence_of(log_prob: float, tokens: int, flagged: bool) -> float:
     return (math.exp(min(log_prob, 0) / max(tokens, 1)) + (not flagged)) / 2
 
 
-def finite(fields: dict[str, Any]) -> dict[str, Any]:
+def _finite(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}
 
-
-# Every flag that a translation may get.
 
 SPLIT_ADVICE = "The model drops sentences from paragraphs: try --split-sentences (split_sentences=True in Python)."
 _COPY_ADVICE = "If the model copies its source, check the prefix and the languages. At a wide beam, try --copy-guard."

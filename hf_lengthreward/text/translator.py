@@ -1,8 +1,12 @@
-"""`Translator`: texts to translations, or to candidates for a tuner."""
+"""`Translator`: texts to translations, to candidates for a tuner, or to scores.
+
+A call takes its lines through `splitting`, `attempts`, `joining` and, if it has limits, `budgets`.
+"""
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -29,83 +33,40 @@ from hf_lengthreward.core.options import (
     part_for,
     shows_options,
     stored_values,
-    taken_by,
 )
 from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.core.scorers import apply_scorer
 from hf_lengthreward.core.wrappers import check_generates, uncompiled
-from hf_lengthreward.errors import DecodingError, InputError, whole_number
+from hf_lengthreward.errors import DecodingError, InputError
 
-from .budgets import Budget
+from .attempts import LineProgress, decode_lines
+from .budgets import with_limits, within_budget
 from .call import Call, Searcher
 from .dispatcher import Caller, in_thread
-from .language.language import Language, Languages
+from .joining import candidates_of, translation_of, with_layout, with_options
 from .language.scripts import without_invisibles
 from .memory import TranslationMemory
-from .outcomes import DecodedLine, decoded_lines
-from .pair_scores import PairScore, score_pairs
-from .readers.glossaries import Glossaries, for_each_text, load_glossaries
-from .readers.memories import load_memory
-from .rounds import LineProgress, decode_lines
-from .splitting import Line, numbered_texts, prepare_lines, remembered_lines
-from .terms import Glossary
+from .options import (
+    CallOptions,
+    for_each_text,
+    is_other_pair,
+    read_options,
+    shows_call_options,
+    task_of_call,
+    variant_options,
+)
+from .segment import Line
+from .splitting import numbered_lines, prepare_lines, remembered
+from .terms import Glossary, glossaries_of
 from .tokenizer import codec_for
-from .tokenizer.codes import ModelCodes, languages_of, resolve_codes
-from .translation import SPLIT_ADVICE, Translation
+from .tokenizer.codes import languages_of, resolve_codes
+from .translation import SPLIT_ADVICE, PairScore, Translation
 
 logger = logging.getLogger(__name__)
-
-
-# The options that one call may have of its own, and what they mean beside those of its `Translator`.
-
-SIDES = ("source_lang", "target_lang")
-
-
-def call_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are given, checked."""
-    given = {name: value for name, value in options.items() if value is not None or name not in OPTIONS}
-    if fixed := sorted(given.keys() & OPTIONS.keys() - taken_by("translate").keys()):
-        raise InputError(
-            f"{fixed[0]} cannot change from call to call: give it to a Translator. Several may share one model."
-        )
-    return {name: OPTIONS[name].kind.check(name, value) for name, value in given_options("translate", given).items()}
-
-
-def task_of_call(given: Mapping[str, Any], config: LengthConfig, codes: ModelCodes, own: Languages) -> dict[str, Any]:
-    """The call's prefix and languages, so that they agree. Where a prefix names a language, each follows the other."""
-    if "prefix" in given:
-        named = zip(SIDES, Languages.of(prefix=given["prefix"]), strict=True)
-        kept = {side: None if language else getattr(config, side) for side, language in named}
-        return kept | {name: given[name] for name in ("prefix", *SIDES) if name in given}
-    wanted, prefix = Languages.of(given.get("source_lang"), given.get("target_lang")), config.prefix
-    if codes.tags:
-        prefix = prefix.removeprefix(codes.tag).lstrip() if "target_lang" in given and codes.tag else prefix
-    elif Languages.of(prefix=prefix).target:
-        for side, language in zip(SIDES, wanted, strict=True):
-            if side in given and not language.name:
-                raise InputError(f"{side}={given[side]!r} is no language that is known by name: give a prefix too")
-        prefix = wanted.named_in(prefix)
-    elif not codes.token_ids and "target_lang" in given and own.target and not _is_same(own.target, wanted.target):
-        raise InputError(
-            f"this model translates into {own.target.name or own.target.tag}, and has no language codes with which "
-            f"to ask it for {given['target_lang']!r}"
-        )
-    return {"prefix": prefix} | {side: given.get(side, getattr(config, side)) for side in SIDES}
-
-
-def is_other_pair(own: Languages, wanted: Languages) -> bool:
-    """A side that is not known may be any language."""
-    return any(ours and not _is_same(ours, theirs) for ours, theirs in zip(own, wanted, strict=True))
-
-
-def _is_same(a: Language, b: Language) -> bool:
-    return (a.code, a.script) == (b.code, b.script)
-
 
 _NOT_SETTINGS = ("tunings", "format_version")
 MOST_VARIANTS = 32  # that are kept for the next call with the same options
 PREPARED_AT_ONCE = 128  # texts, before a look at whether their caller still waits
-
-Progress = Callable[[int], object]
 
 
 class Translator:
@@ -117,6 +78,10 @@ class Translator:
 
     `config` is a `LengthConfig`, a folder or a Hub id; by default, the one that the model carries. The other options
     are laid over it, and the outcome is `.config`.
+
+    Each method that takes texts also takes options for that call alone: those of `CallOptions`, and `prefix`,
+    `source_lang`, `target_lang`, `num_beams` and `split_sentences`. The Translator's glossary and memory apply only to
+    its own languages.
     """
 
     @shows_options("Translator")
@@ -167,10 +132,12 @@ class Translator:
         """A copy works alone, and has one fingerprint however much the original was used."""
         return vars(self) | {"_advised": False, "_variants": {}, "ranks": Ranks()}
 
+    @shows_call_options
     def __call__(self, texts: Iterable[str], **options: Any) -> list[str]:
         """The texts of `translate(texts, **options)`."""
         return [translation.text for translation in self.translate(texts, **options)]
 
+    @shows_call_options
     async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
         """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
         if self.search.compile:
@@ -179,75 +146,73 @@ class Translator:
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
         def translate() -> list[Translation]:
-            with torch.autocast(device, dtype) if dtype else nullcontext():  # it is a setting of one thread
+            with (
+                torch.autocast(device, dtype) if dtype else nullcontext()
+            ):  # autocast holds only in the thread that set it
                 return self.translate(texts, **options)
 
         return await in_thread(translate)
 
-    @shows_options("translate")
-    def translate(
-        self,
-        texts: Iterable[str],
-        *,
-        n_best: int = 1,
-        faithful: bool | None = None,
-        protect: Any = None,
-        glossary: Any = None,
-        memory: Any = None,
-        contexts: Sequence[str] | None = None,
-        max_chars: int | Sequence[int | None] | None = None,
-        max_ratio: float | None = None,
-        total_budget: int | None = None,
-        budget_unit: str = "words",
-        line_numbers: Sequence[int] | None = None,
-        on_progress: Progress | None = None,
-        **options: Any,
-    ) -> list[Translation]:
-        """Translate each text, with its scores and flags.
-
-        Args:
-            n_best: How many distinct translations to list for each text, at most the number of beams.
-            faithful: For this call, in place of the Translator's.
-            protect: Regular expressions, beside the Translator's.
-            glossary: A mapping, a file, or a list with a mapping for each text. Its entries win over the Translator's.
-            memory: Files or mappings of settled translations. They win over the Translator's.
-            contexts: For each text, the context that its entry in a memory must have, as gettext's `msgctxt` is.
-            max_chars: A limit on each translation's characters: one for all, or one (or None) for each text.
-            max_ratio: The same, as a multiple of the source's characters.
-            total_budget: A limit on all the translations together, in `budget_unit`: "words", "tokens" or "chars".
-            line_numbers: The numbers that messages give to the texts; by default 1, 2, 3...
-            on_progress: Called with the number of texts that were finished since its last call.
-            options: `prefix`, `source_lang`, `target_lang`, `num_beams` and `split_sentences`, for this call. The
-                Translator's glossary and memory apply only to its own languages.
-        """
-        self = self.variant(**options)
-        memories = list(filter(None, [self._memory(memory), self.memory]))
-        lines = self._read(
-            texts, line_numbers, memories, contexts, faithful=faithful, protect=protect, glossary=glossary
-        )
+    @shows_call_options
+    def translate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
+        """Translate each text, with its scores and flags."""
         with self.ranks.together():
-            budget = Budget.of([line.text for line in lines], max_chars, max_ratio, total_budget, budget_unit)
-            if whole_number("n_best", n_best, 1) > self.search.num_beams:
-                raise InputError(f"n_best={n_best} needs as many beams, and there are {self.search.num_beams}")
-            if budget and self.search.certify:
+            self, own, lines = self._begin("translate", texts, options)
+            if own.n_best > self.search.num_beams:
+                raise InputError(f"n_best={own.n_best} needs as many beams, and there are {self.search.num_beams}")
+            if own.has_budget and self.search.certify:
                 raise InputError("certify cannot go with a length budget: its certificate is for any length")
-        if budget:
-            lines = [replace(line, limit=limit) for line, limit in zip(lines, budget.limits, strict=True)]
-            budget = budget.less([line.verbatim for line in lines if line.from_memory], self._codec)
+        lines = self._prepared(lines, own, [self._memory(own.memory), self.memory])
         # A budget may want any candidate, so its search must not stop once the best one is known.
-        search = replace(self.search, replayable=True) if budget else replace(self.search, n_best=n_best)
+        search = replace(self.search, replayable=True) if own.has_budget else replace(self.search, n_best=own.n_best)
         call = self._call(search)
-        outcomes = self._decode(lines, call, on_progress)
-        drafts = [outcome.draft(call) for outcome in outcomes]
-        if budget:
-            drafts = budget.apply(drafts, self.search.num_beams)
-        results = [outcome.translation(draft, n_best) for outcome, draft in zip(outcomes, drafts, strict=True)]
+        lines = [with_options(line, call) for line in _decoded(lines, call, own)]
+        if own.has_budget:
+            lines = within_budget(lines, own, self._codec, search.num_beams)
+        results = [translation_of(line, own.n_best) for line in lines]
         self._suggest_splitting(lines, results)
         return results
 
+    @shows_call_options
+    def candidates(self, texts: Iterable[str], **options: Any) -> Candidates:
+        """Decode once, and return each text's candidates for any scorer to be replayed over.
+
+        A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
+        """
+        with self.ranks.together():
+            self, own, lines = self._begin("candidates", texts, options)
+        call = self._call(search := replace(self.search, replayable=True, certify=False, max_beams=None))
+        lines = _decoded(self._prepared(lines, own), call, own)
+        attempts = [attempt for line in lines for attempt in line.attempts]
+        if len({attempt.segment.ids for attempt in attempts}) > 1 and not any(attempt.found for attempt in attempts):
+            places = [place for place, line in enumerate(lines) if line.segments]
+            raise DecodingError(f"no line could be decoded: {attempts[0].error}", places)
+        empty = Candidates((), search, search.scorer_in_force if search.beam_style == "competing" else None)
+        return replace(empty, sentences=tuple(candidates_of(line, empty, call) for line in lines))
+
+    @shows_call_options
+    def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[PairScore]:
+        """The model's log-probability of each target, given its source. No text is split, and no token is banned."""
+        with self.ranks.together():
+            self, own, lines = self._begin("score", sources, options)
+            if len(answers := numbered_lines(targets)) != len(lines):
+                raise InputError(f"there are {len(lines)} sources and {len(answers)} targets")
+        scores = _pair_scores(lines, answers, self._call(self.search))
+        LineProgress(lines, own.on_progress).finish()
+        return scores
+
+    @shows_call_options
+    def token_lengths(self, texts: Iterable[str], *, target: bool, **options: Any) -> list[int]:
+        """Lengths as the search counts them: a source with its prefix, a target with its end token."""
+        self, own, lines = self._begin("token_lengths", texts, options)
+        codec, bare = self._codec, _bare_texts(lines)
+        lengths = codec.target_lengths(bare) if target else list(map(len, codec.encode(bare)))
+        LineProgress(lines, own.on_progress).finish()
+        return lengths
+
     def variant(self, **options: Any) -> "Translator":
         """The Translator that serves a call with these options. It shares this one's model and tokenizer."""
-        if not (changes := call_options(options)):
+        if not (changes := variant_options("variant", options)):
             return self
         key = frozenset(changes.items())
         variant = self._variants.get(key) or self._new_variant(changes)
@@ -266,40 +231,6 @@ class Translator:
         if is_other_pair(self.languages, variant.languages):
             variant.glossary = variant.memory = None
         return variant
-
-    def candidates(
-        self, texts: Iterable[str], *, line_numbers: Sequence[int] | None = None, on_progress: Progress | None = None
-    ) -> Candidates:
-        """Decode once, and return each text's candidates for any scorer to be replayed over.
-
-        A blank text has one empty candidate, and so has one whose decode failed; that one is marked as cut.
-        The options are those of `translate`.
-        """
-        lines = self._read(texts, line_numbers)
-        call = self._call(search := replace(self.search, replayable=True, certify=False, max_beams=None))
-        outcomes = self._decode(lines, call, on_progress)
-        attempts = [attempt for outcome in outcomes for attempt in outcome.attempts]
-        if len({attempt.piece.ids for attempt in attempts}) > 1 and not any(attempt.found for attempt in attempts):
-            places = [place for place, line in enumerate(lines) if line.pieces]  # nothing to tune on
-            raise DecodingError(f"no line could be decoded: {attempts[0].error}", places)
-        empty = Candidates((), search, search.scorer_in_force if search.beam_style == "competing" else None)
-        return replace(empty, sentences=tuple(outcome.candidates(empty, call) for outcome in outcomes))
-
-    def score(
-        self, sources: Iterable[str], targets: Iterable[str], *, line_numbers: Sequence[int] | None = None
-    ) -> list[PairScore]:
-        """The model's log-probability of each target, given its source. No text is split, and no token is banned."""
-        with self.ranks.together():
-            given, answers = numbered_texts(sources, line_numbers), numbered_texts(targets)
-            if len(answers) != len(given):
-                raise InputError(f"there are {len(given)} sources and {len(answers)} targets")
-        texts = ([without_invisibles(text.strip()) for _, text in side] for side in (given, answers))
-        return score_pairs(self._call(self.search), [number for number, _ in given], *texts)
-
-    def token_lengths(self, texts: Iterable[str], *, target: bool) -> list[int]:
-        """Lengths as the search counts them: a source with its prefix, a target with its end token."""
-        stripped = [without_invisibles(text.strip()) for _, text in numbered_texts(texts)]
-        return self._codec.target_lengths(stripped) if target else list(map(len, self._codec.encode(stripped)))
 
     @property
     def batch_size(self) -> int:
@@ -325,64 +256,58 @@ class Translator:
             **settings_identity(self.model, self._codec.tokenizer),
         }
 
-    def _read(
-        self,
-        texts: Iterable[str],
-        numbers: Sequence[int] | None,
-        memories: Sequence[TranslationMemory] = (),
-        contexts: Sequence[str] | None = None,
-        **of_call: Any,
+    def _begin(
+        self, method: str, texts: Iterable[str], options: Mapping[str, Any]
+    ) -> tuple["Translator", CallOptions, list[Line]]:
+        """Check a call. Returns the variant that serves it, its options and its lines."""
+        own, changes = read_options(method, options)
+        return self.variant(**changes), own, numbered_lines(texts, own.line_numbers)
+
+    def _prepared(
+        self, lines: list[Line], own: CallOptions, memories: Sequence[TranslationMemory | None] = ()
     ) -> list[Line]:
+        """The lines with their limits, and with their segments unless a memory has them."""
+        faithful = self.task.faithful if own.faithful is None else own.faithful
+        task = replace(self.task, faithful=faithful, protect=(*(self.task.protect or ()), *(own.protect or ())))
+        glossaries, filled = [self._glossaries(own.glossary), self.glossary], list(filter(None, memories))
         with self.ranks.together():
-            numbered = numbered_texts(texts, numbers)
-            given: dict[str, Any] = {"protect": None, "glossary": None}
-            given |= {name: value for name, value in of_call.items() if value is not None}
-            task = replace(self.task, **given)
-            task = replace(task, protect=(*(self.task.protect or ()), *(task.protect or ())))
-        glossary = self._glossaries(task.glossary)
-        with self.ranks.together():
-            glossaries = for_each_text(len(numbered), glossary, self.glossary)
-            known = remembered_lines(numbered, memories, contexts, task.faithful)
-            asked = [place for place, line in enumerate(known) if line is None]
-            prepared = dict[int, Line]()
+            columns = [for_each_text("glossary", each, len(lines)) for each in glossaries]
+            contexts = for_each_text("contexts", own.contexts, len(lines))
+            lines = [remembered(*each, filled, faithful) for each in zip(lines, contexts, strict=True)]
+            asked = [place for place, line in enumerate(lines) if not line.from_memory]
             for start in range(0, len(asked), PREPARED_AT_ONCE):
                 Caller.current().check()
                 places = asked[start : start + PREPARED_AT_ONCE]
-                own = [numbered[place] for place in places], [glossaries[place] for place in places]
-                prepared.update(zip(places, prepare_lines(*own, self._codec, self.languages, task), strict=True))
-            return [line or prepared[place] for place, line in enumerate(known)]
+                terms = [[column[place] for column in columns if column[place]] for place in places]
+                prepared = prepare_lines([lines[place] for place in places], terms, self._codec, self.languages, task)
+                for place, line in zip(places, prepared, strict=True):
+                    lines[place] = line
+            return with_limits(lines, own) if own.has_budget else lines
 
     def _memory(self, given: Any) -> TranslationMemory | None:
         if given is None or isinstance(given, TranslationMemory):
             return given
+        from .readers.memories import load_memory
+
         return self.ranks.from_first(lambda: load_memory(given, self.languages))
 
-    def _glossaries(self, given: Any) -> Glossaries:
-        return load_glossaries(given, self.languages, self.ranks)
+    def _glossaries(self, given: Any) -> Glossary | list[Glossary | None] | None:
+        if not isinstance(given, str | PathLike):
+            return glossaries_of(given)
+        from .readers.glossaries import read_glossary
+
+        return self.ranks.from_first(lambda: read_glossary(given, self.languages))
 
     def _call(self, search: Search) -> Call:
         searcher, plain = Searcher(self.model, self._codec, self.ranks), not self.config.corrects
         return Call(self.model, self._codec, searcher, search, self.codes.generate_kwargs, plain)
 
-    def _decode(self, lines: list[Line], call: Call, on_progress: Progress | None) -> list[DecodedLine]:
-        progress = LineProgress(lines, on_progress)
-        results = decode_lines(lines, call, progress)
-        for line, attempts in zip(lines, results, strict=True):
-            for attempt in attempts:
-                if attempt.found is None:
-                    logger.warning("line %d could not be decoded: %s", line.number, attempt.error)
-                elif attempt.error:
-                    logger.warning("line %d failed in half precision and was decoded again in float32", line.number)
-        outcomes = decoded_lines(lines, results, call)
-        progress.finish()
-        return outcomes
-
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):
             if (
                 "dropped_sentences" in translation.flags
-                and len(line.pieces) == 1
-                and not line.pieces[0].faithful
+                and len(line.segments) == 1
+                and not line.segments[0].faithful
                 and not self._advised
             ):
                 self._advised = True
@@ -393,3 +318,38 @@ def _unwrapped(model: Any) -> Any:
     while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
     return model
+
+
+def _decoded(lines: list[Line], call: Call, own: CallOptions) -> list[Line]:
+    progress = LineProgress(lines, own.on_progress)
+    lines = with_layout(decode_lines(lines, call, progress), call)
+    progress.finish()
+    return lines
+
+
+def _bare_texts(lines: Sequence[Line]) -> list[str]:
+    return [without_invisibles(line.text.strip()) for line in lines]
+
+
+def _pair_scores(sources: Sequence[Line], targets: Sequence[Line], call: Call) -> list[PairScore]:
+    codec, opening = call.codec, call.opening
+    inputs = codec.encode(_bare_texts(sources))
+    outputs = [(*opening, *tokens, *codec.ending()) for tokens in codec.target_ids(_bare_texts(targets))]
+    room = min(call.longest_output, codec.source_limit)
+    fitting = [i for i, ids in enumerate(inputs) if len(ids) <= codec.source_limit and len(outputs[i]) <= room]
+    requests = call.requests([inputs[i] for i in fitting], call.search)
+    found = call.searcher.log_probs(requests, [outputs[i] for i in fitting], call.search)
+    scored = dict(zip(fitting, zip(requests, found, strict=True), strict=True))
+
+    def score(place: int) -> PairScore:
+        request, log_probs = scored.get(place, (None, [math.nan]))
+        log_probs = [0.0] * len(opening) + log_probs[len(opening) :]
+        if request is None or not math.isfinite(total := math.fsum(log_probs)):
+            why = "it is longer than the model takes" if request is None else "the logits are NaN or infinite"
+            logger.warning("line %d could not be scored: %s", sources[place].number, why)
+            return PairScore(-math.inf, -math.inf, flags=("failed",))
+        corrected = apply_scorer(call.search.scorer_in_force, total, len(log_probs), len(request.source))
+        unknown = codec.has_unknown(inputs[place]) or codec.unknown_id in outputs[place][:-1]
+        return PairScore(total, float(corrected), outputs[place], tuple(log_probs), ("unknown_token",) * unknown)
+
+    return list(map(score, range(len(inputs))))

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from .scripts import OTHER_UNSPACED_SCRIPTS, main_script
 
-# What CLDR does not say about a language. One that has no entry here gets the defaults, which assume nothing.
-
 
 @dataclass(frozen=True)
 class Conventions:
+    """What CLDR does not say about a language. One that has no entry gets these defaults, which assume nothing."""
+
     # Full stops. Each is a regular expression for the word before one, and corrects the sentence splitter.
     leading_abbreviations: str = ""  # something always follows these
     other_abbreviations: str = ""  # these may end a sentence, so it goes on only before a small letter or a number
@@ -88,7 +88,8 @@ CONVENTIONS = {
     "zh": Conventions(below_zero="零下|負"),
 }
 
-# CLDR has these, but neither Babel nor ICU's bindings pass them on.
+# Each pair of marks, and the languages that use it. CLDR has them,
+# but neither Babel nor ICU's bindings pass them on.
 QUOTATION_MARKS = {
     ("«", "»"): "be ca el fa fr hy it kk nb nn no pt-PT ru sq uk",
     ("„", "“"): "bg cs de et hr is ka lb lt mk sk sl",

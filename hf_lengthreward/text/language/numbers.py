@@ -1,4 +1,7 @@
-"""The values of the numbers in a text. A translation may change their form: 1,000 to 1.000, or 3 pm to 15 Uhr."""
+"""Whether a translation keeps the numbers and currencies of its source.
+
+Numbers are compared by value, since their form may change: 1,000 to 1.000, or 3 pm to 15 Uhr.
+"""
 
 import re
 import unicodedata
@@ -82,7 +85,7 @@ def _minus(language: Language) -> re.Pattern[str]:
 
 
 def _is_spelled(value: str, text: str, language: Language) -> bool:
-    """In part is enough: "twenty" explains the 20 of "twentieth", and "a thousand" that of 1,000."""
+    """A part of the word is enough: "twenty" explains the 20 of "twentieth", and "a thousand" that of 1,000."""
     return value.isdecimal() and len(value) < 13 and _number_words(int(value), language).search(text) is not None
 
 
@@ -112,7 +115,7 @@ def _or_all(language: Language) -> Iterable[Language]:
 
 
 def _readings(number: "regex.Match[str]") -> list[set[str]]:
-    """The values that it may stand for: several at once for a time, a date or a list."""
+    """The ways to read a number. Each is a set of values, with several for a time, a date or a list."""
     text = "".join(str(unicodedata.decimal(each, each)) for each in number[0]).translate(_SEPARATORS)
     if not text.isascii():  # a fraction or a power
         spelled = unicodedata.normalize("NFKC", re.sub("(?<=[0-9])(?=[^0-9.,])", "^", text, count=1))
@@ -143,7 +146,7 @@ def _significant(number: "regex.Match[str]") -> str:
 
 # The currencies that a text mentions, by sign, code or name.
 
-# A name stands for a family: what CLDR's names of these members have in common is the word for it.
+# A language's word for a family, such as "dollar", is what CLDR's names of these members have in common.
 _FAMILIES = {
     "dollar": ("USD", "CAD"),
     "euro": ("EUR",),
@@ -169,8 +172,8 @@ def changes_currency(source: str, source_language: Language, output: str, output
 
 
 def _mentions(text: str, language: Language) -> set[frozenset[str]]:
-    """Each is the families that it may stand for."""
-    pattern, families = _words(language)
+    """For each currency that the text mentions, the families that it may be: $ is a dollar or a peso."""
+    pattern, families = _currency_words(language)
     small = text.lower()
     if not any(word in (text if word.isupper() else small) for word in families):  # far quicker than the pattern
         return set()
@@ -179,7 +182,7 @@ def _mentions(text: str, language: Language) -> set[frozenset[str]]:
 
 
 @cache
-def _words(language: Language) -> tuple["regex.Pattern[str]", dict[str, frozenset[str]]]:
+def _currency_words(language: Language) -> tuple["regex.Pattern[str]", dict[str, frozenset[str]]]:
     from babel.numbers import get_currency_name
 
     families = {sign: frozenset(names.split()) for sign, names in _SIGNS.items()}

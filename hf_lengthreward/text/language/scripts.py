@@ -1,10 +1,10 @@
-"""The scripts that put no spaces between words."""
+"""Facts about scripts: which put no spaces between words, how much a letter holds, and which characters are noise."""
 
 from unicodedata import normalize
 
 import regex
 
-IDEOGRAPHIC_SCRIPTS = ("Hani", "Hira", "Kana")  # nor between sentences
+IDEOGRAPHIC_SCRIPTS = ("Hani", "Hira", "Kana")  # these have no spaces between sentences either
 OTHER_UNSPACED_SCRIPTS = ("Thai", "Laoo", "Khmr", "Mymr", "Tibt")  # a space there parts clauses
 
 # These go between the brackets of a character class.
@@ -13,7 +13,7 @@ OTHER_UNSPACED = "".join(rf"\p{{{script}}}" for script in OTHER_UNSPACED_SCRIPTS
 UNSPACED = IDEOGRAPHIC + OTHER_UNSPACED
 
 WORD = regex.compile(rf"[{IDEOGRAPHIC}]|[^\s{IDEOGRAPHIC}]+")  # for counting: an ideograph counts as a word
-SPACED_LETTER = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]", regex.V1)  # or digit
+SPACED_LETTER = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]", regex.V1)  # or a digit
 UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
 
 _HAN = regex.compile(r"\p{Hani}")

@@ -1,4 +1,7 @@
-"""Where sentences end. sentencex decides for the languages that it has rules for, and ICU for all others."""
+"""Where sentences end, and where a line may break.
+
+sentencex decides for the languages that it has rules for, and ICU for all others.
+"""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +28,7 @@ _CONSONANTS = "b-df-hj-np-tv-xz"
 _NO_VOWEL = rf"[{_CONSONANTS}{_CONSONANTS.upper()}][{_CONSONANTS}]{{1,4}}"
 _CODE = r"[\p{Ll}\d\p{Sc}+#§]|\((?:\d|\w\))|[IVX]{2}|\p{Lu}+-?\d|[B-HJ-Z]\b(?!\.)|VAT\b"  # no sentence starts so
 _TITLE = rf"(?=\p{{Lu}}){_NO_VOWEL}|Prof"
-# No list has them all. But a writer who begins with a capital does not go on to begin a sentence with a small letter.
+# For abbreviations that no list has: in a text that uses capitals, a full stop before a small letter ends no sentence.
 _BEFORE_A_SMALL_WORD = regex.compile(r"(?<![\w'’])\p{L}{2,5}\K\.(?= \p{Ll}++(?!\p{Lu}))")
 _BEGINS_WITH_A_CAPITAL = regex.compile(r"\P{L}*+\p{Lu}")
 _AFTER_A_WORD = regex.compile(r"(?<=\w\w)\.(?= )")
@@ -129,8 +132,6 @@ def _last_words(language: Language) -> "regex.Pattern[str]":
         rf"|(?=\p{{Lu}}{{2}})(?i:{plain})(?=\. +\p{{Lu}}+[ '’.!?]))"
     )
 
-
-# Where a line may break.
 
 _AFTER_SPACES = regex.compile(r"(?<!«) ++(?![!?:;»]++(?!\w))")  # French has spaces at which no line may break
 _NO_LETTER = regex.compile(r"[\u3000-\u303f\uff00-\uffef]")  # the punctuation of Chinese and Japanese

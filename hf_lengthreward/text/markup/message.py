@@ -67,7 +67,7 @@ class Message:
             yield piece.choice.tail, "between"
 
 
-# The parser of MessageFormat, ICU's and Java's. The libraries' parsers drop the layout, which must come back.
+# A parser for ICU's and Java's MessageFormat. Those of the libraries drop the layout, which we must write back.
 
 MAX_DEPTH = 20
 

@@ -10,9 +10,8 @@ from typing import TypeVar
 import regex
 
 from ..language.scripts import SPACED_LETTER
-from .kinds import PLACEHOLDER, SYNTAX, TAG
+from .kinds import PLACEHOLDER, SYNTAX, TAG, Span, covered
 from .patterns import LATEX_BLOCK
-from .spans import Span, covered
 
 T = TypeVar("T")
 
@@ -40,7 +39,7 @@ class Mark:
     at: int
     text: str
     opens: bool
-    other: int  # where its partner stood, which may be outside the piece
+    other: int  # where its partner stood, which may be outside the segment
 
     def shifted(self, by: int) -> "Mark":
         return Mark(self.at + by, self.text, self.opens, self.other + by)
@@ -66,7 +65,7 @@ def find_pairs(text: str, spans: Sequence[Span]) -> tuple[list[tuple[Span, Span]
     """The pairs of tags that nest properly, and those of `spans` that are no part of one."""
     pairs = list(partners(sorted(_tags(text, spans), key=lambda each: each[0].start)))
     pairs = [(a, b) for a, b in pairs if text[b.start : b.end] != "]"]  # plain brackets are no link
-    # A pair around nothing, such as an icon, is one thing. One around a footnote parts that from its sentence.
+    # An empty pair, such as an icon, becomes one span. The tags around a block, such as a footnote, part two texts.
     single = [Span(a.start, b.end, TAG) for a, b in pairs if b.start - a.end < 9 and not text[a.end : b.start].strip()]
     starts = {span.start for span in single}
     blocks = [

@@ -1,4 +1,4 @@
-"""`Passage`: a text with inline markup, as the model is shown it, and the way from a translation back to markup."""
+"""`Passage`: a document's text with inline markup, as the model is shown it, and the way back to that markup."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from itertools import count
 
 import regex
 
-from . import message as icu
+from .message import has_choice
 from .pairs import partners
 from .patterns import INDEXED
 
@@ -34,7 +34,7 @@ class Token:
     role: Role
     start: int  # in the file's text
     end: int
-    text: str = ""  # without its escapes. A word that has one is shown so, if it can be.
+    text: str = ""  # without its escapes. A WORD that has a text is shown as that, unless it would be ambiguous.
     name: str = ""  # the two tags of a pair have the same
 
     @property
@@ -95,7 +95,7 @@ class Passage:
         if {*_CONTROL.findall(translation)} - {*self.source}:
             return False
         found, wanted = self._nesting(translation), self._nesting(self.source)
-        return {*found} == {*wanted} if icu.has_choice(self.source) else sorted(found) == sorted(wanted)
+        return {*found} == {*wanted} if has_choice(self.source) else sorted(found) == sorted(wanted)
 
     def _split(self, text: str) -> list[str]:
         """Texts, and between them the names of the codes."""
@@ -125,9 +125,8 @@ class Passage:
         return found
 
 
-# The tags of a site's templates, and the like, which are replaced before a browser or a Markdown parser sees a page.
-#
-# So each is covered before the page is parsed, by as many copies of a rare punctuation mark as it has characters.
+# A site's template tags are gone by the time that a browser or a Markdown parser sees the page. So before we parse it,
+# each tag is covered with a rare punctuation mark, at the same length.
 
 _FILLERS = {Role.WORD: "\u2e1a", Role.ASIDE: "\u2e1b", Role.BREAK: "\u2e1e"}
 _ROLES = {filler: role for role, filler in _FILLERS.items()}
@@ -148,7 +147,7 @@ def without_templates(text: str, pattern: str = TEMPLATES) -> str:
 
 
 def text_tokens(raw: str, start: int, unescaped: Callable[[str], str], name: str) -> Iterator[Token]:
-    """Of a text that may have covered tags. The white space at its edges, and at theirs, comes apart."""
+    """The tokens of a text in which template tags may be covered. White space at an edge is a token of its own."""
     for place, part in enumerate(_COVERED.split(raw)):
         if place % 2:
             yield Token(_ROLES[part[0]], start, start := start + len(part))

@@ -42,7 +42,7 @@ SIGN = (
     r"(?:[#*0-9]\ufe0f?\u20e3"
     r"|[[\p{So}\p{Extended_Pictographic}]--[°\ufffd]][\ufe0e\ufe0f\u200d\p{Emoji_Modifier}\U000e0020-\U000e007f]*)+"
 )
-_COUNTS = r"(?:\{\d{1,9}\}|[\[\]][\d*]{1,9}, ?(?:[\d*]{1,9}|Inf)[\[\]])"  # that a form serves, in Laravel and Symfony
+_COUNTS = r"(?:\{\d{1,9}\}|[\[\]][\d*]{1,9}, ?(?:[\d*]{1,9}|Inf)[\[\]])"  # a plural form's range in Laravel
 # What stands between two texts. At the start of a line, in reStructuredText and then in Markdown; and a bar, which
 # parts a title's items, and a plural's forms in Vue I18n, Laravel and Symfony.
 SYNTAX = (
@@ -88,35 +88,35 @@ IDENTIFIER = (
 ENTITY = (r"&(?:#\d{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});",)
 ESCAPE = (r"""\\['"]""",)
 
-# A text that has none of this matches none of the above. Most prose is such a text.
+# A quick first test: a text that has none of this, as most prose, matches no pattern in this file.
 HINT = (
     r"[\x03-\x08\x0e-\x1b\x7f`|<@\\/{%$&#_\[\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
 )
 
 
 def is_tag(found: Any, language: Language) -> bool:
-    """In "if a<b and c>d", words follow a name as attributes would."""
+    """False for a comparison, as in "if a<b and c>d", which looks like a tag with attributes."""
     after_a_word = found.string[found.start() - 1 : found.start()].isalnum()
     return not (after_a_word and found[0][0] == "<" and " " in found[0].rstrip(" />") and "=" not in found[0])
 
 
-# The ways in which programs mark where a value goes.
+# Placeholders: the ways in which programs mark where a value goes.
 
 
-def printf(flags: str, conversions: str) -> str:
+def _printf(flags: str, conversions: str) -> str:
     """A directive as in C, Python, Java, Ruby and Objective-C, with these flags and conversion letters."""
     argument, number = r"(?:\([^()%\n]{0,99}\)|<\w{1,99}>|\d{1,2}\$)?", r"(?:\d{1,3}|\*(?:\d{1,2}\$)?)"
     return rf"%{argument}[{flags}]{{0,3}}{number}?(?:\.{number}?)?(?:<PRI\w{{2,9}}>|(?:hh|ll|[hlLjzq])?{conversions})"
 
 
 # In a text that is known to be a format. PHP pads with the character after an apostrophe.
-ANY_PRINTF = printf("-+#0',( ", r"(?:[tT][A-Za-z](?![a-z])|[A-Za-z@])") + r"|%(?:\d\$)?-?'[^\w\s]\d{1,3}[sd]"
+ANY_PRINTF = _printf("-+#0',( ", r"(?:[tT][A-Za-z](?![a-z])|[A-Za-z@])") + r"|%(?:\d\$)?-?'[^\w\s]\d{1,3}[sd]"
 BRACES = r"\{(?:[^{}\n]|\{\w*+\})*+\}"
 # Prose has "50% sure" and "100%off", so these are stricter.
 PLACEHOLDERS = (
     rf"\$?\{{\{{\{{?[^{{}}\n]*+\}}?\}}\}}|[%$#]?{BRACES}",
     r"(?<!\d)%(?:[A-Z_]{2,50}%|[a-z_]{3,50}%(?![\w%(]))|%%|\[\[\w{1,50}\]\]",
-    r"(?:(?<!\d)|(?=%(?:[(<]|\d\d?\$)))" + printf("-+#0',", r"(?:[sdifuxXeEgcr@]|[oFGaAbpSC](?![a-z]))"),
+    r"(?:(?<!\d)|(?=%(?:[(<]|\d\d?\$)))" + _printf("-+#0',", r"(?:[sdifuxXeEgcr@]|[oFGaAbpSC](?![a-z]))"),
     r"(?<!\d)%(?:L?[1-9]\d?|Ln|[A-Za-z]|<\w{1,99}>)(?![A-Za-z0-9])",  # Qt's, and strftime's
     r"(?<![A-Za-z0-9])\$(?:[A-Za-z_][A-Za-z0-9_]*+\$?|\(\w++\)|[1-9](?!\w|[.,]\d| ?(?:[mb]|tr)illion| ?[mb]n\b))",
     r"\\[nrtN]|(?<![^\s(]):[a-z]{3,40}+(?:_[a-z]++)*+(?![\w:])",

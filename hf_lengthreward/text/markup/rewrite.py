@@ -10,47 +10,11 @@ from itertools import groupby
 from ..language.language import Languages
 from ..language.numbers import places_of
 from ..language.plurals import Numbers, source_categories
-from .kinds import find_spans
+from .kinds import covered, find_spans
 from .message import Branch, BrokenMessageError, Message, Part
 from .patterns import is_positional
 from .plurals import category_sources, count_place
-from .spans import covered
 from .syntaxes import Syntax
-
-# A label's keyboard mnemonic, as in Qt's "Save &As" and GTK's "_Open". Inside a word, it hides that from a model.
-
-MAX_LABEL_CHARS = 80
-
-_MARKER = re.compile(r"(?<![^\s(\"'])[&_](?=[^\W\d_])(?!\w+;)|(?<!\S)[A-Z][a-z]*[&_](?=[a-z])(?!\w+;)")
-_LETTER = re.compile(r"[^\W\d_]")
-
-
-def find_mnemonic(label: str) -> int | None:
-    """The place of the marker. That of snake_case, R&D or &nbsp; is none."""
-    found = _MARKER.search(label) if len(label) <= MAX_LABEL_CHARS else None
-    return found.end() - 1 if found and label.count(found[0][-1]) == 1 else None
-
-
-def without_mnemonic(label: str) -> str:
-    return label if (at := find_mnemonic(label)) is None else label[:at] + label[at + 1 :]
-
-
-def with_mnemonic(label: str, translation: str) -> str:
-    """On the same letter as in `label`, or else on the first. A script with no case gets it in brackets, as in (&A)."""
-    if (at := find_mnemonic(label)) is None:
-        return translation
-    if translation == without_mnemonic(label):
-        return label
-    marker, key = label[at], label[at + 1]
-    text = translation.replace(marker, 2 * marker)
-    prose = covered(text, find_spans(text), " ")  # the marker may not go inside a placeholder
-    letters = [found for found in _LETTER.finditer(prose) if found[0].lower() != found[0].upper()]
-    if not letters:
-        end = len(text.rstrip(".…:： \n"))
-        return f"{text[:end]}({marker}{key.upper()}){text[end:]}"
-    place = min(letters, key=lambda letter: (letter[0].lower() != key.lower(), letter[0] != key)).start()
-    return text[:place] + marker + text[place:]
-
 
 MAX_PARTS = 1000  # in one text
 MOST_PLURALS = 3  # within each other; further in, each would multiply the message's size again
@@ -99,7 +63,7 @@ def rewritten(source: str, syntax: Syntax, ask: Ask, languages: Languages, numbe
     if writer.broken and not any(part.choice for part in message.parts):
         text = ""
     elif syntax.mnemonics:
-        text = with_mnemonic(source, text)
+        text = _with_mnemonic(source, text)
     flags = dict.fromkeys(flag for answer in writer.used for flag in answer.flags)
     confidence = min((answer.confidence for answer in writer.used if answer.confidence is not None), default=None)
     return Answer(text, tuple(flags), confidence, bool(writer.used) and all(each.from_memory for each in writer.used))
@@ -136,7 +100,7 @@ class _Writer:
         return "".join(piece if isinstance(piece, str) else piece.raw + choices.get(piece, "") for piece in pieces)
 
     def _translated(self, message: Message, numbers: Numbers, argument: str) -> list[str | Part] | None:
-        """With a number in place of the count if the model keeps that: only so can it choose the right form."""
+        """A plural form is first asked with a real number for its count, so that the model picks the right grammar."""
         text = self._shown(message, message.pieces)
         if not (has_words(text) if self.syntax.is_message else text.strip()):
             return None
@@ -205,7 +169,7 @@ def _without_parts(message: Message) -> list[str | Part]:
 
 
 def _with_count(answer: Answer, number: str, count: Part, message: Message) -> Answer:
-    """The answer with the placeholder in place of the number. No answer, unless it has that number just once."""
+    """The answer with the placeholder in place of the number; an empty one unless it has that number just once."""
     split = _split(answer.text, message)
     prose = "".join(" " * len(each) if place % 2 else each for place, each in enumerate(split))
     if len(places := places_of(number, prose)) != 1:
@@ -217,3 +181,38 @@ def _split(text: str, message: Message) -> list[str]:
     """Texts, and between them the message's parts as the model was shown them."""
     shown = sorted({part.shown for part in message.parts}, key=len, reverse=True)
     return re.split(f"({'|'.join(map(re.escape, shown))})", text) if shown else [text]
+
+
+# A label's keyboard mnemonic, as in Qt's "Save &As" and GTK's "_Open". A model cannot read a word that has one.
+
+MAX_LABEL_CHARS = 80
+
+_MARKER = re.compile(r"(?<![^\s(\"'])[&_](?=[^\W\d_])(?!\w+;)|(?<!\S)[A-Z][a-z]*[&_](?=[a-z])(?!\w+;)")
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+def _find_mnemonic(label: str) -> int | None:
+    """The place of the marker. The signs in snake_case, R&D and &nbsp; are no markers."""
+    found = _MARKER.search(label) if len(label) <= MAX_LABEL_CHARS else None
+    return found.end() - 1 if found and label.count(found[0][-1]) == 1 else None
+
+
+def without_mnemonic(label: str) -> str:
+    return label if (at := _find_mnemonic(label)) is None else label[:at] + label[at + 1 :]
+
+
+def _with_mnemonic(label: str, translation: str) -> str:
+    """On the same letter as in `label`, or else on the first. A script with no case gets it in brackets, as in (&A)."""
+    if (at := _find_mnemonic(label)) is None:
+        return translation
+    if translation == without_mnemonic(label):
+        return label
+    marker, key = label[at], label[at + 1]
+    text = translation.replace(marker, 2 * marker)
+    prose = covered(text, find_spans(text), " ")  # the marker may not go inside a placeholder
+    letters = [found for found in _LETTER.finditer(prose) if found[0].lower() != found[0].upper()]
+    if not letters:
+        end = len(text.rstrip(".…:： \n"))
+        return f"{text[:end]}({marker}{key.upper()}){text[end:]}"
+    place = min(letters, key=lambda letter: (letter[0].lower() != key.lower(), letter[0] != key)).start()
+    return text[:place] + marker + text[place:]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import regex
 
-from . import message as icu
 from .kinds import PLACEHOLDER, find_spans
-from .message import Message, Part
+from .message import Message, Part, has_choice, parse
 from .patterns import ANY_PRINTF, BRACES, stand_ins
 
 _REFERENCE = r"\$t\([^()]*\)|@(?:\.\w+)?:\w+(?:\.\w+)*"  # to another key, in i18next and Vue I18n
@@ -47,7 +46,7 @@ class FormatString(Syntax):
         return FormatString(self.mnemonics or other.mnemonics, self.parts + other.parts, self.doubled + other.doubled)
 
     def read(self, source: str) -> Message:
-        """A part that the checks would not know for a placeholder hides behind one."""
+        """A part that `find_spans` would miss is shown to the model as {0} or the like, which it does find."""
         known, names = {(span.start, span.end) for span in find_spans(source)}, stand_ins(source)
         message, done = Message(), 0
         for found in regex.finditer("|".join(self.parts), source) if self.parts else ():
@@ -73,7 +72,7 @@ class MessageFormat(Syntax):
     java: bool = False
 
     def read(self, source: str) -> Message:
-        return icu.parse(source)
+        return parse(source)
 
     def unescaped(self, text: str, message: Message) -> str:
         return text.replace("''", "'")
@@ -93,11 +92,11 @@ class MessageFormat(Syntax):
 
 @dataclass(frozen=True)
 class AnyMessage(MessageFormat):
-    """Of a file that does not say who reads it. Only a message with a plural or a select is known to be ICU's."""
+    """For a file that does not say which library reads it. A message is ICU's if it has a plural or a select."""
 
     def read(self, source: str) -> Message:
-        if icu.has_choice(source):
-            return icu.parse(source)
+        if has_choice(source):
+            return parse(source)
         return FormatString(parts=(_REFERENCE, rf"\$?\{{\{{[^{{}}]*\}}\}}|[%$#]?{BRACES}")).read(source)
 
     def unescaped(self, text: str, message: Message) -> str:
@@ -115,7 +114,7 @@ class AnyMessage(MessageFormat):
 
 
 def guessed_syntax(source: str) -> Syntax:
-    """Of a message that a program gives to printf only if it has values to put in."""
+    """printf's syntax if the message has a directive: programs give it to printf only if it takes values."""
     directives = (source[span.start : span.end] for span in find_spans(source) if span.kind is PLACEHOLDER)
     return PRINTF if any(re.fullmatch(ANY_PRINTF, each) for each in directives) else ANY_MESSAGE
 

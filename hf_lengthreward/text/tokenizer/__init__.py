@@ -5,11 +5,9 @@ from typing import Any
 from hf_lengthreward.errors import InputError
 
 from .codec import Codec
-from .codes import ModelCodes, languages_of, resolve_codes
+from .codes import ModelCodes
 from .marian import MarianCodec, is_marian
 from .prompts import PromptCodec
-
-__all__ = ["Codec", "ModelCodes", "PromptCodec", "codec_for", "languages_of", "resolve_codes"]
 
 
 def codec_for(model: Any, tokenizer: Any, codes: ModelCodes, task: Any) -> Codec:

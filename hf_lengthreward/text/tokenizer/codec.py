@@ -1,4 +1,4 @@
-"""Text to tokens and back, on a tokenizer of our own."""
+"""`Codec`: text to tokens and back, on a private copy of the caller's tokenizer."""
 
 import copy
 import re
@@ -16,7 +16,7 @@ from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.search.strategy import Request
 
 from ..language.scripts import SPACED_LETTER, UNSPACED_LETTER
-from ..markup.spans import UNKNOWN
+from ..markup.kinds import UNKNOWN
 from .codes import ModelCodes
 
 DEFAULT_SOURCE_LIMIT = 4096  # for a model that states none: attention's memory grows with the square of the length
@@ -49,7 +49,7 @@ class Codec:
         (self.frame,) = self.encode([""])  # the tokens of the prefix and the special ones
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what use has added, so that `datasets` gives a Translator one fingerprint."""
+        """Without the caches, so that `datasets` gives a Translator one fingerprint."""
         cached = ("small_only", "_token_texts", "_pieces", "inside_words")
         return {name: value for name, value in vars(self).items() if name not in cached} | {"_lacking": {}}
 
@@ -68,7 +68,7 @@ class Codec:
         return engine.requests_for(model, sources, search, overrides)
 
     def knows_copies(self, model: Any) -> bool:
-        """Whether `as_output` is right."""
+        """Whether `as_output` works, which needs one vocabulary for both sides."""
         return engine.shares_vocabulary(model.config)
 
     def as_output(self, source: tuple[int, ...]) -> tuple[int, ...]:
@@ -96,7 +96,7 @@ class Codec:
         return [ids for ids in dict.fromkeys(ways) if ids and self.unknown_id not in ids]
 
     def all_spellings(self, words: Sequence[str]) -> list[tuple[int, ...]]:
-        """Those too in which a token reaches beyond a word, as it may in a script without spaces."""
+        """`spellings`, and the ways whose first or last token also has other text, as in a script without spaces."""
         ways = self.spellings(words)
         for word in filter(UNSPACED_LETTER.search, words):
             texts = {token: piece.lstrip("▁") for piece, token in self._vocabulary("text_target").items()}
@@ -167,7 +167,7 @@ class Codec:
         return [token for piece, token in pieces.items() if marked and SPACED_LETTER.match(piece) and piece[0] != "Ġ"]
 
     def begins_a_token(self, letters: str) -> bool:
-        """In any case."""
+        """Whether some target token starts with these letters, in any letter case."""
         place = bisect_left(self._token_texts, letters := letters.lower())
         return any(text.startswith(letters) for text in self._token_texts[place : place + 1])
 
@@ -239,11 +239,11 @@ def _source_limit(tokenizer: Any, model_config: Any) -> int:
     return min((int(limit) for limit in stated if limit and limit < 1e9), default=DEFAULT_SOURCE_LIMIT)
 
 
-# How many characters each token adds to an output, at least.
-
-
 class TokenSizes:
-    """A token is measured when it is first met, by writing it between two words. Part of a character counts as none."""
+    """The fewest characters that each token adds to an output.
+
+    A token is measured when it is first met, by writing it between two words. Part of a character counts as none.
+    """
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec

@@ -5,9 +5,11 @@ import logging
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from hf_lengthreward.core.config.data import warn_once
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.options import Task
 from hf_lengthreward.errors import InputError
 
 from ..language.language import Language, Languages
@@ -17,19 +19,6 @@ logger = logging.getLogger(__name__)
 MOST_LISTED = 60  # codes in a message
 NO_TAG = "none"  # as the target language of a model that has tags: put none before the sources
 _TAG = re.compile(r">>([^<>\s]+)<<|<2([^<>\s]+)>")
-
-
-class LanguageOptions(Protocol):
-    """A config, or a `Task`."""
-
-    @property
-    def prefix(self) -> str: ...
-    @property
-    def prompt_template(self) -> str: ...
-    @property
-    def source_lang(self) -> str | None: ...
-    @property
-    def target_lang(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -56,7 +45,7 @@ class ModelCodes:
         return found[0] if (found := _TAG.match(text)) and self.tags.get(_code(found[0])) == found[0] else ""
 
 
-def resolve_codes(config: LanguageOptions, tokenizer: Any, generation_config: Any) -> ModelCodes:
+def resolve_codes(config: Task | LengthConfig, tokenizer: Any, generation_config: Any) -> ModelCodes:
     """Check the config's languages against the model's, and fill in those that the model itself names.
 
     Any code or name of a language stands for the model's own code. A model that has no codes takes any language.
@@ -114,7 +103,7 @@ def _code(tag: str) -> str:
     return found[1] or found[2] if (found := _TAG.fullmatch(tag)) else tag.strip("<>")
 
 
-def _tagged(config: LanguageOptions, tags: dict[str, str]) -> ModelCodes:
+def _tagged(config: Task | LengthConfig, tags: dict[str, str]) -> ModelCodes:
     target = config.target_lang and _code(config.target_lang)
     if found := _TAG.match(config.prefix):
         if target not in (None, NO_TAG, _code(found[0])) and best_code(target, tags) != _code(found[0]):
@@ -129,7 +118,7 @@ def _tagged(config: LanguageOptions, tags: dict[str, str]) -> ModelCodes:
     return ModelCodes(config.source_lang, target, tags=tags)
 
 
-def _check_reaches_model(config: LanguageOptions, tokenizer: Any) -> None:
+def _check_reaches_model(config: Task | LengthConfig, tokenizer: Any) -> None:
     """A model with no language codes learns its target from its training, or from the prefix."""
     wanted, own = Language.of(config.target_lang).code, getattr(tokenizer, "target_lang", None)
     if (

@@ -9,7 +9,7 @@ from typing import Any
 from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.search.strategy import Request
 
-from ..markup.spans import UNKNOWN
+from ..markup.kinds import UNKNOWN
 from .codec import Codec, on_one_line
 from .codes import ModelCodes
 
@@ -47,7 +47,7 @@ class MarianCodec(Codec):
         return True
 
     def as_output(self, source: tuple[int, ...]) -> tuple[int, ...]:
-        """The two sides cut the same word differently."""
+        """The source is tokenised again, since the target side cuts the same word differently."""
         return (*self.target_ids([self._text(source, "text")])[0], self.end_id)
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -65,7 +65,7 @@ class MarianCodec(Codec):
                 runs.append([])
             elif piece:
                 runs[-1].append(piece)
-        # A lead keeps the space that a run begins with. The segmenter knows the pieces that stand for bytes.
+        # The "a" keeps the space that a run begins with. The segmenter knows the pieces that stand for bytes.
         spelled = (self.tokenizer.spm_target.decode_pieces(["a", *run])[1:] for run in runs)
         text = UNKNOWN.join(spelled).replace("▁", " ")
         cleans = self.tokenizer.clean_up_tokenization_spaces

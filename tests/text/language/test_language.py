@@ -4,10 +4,10 @@ from unicodedata import normalize
 import pytest
 from icu4py.messageformat import MessageFormat
 
+from hf_lengthreward.text.formatting import typeset
 from hf_lengthreward.text.language.language import NEUTRAL, Language, Languages
 from hf_lengthreward.text.language.plurals import CATEGORIES, GettextForms, categories
 from hf_lengthreward.text.language.sentences import line_breaks, sentences, separator
-from hf_lengthreward.text.language.typography import typeset
 
 SPELLINGS = {
     "de": ["de", "DE", "deu", "ger", "deu_Latn", ">>deu<<", "<2de>", "__de__", "German", "Deutsch", "allemand"],

@@ -2,6 +2,7 @@ import pytest
 
 from hf_lengthreward.text.language.scripts import without_invisibles
 from hf_lengthreward.text.markup.kinds import find_spans
+from hf_lengthreward.text.segment import Segment
 
 KEPT = [
     *("%s", "%1$s", "%-5.2f", "%(name)s", "%lld", "%@", "%1", "%%", "%PATH%", "$HOME", "${a.b}", "%{x}", "#{x}"),
@@ -82,3 +83,18 @@ def test_joiners_that_matter_stay(text):
 @pytest.mark.parametrize("invisible", "\xad\u200b\u200c\u200d\u200e\u2060\u2063\ufeff")
 def test_invisible_characters_leave_a_word(invisible):
     assert without_invisibles(f"pass{invisible}word па{invisible}роль") == "password пароль"
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "moved"),
+    [
+        ("%d files in %s, %.1f%% full", "In %s sind %d Dateien, %.1f%% voll", ["%d", "%s"]),
+        ("%d files in %s", "%d Dateien in %s", []),
+        ("%d files in %s", "Dateien in %s", ["%d"]),
+        ("%1$d files in %2$s", "In %2$s sind %1$d Dateien", []),
+        ("%(n)d files in %(place)s", "In %(place)s sind %(n)d Dateien", []),
+    ],
+)
+def test_only_numbered_or_named_placeholders_may_change_places(source, output, moved):
+    segment = Segment(source, tuple(find_spans(source)), True)
+    assert [segment[span] for span in segment.lost(output)] == moved

@@ -1,30 +1,57 @@
-"""A translation's certificate is true of the text that is returned, after joins and repairs."""
+"""A line's n-best list and certificate are true of the text that is returned, after joins and repairs."""
 
 import itertools
 import math
+import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from transformers import ByT5Tokenizer
 
 from hf_lengthreward import Translator, WordRewardScorer
 from hf_lengthreward.core import engine
-from hf_lengthreward.core.candidates import Candidates, Certificate
+from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate
 from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.search.certified import certified_search
 from hf_lengthreward.core.search.constraint import Chain
-from hf_lengthreward.text.drafts import Draft
+from hf_lengthreward.text.joining import best_joins, with_options
+from hf_lengthreward.text.segment import Line, Scored
 from tests.core.search.scripted import ScriptedDecoder, all_outputs, problem
-from tests.text.test_caps import SOURCE, THAI, writing
+from tests.text.test_attempts import SOURCE, THAI, writing
 from tests.tiny import tiny_model
+
+
+def segments_of(count, seed=0):
+    draw = random.Random(seed)
+    scores = [sorted((-draw.random() for _ in range(3)), reverse=True) for _ in range(count)]
+    return [[Scored(Candidate((1,), s, text=f"{i}{j}"), s) for j, s in enumerate(row)] for i, row in enumerate(scores)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_joins_are_the_best_of_all_combinations(seed):
+    segments = segments_of(5, seed)
+    every = sorted(itertools.product(*segments), key=lambda choice: -sum(each.score for each in choice))
+    assert [each.text for each in best_joins(segments, " ", 3)] == [" ".join(o.text for o in c) for c in every[:3]]
+
+
+def test_a_line_of_very_many_segments_is_joined():
+    assert [len(each.text.split()) for each in best_joins(segments_of(20_000), " ", 3)] == [20_000] * 3
+
+
+def test_a_cut_entry_of_an_n_best_list_is_marked(scripted):
+    translator = scripted(lambda source: [("Das Haus ist klein.", -2.0), ("Das Haus ist gering", -1.0, True)])
+    (result,) = translator.translate(["The house is small."], n_best=2)
+    assert [each.cut for each in result.n_best] == [each["cut"] for each in result.to_dict()["n_best"]] == [False, True]
+
 
 REWARD = 0.8
 SCORER = WordRewardScorer(REWARD)
 
 
 @pytest.mark.parametrize("rank", [0, 1])
-def test_no_pair_of_outputs_within_proved_up_to_beats_a_line_of_two_pieces(rank):
-    """With `rank` 1, the first piece has lost its best candidate, as when that lacks a placeholder."""
+def test_no_pair_of_outputs_within_proved_up_to_beats_a_line_of_two_segments(rank):
+    """With `rank` 1, the first segment has lost its best candidate, as when that lacks a placeholder."""
     posed, search = problem(60, 6), Search(scorer=SCORER, num_beams=1, certify=True, max_beams=1)
     found, proved, beaten_later = certified_search(ScriptedDecoder(), posed, Chain(), search, 256), [], 0
 
@@ -37,10 +64,9 @@ def test_no_pair_of_outputs_within_proved_up_to_beats_a_line_of_two_pieces(rank)
         kept = tuple(first.candidates[i] for i in first.ranking(SCORER)[rank:] if not first.candidates[i].cut)
         if not kept:
             continue
-        draft = Draft.of(
-            [Candidates((each,), search) for each in (replace(first, candidates=kept), second)], SCORER, False
-        )
-        certificate, score = draft.certificate, sum(options[0].score for options in draft.pieces)
+        both = tuple(Candidates((each,), search) for each in (replace(first, candidates=kept), second))
+        line = with_options(Line(1, "", found=both), SimpleNamespace(search=search, plain=False))
+        certificate, score = line.certificate, sum(options[0].score for options in line.options)
         assert certificate.lower_bound == pytest.approx(score)
         assert sum(best_within(seed, certificate.proved_up_to) for seed in seeds) < score + 2e-4
         best = sum(best_within(seed, 6) for seed in seeds)
