@@ -52,9 +52,8 @@ __all__ = [
 if TYPE_CHECKING:
     from .core.checkpoints import load_model
     from .core.config.card import CardDetails
-    from .core.generate.enable import disable, enable
+    from .core.generate.enable import beam_search, disable, enable
     from .core.generate.processor import WordRewardLogitsProcessor, word_reward_kwargs
-    from .core.generate.router import beam_search
     from .documents.run import translate_file
     from .text.pipelines import pipeline
     from .text.translation import Translation
@@ -72,7 +71,7 @@ else:
         "TuneResult": "tuning.result",
         "WordRewardCallback": "tuning.callback",
         "WordRewardLogitsProcessor": "core.generate.processor",
-        "beam_search": "core.generate.router",
+        "beam_search": "core.generate.enable",
         "disable": "core.generate.enable",
         "enable": "core.generate.enable",
         "load_model": "core.checkpoints",

@@ -81,7 +81,7 @@ class Candidates:
         self._check_replay(scorer)
         if not self.sentences:
             return np.zeros(0, dtype=np.int64)
-        owner, starts, log_probs, lengths, source_lengths, eligible = self._table
+        owner, starts, log_probs, lengths, source_lengths, eligible = self._flat
         scores = np.where(eligible, apply_scorer(scorer, log_probs, lengths, source_lengths), -np.inf)
         winners = np.flatnonzero(eligible & (scores == np.maximum.reduceat(scores, starts)[owner]))
         return winners[np.searchsorted(winners, starts)] - starts
@@ -107,7 +107,7 @@ class Candidates:
             )
 
     @cached_property
-    def _table(self) -> tuple[np.ndarray, ...]:
+    def _flat(self) -> tuple[np.ndarray, ...]:
         """All candidates in flat arrays, so that a replay is a few vector operations."""
         counts = np.array([len(sentence.candidates) for sentence in self.sentences])
         owner, starts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts

@@ -1,4 +1,7 @@
-"""A model and its tokenizer from a folder or the Hub, with errors of one line."""
+"""Loading a model and its tokenizer, and telling whether two loads gave the same ones.
+
+A name does not tell, since a folder or a Hub repo may be updated in place.
+"""
 
 import os
 import zlib
@@ -22,6 +25,7 @@ from .config.loading import (
     hub_failure,
     read_json,
 )
+from .internals import COMMIT_HASH, FROM_MODEL_CONFIG
 
 _DTYPES = {
     **dict.fromkeys(("float32", "fp32"), torch.float32),
@@ -32,6 +36,8 @@ _DTYPES = {
 # file that decides the output is fetched here first.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _VOCABULARIES = ("tokenizer.json", "vocab.json", "spiece.model", "sentencepiece.bpe.model")
+# The keys of a generation config that do not change what a search finds.
+_NOT_DECODING = (GENERATION_CONFIG_KEY, "transformers_version", FROM_MODEL_CONFIG, COMMIT_HASH)
 
 
 def load_model(
@@ -116,15 +122,12 @@ def _load_adapter(name: str, revision: str | None, dtype: Any) -> tuple[Any, Any
         raise InputError(f"the adapter {name} has no adapter_model.safetensors")
     model = peft.PeftModel.from_pretrained(model, str(weights.parent), torch_device="cpu").merge_and_unload()
     model.name_or_path = model.config.name_or_path = name  # a tuning records this, and it is no longer the base
-    vars(model.config).pop("_commit_hash", None)
-    if first_file(name, revision, "generation_config.json"):
+    vars(model.config).pop(COMMIT_HASH, None)
+    if first_file(name, revision, GENERATION_CONFIG_NAME):
         model.generation_config = tf.GenerationConfig.from_pretrained(name, revision=revision or "main")
     if first_file(name, revision, CONFIG_NAME):
-        setattr(
-            model.generation_config,
-            GENERATION_CONFIG_KEY,
-            LengthConfig.from_pretrained(name, revision=revision).to_dict(),
-        )
+        stored = LengthConfig.from_pretrained(name, revision=revision).to_dict()
+        setattr(model.generation_config, GENERATION_CONFIG_KEY, stored)
     return model, tokenizer
 
 
@@ -159,11 +162,6 @@ def _dtype(dtype: str | torch.dtype | None, device: torch.device) -> Any:
     if dtype not in _DTYPES and dtype not in _DTYPES.values():
         raise InputError(f"dtype must be float32, float16 or bfloat16, not {dtype!r}")
     return _DTYPES[dtype] if isinstance(dtype, str) else dtype
-
-
-# What a model's name does not say: a folder or a Hub repo may have been updated in place.
-
-_NOT_DECODING = (GENERATION_CONFIG_KEY, "transformers_version", "_from_model_config", "_commit_hash")
 
 
 def weights_identity(model: Any) -> str:

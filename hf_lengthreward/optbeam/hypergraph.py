@@ -1,4 +1,7 @@
-"""The form of a problem that the inner loops read: at most two tails an edge, and tails before heads."""
+"""The form of a problem that the inner loops read: at most two tails an edge, and tails before heads.
+
+Without constraints, its best path and its outside bounds each take one pass over the edges.
+"""
 
 from typing import NamedTuple
 
@@ -168,8 +171,6 @@ def _extract(graph: Hypergraph, by_head: np.ndarray, order: np.ndarray, root: in
         first[: v + 1], stack[:v], left[:e], right[:e], scores[:e], origin[:e], column[: e + 1], rows[:k], values[:k]
     )
 
-
-# Best paths and outside bounds with no constraints. Each takes one pass over the edges.
 
 # A hypergraph whose edges use one tail twice has paths that are exponentially longer than itself.
 _LONGEST_PATH = 50_000_000

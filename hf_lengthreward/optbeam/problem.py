@@ -1,4 +1,4 @@
-"""A constrained best-path problem, as arrays."""
+"""A constrained best-path problem as arrays, and a builder that states one edge by edge, with names for numbers."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -140,9 +140,6 @@ def _check_shape(name: str, values: Any, shape: tuple[int, ...]) -> None:
 def _set(instance: object, **fields: object) -> None:
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
-
-
-# State a small problem edge by edge, with names in place of numbers.
 
 
 class ProblemBuilder:

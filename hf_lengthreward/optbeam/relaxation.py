@@ -1,4 +1,4 @@
-"""Lagrangian relaxation: an upper bound for any multipliers λ."""
+"""Lagrangian relaxation: an upper bound for any multipliers λ, and two ways to move them so that it falls."""
 
 from functools import cached_property
 from typing import Any
@@ -107,8 +107,6 @@ def _reweigh(graph: Hypergraph, multipliers: np.ndarray) -> np.ndarray:
         weights[edge] = weight
     return weights
 
-
-# Two ways to move the multipliers so that the relaxation's bound falls.
 
 _DAMPING = 0.35  # half the difference would even out one row, but the rows of a path all move together
 

@@ -18,7 +18,7 @@ from .problem import Problem
 from .relaxation import Relaxation, Subgradient, balance, relax
 from .signatures import prepare_checks
 
-# What a search returns.
+_TOLERANCE = 1e-12  # relative: paths this close to the best one are ties, and are not searched
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,8 @@ class Result:
         return self.score
 
 
-# What a search knows so far about the optimum, and how long it may go on.
-
-_TOLERANCE = 1e-12  # relative: paths this close to the best one are ties, and are not searched
-
-
 class Bounds:
-    """The best valid path and the best upper bound so far."""
+    """The best valid path and the best upper bound so far, and how long the search may go on."""
 
     def __init__(self, offset: float, time_limit: float | None, clock: Callable[[], float] = time.monotonic) -> None:
         self.lower, self.upper = -math.inf, math.inf
@@ -102,9 +97,6 @@ class Bounds:
         if self.closed and self._path is None:
             raise InfeasibleProblemError("no path meets all the constraints")
         return Result(self._path, self.lower, self.upper, self.closed, tuple(self._rounds))
-
-
-# The half of the search that works on the upper bound.
 
 
 class Dual:

@@ -7,15 +7,12 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
 from ..scorers import BeamScorer, scorer_to_dict
 from .data import SHARED, ConfigData, changed_options, search_options
-
-if TYPE_CHECKING:  # loading a config should not wait for sacreBLEU
-    from hf_lengthreward.tuning.metrics.significance import Gain
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +47,7 @@ class HeldOutResult:
     num_beams: int
     tuned: Mapping[str, float]
     default: Mapping[str, float]  # plain generate() at the same beam
-    gain: "Gain"  # in BLEU, at 95%
+    gain: Any  # in BLEU: its `value`, the `low` and `high` ends of its 95% interval, and a `verdict` in words
 
 
 @dataclass(frozen=True)

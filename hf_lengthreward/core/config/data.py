@@ -1,4 +1,7 @@
-"""What a config holds: a correction, its search, and how it was tuned."""
+"""What a config holds: a correction, its search, and how it was tuned; and what it keeps when it is tuned again.
+
+All its tuned beams are for one model, prefix and language pair.
+"""
 
 import math
 import os
@@ -245,9 +248,6 @@ def warn_once(message: str) -> None:
     if message not in _warned:
         _warned.add(message)
         warnings.warn(message, stacklevel=3)
-
-
-# What a config keeps when it is tuned again. All its beams are for one model, prefix and language pair.
 
 
 class TunedModel(Protocol):

@@ -1,4 +1,7 @@
-"""Loading a config from a file, a folder or a Hub repo. Only JSON is read; no code runs."""
+"""Loading a config from a file, a folder or a Hub repo. Only JSON is read; no code runs.
+
+A request to the Hub that fails is never taken for a file that is not there.
+"""
 
 import json
 import os
@@ -12,8 +15,6 @@ from typing import Any
 from hf_lengthreward.errors import InputError, one_line
 
 from .data import Config
-
-# The files that hold a config, and how they are read.
 
 CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_KEY = "hf_lengthreward"  # a config beside its model is this one key of generation_config.json
@@ -59,9 +60,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if count > 1:
             raise ValueError(f"the key {key!r} appears {count} times")
     return dict(pairs)
-
-
-# Files from the Hub. A request that fails is never taken for a file that is not there.
 
 
 class HubError(OSError):

@@ -12,6 +12,7 @@ from typing import Any
 from hf_lengthreward.errors import InputError
 
 from ..atomic import write_atomically
+from ..internals import FROM_MODEL_CONFIG
 from . import loading
 from .card import CardDetails, updated_card
 from .data import ConfigData, holding_beside
@@ -20,10 +21,9 @@ from .loading import CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, json_text,
 logger = logging.getLogger(__name__)
 
 
-# Transformers' own route: `generate(custom_generate="user/repo", trust_remote_code=True)`.
-
 FIRST_LINE = "# Written by hf-lengthreward, and written again whenever the config is saved."
 
+# The file that `generate(custom_generate="user/repo", trust_remote_code=True)` runs.
 # Transformers does not tell the function which repo it came from, so the file carries the config itself.
 _MODULE = """{first_line}
 from hf_lengthreward.hub import generate_with_config
@@ -34,11 +34,6 @@ CONFIG = {config}
 def generate(*args, model, **kwargs):
     return generate_with_config(CONFIG, model, *args, **kwargs)
 """
-
-
-def module_source(config: ConfigData) -> str:
-    """The text of `custom_generate/generate.py`."""
-    return _MODULE.format(first_line=FIRST_LINE, config=pformat(config.to_dict(), width=110, sort_dicts=False))
 
 
 Find = Callable[[str], Path | None]  # a file's name in the folder or repo → a local copy, if it is there
@@ -149,14 +144,14 @@ def _changed_files(
     files = {}
     generation_config, is_adapter = _generation_config(find, place), bool(find(loading.ADAPTER_CONFIG_NAME))
     if generation_config is not None:
-        # While _from_model_config is true, Transformers drops the keys that it does not know on loading.
-        ours = {"_from_model_config": False, GENERATION_CONFIG_KEY: config.to_dict()}
+        ours = {FROM_MODEL_CONFIG: False, GENERATION_CONFIG_KEY: config.to_dict()}
         files[loading.GENERATION_CONFIG_NAME] = json_text(generation_config | ours)
     if generation_config is None or is_adapter or find(CONFIG_NAME):
         files[CONFIG_NAME] = json_text(config.to_dict())
     alone = generation_config is None and not is_adapter
     if _writes_module(find(loading.CUSTOM_GENERATE_NAME), place, custom_generate, alone):
-        files[loading.CUSTOM_GENERATE_NAME] = module_source(config)
+        stored = pformat(config.to_dict(), width=110, sort_dicts=False)
+        files[loading.CUSTOM_GENERATE_NAME] = _MODULE.format(first_line=FIRST_LINE, config=stored)
     old_card = find(loading.CARD_NAME)
     if alone or old_card:
         has_module = loading.CUSTOM_GENERATE_NAME in files

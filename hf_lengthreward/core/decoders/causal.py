@@ -1,4 +1,8 @@
-"""The tokens that all the prompts of a batch begin with, such as an instruction and its examples."""
+"""The decoders of decoder-only models, and which models they can run.
+
+`GenericCausalDecoder` calls the model's own `forward`; `NativeCausalDecoder` is for the Llama family. Both read once
+the tokens that all prompts begin with, such as an instruction and its examples.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -13,16 +17,21 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
+from ..internals import has_dynamic_cache
 from ..models.families import is_replaced
 from ..models.llama import RotaryNetwork, Rotation
 from ..wrappers import inner_model
 from .decoder import CACHE_NAMES, Decoder, ModelInput
 from .generic import learns_prompts
-from .kv_cache import Tree
+from .kv_cache import MaskedKVCache
 from .native import NativeDecoder
 
 Tokens = tuple[int, ...]
 Keys = list[Tensor]  # keys and values, layer by layer, each [..., tokens, head width]; empty for no tokens
+
+_TOKENS_AT_ONCE = 512  # prompts are read in parts of this size, which bounds the memory of their attention
+SHORT_PROMPT = ModelInput(source=(), prompt=(), context=(3, 2, 1, 3, 3, 2))  # for the checks on first use
+_agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 class SharedPrefix:
@@ -48,9 +57,6 @@ class SharedPrefix:
 def _shared_length(sequences: Sequence[Tokens]) -> int:
     columns = zip(min(sequences), max(sequences), strict=False)
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], columns))
-
-
-# The decoder for any causal model with an ordinary cache: it calls the model's own `forward`.
 
 
 class _AfterPrompts(DynamicLayer):
@@ -123,11 +129,6 @@ def _cache_of(keys: Keys) -> Cache:
     return DynamicCache(list(zip(keys[::2], keys[1::2], strict=True)))
 
 
-# The native decoder of the Llama family.
-
-_TOKENS_AT_ONCE = 512  # prompts are read in parts of this size, which bounds the memory of their attention
-
-
 class NativeCausalDecoder(NativeDecoder):
     _network: RotaryNetwork
 
@@ -138,55 +139,49 @@ class NativeCausalDecoder(NativeDecoder):
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         contexts = [each.context for each in inputs]
         shared, keys = self._prefix.read(contexts, self._extend)
-        self._prompt_tree, self._last = self._read_prompts([context[shared:] for context in contexts], keys)
+        self._prompt_cache, self._last = self._read_prompts([context[shared:] for context in contexts], keys)
         self._lengths = np.array([len(context) for context in contexts])
         return np.array([len(each.source) for each in inputs])
 
     def start(self, sentences: np.ndarray) -> Tensor:
-        self._tree, self._positions = self._prompt_tree.branched(sentences), self._lengths[sentences]
+        self._cache, self._positions = self._prompt_cache.branched(sentences), self._lengths[sentences]
         return self._predict(self._network.decoder.final(self._last[torch.from_numpy(sentences).to(self._device)]))
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
-        self._tree.grow(parents)
+        self._cache.grow(parents)
         self._positions = self._positions[parents] + 1
-        return self._predict(self._network.decoder.final(self._run(self._tree, tokens, self._positions - 1)))
+        return self._predict(self._network.decoder.final(self._run(self._cache, tokens, self._positions - 1)))
 
     def _extend(self, keys: Keys, tokens: Tokens) -> Keys:
-        tree, _ = self._read_prompts([tokens[_length(keys) :]], keys)
-        added = [table[:, :, 0] for table in tree.tables]
+        cache, _ = self._read_prompts([tokens[_length(keys) :]], keys)
+        added = [layer[:, :, 0] for layer in cache.layers]
         return [torch.cat(both, dim=-2) for both in zip(keys, added, strict=True)] if keys else added
 
-    def _read_prompts(self, prompts: list[Tokens], shared: Keys) -> tuple[Tree, Tensor]:
+    def _read_prompts(self, prompts: list[Tokens], shared: Keys) -> tuple[MaskedKVCache, Tensor]:
         """Their keys, and the state at the last token of each."""
         lengths = np.array([len(prompt) for prompt in prompts])
-        tree = Tree(lengths, self._device, shared)
+        cache = MaskedKVCache(lengths, self._device, shared)
         ids = np.array([prompt + (0,) * (lengths.max() - len(prompt)) for prompt in prompts])
         last: dict[int, Tensor] = {}
         columns = max(1, _TOKENS_AT_ONCE // len(prompts))
         for first in range(0, lengths.max(), columns):
-            sentences, slots = (np.arange(first, first + columns) < lengths[:, None]).nonzero()
-            tree.read(sentences, slots := slots + first)
-            x = self._run(tree, ids[sentences, slots], slots + _length(shared))
-            last |= {sentences[row]: x[row].clone() for row in np.flatnonzero(slots == lengths[sentences] - 1)}
-        return tree, torch.stack([last[sentence] for sentence in range(len(prompts))])
+            sentences, entries = (np.arange(first, first + columns) < lengths[:, None]).nonzero()
+            cache.read(sentences, entries := entries + first)
+            x = self._run(cache, ids[sentences, entries], entries + _length(shared))
+            last |= {sentences[row]: x[row].clone() for row in np.flatnonzero(entries == lengths[sentences] - 1)}
+        return cache, torch.stack([last[sentence] for sentence in range(len(prompts))])
 
-    def _run(self, tree: Tree, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
+    def _run(self, cache: MaskedKVCache, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         ids, places = torch.from_numpy(np.stack([tokens, positions])).to(self._device)
         decoder, rotation = self._network.decoder, self._network.rotation(places)
-        return decoder.run(decoder.embed(ids[:, None], 0)[:, 0], partial(self._attend, tree, rotation))
+        return decoder.run(decoder.embed(ids[:, None], 0)[:, 0], partial(self._attend, cache, rotation))
 
-    def _attend(self, tree: Tree, rotation: Rotation, layer: int, scale: float, projected: Tensor) -> Tensor:
-        return tree.attend(layer, scale, *self._network.splitters[layer](projected, rotation))
+    def _attend(self, cache: MaskedKVCache, rotation: Rotation, layer: int, scale: float, projected: Tensor) -> Tensor:
+        return cache.attend(layer, scale, *self._network.splitters[layer](projected, rotation))
 
 
 def _length(keys: Keys) -> int:
     return keys[0].shape[-2] if keys else 0
-
-
-# Which decoder-only models our decoders can run.
-
-SHORT_PROMPT = ModelInput(source=(), prompt=(), context=(3, 2, 1, 3, 3, 2))  # for the checks on first use
-_agrees: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 def has_window(model: Any) -> bool:
@@ -206,7 +201,7 @@ def why_not_causal(wrapped: Any) -> str | None:
         return "it has a prompt-learning adapter, or its prepare_inputs_for_generation is replaced"
     if model.training:
         return "it is in training mode: call model.eval()"
-    if not model._supports_default_dynamic_cache() or _cache_kinds(model) - {DynamicLayer, DynamicSlidingWindowLayer}:
+    if not has_dynamic_cache(model) or _cache_kinds(model) - {DynamicLayer, DynamicSlidingWindowLayer}:
         return f"{name} keeps another state than a cache of keys and values"
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
         return f"{name} encodes positions in a way that changes with the length (longrope)"
@@ -225,15 +220,8 @@ def _agrees_with_forward(decoder: Decoder, model: Any) -> bool:
         found = decoder.step(np.array([token]), np.array([1]))[0]
     except torch.OutOfMemoryError:
         raise
-    except (
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        StopIteration,
-        TypeError,
-        ValueError,
-    ):  # its forward is of another kind
-        return False
+    except (AttributeError, LookupError, RuntimeError, StopIteration, TypeError, ValueError):
+        return False  # its forward is of another kind
     ids = torch.tensor([[*contexts[1], token]], device=model.device)
     output = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False, return_dict=True)
     expected = output.logits[0, -1].to(found).log_softmax(-1)

@@ -20,7 +20,7 @@ from .compiled import compiled_maker
 from .decoder import CACHE_NAMES, Decoder, ModelInput
 from .first_use import matches_forward
 from .generic import GenericDecoder, learns_prompts
-from .gpu import WIDEST, TableDecoder, read_dense
+from .gpu import WIDEST, GpuDecoder, read_dense
 from .native import NativeDecoder, read_network
 from .whisper import WhisperDecoder, short_clip
 
@@ -57,15 +57,15 @@ def decoder_maker(
         whisper = model.config.model_type == "whisper"
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
-        tabled = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
-        native, exact = (_on_a_table(inner, normalize),) * 2 if tabled else _on_a_tree(inner, kind, int8)
+        for_gpu = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
+        native, exact = (_gpu_maker(inner, normalize),) * 2 if for_gpu else _native_makers(inner, kind, int8)
         trial, reference = short_clip(inner) if whisper else ([SHORT_PROMPT] if causal else inputs, generic)
         if matches_forward(inner, trial, exact, reference):
-            if compile and not tabled:
+            if compile and not for_gpu:
                 warnings.warn(
                     f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most", stacklevel=2
                 )
-            return compiled_maker(inner, native, width, normalize) if compile and tabled else native
+            return compiled_maker(inner, native, width, normalize) if compile and for_gpu else native
         reason = "its forward computes something else"
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
@@ -75,12 +75,12 @@ def decoder_maker(
     return generic
 
 
-def _on_a_table(model: Any, normalize: bool) -> Maker:
+def _gpu_maker(model: Any, normalize: bool) -> Maker:
     network = cache(partial(read_dense, model))  # a compiled step seldom needs it
-    return lambda: TableDecoder(model, network(), normalize=normalize)
+    return lambda: GpuDecoder(model, network(), normalize=normalize)
 
 
-def _on_a_tree(model: Any, kind: Callable[[Network], Decoder], int8: bool | None) -> tuple[Maker, Maker]:
+def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool | None) -> tuple[Maker, Maker]:
     """What makes the decoder, and what makes the same without int8."""
     if int8 is None:
         int8 = model.device.type == "cpu" and model.dtype == torch.float32 and int8_pays()

@@ -1,4 +1,4 @@
-"""`compile=True`: the table's step under `torch.compile`, in a few shapes, with CUDA graphs on a GPU."""
+"""`compile=True`: the GPU decoder's step under `torch.compile`, in a few shapes, with CUDA graphs on a GPU."""
 
 import math
 import sys
@@ -20,7 +20,7 @@ from ..models.network import Network
 from ..wrappers import inner_model
 from .decoder import Decoder, ModelInput, is_out_of_memory
 from .first_use import disagree
-from .gpu import Buffers, Plan, Shape, TableDecoder, step
+from .gpu import Buffers, GpuDecoder, Plan, Shape, step
 from .native import read_network
 
 MOST_GRAPHS = 12
@@ -42,8 +42,8 @@ class _Graphs:
     def __init__(self, device: torch.device) -> None:
         self._mode = "reduce-overhead" if device.type == "cuda" else None
         self.checked = self.failed = False
-        self.room = sys.maxsize  # the most tokens of a table that is kept. A larger one runs without compiling.
-        self.latest = 0  # the tokens of the table that the current batch last asked for
+        self.room = sys.maxsize  # the most tokens of a KV cache that is kept. A larger one runs without compiling.
+        self.latest = 0  # the tokens of the KV cache that the current batch last asked for
         self._start_over()
 
     def _start_over(self) -> None:
@@ -53,7 +53,7 @@ class _Graphs:
         self.step = torch.compile(function, fullgraph=True, dynamic=False, mode=self._mode)
 
     def shrink(self) -> None:
-        """A table that was too large to keep changes nothing, or each such batch would have the rest compiled again."""
+        """Halve the room. Not for a cache that was too large to keep: each such batch would recompile the others."""
         if self.latest <= self.room:
             self.room = self.latest // 2 or self.room
             self._start_over()
@@ -95,7 +95,7 @@ def compiled_maker(model: Any, eager: Callable[[], Decoder], width: int, normali
     return make
 
 
-class _CompiledDecoder(TableDecoder):
+class _CompiledDecoder(GpuDecoder):
     def __init__(self, model: Any, network: Network, graphs: _Graphs, width: int, normalize: bool) -> None:
         super().__init__(model, network, normalize=normalize)
         self._graphs, self._width = graphs, width

@@ -1,4 +1,4 @@
-"""All that the search knows of a model."""
+"""All that the search knows of a model: `Decoder`, what it reads for one sentence, and how it runs out of memory."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +11,10 @@ from torch import Tensor
 
 from hf_lengthreward.errors import DecodingError
 
-# What a model reads for one sentence, and how sentences become a batch of tensors.
-
 CACHE_NAMES = ("cache", "past_key_values")  # the name depends on the version of Transformers
 _FRAMES_PER_TOKEN = 4  # in sizing a batch, an audio frame counts for less: a token also makes the output longer
+# How torch and its libraries say that they found no memory.
+_MESSAGES = ("can't allocate memory", "not enough memory", "out of memory", "_STATUS_ALLOC_FAILED")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,11 +91,6 @@ class Decoder(Protocol):
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
         """Go on with new rows: row `parents[i]` of the last step, followed by `tokens[i]`."""
-
-
-# How torch and its libraries say that they found no memory.
-
-_MESSAGES = ("can't allocate memory", "not enough memory", "out of memory", "_STATUS_ALLOC_FAILED")
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -85,7 +85,7 @@ def _run_in_torch(encoder: Stack, x: Tensor, padding: Padding) -> Tensor:
     return encoder.run(x, attend)
 
 
-class Memory:
+class CrossAttentionCache:
     """Each layer's keys and values of the source: one copy a sentence, however wide the beam."""
 
     def __init__(self, decoder: Stack, encoded: Tensor, padding: Padding) -> None:
@@ -98,13 +98,13 @@ class Memory:
             self._values.append(both[1].contiguous())
         self._bias = padding.bias().to(self._keys[0].dtype).repeat(1, decoder.heads, 1, 1)
         self._owners = np.arange(len(self._bias))  # each row's place among the keys
-        self._ragged: tuple[Tensor, Tensor] | None = None  # the rows as a full table, and their places in it
+        self._ragged: tuple[Tensor, Tensor] | None = None  # the rows padded to one width, and where each is
 
     def attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         if self._ragged is None:
             return self._attend_evenly(layer, scale, projected)
-        table, places = self._ragged
-        return self._attend_evenly(layer, scale, projected.index_select(0, table)).index_select(0, places)
+        padded, places = self._ragged
+        return self._attend_evenly(layer, scale, projected.index_select(0, padded)).index_select(0, places)
 
     def _attend_evenly(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         keys, values = self._keys[layer], self._values[layer]
@@ -125,10 +125,13 @@ class Memory:
         self._keep(owners[starts])
         self._owners, self._ragged = np.arange(len(starts)).repeat(widths), None
         if len(owners) < len(starts) * widths.max():
-            slots = np.arange(widths.max())
-            filled = slots < widths[:, None]
-            table, places = (starts[:, None] + slots * filled).ravel(), np.flatnonzero(filled)
-            self._ragged = torch.from_numpy(table).to(self._bias.device), torch.from_numpy(places).to(self._bias.device)
+            ranks = np.arange(widths.max())
+            filled = ranks < widths[:, None]
+            padded, places = (starts[:, None] + ranks * filled).ravel(), np.flatnonzero(filled)
+            self._ragged = (
+                torch.from_numpy(padded).to(self._bias.device),
+                torch.from_numpy(places).to(self._bias.device),
+            )
 
     def _keep(self, sentences: np.ndarray) -> None:
         """Only sentences that change places are copied."""

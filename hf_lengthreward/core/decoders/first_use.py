@@ -51,7 +51,7 @@ def matches_forward(
 
 
 def _settings(model: Any) -> int:
-    """A hash of the numbers and switches of the model's layers. `forward` may read one that we know nothing of."""
+    """A hash of the numbers and booleans of the model's layers. `forward` may read one that we know nothing of."""
     values = (value for module in model.modules() for value in vars(module).values())
     return hash(tuple(value for value in values if type(value) in (bool, int, float)))
 

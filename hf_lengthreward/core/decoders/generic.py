@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import EncoderDecoderCache
 
+from ..internals import next_model_kwargs, own_cache_reordering
 from ..wrappers import inner_model
 from .decoder import CACHE_NAMES, ModelInput, batched, select_rows, source_mask
 
@@ -47,8 +48,8 @@ class GenericDecoder:
         for name, value in self._kwargs.items():
             if name not in CACHE_NAMES or value is None:
                 self._kwargs[name] = value if same_layout else select_rows(value, index)
-            elif hasattr(self._model, "_reorder_cache"):
-                self._kwargs[name] = self._model._reorder_cache(value, index)
+            elif reorder := own_cache_reordering(self._model):
+                self._kwargs[name] = reorder(value, index)
             elif same_layout and isinstance(value, EncoderDecoderCache):
                 value.self_attention_cache.reorder_cache(index)
             else:
@@ -65,7 +66,7 @@ class GenericDecoder:
             **self._kwargs,
         )
         outputs = model(**inputs, return_dict=True)
-        self._kwargs = model._update_model_kwargs_for_generation(outputs, self._kwargs, is_encoder_decoder=True)
+        self._kwargs = next_model_kwargs(model, outputs, self._kwargs)
         return outputs.logits[:, -1].to(model.device, torch.float32).log_softmax(-1)
 
 

@@ -1,4 +1,9 @@
-"""The host's side of the table: which place each row has, and when the buffers must grow or may shrink."""
+"""The decoder for GPUs and for `torch.compile`: rectangular tensors, a preallocated KV cache, and few operations.
+
+`step` is a pure function of those tensors. It appends the keys of a sentence's hypotheses to that sentence's columns of
+the cache, and a mask says which columns are a hypothesis's own past. So reordering the beam moves a mask and no keys.
+`GpuDecoder` does the bookkeeping on the host: which place each row has, and when the buffers grow or shrink.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +20,9 @@ from ..models.network import Network, Norm, Stack, Sublayer
 from .encoder import trimmed
 from .native import NativeDecoder, read_network
 
-# One step as a pure function of preallocated tensors.
-#
-# Each step appends the keys of a sentence's rows to that sentence's columns, and a mask says which columns are a row's
-# own past. So reordering the beam moves a mask and no keys, and a sentence's rows share one read of them.
+WIDEST = 32  # a row's attention costs width · length, so wider beams are better off with `NativeDecoder`
+_ALIGNED = 32  # fused attention wants lengths that are multiples of 8, and builds a plan for each length
+_SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
 
 ByLayer = Tensor | list[Tensor]  # for each layer: [keys and values, sentences, heads, length, head width]
 
@@ -31,7 +35,7 @@ class Shape(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        """How many have room for their keys, which is what the buffers' memory goes by."""
+        """How many tokens' keys the buffers hold. Their memory is proportional to this."""
         return self.sentences * (self.source + self.columns)
 
 
@@ -58,7 +62,7 @@ class Buffers(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Whole numbers that come from the host, all in one transfer. Places are those of the table, row by row."""
+    """Whole numbers that come from the host, all in one transfer. A place is `sentence · width + rank`."""
 
     tokens: Tensor  # [places]
     parents: Tensor  # [places]: places of the last step
@@ -98,15 +102,11 @@ def _attend(both: Tensor, mask: Tensor, scale: float, queries: Tensor) -> Tensor
     return mixed.transpose(1, 2).reshape(queries.shape)
 
 
-WIDEST = 32  # a row's attention costs width · length, so wider beams are better off with a tree
-_ALIGNED = 32  # fused attention wants lengths that are multiples of 8, and builds a plan for each length
-
-
-class TableDecoder(NativeDecoder):
+class GpuDecoder(NativeDecoder):
     """Gives each sentence the same number of places, so that all tensors are rectangular.
 
     A sentence with fewer rows fills its spare places with its first row. A finished sentence keeps its places until
-    half of the sentences have finished, since shrinking the table copies all its keys.
+    half of the sentences have finished, since shrinking the cache copies all its keys.
     """
 
     def start(self, sentences: np.ndarray) -> Tensor:
@@ -121,7 +121,7 @@ class TableDecoder(NativeDecoder):
         source_mask = torch.where(real, 0.0, -torch.inf).to(source[0].dtype)[:, None, None]
         self._buffers = Buffers(source, source_mask, [each[..., :0, :] for each in source], source_mask[:, 0, 0, :0])
         self._shape, self._source_length = Shape(len(sentences), 1, real.shape[1], 0), real.shape[1]
-        self._places = np.arange(len(sentences))  # each row's place in the table
+        self._places = np.arange(len(sentences))  # each row's place
         self._positions = np.zeros(0, dtype=np.int64)  # each column's step
         self._length, prompts = 0, self._prompts[sentences]
         for end in range(prompts.shape[1]):
@@ -133,7 +133,7 @@ class TableDecoder(NativeDecoder):
 
     def _advance(self, ids: np.ndarray, start: int, parents: np.ndarray) -> Tensor:
         """Read the last of each row's `ids`, the first of which is at position `start`."""
-        owners, slots = np.divmod(self._places[parents], self._shape.width)
+        owners, ranks = np.divmod(self._places[parents], self._shape.width)
         starts = np.flatnonzero(np.diff(owners, prepend=-1))
         widths, kept, used = np.diff(starts, append=len(owners)), owners[starts], len(self._positions)
         old = self._shape
@@ -146,7 +146,7 @@ class TableDecoder(NativeDecoder):
         rows[homes] = starts[:, None]
         rows.flat[self._places] = np.arange(len(owners))
         sources = (np.arange(new.sentences) * old_width)[:, None].repeat(new.width, axis=1)
-        sources[homes] += slots[rows[homes]]
+        sources[homes] += ranks[rows[homes]]
         self._positions = np.concatenate([self._positions, np.full(new.width, self._length)])
         self._shape, self._length = new, self._length + 1
 
@@ -202,19 +202,14 @@ class TableDecoder(NativeDecoder):
 
 
 def _copy(new: ByLayer, old: ByLayer, sentences: Tensor, length: int) -> None:
-    for to, origin in (
-        [(new, old)] if isinstance(new, Tensor) and isinstance(old, Tensor) else zip(new, old, strict=True)
-    ):
+    at_once = isinstance(new, Tensor) and isinstance(old, Tensor)
+    pairs: Any = [(new, old)] if at_once else zip(new, old, strict=True)
+    for to, origin in pairs:
         to[..., : len(sentences), :, :length, :] = origin[..., :length, :].index_select(-4, sentences)
 
 
 def _aligned(length: int) -> int:
     return -(-length // _ALIGNED) * _ALIGNED
-
-
-# A network in as few operations as eager torch allows. It is read anew at every call, so it is never stale.
-
-_SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
 
 
 @dataclass(frozen=True)
@@ -235,6 +230,7 @@ class Dense:
 
 @torch.no_grad()
 def read_dense(model: Any) -> Network:
+    """The network in as few operations as eager torch allows. It is read at every call, so it is never stale."""
     network = read_network(model, product=Dense.of)
     return replace(network, decoder=_folded(network.decoder))
 

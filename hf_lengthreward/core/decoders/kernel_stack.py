@@ -74,7 +74,7 @@ class KernelStack:
     def step(
         self, x: Tensor, spans: np.ndarray, paths: np.ndarray, sources: Sequence[Tensor], pools: Sequence[Tensor]
     ) -> Tensor:
-        """As a decoder. The `spans` are in each layer's `sources`, and the `paths` of slots in its `pools`."""
+        """As a decoder. The `spans` are in each layer's `sources`, and the `paths` of entries in its `pools`."""
         for sublayer, keys in zip((*self._to_source, *self._to_itself), (*sources, *pools), strict=True):
             sublayer.keys, sublayer.halved = simd.address(keys), keys.dtype is torch.bfloat16
         assert len(x) == len(spans) == len(paths)

@@ -1,7 +1,9 @@
-"""Where the keys of each hypothesis's tokens are.
+"""The KV caches of self-attention. Reordering the beam copies no keys or values in either.
 
-Hypotheses share most of their past. So each token's keys and values are written once, to a slot of a pool, and a row
-is a path of slots. Reordering copies those paths and no keys. Slots that no row uses any more are handed out again.
+Hypotheses share most of their past, so each token's keys and values are written once, to one entry of the cache.
+In `PooledKVCache` all sentences share a pool of entries, and `KVIndex` lists those of each hypothesis.
+In `MaskedKVCache`, which suits long prompts, each sentence has its own entries, and a hypothesis has a mask over them.
+Both reuse an entry once no hypothesis reads it.
 """
 
 import copy
@@ -16,10 +18,15 @@ from torch import Tensor
 from ..forks import Lock
 from ..models.network import PositionBias, Stack
 
+_SPARE_ENTRIES = 32
+_probe_lock = Lock()
 
-class Slots:
+
+class KVIndex:
+    """Which entries of a pool each hypothesis reads. The C kernels use it too."""
+
     def __init__(self, rows: int) -> None:
-        self.paths = np.zeros((rows, 0), dtype=np.int64)  # [rows, length]: the slot of each token so far
+        self.paths = np.zeros((rows, 0), dtype=np.int64)  # [rows, length]: the entry of each token so far
         self.capacity = 0
         self._free = np.zeros(0, dtype=np.int64)
 
@@ -31,7 +38,7 @@ class Slots:
         self.paths = self.paths[rows]
 
     def extend(self) -> None:
-        """Give each row a slot for its next token."""
+        """Give each row an entry for its next token."""
         rows = len(self.paths)
         if len(self._free) < rows:
             self._collect(rows)
@@ -48,7 +55,7 @@ class Slots:
         self._free = np.flatnonzero(~used)
 
     def grown(self, pool: Tensor) -> Tensor:
-        """`pool` [slots, ...] with room for every slot."""
+        """`pool` [entries, ...] with room for every entry."""
         if pool.shape[0] == self.capacity:
             return pool
         larger = pool.new_empty(self.capacity, *pool.shape[1:])
@@ -56,20 +63,17 @@ class Slots:
         return larger
 
 
-# Self-attention in torch, over the pools of keys that `Slots` describes.
+class PooledKVCache:
+    """Self-attention in torch, over one pool for each layer."""
 
-_probe_lock = Lock()
-
-
-class History:
-    def __init__(self, decoder: Stack, slots: Slots, device: torch.device) -> None:
-        self._decoder, self._slots, self._device = decoder, slots, device
-        self._pools: dict[int, Tensor] = {}  # layer → [slots, keys and values, heads, head width]
+    def __init__(self, decoder: Stack, index: KVIndex, device: torch.device) -> None:
+        self._decoder, self._index, self._device = decoder, index, device
+        self._pools: dict[int, Tensor] = {}  # layer → [entries, keys and values, heads, head width]
 
     def extend(self) -> None:
         """Begin a step."""
-        self._slots.extend()
-        self._paths = torch.from_numpy(self._slots.paths).to(self._device)
+        self._index.extend()
+        self._paths = torch.from_numpy(self._index.paths).to(self._device)
         self._bias: Tensor | None = None  # [heads, 1, length]
         self._bias_from: PositionBias | None = None
         self._pattern: Tensor | None = None
@@ -77,10 +81,10 @@ class History:
     def attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         """Store the new keys and values, and attend to each row's past. `projected` is [rows, 3 · width]."""
         parts = projected.unflatten(-1, (3, self._decoder.heads, -1))
-        pool = self._pools[layer] = self._slots.grown(self._pools[layer] if layer in self._pools else parts[:0, 1:])
+        pool = self._pools[layer] = self._index.grown(self._pools[layer] if layer in self._pools else parts[:0, 1:])
         position_bias = self._decoder.bias_of(layer)
         if position_bias is not self._bias_from or (self._bias is not None and self._bias.dtype != projected.dtype):
-            self._bias = position_bias and position_bias(1, self._slots.length).to(projected.dtype).contiguous()
+            self._bias = position_bias and position_bias(1, self._index.length).to(projected.dtype).contiguous()
             self._bias_from, self._pattern = position_bias, None
         pool.index_copy_(0, self._paths[:, -1], parts[:, 1:])
         in_place = pool.is_cpu and pool.dtype == torch.float32 and _sparse_products_work()
@@ -97,14 +101,14 @@ class History:
         rows, heads, head_width = query.shape
         stored = pool.view(-1, head_width)
         keys, values = stored[:-heads], stored[heads:]  # so a key and its value have the same index
-        if self._pattern is None:  # one row for each head of each row, one column for each head of each slot
+        if self._pattern is None:  # one row for each head of each row, one column for each head of each entry
             columns = (self._paths[:, None, :] * 2 * heads + torch.arange(heads)[:, None]).flatten()
-            starts = torch.arange(0, len(columns) + 1, self._slots.length)
+            starts = torch.arange(0, len(columns) + 1, self._index.length)
             bias = query.new_zeros(()) if self._bias is None else self._bias[:, 0]
-            biases, shape = bias.expand(rows, heads, self._slots.length).flatten(), (rows * heads, len(keys))
+            biases, shape = bias.expand(rows, heads, self._index.length).flatten(), (rows * heads, len(keys))
             self._pattern = torch.sparse_csr_tensor(starts, columns, biases.contiguous(), shape, check_invariants=False)
         scores = torch.sparse.sampled_addmm(self._pattern, query.reshape(-1, head_width), keys.T, alpha=scale).values()
-        weights = scores.view(-1, self._slots.length).softmax(-1).flatten()
+        weights = scores.view(-1, self._index.length).softmax(-1).flatten()
         columns, starts = self._pattern.col_indices(), self._pattern.crow_indices()[:-1]
         return F.embedding_bag(columns, values, starts, mode="sum", per_sample_weights=weights)
 
@@ -122,26 +126,20 @@ def _sparse_products_work() -> bool:
             return False
 
 
-# The self-attention cache for long prompts: one table of keys for each sentence, of which each row sees a part.
-#
-# A prompt's tokens and those of all its hypotheses each have one slot. Reordering the rows copies their masks and no
-# keys, and a slot that no row sees any more is used again.
+class MaskedKVCache:
+    """Self-attention in which all the hypotheses of a sentence share one read of its prompt."""
 
-_SPARE_SLOTS = 32
-
-
-class Tree:
     def __init__(self, lengths: np.ndarray, device: torch.device, shared: list[Tensor]) -> None:
         """Make room for prompts of these `lengths`. They follow the `shared` keys, if there are any."""
         self._device, self._shared = device, shared
         self._sentences, self._capacity = len(lengths), int(lengths.max())
-        self._owners = np.arange(len(lengths))  # each row's place among the tables
-        self._sees = np.arange(self._capacity) < lengths[:, None]  # [rows, slots]
-        self.tables: list[Tensor] = []  # for each layer, [keys and values, key heads, sentences, slots, head width]
+        self._owners = np.arange(len(lengths))  # each row's sentence
+        self._sees = np.arange(self._capacity) < lengths[:, None]  # [rows, entries]
+        self.layers: list[Tensor] = []  # for each layer, [keys and values, key heads, sentences, entries, head width]
 
-    def read(self, sentences: np.ndarray, slots: np.ndarray) -> None:
+    def read(self, sentences: np.ndarray, entries: np.ndarray) -> None:
         """The next rows to attend are these tokens of the prompts, in order."""
-        self._lay_out(sentences, slots, np.arange(self._capacity) <= slots[:, None])
+        self._lay_out(sentences, entries, np.arange(self._capacity) <= entries[:, None])
 
     def grow(self, parents: np.ndarray) -> None:
         """The next rows to attend each add a token to one of the last rows."""
@@ -150,28 +148,28 @@ class Tree:
         widths, used = np.diff(starts, append=len(owners)), np.logical_or.reduceat(sees, starts)
         if not np.array_equal(owners[starts], np.arange(self._sentences)):
             kept = torch.from_numpy(owners[starts]).to(self._device)
-            for layer, table in enumerate(self.tables):
-                self.tables[layer] = table.index_select(2, kept)
+            for layer, stored in enumerate(self.layers):
+                self.layers[layer] = stored.index_select(2, kept)
         if (missing := int((used.sum(1) + widths).max()) - self._capacity) > 0:
-            more = missing + _SPARE_SLOTS + self._capacity // 8
-            for layer, table in enumerate(self.tables):
-                self.tables[layer] = F.pad(table, (0, 0, 0, more))
+            more = missing + _SPARE_ENTRIES + self._capacity // 8
+            for layer, stored in enumerate(self.layers):
+                self.layers[layer] = F.pad(stored, (0, 0, 0, more))
             sees, used = (np.pad(mask, ((0, 0), (0, more))) for mask in (sees, used))
         self._sentences, self._capacity = used.shape
         self._owners, rows = np.arange(len(starts)).repeat(widths), np.arange(len(owners))
-        slots = np.argsort(used, axis=1, kind="stable")[self._owners, rows - starts[self._owners]]
-        sees[rows, slots] = True
+        entries = np.argsort(used, axis=1, kind="stable")[self._owners, rows - starts[self._owners]]
+        sees[rows, entries] = True
         self._sees = sees
-        self._lay_out(self._owners, slots, sees)
+        self._lay_out(self._owners, entries, sees)
 
-    def _lay_out(self, owners: np.ndarray, slots: np.ndarray, sees: np.ndarray) -> None:
+    def _lay_out(self, owners: np.ndarray, entries: np.ndarray, sees: np.ndarray) -> None:
         """Arrange the rows as [sentences, width]. A spare place repeats some row, and its result is dropped."""
         widths = np.bincount(owners, minlength=self._sentences)
         filled = np.arange(widths.max()) < widths[:, None]
         rows = (filled.cumsum() - 1).clip(0)
         hidden = ~sees[rows, : np.flatnonzero(sees.any(0))[-1] + 1].reshape(*filled.shape, 1, -1)
-        self._hidden = torch.from_numpy(hidden).to(self._device)  # [sentences, width, 1, slots in use]
-        self._places = tuple(torch.from_numpy(np.stack([owners, slots])).to(self._device))
+        self._hidden = torch.from_numpy(hidden).to(self._device)  # [sentences, width, 1, entries in use]
+        self._places = tuple(torch.from_numpy(np.stack([owners, entries])).to(self._device))
         self._ragged = [
             torch.from_numpy(x).to(self._device) for x in (rows, np.flatnonzero(filled)) if not filled.all()
         ]
@@ -180,18 +178,18 @@ class Tree:
     def attend(self, layer: int, scale: float, query: Tensor, new: Tensor) -> Tensor:
         """Store `new` [rows, keys and values, key heads, head width], and attend with [rows, heads, head width]."""
         key_heads, head_width = new.shape[2:]
-        if layer == len(self.tables):
-            self.tables.append(new.new_zeros(2, key_heads, self._sentences, self._capacity, head_width))
-        self.tables[layer][:, :, self._places[0], self._places[1]] = new.permute(1, 2, 0, 3)
+        if layer == len(self.layers):
+            self.layers.append(new.new_zeros(2, key_heads, self._sentences, self._capacity, head_width))
+        self.layers[layer][:, :, self._places[0], self._places[1]] = new.permute(1, 2, 0, 3)
         query = query.index_select(0, self._ragged[0]) if self._ragged else query
-        # All the queries that read one head of one table form one matrix.
+        # All the queries that read one head of one sentence form one matrix.
         grouped = query.unflatten(1, (key_heads, -1)).transpose(0, 1).reshape(key_heads, -1, head_width)
         mixed = self._mix(layer, grouped * scale).view(key_heads, len(query), -1).transpose(0, 1).flatten(1)
         return mixed.index_select(0, self._ragged[1]) if self._ragged else mixed
 
     def _mix(self, layer: int, query: Tensor) -> Tensor:
         sentences, width, _, extent = self._hidden.shape
-        keys, values = self.tables[layer].flatten(1, 2)[:, :, :extent]
+        keys, values = self.layers[layer].flatten(1, 2)[:, :, :extent]
         if self._bias is None:
             bias = query.new_zeros(len(query), sentences, width, query.shape[1] // (sentences * width), extent)
             self._bias = bias.masked_fill_(self._hidden, -torch.inf).view(len(keys), -1, extent)
@@ -203,8 +201,8 @@ class Tree:
         mixed = torch.bmm(weights.view(*scores.shape[:2], -1)[..., :extent], values)
         return mixed.view(query.shape).baddbmm_(weights[..., extent:], shared_values)
 
-    def branched(self, sentences: np.ndarray) -> "Tree":
-        """A tree whose rows are these prompts. No row writes over a prompt, so the two can share their tables."""
-        tree = copy.copy(self)
-        tree.tables, tree._owners, tree._sees = list(self.tables), sentences, self._sees[sentences]
-        return tree
+    def branched(self, sentences: np.ndarray) -> "MaskedKVCache":
+        """A cache whose rows are these prompts. No row writes over a prompt, so the two can share their tensors."""
+        branch = copy.copy(self)
+        branch.layers, branch._owners, branch._sees = list(self.layers), sentences, self._sees[sentences]
+        return branch

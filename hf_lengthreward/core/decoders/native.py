@@ -1,4 +1,7 @@
-"""The native decoder: a model's own weights, laid out for beam search."""
+"""The native decoder: a model's own weights, laid out for beam search.
+
+A stepper runs the layers and holds the KV cache, in C or in torch. `_OutputLayer` turns its states into scores.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,18 +18,16 @@ from ..kernels.simd import Panels
 from ..models.families import READERS
 from ..models.network import Network, Product
 from .decoder import ModelInput, batched, source_mask
-from .encoder import Memory, Padding, encode, trimmed
+from .encoder import CrossAttentionCache, Padding, encode, trimmed
 from .kernel_stack import KernelStack, runs_in_c
-from .kv_cache import History, Slots
-
-# The last product of a native decoder: from its states to scores for the whole vocabulary.
+from .kv_cache import KVIndex, PooledKVCache
 
 RESCORED = 16  # in int8, so many of each row's best tokens get their scores in float32
 # The C library maps larger blocks afresh at every step, and the page faults then cost a tenth of the time.
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
-class OutputLayer:
+class _OutputLayer:
     """Gives log-probabilities, or logits unless `normalize`. On a CPU, each call overwrites the last one's scores."""
 
     def __init__(self, network: Network, normalize: bool) -> None:
@@ -61,10 +62,7 @@ class OutputLayer:
         return torch.from_numpy(self._scores[:size].reshape(rows, -1))
 
 
-# The layers of a native decoder during one search, with the keys that they keep: in C, or in torch.
-
-
-class KernelStepper:
+class _KernelStepper:
     """Each row reads its sentence's keys where the product left them, so no keys ever move."""
 
     def __init__(self, network: Network, encoded: Tensor, padding: Padding) -> None:
@@ -72,32 +70,32 @@ class KernelStepper:
         layers, self._stack, self._spans = network.decoder.layers, KernelStack(network.decoder), padding.spans()
         self._sources = [layer.memory(encoded).to(network.key_type) for layer in layers if layer.memory]
         self._pools = [encoded.new_empty(0, 2 * size, dtype=network.key_type) for size in self._stack.sizes]
-        self.slots = Slots(len(self._spans))
+        self.index = KVIndex(len(self._spans))
 
     def reorder(self, parents: np.ndarray) -> None:
         self._spans = self._spans[parents]
-        self.slots.reorder(parents)
+        self.index.reorder(parents)
 
     def run(self, x: Tensor) -> Tensor:
-        self.slots.extend()
+        self.index.extend()
         for layer, pool in enumerate(self._pools):  # one at a time, so that each old pool is freed before the next
-            self._pools[layer] = self.slots.grown(pool)
-        return self._stack.step(x, self._spans, self.slots.paths, self._sources, self._pools)
+            self._pools[layer] = self.index.grown(pool)
+        return self._stack.step(x, self._spans, self.index.paths, self._sources, self._pools)
 
 
-class TorchStepper:
+class _TorchStepper:
     def __init__(self, network: Network, encoded: Tensor, padding: Padding) -> None:
-        self._decoder, self.slots = network.decoder, Slots(len(padding.mask))
-        self._memory = Memory(network.decoder, encoded, padding)
-        self._history = History(network.decoder, self.slots, encoded.device)
+        self._decoder, self.index = network.decoder, KVIndex(len(padding.mask))
+        self._source_cache = CrossAttentionCache(network.decoder, encoded, padding)
+        self._cache = PooledKVCache(network.decoder, self.index, encoded.device)
 
     def reorder(self, parents: np.ndarray) -> None:
-        self._memory.reorder(parents)
-        self.slots.reorder(parents)
+        self._source_cache.reorder(parents)
+        self.index.reorder(parents)
 
     def run(self, x: Tensor) -> Tensor:
-        self._history.extend()
-        return self._decoder.run(x.contiguous(), self._history.attend, self._memory.attend)
+        self._cache.extend()
+        return self._decoder.run(x.contiguous(), self._cache.attend, self._source_cache.attend)
 
 
 @torch.no_grad()
@@ -116,7 +114,7 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
 class NativeDecoder:
     def __init__(self, model: Any, network: Network, *, normalize: bool = True) -> None:
         self._model, self._network, self._device, self._normalize = model, network, model.device, normalize
-        self._predict = OutputLayer(network, normalize)
+        self._predict = _OutputLayer(network, normalize)
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         features, kwargs = batched(inputs, self._model)
@@ -135,7 +133,7 @@ class NativeDecoder:
         rows = torch.from_numpy(sentences).to(self._device)
         encoded, mask = trimmed(self._encoded[rows], self._mask[rows])
         padding = Padding(mask)
-        stepper = KernelStepper if runs_in_c(self._network.decoder) else TorchStepper
+        stepper = _KernelStepper if runs_in_c(self._network.decoder) else _TorchStepper
         self._stepper = stepper(self._network, padding.remove(encoded).float(), padding)
         return self._read(self._prompts[sentences])
 
@@ -144,7 +142,7 @@ class NativeDecoder:
         return self._read(tokens[:, None])
 
     def _read(self, ids: np.ndarray) -> Tensor:
-        embedded = self._network.decoder.embed(torch.from_numpy(ids).to(self._device), self._stepper.slots.length)
+        embedded = self._network.decoder.embed(torch.from_numpy(ids).to(self._device), self._stepper.index.length)
         for column in embedded.unbind(1):  # more than one only for a decoder prompt
             x = self._stepper.run(column)
         return self._predict(self._network.decoder.final(x))

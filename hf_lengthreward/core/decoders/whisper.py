@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..wrappers import twin_of
 from .decoder import Decoder, ModelInput, batched
-from .encoder import Memory, Padding, encode
+from .encoder import CrossAttentionCache, Padding, encode
 from .generic import GenericDecoder
-from .kv_cache import Tree
+from .kv_cache import MaskedKVCache
 from .native import NativeDecoder
 
 
@@ -32,30 +32,30 @@ class WhisperDecoder(NativeDecoder):
     def start(self, sentences: np.ndarray) -> Tensor:
         decoder, encoded = self._network.decoder, self._encoded[torch.from_numpy(sentences).to(self._device)]
         padding = Padding(_all_real(len(encoded), encoded.shape[1], self._device))
-        self._memory = Memory(decoder, padding.remove(encoded).float(), padding)
+        self._source_cache = CrossAttentionCache(decoder, padding.remove(encoded).float(), padding)
         real = self._real[sentences]
         self._lengths, owners, positions = real.sum(1), real.nonzero()[0], real.cumsum(1)[real] - 1
-        self._tree, last_rows = Tree(self._lengths, self._device, []), real.sum(1).cumsum() - 1
-        self._tree.read(owners, positions)
-        self._memory.reorder(owners)
+        self._cache, last_rows = MaskedKVCache(self._lengths, self._device, []), real.sum(1).cumsum() - 1
+        self._cache.read(owners, positions)
+        self._source_cache.reorder(owners)
         x = self._run(self._prompts[sentences][real], positions)
-        self._memory.reorder(last_rows)
+        self._source_cache.reorder(last_rows)
         return self._predict(decoder.final(x[torch.from_numpy(last_rows).to(self._device)]))
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
-        self._memory.reorder(parents)
-        self._tree.grow(parents)
+        self._source_cache.reorder(parents)
+        self._cache.grow(parents)
         self._lengths = self._lengths[parents] + 1
         return self._predict(self._network.decoder.final(self._run(tokens, self._lengths - 1)))
 
     def _run(self, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         decoder = self._network.decoder
         ids, starts = torch.from_numpy(np.stack([tokens, positions])[..., None]).to(self._device)
-        return decoder.run(decoder.embed(ids, starts)[:, 0], self._attend, self._memory.attend)
+        return decoder.run(decoder.embed(ids, starts)[:, 0], self._attend, self._source_cache.attend)
 
     def _attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         parts = projected.unflatten(1, (3, self._network.decoder.heads, -1))
-        return self._tree.attend(layer, scale, parts[:, 0], parts[:, 1:])
+        return self._cache.attend(layer, scale, parts[:, 0], parts[:, 1:])
 
 
 def short_clip(model: Any) -> tuple[list[ModelInput], Callable[[], Decoder]]:

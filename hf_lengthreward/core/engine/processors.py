@@ -1,4 +1,4 @@
-"""Transformers' logits processors as constraints of a batch that shrinks.
+"""Transformers' logits processors and stopping criteria as constraints of a batch that shrinks.
 
 Those that treat all rows alike work on the live rows alone. All others find a row's sentence by its position, so they
 get the layout of Transformers' own loop: `num_beams` rows for every sentence of the call, finished or not.
@@ -13,6 +13,7 @@ import torch
 import transformers as tf
 from torch import Tensor
 
+from ..internals import allowed_tokens_function
 from ..search.bans import Allow, Ban, ForceEnd, Renormalize
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam, Continuations
@@ -49,7 +50,7 @@ class Layout:
 
     def scores(self, beam: Beam, log_probs: Tensor, out: Tensor) -> Tensor:
         """Write `log_probs` to their places in `out` [call · num_beams, vocabulary]."""
-        rows, _ = beam.table(self.num_beams)
+        rows, _ = beam.padded_rows(self.num_beams)
         out.unflatten(0, (-1, self.num_beams))[beam.batch.places[beam.sentences]] = log_probs[rows]
         return out
 
@@ -70,7 +71,7 @@ def as_constraint(processor: Any, layout: Layout | None, max_length: int, drop_i
     if kind is tf.ForcedEOSTokenLogitsProcessor and processor.max_length == max_length:
         return ForceEnd(processor.eos_token_id.flatten().tolist())
     if kind is tf.PrefixConstrainedLogitsProcessor:
-        return Allow(processor._prefix_allowed_tokens_fn, overrules=drop_in)
+        return Allow(allowed_tokens_function(processor), overrules=drop_in)
     if kind is tf.InfNanRemoveLogitsProcessor:
         return _RemoveInvalid()
     if kind is tf.LogitNormalization:
@@ -122,14 +123,11 @@ class _OnWholeBatch(_OnLiveRows):
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         layout, vocabulary = self._layout, log_probs.shape[1]
-        rows, filled = beam.table(layout.num_beams)
+        rows, filled = beam.padded_rows(layout.num_beams)
         uniform = log_probs.new_full((len(layout.prompts) * layout.num_beams, vocabulary), -np.log(vocabulary))
         processed = self.processor(layout.ids(beam, beam.ids[rows]), layout.scores(beam, log_probs, uniform)).float()
-        places, slots = filled.nonzero()
-        return processed[beam.batch.places[beam.sentences[places]] * layout.num_beams + slots]
-
-
-# Transformers' stopping criteria as constraints.
+        places, ranks = filled.nonzero()
+        return processed[beam.batch.places[beam.sentences[places]] * layout.num_beams + ranks]
 
 
 class _Criteria(Constraint):

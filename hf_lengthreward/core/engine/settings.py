@@ -1,16 +1,15 @@
 """A model's generation settings, as the caps, end tokens and constraints of requests."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers as tf
-from transformers.integrations import is_deepspeed_zero3_enabled
-from transformers.integrations.fsdp import is_fsdp_managed_module
 
 from hf_lengthreward.errors import InputError
 
+from .. import internals
 from ..declarations import Instance, Several, Whole
 from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer
@@ -20,30 +19,8 @@ from ..search.strategy import Cap, Request
 from ..wrappers import inner_model
 from .processors import Layout, OutOfTime, StopsOnWholeBatch, after_tokens, as_constraint
 
-# How long a model's outputs can be.
-
-TRANSFORMERS_DEFAULT = 20
+TRANSFORMERS_DEFAULT = 20  # its max_length
 _NO_LIMIT = 2**20
-
-
-def position_limit(model: Any) -> int | None:
-    """The longest output, prompt included, that the model has positions for."""
-    config = getattr(model.config, "decoder", None) or getattr(model.config, "text_config", None) or model.config
-    names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
-    return min((limit for name in names if (limit := getattr(config, name, None))), default=None)
-
-
-def own_max_length(model: Any) -> int | None:
-    """That of its generation config. Old checkpoints store the library's default, which nobody chose."""
-    max_length = model.generation_config.max_length
-    return None if max_length == TRANSFORMERS_DEFAULT else max_length
-
-
-def model_limit(model: Any) -> int:
-    return min(position_limit(model) or _NO_LIMIT, own_max_length(model) or _NO_LIMIT)
-
-
-# The settings of Transformers that our loop cannot honour.
 
 # Each option that our loop does not implement, with the values besides None that leave it off.
 _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -71,9 +48,26 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 
 
+def position_limit(model: Any) -> int | None:
+    """The longest output, prompt included, that the model has positions for."""
+    config = getattr(model.config, "decoder", None) or getattr(model.config, "text_config", None) or model.config
+    names = ("max_target_positions", "max_decoder_position_embeddings", "max_position_embeddings")
+    return min((limit for name in names if (limit := getattr(config, name, None))), default=None)
+
+
+def own_max_length(model: Any) -> int | None:
+    """That of its generation config. Old checkpoints store the library's default, which nobody chose."""
+    max_length = model.generation_config.max_length
+    return None if max_length == TRANSFORMERS_DEFAULT else max_length
+
+
+def model_limit(model: Any) -> int:
+    return min(position_limit(model) or _NO_LIMIT, own_max_length(model) or _NO_LIMIT)
+
+
 def sharding(model: Any) -> list[str]:
     """The setting that a sharded model implies: all its ranks must take every step together."""
-    sharded = is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model)
+    sharded = internals.is_sharded(model)
     return ["synced_gpus"] * (sharded and torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1)
 
 
@@ -87,44 +81,44 @@ def refuse_unsupported(names: list[str], advice: str = "") -> None:
         raise InputError(f"hf_lengthreward's beam search does not support {', '.join(names)}{sharded}{advice}")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What `generate()` prepares from a generation config."""
-
-    config: Any  # the GenerationConfig, with every default filled in
-    processors: Iterable[Any]
-    criteria: Iterable[Any]
-
-
 def own_scorer(model: Any) -> BeamScorer:
     """The model's own `length_penalty` as a scorer."""
     alpha = model.generation_config.length_penalty
     return LengthNormalizationScorer(1.0 if alpha is None else alpha)
 
 
-def blank_request(settings: Settings, prompt: int, layout: Layout | None, *, own_cap: bool, drop_in: bool) -> Request:
+def blank_request(
+    config: Any,
+    processors: Iterable[Any],
+    criteria: Iterable[Any],
+    prompt: int,
+    layout: Layout | None,
+    *,
+    own_cap: bool,
+    drop_in: bool,
+) -> Request:
     """What all the requests of a call have in common, for prompts of this length. Both entrances read settings here.
 
     `layout` is that of the caller's tensors. Without one, every processor must treat all rows alike.
     """
-    max_length, end_tokens = settings.config.max_length, []
+    max_length, end_tokens = config.max_length, []
     clocks: list[Any] = []
     others: list[Any] = []
-    for criterion in settings.criteria:
+    for criterion in criteria:
         if type(criterion) is tf.MaxLengthCriteria:
             max_length = min(max_length, criterion.max_length)
         elif type(criterion) is tf.EosTokenCriteria:
             end_tokens += criterion.eos_token_id.flatten().tolist()
         else:
             (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
-    constraints: list[Constraint] = [as_constraint(each, layout, max_length, drop_in) for each in settings.processors]
-    if settings.config.force_words_ids is not None:
-        constraints.append(ForcedPhrases(_phrases(settings.config.force_words_ids, end_tokens)))
+    constraints: list[Constraint] = [as_constraint(each, layout, max_length, drop_in) for each in processors]
+    if config.force_words_ids is not None:
+        constraints.append(ForcedPhrases(_phrases(config.force_words_ids, end_tokens)))
     if others and layout is not None:
         constraints.append(StopsOnWholeBatch(others, layout))
     if clocks:
         constraints.append(OutOfTime(clocks, foreign=layout is not None))
-    cap = Cap(max(1, max_length - prompt), own_cap, (settings.config.min_length or 0) - prompt)
+    cap = Cap(max(1, max_length - prompt), own_cap, (config.min_length or 0) - prompt)
     return Request(source=(), prompt=(), cap=cap, end_tokens=tuple(end_tokens), constraints=tuple(constraints))
 
 
@@ -160,16 +154,14 @@ def requests_for(
     config = _generation_config(model, given | {"num_beams": search.num_beams})
     if (config.num_beam_groups or 1) > search.num_beam_groups:
         raise InputError("the model's generation config has beam groups: give num_beam_groups and diversity_penalty")
-    if contexts is None and config._decoder_start_token_tensor is None:
+    if (prompt := internals.start_tokens(config) if contexts is None else ()) is None:
         raise InputError("the model's generation config has no decoder_start_token_id")
-    prompt = tuple(config._decoder_start_token_tensor.flatten().tolist()) if contexts is None else ()
-    criteria = model._get_stopping_criteria(config, tf.StoppingCriteriaList())
+    criteria = internals.stopping_criteria(model, config)
 
     def blank(source: tuple[int, ...]) -> Request:
-        ids = torch.tensor([source], device=model.device)
-        processors = model._get_logits_processor(config, 1, ids, None, tf.LogitsProcessorList(), model.device, {})
-        settings, own_cap = Settings(config, processors, criteria), search.max_new_tokens is None
-        request = blank_request(settings, 1, None, own_cap=own_cap, drop_in=search.is_drop_in)
+        processors = internals.logits_processors(model, config, torch.tensor([source], device=model.device))
+        own_cap = search.max_new_tokens is None
+        request = blank_request(config, processors, criteria, 1, None, own_cap=own_cap, drop_in=search.is_drop_in)
         return replace(request, prompt=prompt, model_kwargs={"use_cache": config.use_cache})
 
     reads_source = config.encoder_no_repeat_ngram_size or config.encoder_repetition_penalty not in (None, 1)
@@ -182,9 +174,9 @@ def requests_for(
 
 def _in_context(request: Request, context: tuple[int, ...], positions: int | None) -> Request:
     """The search sees just the last token as its prompt, so prompts of all lengths share a batch with no padding."""
-    cap = (
-        request.cap if positions is None else replace(request.cap, most=min(request.cap.most, positions - len(context)))
-    )
+    cap = request.cap
+    if positions is not None:
+        cap = replace(cap, most=min(cap.most, positions - len(context)))
     constraints = tuple(after_tokens(each, context[:-1]) for each in request.constraints)
     return replace(request, context=context, prompt=context[-1:], cap=cap, constraints=constraints)
 
@@ -192,9 +184,8 @@ def _in_context(request: Request, context: tuple[int, ...], positions: int | Non
 def _generation_config(model: Any, given: Mapping[str, Any]) -> Any:
     # Whatever the model's generation config prefers, this is beam search.
     fixed = {"num_return_sequences": 1, "do_sample": False, "cache_implementation": None}
-    config, _ = model._prepare_generation_config(None, **fixed, **given)
+    config = internals.prepare_generation_config(model, **fixed, **given)
     refuse_unsupported(unsupported_options(lambda name: getattr(config, name, None)) + sharding(model))
-    model._prepare_special_tokens(config, True, device=model.device)
     if config.max_new_tokens is None:
         config.max_length = given.get("max_length") or model_limit(model)
     else:  # a cap past the model's positions would end the first runaway output in an index error

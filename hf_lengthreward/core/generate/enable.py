@@ -1,36 +1,25 @@
-"""`enable` and `disable`: our beam search behind one model's `generate()`."""
+"""The two ways from `generate()` to our search: `enable`, and `custom_generate=beam_search`. Both ask the router."""
 
 import inspect
 import warnings
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, TypeVar
 
-from hf_lengthreward.errors import InputError
+import transformers as tf
+from torch import Tensor
 
-from ..config.in_force import (
-    ENABLED,
-    Enabled,
-    check_reward,
-    config_for,
-    enabled_state,
-    stored_config,
-    warn_of_no_beam_search,
-    with_plain_search,
-)
+from ..config.in_force import ENABLED, Enabled, config_for, stored_config
 from ..config.length_config import LengthConfig
 from ..decoders.compiled import forget_graphs
-from ..engine.settings import refuse_unsupported
 from ..kernels.linear import forget_prepared_weights
-from ..options import Search
+from ..options import shows_options
 from ..wrappers import check_generates, inner_model
-from .inputs import LoopInputs
+from .inputs import LoopInputs, generate_without_encoding
 from .output import generate_output
-from .router import GenerateArguments, beam_search, names_options, read_options, take_keywords
+from .router import Call, PreparedCall, Route, confirm, route
 
 Model = TypeVar("Model")
-_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so Whisper may retry by sampling without them
 
 
 def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
@@ -73,58 +62,56 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
         kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
     if kwargs.get("custom_generate") is beam_search:
         del kwargs["custom_generate"]
-    if kwargs.get("custom_generate") is not None:
-        return GenerateArguments(model, args[:1], kwargs).run_on_transformers()
-
-    passed, state = kwargs.get("generation_config"), enabled_state(model)
-    named = names_options(kwargs, model.generation_config, passed)
-    ours = take_keywords(kwargs, model.generation_config, passed)
-    tuned = config_for(model, config or state.config or stored_config(passed))
-    call, own_beams = GenerateArguments(model, args[:1], kwargs), model.generation_config.num_beams
-    if (ours or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
-        if not named:
-            warn_of_no_beam_search()
-            return call.run_on_transformers()
-        tuned = with_plain_search(tuned)  # so the error below blames the call's keywords, not the saved config
-    config, search = read_options(tuned, ({"int8": True} if state.int8 else {}) | ours, call.given, own_beams)
-    check_reward(config, model.generation_config)
-    if stored := {
-        name: value for name, value in search.settings(model.generation_config).items() if call.given(name) is None
-    }:
-        call = call.with_settings(**stored)
-    forces = ["force_words_ids"] * (call.setting("force_words_ids") is not None)
-    may_pass_on, unsupported = search.is_drop_in and not ours.get("int8") and not forces, call.unsupported()
-    if may_pass_on and unsupported:
-        return call.run_on_transformers()
-
-    fallback = search.num_beams if tuned.corrects else own_beams
-    if num_beams := config.num_beams or (None if may_pass_on else fallback):
-        call = call.with_settings(num_beams=num_beams)
-    one_beam = call.setting("num_beams") in (None, 1)
-    if may_pass_on and (one_beam or _wants_every_score(call)):
-        return call.run_on_transformers()
-    refuse_unsupported(unsupported, "" if ours or forces else " under the model's tuned config: disable(model) first")
-    if one_beam:
-        raise InputError(
-            f"{' and '.join([*ours, *forces]) or 'a length correction'} needs beam search: pass num_beams=2 or more"
-        )
-    own_caps = not (search.is_drop_in or call.gives_length)
-    insists = named and not ours.keys() <= _FOR_SPEED
-    return call.run_on(partial(_finish, search, own_caps, insists), own_caps=own_caps, int8=search.int8_wanted)
+    if kwargs.get("custom_generate") is None:
+        call = Call.of(model, kwargs, config)
+        chosen = route(call)
+        kwargs = call.with_settings(chosen.settings).kwargs
+        if chosen.search is not None:
+            if (stops := call.setting("stop_strings")) is not None and kwargs.get("tokenizer") is not None:
+                # Transformers does not pass the tokenizer on when the loop is not its own.
+                criteria = [*(kwargs.get("stopping_criteria") or ()), tf.StopStringCriteria(kwargs["tokenizer"], stops)]
+                kwargs |= {"stopping_criteria": tf.StoppingCriteriaList(criteria), "stop_strings": None}
+            return generate_without_encoding(model, args[:1], kwargs, partial(_run, chosen), chosen.search.int8_wanted)
+    kwargs.pop("source_ids", None)
+    return type(model).generate(model, *args[:1], **kwargs)
 
 
-def _finish(search: Search, own_caps: bool, insists: bool, inputs: LoopInputs) -> Any:
-    settings = inputs.settings.config
-    if not settings.do_sample and settings.num_beams > 1:
-        return generate_output(inputs, search, own_caps=own_caps)
-    # A model's own generate() has changed the settings on the way, as Whisper does to retry by sampling.
-    if not replace(search, fast=False).is_drop_in:
-        if insists:
-            refuse_unsupported(["do_sample" if settings.do_sample else "num_beams=1"])
-        warn_of_no_beam_search()
-    return inputs.run_on_transformers()
+@shows_options("generate")  # Transformers hands over just the keywords that the signature names
+def beam_search(
+    model: Any,
+    input_ids: Tensor,
+    logits_processor: Any,
+    stopping_criteria: Any,
+    generation_config: Any,
+    *,
+    inputs_tensor: Tensor | None = None,
+    source_ids: Any = None,
+    **model_kwargs: Any,
+) -> Any:
+    """Pass this as `generate(custom_generate=beam_search, num_beams=..., word_reward=...)`; do not call it.
+
+    Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
+    """
+    check_generates(model)
+    chosen = route(PreparedCall.of_loop(model, generation_config, input_ids.shape[1], model_kwargs))
+    inputs = LoopInputs(
+        model,
+        inputs_tensor,
+        input_ids,
+        generation_config,
+        logits_processor,
+        stopping_criteria,
+        model_kwargs,
+        source_ids,
+    )
+    if chosen.search is None:
+        return inputs.run_on_transformers()
+    return _run(chosen, inputs.with_max_length(chosen.settings["max_length"]) if chosen.own_caps else inputs)
 
 
-def _wants_every_score(call: GenerateArguments) -> bool:
-    """Transformers' `scores` go on for sentences that have finished. Only its own loop gives those."""
-    return bool(call.setting("output_scores") and call.setting("return_dict_in_generate"))
+def _run(chosen: Route, inputs: LoopInputs) -> Any:
+    inputs = inputs.with_checked_mask()
+    chosen = confirm(chosen, inputs)
+    if chosen.search is None:
+        return inputs.run_on_transformers()
+    return generate_output(inputs, chosen.search, own_caps=chosen.own_caps)

@@ -1,111 +1,36 @@
 """What `generate()` hands to a decoding loop, and the requests that it comes to."""
 
+import copy
 import hashlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_lengthreward.errors import InputError
 
+from .. import internals
 from ..decoders.causal import why_not_causal
 from ..decoders.choice import decoder_maker
 from ..decoders.decoder import CACHE_NAMES, ModelInput, select_rows, source_mask
 from ..decoders.whisper import WhisperDecoder
 from ..engine.processors import Layout
-from ..engine.settings import Settings, blank_request
+from ..engine.settings import blank_request
+from ..internals import is_whisper
 from ..options import Search
 from ..scorers import apply_scorer
 from ..search.strategy import Request
 from ..wrappers import twin_of
 
-# The prompts of a decoder-only model, among the tensors of a call of `generate()`.
-
+# What a call on a decoder-only model may pass to `forward`, beside the prompts.
 _OF_TEXT = {"attention_mask", "position_ids", "use_cache", "logits_to_keep", *CACHE_NAMES}
-
-
-def why_not_ours(model: Any, prompts: Tensor, model_kwargs: Mapping[str, Any]) -> str | None:
-    """None if the engine can run this call."""
-    if reason := why_not_causal(model):
-        return reason
-    given = (name for name, value in model_kwargs.items() if value is not None and not _is_empty(value))
-    if others := sorted(set(given) - _OF_TEXT):
-        return f"the call has {', '.join(others)}"
-    mask, positions = model_kwargs.get("attention_mask"), model_kwargs.get("position_ids")
-    mask = torch.ones_like(prompts) if mask is None else mask.long()
-    if not mask[:, -1].all() or (mask.diff() < 0).any():
-        return "a prompt is empty, or not padded on the left: set tokenizer.padding_side = 'left'"
-    if positions is not None and ((positions != mask.cumsum(1) - 1) & mask.bool()).any():
-        return "the call has position_ids of its own"
-    return None
-
-
-def _is_empty(value: Any) -> bool:
-    return isinstance(value, dict) and not value
-
-
-def read_sources(
-    source_ids: Any, contexts: Sequence[tuple[int, ...]], search: Search, pad: int | None
-) -> list[tuple[int, ...]]:
-    """The tokens of the text within each prompt. Only the caller can tell them from the instruction."""
-    if source_ids is None:
-        if search.copy_guard or search.search_ratio or _reads_source_length(search):
-            advice = "pass source_ids=tokenizer(texts, add_special_tokens=False).input_ids"
-            message = "a setting of this call needs the source text, and will use the whole prompt instead"
-            warnings.warn(f"{message}: {advice}", stacklevel=2)
-        return list(contexts)
-    rows = source_ids.tolist() if isinstance(source_ids, Tensor | np.ndarray) else source_ids
-    lists = isinstance(rows, Sequence) and all(isinstance(row, list | tuple) for row in rows)
-    if not lists or len(rows) != len(contexts):
-        raise InputError(f"source_ids must have a list of token ids for each of the {len(contexts)} prompts")
-    return [tuple(token for token in row if token != pad) for row in rows]
-
-
-def _reads_source_length(search: Search) -> bool:
-    return len(set(apply_scorer(search.scorer_in_force, -1.0, 20, [1, 1000]).tolist())) > 1
-
-
-# Whisper's own `generate()`, with each window of audio encoded once.
-
-
-class _RememberingEncoder:
-    """Detecting the language, detecting silence, the search and each retry all ask for the same windows."""
-
-    def __init__(self, encoder: Any, listen: Callable[[Tensor], Tensor]) -> None:
-        self._encoder, self._listen = encoder, listen
-        self._known: dict[bytes, Tensor] = {}  # the windows of the last call
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._encoder, name)
-
-    @torch.no_grad()
-    def __call__(self, input_features: Tensor, **_: Any) -> BaseModelOutput:
-        config, encoder = self._encoder.config, self._encoder
-        if input_features.shape[-1] != config.max_source_positions * encoder.conv1.stride[0] * encoder.conv2.stride[0]:
-            return encoder(input_features)  # it has the error to raise
-        keys = [hashlib.sha256(x.float().cpu().contiguous().numpy()).digest() for x in input_features.detach()]
-        known = {key: self._known[key] for key in keys if key in self._known}
-        if new := {key: place for place, key in enumerate(keys) if key not in known}:
-            known.update(zip(new, self._listen(input_features[list(new.values())].to(encoder.device)), strict=True))
-        self._known = known
-        return BaseModelOutput(last_hidden_state=torch.stack([known[key] for key in keys]))
-
-
-def is_whisper(model: Any) -> bool:
-    return type(model).__module__ == "transformers.models.whisper.modeling_whisper" and model.config.is_encoder_decoder
-
-
-def encoding_once(model: Any, int8: bool | None) -> Any:
-    """A twin of a Whisper model for one call, with the native encoder if the model allows it."""
-    decoder, own = decoder_maker(model, [ModelInput(source=(), prompt=())], int8=int8)(), model.get_encoder()
-    encoder = _RememberingEncoder(own, decoder.listen if isinstance(decoder, WhisperDecoder) else lambda x: own(x)[0])
-    return twin_of(model, model=twin_of(model.model, encoder=encoder), get_encoder=lambda modality=None: encoder)
+_HOLD_MAX_LENGTH = (ForcedEOSTokenLogitsProcessor, MaxLengthCriteria)
 
 
 @dataclass(frozen=True)
@@ -115,16 +40,41 @@ class LoopInputs:
     model: Any
     source: Tensor | None
     prompts: Tensor
-    settings: Settings
+    config: Any  # the GenerationConfig, with every default filled in
+    processors: Any
+    criteria: Any
     model_kwargs: dict[str, Any]
-    features: dict[str, Any] | None = None  # the encoder's arguments, if it has not run yet
     source_ids: Any = None  # the caller's: the text within each prompt of a decoder-only model
+    features: dict[str, Any] | None = None  # the encoder's arguments, if it has not run yet
 
     def obstacle(self) -> str | None:
         """Why the engine cannot run this call, if it cannot."""
         if self.model.config.is_encoder_decoder:
             return None if self.source_ids is None else "source_ids is for decoder-only models"
-        return why_not_ours(self.model, self.prompts, self.model_kwargs)
+        if reason := why_not_causal(self.model):
+            return reason
+        given = {name for name, value in self.model_kwargs.items() if not _is_unset(value)}
+        if others := sorted(given - _OF_TEXT):
+            return f"the call has {', '.join(others)}"
+        mask, positions = self.model_kwargs.get("attention_mask"), self.model_kwargs.get("position_ids")
+        mask = torch.ones_like(self.prompts) if mask is None else mask.long()
+        if not mask[:, -1].all() or (mask.diff() < 0).any():
+            return "a prompt is empty, or not padded on the left: set tokenizer.padding_side = 'left'"
+        if positions is not None and ((positions != mask.cumsum(1) - 1) & mask.bool()).any():
+            return "the call has position_ids of its own"
+        return None
+
+    def with_max_length(self, limit: int) -> "LoopInputs":
+        """As `generate()` would have prepared them for this `max_length`. The caller's objects are not changed."""
+
+        def moved(part: Any) -> Any:
+            if (part is self.config or type(part) in _HOLD_MAX_LENGTH) and part.max_length == self.config.max_length:
+                part = copy.copy(part)
+                part.max_length = limit
+            return part
+
+        processors, criteria = [*map(moved, self.processors)], [*map(moved, self.criteria)]
+        return replace(self, config=moved(self.config), processors=processors, criteria=criteria)
 
     def with_checked_mask(self) -> "LoopInputs":
         """A mask of the wrong shape is refused, unless it hides nothing from an encoder: Transformers ignores that."""
@@ -137,25 +87,23 @@ class LoopInputs:
         if mask.shape == shape:
             return self
         if not (self.model.config.is_encoder_decoder and mask.all()):
-            shapes = [(rows // self.settings.config.num_beams, *rest) for rows, *rest in (mask.shape, shape)]
+            shapes = [(rows // self.config.num_beams, *rest) for rows, *rest in (mask.shape, shape)]
             raise InputError("attention_mask has the shape {}, but the input needs {}".format(*shapes))
         ones = {"attention_mask": mask.new_ones(shape)}
         return replace(self, model_kwargs=self.model_kwargs | ones, features=self.features and self.features | ones)
 
     def layout(self) -> Layout:
-        config = self.settings.config
-        pad, ends = config._pad_token_tensor, config._eos_token_tensor
-        # Transformers pads beam search outputs with the end token where the padding token is 0 or absent.
-        padding = ends.flatten()[0] if ends is not None and (pad is None or not pad) else pad
-        prompts = self.prompts[:: config.num_beams].cpu().numpy()
-        return Layout(prompts, config.num_beams, 0 if padding is None else int(padding), self.prompts.device)
+        prompts = self.prompts[:: self.config.num_beams].cpu().numpy()
+        return Layout(prompts, self.config.num_beams, internals.output_padding(self.config), self.prompts.device)
 
     def requests(self, layout: Layout, search: Search, *, own_caps: bool) -> list[Request]:
         width = layout.prompts.shape[1]
-        blank = blank_request(self.settings, width, layout, own_cap=own_caps, drop_in=search.is_drop_in)
+        blank = blank_request(
+            self.config, self.processors, self.criteria, width, layout, own_cap=own_caps, drop_in=search.is_drop_in
+        )
         if not self.model.config.is_encoder_decoder:
             contexts = self._sources(layout)
-            sources = read_sources(self.source_ids, contexts, search, self.settings.config.pad_token_id)
+            sources = _sources_in_prompts(self.source_ids, contexts, search, self.config.pad_token_id)
             parts = zip(sources, map(tuple, layout.prompts.tolist()), contexts, strict=True)
             return [replace(blank, source=source, prompt=prompt, context=context) for source, prompt, context in parts]
         # Whisper's layers never read this mask, and its generate() repeats and drops clips without their rows of it.
@@ -178,13 +126,13 @@ class LoopInputs:
 
     def run_on_transformers(self) -> Any:
         """Finish the call in Transformers' own loop after all."""
-        config, kwargs = self.settings.config, dict(self.model_kwargs)
+        config, kwargs = self.config, dict(self.model_kwargs)
         if self.features is not None:
             copies = max(config.num_beams, config.num_return_sequences)
             encoded = self.model.get_encoder()(**select_rows(self.features, slice(None, None, copies)))
             kwargs["encoder_outputs"] = select_rows(encoded, torch.arange(len(self.prompts)) // copies)
-        loop = self.model._sample if config.num_beams == 1 else self.model._beam_search
-        return loop(self.prompts, self.settings.processors, self.settings.criteria, config, **kwargs)
+        loop = internals.own_loop(self.model, config.num_beams)
+        return loop(self.prompts, self.processors, self.criteria, config, **kwargs)
 
 
 def generate_without_encoding(
@@ -196,12 +144,6 @@ def generate_without_encoding(
     model, whose encoder only hands back its arguments.
     """
 
-    class Arguments(dict): ...
-
-    class StandIn(SimpleNamespace):
-        def __call__(self, **features: Any) -> Arguments:
-            return Arguments(features)
-
     def custom_generate(
         twin: Any,
         input_ids: Tensor,
@@ -212,16 +154,74 @@ def generate_without_encoding(
         source_ids: Any = None,
         **model_kwargs: Any,
     ) -> Any:
-        postponed = isinstance(model_kwargs.get("encoder_outputs"), Arguments)
+        postponed = isinstance(model_kwargs.get("encoder_outputs"), internals.EncoderArguments)
         features = dict(model_kwargs.pop("encoder_outputs")) if postponed else None
-        settings = Settings(generation_config, logits_processor, stopping_criteria)
-        return loop(LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, features, source_ids))
+        prepared = generation_config, logits_processor, stopping_criteria
+        return loop(LoopInputs(model, inputs_tensor, input_ids, *prepared, model_kwargs, source_ids, features))
 
     if is_whisper(model):
-        twin = encoding_once(model, int8)
+        twin = _encoding_once(model, int8)
     elif model.config.is_encoder_decoder:
-        stand_in = StandIn(forward=model.get_encoder().forward, _hf_hook=SimpleNamespace())
+        stand_in = internals.PostponedEncoder(model.get_encoder())
         twin = twin_of(model, get_encoder=lambda modality=None: model.get_encoder(modality) if modality else stand_in)
     else:
         twin = model
     return type(model).generate(twin, *args, **{**kwargs, "custom_generate": custom_generate})
+
+
+class _RememberingEncoder:
+    """Encodes each window of audio once.
+
+    Detecting the language, detecting silence, the search and each retry all ask for the same windows.
+    """
+
+    def __init__(self, encoder: Any, listen: Callable[[Tensor], Tensor]) -> None:
+        self._encoder, self._listen = encoder, listen
+        self._known: dict[bytes, Tensor] = {}  # the windows of the last call
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._encoder, name)
+
+    @torch.no_grad()
+    def __call__(self, input_features: Tensor, **_: Any) -> BaseModelOutput:
+        config, encoder = self._encoder.config, self._encoder
+        if input_features.shape[-1] != config.max_source_positions * encoder.conv1.stride[0] * encoder.conv2.stride[0]:
+            return encoder(input_features)  # it has the error to raise
+        keys = [hashlib.sha256(x.float().cpu().contiguous().numpy()).digest() for x in input_features.detach()]
+        known = {key: self._known[key] for key in keys if key in self._known}
+        if new := {key: place for place, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, self._listen(input_features[list(new.values())].to(encoder.device)), strict=True))
+        self._known = known
+        return BaseModelOutput(last_hidden_state=torch.stack([known[key] for key in keys]))
+
+
+def _encoding_once(model: Any, int8: bool | None) -> Any:
+    """A twin of a Whisper model for one call, with the native encoder if the model allows it."""
+    decoder, own = decoder_maker(model, [ModelInput(source=(), prompt=())], int8=int8)(), model.get_encoder()
+    encoder = _RememberingEncoder(own, decoder.listen if isinstance(decoder, WhisperDecoder) else lambda x: own(x)[0])
+    return twin_of(model, model=twin_of(model.model, encoder=encoder), get_encoder=lambda modality=None: encoder)
+
+
+def _sources_in_prompts(
+    source_ids: Any, contexts: Sequence[tuple[int, ...]], search: Search, pad: int | None
+) -> list[tuple[int, ...]]:
+    """The tokens of the text within each prompt. Only the caller can tell them from the instruction."""
+    if source_ids is None:
+        if search.copy_guard or search.search_ratio or _reads_source_length(search):
+            advice = "pass source_ids=tokenizer(texts, add_special_tokens=False).input_ids"
+            message = "a setting of this call needs the source text, and will use the whole prompt instead"
+            warnings.warn(f"{message}: {advice}", stacklevel=2)
+        return list(contexts)
+    rows = source_ids.tolist() if isinstance(source_ids, Tensor | np.ndarray) else source_ids
+    lists = isinstance(rows, Sequence) and all(isinstance(row, list | tuple) for row in rows)
+    if not lists or len(rows) != len(contexts):
+        raise InputError(f"source_ids must have a list of token ids for each of the {len(contexts)} prompts")
+    return [tuple(token for token in row if token != pad) for row in rows]
+
+
+def _reads_source_length(search: Search) -> bool:
+    return len(set(apply_scorer(search.scorer_in_force, -1.0, 20, [1, 1000]).tolist())) > 1
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, dict) and not value)

@@ -1,53 +1,23 @@
-"""Candidates in the shape that `generate()` returns."""
+"""Runs a prepared call on the engine, and returns its candidates in the shape that `generate()` does."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-import transformers as tf
 from torch import Tensor
 from transformers.generation import GenerateBeamEncoderDecoderOutput
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.tokenizer.codes import ModelCodes
-from hf_lengthreward.text.tokenizer.marian import MarianCodec, is_marian
 
 from .. import engine
-from ..config.data import warn_once
 from ..engine.processors import Layout
+from ..marian import with_copies
 from ..options import Search
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam
-from ..search.strategy import Request
 from .inputs import LoopInputs
 from .processor import check_reward_processor
-
-# What the copy guard needs in `generate()`, which gets only tokens: each source as opus-mt would write it.
-
-
-def with_copies(model: Any, requests: Sequence[Request]) -> list[Request]:
-    """The tokenizer comes from where the model was loaded. Other models write a copy in its source's own tokens."""
-    if model.config.model_type != "marian" or not all(request.source for request in requests):
-        return list(requests)
-    if (codec := _codec(model.config.name_or_path)) is None:
-        warn_once(
-            "copy_guard will miss most copies, because it found no tokenizer where this Marian model was loaded from. "
-            "Save the tokenizer there, or use a Translator"
-        )
-        return list(requests)
-    return [replace(request, copy=codec.as_output(request.source)) for request in requests]
-
-
-@lru_cache(maxsize=8)
-def _codec(name: str) -> MarianCodec | None:
-    try:
-        tokenizer = name and tf.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception:  # the Hub and each kind of tokenizer raise errors of their own
-        return None
-    return MarianCodec(tokenizer, None, ModelCodes(None, None), "") if is_marian(tokenizer) else None
 
 
 @dataclass
@@ -87,27 +57,22 @@ class _Trace(Constraint):
     def beam_indices(self, sentence: int, sequence: np.ndarray, length: int) -> list[int]:
         """For each step, the row of `scores` that this sequence took its token from."""
         beams = (self._prefixes[sentence, step] for step in range(length))
-        slots = (int((ids == sequence[: ids.shape[1]]).all(1).argmax()) for ids in beams)
-        return [sentence * self._layout.num_beams + slot for slot in slots]
+        ranks = (int((ids == sequence[: ids.shape[1]]).all(1).argmax()) for ids in beams)
+        return [sentence * self._layout.num_beams + rank for rank in ranks]
 
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
     """Run a call on the engine. With `own_caps`, each sentence's cap follows its length."""
-    inputs = inputs.with_checked_mask()
-    if obstacle := inputs.obstacle():
-        if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
-            raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
-        return inputs.run_on_transformers()
-    settings, layout = inputs.settings.config, inputs.layout()
+    settings, layout = inputs.config, inputs.layout()
     n_best, as_dict = settings.num_return_sequences, settings.return_dict_in_generate
     theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
     search = replace(search, n_best=n_best, **theirs)
-    check_reward_processor(inputs.settings, search)
+    check_reward_processor(inputs.processors, settings, search)
     if n_best > max(1, search.num_beams * search.patience):
         raise InputError(f"num_return_sequences={n_best} is more than the search finds: raise num_beams or patience")
     several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
     if several and settings.output_scores:
-        raise InputError(f"{several} runs several searches, so it cannot be combined with output_scores")
+        raise InputError(f"{several} runs the search several times, so it cannot be combined with output_scores")
     requests = inputs.requests(layout, search, own_caps=own_caps)
     if search.copy_guard:
         requests = with_copies(inputs.model, requests)

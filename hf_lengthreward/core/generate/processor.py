@@ -1,15 +1,14 @@
 """The word reward as a logits processor, for Transformers' own beam loop."""
 
-import inspect
 from typing import Any
 
 from torch import Tensor
-from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
+from transformers import LogitsProcessor, LogitsProcessorList
 
 from hf_lengthreward.errors import LARGEST, InputError, finite_number
 
 from ..engine.processors import TREATS_ROWS_ALIKE
-from ..engine.settings import Settings
+from ..internals import running_generation_config
 from ..options import Search
 
 
@@ -20,8 +19,8 @@ class WordRewardLogitsProcessor(LogitsProcessor):
         self.word_reward = finite_number("word_reward", word_reward, largest=LARGEST)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if (settings := _settings_of_calling_loop()) is not None:
-            check_reward_takes_effect(settings)
+        if (settings := running_generation_config()) is not None:
+            _check_reward_takes_effect(settings)
         return scores + self.word_reward
 
 
@@ -38,14 +37,14 @@ def word_reward_kwargs(word_reward: float) -> dict[str, Any]:
     }
 
 
-def check_reward_processor(settings: Settings, search: Search) -> None:
-    if any(isinstance(processor, WordRewardLogitsProcessor) for processor in settings.processors):
+def check_reward_processor(processors: Any, settings: Any, search: Search) -> None:
+    if any(isinstance(processor, WordRewardLogitsProcessor) for processor in processors):
         if not search.is_drop_in:
             raise InputError("WordRewardLogitsProcessor would add to the length correction: use one of the two")
-        check_reward_takes_effect(settings.config)
+        _check_reward_takes_effect(settings)
 
 
-def check_reward_takes_effect(settings: Any) -> None:
+def _check_reward_takes_effect(settings: Any) -> None:
     """Refuse the settings under which adding a constant to every token changes no output."""
     faults = {
         "num_beams=1": settings.num_beams == 1,
@@ -58,14 +57,3 @@ def check_reward_takes_effect(settings: Any) -> None:
             f"WordRewardLogitsProcessor does not give a word reward with {' and '.join(found)}: "
             "call generate(..., num_beams=K, **hf_lengthreward.word_reward_kwargs(reward))"
         )
-
-
-def _settings_of_calling_loop() -> Any:
-    """Transformers tells a processor nothing of its settings, and the wrong ones fail in silence. So look them up."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__") == "transformers.generation.utils":
-            settings = frame.f_locals.get("generation_config")
-            return settings if isinstance(settings, GenerationConfig) else None
-        frame = frame.f_back
-    return None

@@ -1,164 +1,74 @@
-"""`beam_search`: our loop for `generate(custom_generate=...)`, with no `enable`."""
+"""What a call of `generate()` asks for, and who runs it: our engine, or Transformers.
+
+`route` decides from the call's settings, and runs nothing. `confirm` looks again once Transformers has prepared the
+tensors. Both return a `Route`, and raise `InputError` for a call that neither side can run as it was meant.
+"""
 
 import copy
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
-
-import transformers as tf
-from torch import Tensor
-from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
 
 from hf_lengthreward.errors import InputError
 
 from ..config.data import warn_once
-from ..config.in_force import check_reward, lay_over, stored_config, warn_of_no_beam_search
+from ..config.in_force import (
+    check_reward,
+    config_for,
+    enabled_state,
+    lay_over,
+    stored_config,
+    warn_of_no_beam_search,
+    with_plain_search,
+)
 from ..config.length_config import LengthConfig
 from ..declarations import options_of
-from ..engine.settings import (
-    TRANSFORMERS_DEFAULT,
-    Settings,
-    model_limit,
-    refuse_unsupported,
-    sharding,
-    unsupported_options,
-)
-from ..options import Correction, Search, shows_options, taken_by
-from ..wrappers import check_generates
-from .inputs import LoopInputs, generate_without_encoding
-from .output import generate_output
+from ..engine.settings import TRANSFORMERS_DEFAULT, model_limit, refuse_unsupported, sharding, unsupported_options
+from ..options import Correction, Search, taken_by
+from .inputs import LoopInputs
 
-# Our options among the keywords of `generate()`.
-
-KEYWORDS = tuple(taken_by("generate"))
+KEYWORDS = tuple(taken_by("generate"))  # our options among the keywords of `generate()`
 _FILLED_IN = {"num_beam_groups": 1, "diversity_penalty": 0}  # by Transformers, which still knows these two by name
-
-
-def take_keywords(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str, Any]:
-    """Remove our keywords from `kwargs`, and lay them over those that are attributes of the generation configs.
-
-    Later ones win, and one that names a correction replaces the correction of those before it.
-    """
-    attributes = ({name: getattr(config, name, None) for name in KEYWORDS} for config in generation_configs)
-    layers = [{name: value for name, value in each.items() if value != _FILLED_IN.get(name)} for each in attributes]
-    corrections = options_of(Correction).keys()
-    merged: dict[str, Any] = {}
-    for layer in (*layers, {name: kwargs.pop(name, None) for name in KEYWORDS}):
-        given = {name: value for name, value in layer.items() if value is not None}
-        replaced = corrections if given.keys() & corrections else ()
-        merged = {name: value for name, value in merged.items() if name not in replaced} | given
-    return merged
-
-
-def names_options(kwargs: Mapping[str, Any], own: Any, passed: Any) -> bool:
-    """Whether the call itself has keywords of ours, or a generation config with others than the model's `own`."""
-    in_call = take_keywords(dict(kwargs))
-    return bool(in_call) or take_keywords({}, own, passed) != take_keywords({}, own)
-
-
-def read_options(
-    config: LengthConfig, ours: Mapping[str, Any], given: Callable[[str], Any], model_beams: int | None
-) -> tuple[LengthConfig, Search]:
-    """Lay a call over `config`: `ours` has its keywords, and `given(name)` what it sets of Transformers' own."""
-    settings = {name: value for name in ("num_beams", "length_penalty") if (value := given(name)) is not None}
-    if lay_over(config, {**ours, **settings}, model_beams)[0].split_sentences:
-        warn_once(
-            "this config says to split lines into sentences. generate() cannot do that, so it uses the best setting "
-            "for whole lines. To split them, use Translator or `hf-lengthreward translate`"
-        )
-        config = config.without_splitting()
-    config, search = lay_over(config, {**ours, **settings}, model_beams)
-    if not search.is_drop_in and given("early_stopping") not in (None, True):
-        raise InputError(
-            f"a length correction cannot be combined with early_stopping={given('early_stopping')!r}: "
-            "use patience or search_ratio to search longer"
-        )
-    return config, search
-
-
-_DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}
-_LIMITED = (ForcedEOSTokenLogitsProcessor, MaxLengthCriteria)
-
-
-@shows_options("generate")  # Transformers hands over just the keywords that the signature names
-def beam_search(
-    model: Any,
-    input_ids: Tensor,
-    logits_processor: Any,
-    stopping_criteria: Any,
-    generation_config: Any,
-    *,
-    inputs_tensor: Tensor | None = None,
-    source_ids: Any = None,
-    **model_kwargs: Any,
-) -> Any:
-    """Pass this as `generate(custom_generate=beam_search, num_beams=..., word_reward=...)`; do not call it.
-
-    Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
-    """
-    check_generates(model)
-
-    def given(name: str) -> Any:
-        value, own = getattr(generation_config, name), getattr(model.generation_config, name)
-        return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
-
-    named = names_options(model_kwargs, model.generation_config, generation_config)
-    ours = take_keywords(model_kwargs, generation_config)
-    config = stored_config(generation_config) or LengthConfig()
-    settings = Settings(generation_config, logits_processor, stopping_criteria)
-    if not named and (ours or config.corrects) and (generation_config.do_sample or generation_config.num_beams == 1):
-        warn_of_no_beam_search()
-        return LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs).run_on_transformers()
-    normalizes = ours.get("length_normalization") in ("average", "gnmt")
-    if normalizes and given("length_penalty") is None and generation_config.length_penalty != 1:
-        raise InputError(
-            f"custom_generate=beam_search cannot tell whether length_penalty={generation_config.length_penalty} is "
-            "yours or the model's: pass it in a beam_scorer, such as GNMTScorer(alpha), or use enable(model)"
-        )
-    refuse_unsupported(unsupported_options(lambda name: getattr(generation_config, name, None)))
-    config, search = read_options(config, ours, given, None)
-    if stored := search.settings(model.generation_config):  # the processors are built by now
-        raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
-    if generation_config.num_beams == 1:
-        raise InputError("custom_generate=beam_search needs beam search: pass num_beams=2 or more")
-
-    check_reward(config, model.generation_config)
-    own_caps = not (search.is_drop_in or _gives_length(model, generation_config, input_ids.shape[1]))
-    if own_caps:
-        settings = _with_max_length(settings, model_limit(model))
-    return generate_output(
-        LoopInputs(model, inputs_tensor, input_ids, settings, model_kwargs, source_ids=source_ids),
-        search,
-        own_caps=own_caps,
-    )
-
-
-def _with_max_length(settings: Settings, limit: int) -> Settings:
-    """As `generate()` would have prepared them for this `max_length`. The caller's objects are not changed."""
-
-    def moved(part: Any) -> Any:
-        if not (part is settings.config or type(part) in _LIMITED) or part.max_length != settings.config.max_length:
-            return part
-        part = copy.copy(part)
-        part.max_length = limit
-        return part
-
-    return Settings(moved(settings.config), [*map(moved, settings.processors)], [*map(moved, settings.criteria)])
-
-
-def _gives_length(model: Any, settings: Any, prompt: int) -> bool:
-    default = model.generation_config.max_length or TRANSFORMERS_DEFAULT + prompt
-    return settings.max_new_tokens is not None or settings.max_length != default
-
-
-# The arguments of a call of `generate()`, before Transformers has filled in its defaults.
+_DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}  # Transformers'
+_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so Whisper may retry by sampling without them
 
 
 @dataclass(frozen=True)
-class GenerateArguments:
+class Route:
+    """Who runs a call, and why."""
+
+    search: Search | None  # what the engine runs; None leaves the call to Transformers
+    reason: str
+    settings: Mapping[str, Any] = field(default_factory=dict)  # generation settings to lay over the call's
+    own_caps: bool = False  # each sentence's length cap follows its source's length
+    insists: bool = False  # the call itself names a correction, so going on without it is an error
+
+
+@dataclass(frozen=True)
+class Call:
+    """The keywords of a call on an enabled model, before Transformers has filled in its defaults."""
+
     model: Any
-    args: tuple[Any, ...]  # at most the inputs
-    kwargs: dict[str, Any]
+    kwargs: dict[str, Any]  # Transformers' own
+    options: dict[str, Any]  # ours, from the keywords and the generation configs
+    names_options: bool  # whether any of those is the call's own, and not the model's
+    config: LengthConfig
+    int8: bool = False  # from `enable`
+
+    @classmethod
+    def of(cls, model: Any, kwargs: Mapping[str, Any], config: LengthConfig | None = None) -> "Call":
+        """A `config` stands in for the model's."""
+        kwargs, passed, state = dict(kwargs), kwargs.get("generation_config"), enabled_state(model)
+        named = _names_options(kwargs, model.generation_config, passed)
+        options = _take_options(kwargs, model.generation_config, passed)
+        return cls(
+            model,
+            kwargs,
+            options,
+            named,
+            config_for(model, config or state.config or stored_config(passed)),
+            state.int8,
+        )
 
     def given(self, name: str) -> Any:
         """What the caller set: as a keyword, or in a `generation_config` where that differs from the model's."""
@@ -178,13 +88,13 @@ class GenerateArguments:
         value = self.given(name)
         return getattr(self.model.generation_config, name, None) if value is None else value
 
-    def with_settings(self, **values: Any) -> "GenerateArguments":
-        if (passed := self.kwargs.get("generation_config")) is None:
-            return GenerateArguments(self.model, self.args, self.kwargs | values)
+    def with_settings(self, values: Mapping[str, Any]) -> "Call":
+        if (passed := self.kwargs.get("generation_config")) is None or not values:
+            return replace(self, kwargs={**self.kwargs, **values})
         passed = copy.deepcopy(passed)  # Transformers warns of keywords beside a generation config
         vars(passed).update(values)
         kept = {name: value for name, value in self.kwargs.items() if name not in values}
-        return GenerateArguments(self.model, self.args, kept | {"generation_config": passed})
+        return replace(self, kwargs=kept | {"generation_config": passed})
 
     @property
     def gives_length(self) -> bool:
@@ -196,20 +106,153 @@ class GenerateArguments:
             implied.append("adapter_names")
         return unsupported_options(self.setting) + implied
 
-    def run_on_transformers(self) -> Any:
-        kwargs = {name: value for name, value in self.kwargs.items() if name != "source_ids"}
-        return type(self.model).generate(self.model, *self.args, **kwargs)
 
-    def run_on(self, loop: Callable[[LoopInputs], Any], *, own_caps: bool, int8: bool | None) -> Any:
-        call, more = self, {}
-        if own_caps and self.setting("max_new_tokens") is None:
-            call = call.with_settings(max_length=model_limit(self.model))
-        if self.setting("stop_strings") is not None and self.kwargs.get("tokenizer") is not None:
-            # Transformers does not pass the tokenizer on when the loop is not its own.
-            criterion = tf.StopStringCriteria(self.kwargs["tokenizer"], self.setting("stop_strings"))
-            criteria = tf.StoppingCriteriaList([*(self.kwargs.get("stopping_criteria") or ()), criterion])
-            more = {"stopping_criteria": criteria, "stop_strings": None}
-        return generate_without_encoding(self.model, call.args, call.kwargs | more, loop, int8)
+@dataclass(frozen=True)
+class PreparedCall(Call):
+    """A call with `custom_generate=beam_search`, whose logits processors Transformers has built already.
+
+    Its settings are merged with the defaults, so a setting counts as the caller's if it differs from them.
+    """
+
+    prompt_length: int = 1
+
+    @classmethod
+    def of_loop(cls, model: Any, merged: Any, prompt_length: int, model_kwargs: dict[str, Any]) -> "PreparedCall":
+        """Removes our options from `model_kwargs`."""
+        named = _names_options(model_kwargs, model.generation_config, merged)
+        options, config = _take_options(model_kwargs, merged), stored_config(merged) or LengthConfig()
+        return cls(model, {"generation_config": merged}, options, named, config, prompt_length=prompt_length)
+
+    def given(self, name: str) -> Any:
+        value, own = self.setting(name), getattr(self.model.generation_config, name, None)
+        return None if name in _DEFAULTS and value == (_DEFAULTS[name] if own is None else own) else value
+
+    def setting(self, name: str) -> Any:
+        return getattr(self.kwargs["generation_config"], name, None)
+
+    @property
+    def gives_length(self) -> bool:
+        default = self.model.generation_config.max_length or TRANSFORMERS_DEFAULT + self.prompt_length
+        return self.setting("max_new_tokens") is not None or self.setting("max_length") != default
+
+    def unsupported(self) -> list[str]:
+        return unsupported_options(self.setting)
+
+    def check(self, search: Search) -> None:
+        """Refuse what only an enabled model can do."""
+        alpha, normalizes = (
+            self.setting("length_penalty"),
+            self.options.get("length_normalization") in ("average", "gnmt"),
+        )
+        if normalizes and self.given("length_penalty") is None and alpha != 1:
+            raise InputError(
+                f"custom_generate=beam_search cannot tell whether length_penalty={alpha} is "
+                "yours or the model's: pass it in a beam_scorer, such as GNMTScorer(alpha), or use enable(model)"
+            )
+        if stored := search.settings(self.model.generation_config):
+            raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
+
+
+def route(call: Call) -> Route:
+    """Decide who runs `call`."""
+    tuned, options, own = call.config, call.options, call.model.generation_config
+    if (options or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
+        if not call.names_options:
+            warn_of_no_beam_search()
+            return Route(None, "the call samples or has one beam, and the model's correction is for beam search")
+        tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
+    config, search = _read_options(call, tuned)
+    if isinstance(call, PreparedCall):
+        call.check(search)
+    check_reward(config, own)
+
+    # Whatever the caller asked for that Transformers would not do. With none of it, either side may run the call.
+    asked = ["force_words_ids"] * (call.setting("force_words_ids") is not None)
+    asked += ["custom_generate=beam_search"] * isinstance(call, PreparedCall)
+    optional = search.is_drop_in and not options.get("int8") and not asked
+    asked = [*options, *asked]
+
+    settings = {name: value for name, value in search.settings(own).items() if call.given(name) is None}
+    unsupported = call.unsupported()
+    if optional and unsupported:
+        return Route(None, f"our search does not support {', '.join(unsupported)}", settings)
+    refuse_unsupported(unsupported, "" if asked else " under the model's tuned config: disable(model) first")
+
+    default_beams = search.num_beams if tuned.corrects else own.num_beams
+    if num_beams := config.num_beams or (None if optional else default_beams):
+        settings["num_beams"] = num_beams
+    if (num_beams or call.setting("num_beams")) in (None, 1):
+        if optional:
+            return Route(None, "the call has one beam", settings)
+        raise InputError(f"{' and '.join(asked) or 'a length correction'} needs beam search: pass num_beams=2 or more")
+    if optional and call.setting("output_scores") and call.setting("return_dict_in_generate"):
+        return Route(None, "only Transformers' loop gives output_scores for sentences that have finished", settings)
+
+    own_caps = not (search.is_drop_in or call.gives_length)
+    if own_caps and call.setting("max_new_tokens") is None:
+        settings["max_length"] = model_limit(call.model)
+    reason = (
+        "the call is a plain beam search" if optional else f"{' and '.join(asked) or 'the config'} needs our search"
+    )
+    return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_SPEED)
+
+
+def confirm(chosen: Route, inputs: LoopInputs) -> Route:
+    """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
+    search, config = chosen.search, inputs.config
+    assert search is not None
+    if config.do_sample or config.num_beams == 1:  # as when Whisper retries a window by sampling
+        setting = "do_sample" if config.do_sample else "num_beams=1"
+        if not replace(search, fast=False).is_drop_in:
+            refuse_unsupported([setting] * chosen.insists)
+            warn_of_no_beam_search()
+        return Route(None, f"the model's own generate() has set {setting}")
+    if obstacle := inputs.obstacle():
+        if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
+            raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
+        return Route(None, obstacle)
+    return chosen
+
+
+def _read_options(call: Call, config: LengthConfig) -> tuple[LengthConfig, Search]:
+    """The config and the search that the call's options make of `config`."""
+    given = ({"int8": True} if call.int8 else {}) | call.options
+    given |= {name: value for name in ("num_beams", "length_penalty") if (value := call.given(name)) is not None}
+    model_beams = call.model.generation_config.num_beams
+    laid, search = lay_over(config, given, model_beams)
+    if laid.split_sentences:
+        warn_once(
+            "this config says to split lines into sentences. generate() cannot do that, so it uses the best setting "
+            "for whole lines. To split them, use Translator or `hf-lengthreward translate`"
+        )
+        laid, search = lay_over(config.without_splitting(), given, model_beams)
+    if not search.is_drop_in and call.given("early_stopping") not in (None, True):
+        raise InputError(
+            f"a length correction cannot be combined with early_stopping={call.given('early_stopping')!r}: "
+            "use patience or search_ratio to search longer"
+        )
+    return laid, search
+
+
+def _take_options(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str, Any]:
+    """Remove our keywords from `kwargs`, and lay them over those that are attributes of the generation configs.
+
+    Later ones win, and one that names a correction replaces the correction of those before it.
+    """
+    attributes = ({name: getattr(config, name, None) for name in KEYWORDS} for config in generation_configs)
+    layers = [{name: value for name, value in each.items() if value != _FILLED_IN.get(name)} for each in attributes]
+    corrections = options_of(Correction).keys()
+    merged: dict[str, Any] = {}
+    for layer in (*layers, {name: kwargs.pop(name, None) for name in KEYWORDS}):
+        given = {name: value for name, value in layer.items() if value is not None}
+        replaced = corrections if given.keys() & corrections else ()
+        merged = {name: value for name, value in merged.items() if name not in replaced} | given
+    return merged
+
+
+def _names_options(kwargs: Mapping[str, Any], own: Any, passed: Any) -> bool:
+    """Whether the call has keywords of ours, or a generation config with others than the model's `own`."""
+    return bool(_take_options(dict(kwargs))) or _take_options({}, own, passed) != _take_options({}, own)
 
 
 def _mixes_adapters(model: Any) -> bool:

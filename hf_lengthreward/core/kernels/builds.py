@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cffi import FFI
-
 VARIABLE = "HF_LENGTHREWARD_KERNELS"
 NAMES = ("avx512_vnni", "avx512", "avx2", "neon")  # the best first
 TORCH = "torch"  # the variable's value for none of them
@@ -19,8 +17,13 @@ _INTERFACE = (_FOLDER / "interface.h").read_bytes()
 _REINSTALL = "install hf-lengthreward again, with --force-reinstall --no-deps --no-cache-dir"
 _ACCEPT = f"set {VARIABLE}={TORCH} to hide this"
 
-ffi = FFI()
-ffi.cdef(_INTERFACE.decode())
+try:
+    from cffi import FFI
+except ImportError:
+    ffi: Any = None
+else:
+    ffi = FFI()
+    ffi.cdef(_INTERFACE.decode())
 
 
 class Build(NamedTuple):
@@ -48,6 +51,8 @@ def best_build(folder: Path = _FOLDER) -> Build:
     wanted, built = os.environ.get(VARIABLE), [name for name in NAMES if (folder / f"{name}.abi3.so").exists()]
     if wanted == TORCH:
         return Build(TORCH)
+    if ffi is None:
+        return Build(TORCH, fault=f"cffi is not installed: pip install cffi, or {_ACCEPT}")
     if not built:
         return Build(TORCH, fault=_why_not_built())
     if wanted and wanted not in built:

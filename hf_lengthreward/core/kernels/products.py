@@ -1,4 +1,4 @@
-"""Matrix products on a CPU with weights that are prepared once, in float32 or int8: torch's, for want of our own."""
+"""Which matrix product a CPU uses, in float32 or int8: ours, or else the best of torch's with prepared weights."""
 
 import time
 import warnings
@@ -20,7 +20,9 @@ Kernel = Callable[[Tensor, Tensor | None], Tensor]  # (inputs [rows, in], bias [
 Prepare = Callable[[Tensor], Kernel]  # weight [out, in] → its kernel
 
 _MOST_ROWS, _ROW_STEP = 256, 4
+_CLEAR_GAIN = 0.9  # of the other's time. Less of a gain than this may be noise.
 _lock = Lock()
+_warned: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def _packed_kernel(weight: Tensor) -> Kernel:
@@ -38,9 +40,9 @@ def _in_few_shapes(kernel: Kernel) -> Kernel:
         return kernel(F.pad(x, (0, 0, 0, spare)), bias)[: len(x)] if spare else kernel(x, bias)
 
     def in_parts(x: Tensor, bias: Tensor | None) -> Tensor:
-        return (
-            padded(x, bias) if len(x) <= _MOST_ROWS else torch.cat([padded(part, bias) for part in x.split(_MOST_ROWS)])
-        )
+        if len(x) <= _MOST_ROWS:
+            return padded(x, bias)
+        return torch.cat([padded(part, bias) for part in x.split(_MOST_ROWS)])
 
     return in_parts
 
@@ -98,11 +100,6 @@ def best_of_torch(int8: bool) -> Prepare | None:
         return next((prepare for prepare in choices if _works(prepare, tolerance)), None)
 
 
-# Which products a CPU uses, and whether int8 is worth its rounding there.
-
-_CLEAR_GAIN = 0.9  # of the other's time. Less of a gain than this may be noise.
-
-
 def best_kernel(int8: bool) -> Prepare | None:
     """None if there is no kernel for int8, or none for float32 that beats torch's plain product."""
     if simd.library is None:
@@ -141,13 +138,8 @@ def _beats(challenger: Prepare, holder: Prepare) -> bool:
     return least[0] < _CLEAR_GAIN * least[1]
 
 
-# Warnings for the two ways in which a CPU does without our kernels.
-
-_warned: "weakref.WeakSet[Any]" = weakref.WeakSet()
-
-
 def warn_if_slow(model: Any) -> None:
-    """Each warning comes once: for the process, or for the model."""
+    """Warn once of each reason why a CPU does without our kernels: for the process, or for the model."""
     if model.device.type != "cpu":
         return
     if simd.build.fault:

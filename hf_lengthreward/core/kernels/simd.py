@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .builds import Build, best_build, ffi
 
-_POINTER = ffi.typeof("void *")
+_POINTER = ffi and ffi.typeof("void *")
 
 
 @cache
@@ -90,11 +90,8 @@ def top(
     return best, places
 
 
-# Weights laid out for the products in `c/products.h`.
-
-
 class Panels:
-    """A kernel for `weight` [outputs, inputs], which must be on the CPU."""
+    """A `weight` [outputs, inputs] on the CPU, laid out for the products in `c/products.h`. Call it to multiply."""
 
     def __init__(self, weight: Tensor, int8: bool = False) -> None:
         self._library, self.shape = library, (weight.shape[0], weight.shape[1])

@@ -1,4 +1,4 @@
-"""Marian, BART, mBART, Pegasus and M2M100/NLLB as a `Network`."""
+"""Marian, BART, mBART, Pegasus, M2M100/NLLB and Whisper as a `Network`."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,14 +17,14 @@ from .network import Activation, Layer, Network, Norm, Product, Stack, Sublayer
 def read_bart(model: Any, product: Product) -> Network:
     bias = getattr(model, "final_logits_bias", None)
     return Network(
-        encoder=lambda: read_stack(model.model.encoder, product),
-        decoder=read_stack(model.model.decoder, product),
+        encoder=lambda: _stack(model.model.encoder, product),
+        decoder=_stack(model.model.decoder, product),
         output=product(model.lm_head, bias=None if bias is None else bias.flatten()),
         vocabulary=model.lm_head.weight.shape[0],
     )
 
 
-def read_stack(stack: Any, product: Product) -> Stack:
+def _stack(stack: Any, product: Product) -> Stack:
     after_embedding, final = (_norm(getattr(stack, name, None)) for name in ("layernorm_embedding", "layer_norm"))
     scale = getattr(stack, "embed_scale", 1.0)  # in the other families the embedding scales itself
 
@@ -72,14 +72,11 @@ def _positions(positions: Any, ids: Tensor, start: int) -> Tensor:
     return table[torch.where(real, real.cumsum(1) + start + padding, padding)]
 
 
-# Whisper as a `Network`.
-
-
 def read_whisper(model: Any, product: Product) -> Network:
     body = model.model
     return Network(
-        encoder=lambda: replace(read_stack(body.encoder, product), embed=partial(_embed_audio, body.encoder)),
-        decoder=replace(read_stack(body.decoder, product), embed=partial(_embed_text, body.decoder)),
+        encoder=lambda: replace(_stack(body.encoder, product), embed=partial(_embed_audio, body.encoder)),
+        decoder=replace(_stack(body.decoder, product), embed=partial(_embed_text, body.decoder)),
         output=product(model.proj_out),
         vocabulary=model.proj_out.weight.shape[0],
     )
@@ -87,10 +84,8 @@ def read_whisper(model: Any, product: Product) -> Network:
 
 def _embed_text(decoder: Any, ids: Tensor, start: Any) -> Tensor:
     """`start` may be [rows, 1]. Unlike BART, Whisper never applies its embed_scale."""
-    return (
-        decoder.embed_tokens(ids).float()
-        + decoder.embed_positions.weight[start + torch.arange(ids.shape[1], device=ids.device)]
-    )
+    positions = start + torch.arange(ids.shape[1], device=ids.device)
+    return decoder.embed_tokens(ids).float() + decoder.embed_positions.weight[positions]
 
 
 def _embed_audio(encoder: Any, features: Tensor, start: int) -> Tensor:

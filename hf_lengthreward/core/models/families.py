@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..internals import attention_implementation, only_captures_outputs
 from .bart import read_bart, read_whisper
 from .llama import read_llama
 from .network import Network, Product
@@ -41,7 +42,7 @@ def why_not_native(model: Any) -> str | None:
         return "global module hooks are set"
     if getattr(model.config, "is_causal", None) is not None:
         return "its config sets is_causal"
-    if not (attention := model.config._attn_implementation or "eager").startswith(_ATTENTION):
+    if not (attention := attention_implementation(model)).startswith(_ATTENTION):
         return f"it uses the attention function {attention!r}"
     output = model.get_output_embeddings()
     device = output.weight.device if type(output) is nn.Linear else None
@@ -60,8 +61,7 @@ def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | N
     if module.training:
         return "is in training mode"
     hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-    # Transformers leaves hooks of its own behind that only collect outputs when asked to.
-    if any(getattr(hook, "__module__", None) != "transformers.utils.output_capturing" for hook in hooks):
+    if not all(map(only_captures_outputs, hooks)):
         return "has hooks"
     if is_replaced(module, "forward"):
         return "has its forward replaced, as for offloading or mixed precision"
@@ -80,6 +80,6 @@ def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | N
 
 
 def is_replaced(module: nn.Module, method: str) -> bool:
-    return method in vars(module) and getattr(vars(module)[method], "__func__", None) is not getattr(
-        type(module), method
-    )
+    """Whether the instance has a `method` of its own that is not merely its class's, bound."""
+    own = vars(module)
+    return method in own and getattr(own[method], "__func__", None) is not getattr(type(module), method)

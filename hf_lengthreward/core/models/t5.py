@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..internals import t5_position_buckets
 from ..kernels.products import Function
 from .network import Activation, Layer, Network, Norm, PositionBias, Product, Stack, Sublayer
 
@@ -66,15 +67,12 @@ def _norm(norm: Any, scale: float = 1.0) -> Function:
 
 def _position_bias(attention: Any) -> PositionBias:
     table = attention.relative_attention_bias.weight
-    sizes = attention.relative_attention_num_buckets, attention.relative_attention_max_distance
-    # UMT5's takes its sizes from the module.
-    arguments = () if attention.config.model_type == "umt5" else (not attention.is_decoder, *sizes)
 
     @cache
     def by_distance(reach: int) -> Tensor:
         """[heads, 2 · reach + 1], for keys from `reach` places before the query to as many after it."""
         distances = torch.arange(-reach, reach + 1, device=table.device)
-        return table[attention._relative_position_bucket(distances, *arguments)].T.contiguous()
+        return table[t5_position_buckets(attention, distances)].T.contiguous()
 
     def bias(queries: int, keys: int) -> Tensor:
         reach = max(128, 2 ** keys.bit_length())

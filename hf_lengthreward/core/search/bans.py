@@ -1,4 +1,4 @@
-"""Constraints that rule tokens out, and the normalisation that may follow them."""
+"""Constraints that rule tokens out or end hypotheses, and the normalisation that may follow them."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ from .hypotheses import Beam, Continuations
 
 
 class _ByValue(Constraint):
-    """It keeps no state, so equal ones of different callers can be one constraint of their batch."""
+    """A constraint without state. Requests that have equal ones share one, which then sees their whole batch."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -98,11 +98,8 @@ class Renormalize(_ByValue):
         return log_probs.log_softmax(-1).masked_fill_(all_banned, -torch.inf)
 
 
-# A choice among a few given outputs, which share the rows of their common start.
-
-
 class OneOfThese(Constraint):
-    """Allows only `outputs`, which have no end token. To end after one costs nothing, so it may be a mere start."""
+    """Allows only `outputs`, which have no end token. Ending costs nothing, so an output may be just a prefix."""
 
     def __init__(self, outputs: Iterable[tuple[int, ...]]) -> None:
         self._outputs = set(outputs)
@@ -120,10 +117,9 @@ class OneOfThese(Constraint):
         return masked
 
 
-# Ends a hypothesis once its text holds a stop string, however the tokens spell it.
-
-
 class StopString(Constraint):
+    """Ends a hypothesis once its text holds a stop string, however the tokens spell it."""
+
     name = "a stop string"
     voids_bounds = True  # the bounds know only of endings by an end token
 

@@ -14,9 +14,41 @@ from .constraint import Chain, Proposals
 from .hypotheses import Beam, Continuations
 from .rules import Rule
 
-# The exact best continuations of each sentence, without sorting the whole vocabulary.
+BLOCK = 128  # tokens; `top_continuations` looks only into the most promising blocks of the vocabulary
 
-BLOCK = 128
+
+def run_search(decoder: Decoder, sentences: np.ndarray, rules: Sequence[Rule], constraints: Chain) -> None:
+    """Decode `sentences` until every rule is done with them, and leave the candidates in the rules.
+
+    The first rule chooses the live hypotheses. Any others must be rules that would choose the same.
+    """
+    leader = rules[0]
+    # Enough continuations to fill the beam even if every hypothesis takes every end token.
+    count = max(2, 1 + len(leader.batch.end_tokens)) * leader.num_beams + leader.spare_continuations
+    beam, log_probs = Beam.of_prompts(leader.batch, sentences), decoder.start(sentences)
+    while True:
+        log_probs = constraints.mask(beam, log_probs)
+        step = constraints.judge(_best_continuations(beam, log_probs, count, constraints.propose(beam, log_probs)))
+        if any(rule.scores_every_ending for rule in rules):
+            endings = constraints.judge(_best_endings(beam, log_probs), stops=False)
+            for rule in rules:
+                rule.add_endings(endings)
+        live, *_ = [rule.advance(step) for rule in rules]
+        live = live & np.any([rule.open[beam.sentences] for rule in rules], axis=0)[:, None]
+        _check_found(leader, beam.sentences[~live.any(1)], step.length)
+        if not live.any():
+            return
+        beam, parents = step.next_beam(live)
+        log_probs = decoder.step(beam.ids[:, -1], parents)
+
+
+def _check_found(rule: Rule, stopped: np.ndarray, length: int) -> None:
+    if stuck := sorted(int(rule.batch.places[sentence]) for sentence in stopped.tolist() if rule.is_stuck(sentence)):
+        raise DecodingError(
+            f"every token is banned at step {length} for sentences {stuck} of the batch, before any hypothesis has "
+            "finished: the constraints (bad_words_ids, prefix_allowed_tokens_fn, minimum lengths...) leave no output",
+            stuck,
+        )
 
 
 def best_of_beam(beam: Beam, log_probs: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,15 +63,15 @@ def best_of_beam(beam: Beam, log_probs: Tensor, count: int) -> tuple[np.ndarray,
     vocabulary, tokens = log_probs.shape[1], None
     if not log_probs.is_cpu:
         log_probs, tokens = _best_of_rows(log_probs, count)
-    table, filled = beam.table()
-    totals = torch.from_numpy(np.where(filled, beam.log_probs[table], np.float32(-np.inf)))
-    rows = None if filled.all() else torch.from_numpy(table)
+    padded, filled = beam.padded_rows()
+    totals = torch.from_numpy(np.where(filled, beam.log_probs[padded], np.float32(-np.inf)))
+    rows = None if filled.all() else torch.from_numpy(padded)
     best, places = (found.numpy() for found in top_continuations(log_probs, totals, count, rows))
     if missing := count - best.shape[1]:
         best = np.pad(best, ((0, 0), (0, missing)), constant_values=-np.inf)
         places = np.pad(places, ((0, 0), (0, missing)))
-    slots, columns = np.divmod(places, log_probs.shape[1])
-    parents = np.take_along_axis(table, slots, axis=1)
+    ranks, columns = np.divmod(places, log_probs.shape[1])
+    parents = np.take_along_axis(padded, ranks, axis=1)
     return best, parents * vocabulary + (columns if tokens is None else tokens[parents, columns])
 
 
@@ -60,11 +92,11 @@ def top_continuations(
     """
     (sentences, width), vocabulary = totals.shape, log_probs.shape[1]
 
-    def as_table(scores: Tensor) -> Tensor:
+    def by_sentence(scores: Tensor) -> Tensor:
         return scores.unflatten(0, totals.shape) if rows is None else scores[rows]
 
     if width * vocabulary < 4 * BLOCK * count or vocabulary < BLOCK:
-        return (as_table(log_probs) + totals[..., None]).flatten(1).topk(min(count, width * vocabulary))
+        return (by_sentence(log_probs) + totals[..., None]).flatten(1).topk(min(count, width * vocabulary))
 
     # The best `count` entries lie in the `count` blocks with the highest maxima, and a maximum is far cheaper to
     # find than a top-k.
@@ -72,20 +104,17 @@ def top_continuations(
     maxima = log_probs[:, :whole].unflatten(-1, (-1, BLOCK)).amax(-1)
     if whole < vocabulary:
         maxima = torch.cat([maxima, log_probs[:, whole:].amax(-1, keepdim=True)], dim=-1)
-    blocks = as_table(maxima).add_(totals[..., None]).flatten(1).topk(count, sorted=False).indices
-    slots = blocks // maxima.shape[-1]
+    blocks = by_sentence(maxima).add_(totals[..., None]).flatten(1).topk(count, sorted=False).indices
+    ranks = blocks // maxima.shape[-1]
     tokens = (blocks % maxima.shape[-1] * BLOCK)[..., None] + torch.arange(BLOCK)  # [sentences, count, BLOCK]
     outside, tokens = tokens >= vocabulary, tokens.clamp_max(vocabulary - 1)
-    taken = slots + torch.arange(sentences)[:, None] * width if rows is None else rows.gather(1, slots)
-    values = log_probs.take(taken[..., None] * vocabulary + tokens).add_(totals.gather(1, slots)[..., None])
+    taken = ranks + torch.arange(sentences)[:, None] * width if rows is None else rows.gather(1, ranks)
+    values = log_probs.take(taken[..., None] * vocabulary + tokens).add_(totals.gather(1, ranks)[..., None])
     best, within = values.masked_fill_(outside, -torch.inf).flatten(1).topk(count)
-    return best, (slots[..., None] * vocabulary + tokens).flatten(1).gather(1, within)
+    return best, (ranks[..., None] * vocabulary + tokens).flatten(1).gather(1, within)
 
 
-# From a beam and its next-token scores to the continuations that a step looks at.
-
-
-def best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Proposals | None) -> Continuations:
+def _best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Proposals | None) -> Continuations:
     """Each sentence's best `count`, followed by those of the `proposals` that are not among them."""
     best, places = best_of_beam(beam, log_probs, count)
     if (broken := ~(best < np.inf).all(1)).any():
@@ -96,9 +125,8 @@ def best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Pro
             sentences,
         )
     parents, tokens = np.divmod(places, log_probs.shape[-1])
-    if proposals is None:
-        return Continuations.of(beam, best, parents, tokens)
-    return _with_proposals(Continuations.of(beam, best, parents, tokens), log_probs, *proposals)
+    step = Continuations.of(beam, best, parents, tokens)
+    return step if proposals is None else _with_proposals(step, log_probs, *proposals)
 
 
 def _with_proposals(step: Continuations, log_probs: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Continuations:
@@ -113,54 +141,17 @@ def _with_proposals(step: Continuations, log_probs: Tensor, rows: np.ndarray, to
     totals = np.pad(step.log_probs, more, constant_values=-np.inf)
     parents, all_tokens = np.pad(step.parents, more, mode="edge"), np.pad(step.tokens, more)
     scores = log_probs[tuple(torch.from_numpy(np.stack([rows, tokens])).to(log_probs.device))].cpu().numpy()
-    totals[places, ranks], parents[places, ranks], all_tokens[places, ranks] = (
-        beam.log_probs[rows] + scores,
-        rows,
-        tokens,
-    )
+    totals[places, ranks] = beam.log_probs[rows] + scores
+    parents[places, ranks], all_tokens[places, ranks] = rows, tokens
     return Continuations.of(beam, totals, parents, all_tokens).in_order(np.argsort(-totals, axis=1, kind="stable"))
 
 
-def best_endings(beam: Beam, log_probs: Tensor) -> Continuations:
+def _best_endings(beam: Beam, log_probs: Tensor) -> Continuations:
     """Each hypothesis with each end token, however low it ranks."""
-    end_tokens, (table, filled) = beam.batch.end_tokens, beam.table()
+    end_tokens, (padded, filled) = beam.batch.end_tokens, beam.padded_rows()
     endings = beam.log_probs[:, None] + log_probs[:, end_tokens.tolist()].cpu().numpy()
-    endings = np.where(filled[..., None], endings[table], np.float32(-np.inf)).reshape(len(table), -1)
+    endings = np.where(filled[..., None], endings[padded], np.float32(-np.inf)).reshape(len(padded), -1)
     order = np.argsort(-endings, axis=1, kind="stable")
-    slots, which = np.divmod(order, len(end_tokens))
-    best, parents = np.take_along_axis(endings, order, axis=1), np.take_along_axis(table, slots, axis=1)
+    ranks, which = np.divmod(order, len(end_tokens))
+    best, parents = np.take_along_axis(endings, order, axis=1), np.take_along_axis(padded, ranks, axis=1)
     return Continuations.of(beam, best, parents, end_tokens[which])
-
-
-def run_search(decoder: Decoder, sentences: np.ndarray, rules: Sequence[Rule], constraints: Chain) -> None:
-    """Decode `sentences` until every rule is done with them, and leave the candidates in the rules.
-
-    The first rule chooses the live hypotheses. Any others must be rules that would choose the same.
-    """
-    leader = rules[0]
-    # Enough continuations to fill the beam even if every hypothesis takes every end token.
-    count = max(2, 1 + len(leader.batch.end_tokens)) * leader.num_beams + leader.spare_continuations
-    beam, log_probs = Beam.of_prompts(leader.batch, sentences), decoder.start(sentences)
-    while True:
-        log_probs = constraints.mask(beam, log_probs)
-        step = constraints.judge(best_continuations(beam, log_probs, count, constraints.propose(beam, log_probs)))
-        if any(rule.scores_every_ending for rule in rules):
-            endings = constraints.judge(best_endings(beam, log_probs), stops=False)
-            for rule in rules:
-                rule.add_endings(endings)
-        live, *_ = [rule.advance(step) for rule in rules]
-        live = live & np.any([rule.open[beam.sentences] for rule in rules], axis=0)[:, None]
-        _check_found(leader, beam.sentences[~live.any(1)], step.length)
-        if not live.any():
-            return
-        beam, parents = step.next_beam(live)
-        log_probs = decoder.step(beam.ids[:, -1], parents)
-
-
-def _check_found(rule: Rule, stopped: np.ndarray, length: int) -> None:
-    if stuck := sorted(int(rule.batch.places[sentence]) for sentence in stopped.tolist() if rule.is_stuck(sentence)):
-        raise DecodingError(
-            f"every token is banned at step {length} for sentences {stuck} of the batch, before any hypothesis has "
-            "finished: the constraints (bad_words_ids, prefix_allowed_tokens_fn, minimum lengths...) leave no output",
-            stuck,
-        )

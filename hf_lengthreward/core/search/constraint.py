@@ -1,4 +1,4 @@
-"""A rule of the search: it may mask tokens, propose tokens, keep a state for each hypothesis, end it, and prune it."""
+"""`Constraint`, the one way to steer the search, and how those of single sentences combine into those of a batch."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +10,9 @@ from torch import Tensor
 from .hypotheses import Beam, Continuations
 
 Proposals = tuple[np.ndarray, np.ndarray]  # rows of the beam, and a token for each
+
+_ARRAYS = ("log_probs", "parents", "tokens", "ends", "cut")
+_RANKS = "ranks"  # a state that tells where a sentence's constraint has moved its continuations
 
 
 class Constraint:
@@ -63,7 +66,7 @@ class Chain:
         return log_probs
 
     def propose(self, beam: Beam, log_probs: Tensor) -> Proposals | None:
-        return joined_proposals(constraint.propose(beam, log_probs) for constraint in self.constraints)
+        return _joined(constraint.propose(beam, log_probs) for constraint in self.constraints)
 
     def judge(self, step: Continuations, *, stops: bool = True) -> Continuations:
         states = {each: state for each in self.constraints if (state := each.advance(step)) is not None}
@@ -75,13 +78,11 @@ class Chain:
         return step
 
 
-def joined_proposals(proposals: Iterable[Proposals | None]) -> Proposals | None:
+def _joined(proposals: Iterable[Proposals | None]) -> Proposals | None:
     found = [each for each in proposals if each is not None]
-    return (
-        (np.concatenate([rows for rows, _ in found]), np.concatenate([tokens for _, tokens in found]))
-        if found
-        else None
-    )
+    if not found:
+        return None
+    return np.concatenate([rows for rows, _ in found]), np.concatenate([tokens for _, tokens in found])
 
 
 def take_logits(constraints: Iterable[Constraint]) -> bool:
@@ -89,14 +90,8 @@ def take_logits(constraints: Iterable[Constraint]) -> bool:
     return next((each.normalizes for each in constraints if not each.only_bans), False)
 
 
-# The constraints that requests have of their own, as constraints of their batch.
-
-_ARRAYS = ("log_probs", "parents", "tokens", "ends", "cut")
-_RANKS = "ranks"  # a state that tells where a sentence's constraint has moved its continuations
-
-
 def of_batch(each_sentences: Sequence[Sequence[Constraint]]) -> list[Constraint]:
-    """One constraint for each place in the sentences' lists."""
+    """The constraints of a batch: each sentence's first ones as one, then each sentence's second ones, and so on."""
     columns = zip_longest(*each_sentences)
     return [column[0] if all(each == column[0] for each in column) else PerSentence(column) for column in columns]
 
@@ -116,7 +111,7 @@ class PerSentence(Constraint):
 
     def propose(self, beam: Beam, log_probs: Tensor) -> Proposals | None:
         found = ((rows, each.propose(own, log_probs[rows])) for _, rows, each, own in self._parts(beam, "propose"))
-        return joined_proposals(proposed and (proposed[0] + rows.start, proposed[1]) for rows, proposed in found)
+        return _joined(proposed and (proposed[0] + rows.start, proposed[1]) for rows, proposed in found)
 
     def advance(self, step: Continuations) -> np.ndarray | None:
         states = None

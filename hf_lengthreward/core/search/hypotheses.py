@@ -55,11 +55,11 @@ class Beam:
         """[sentences]: each one's first row."""
         return self.widths.cumsum() - self.widths
 
-    def table(self, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows as [sentences, width], where a spare place repeats the best row, and the mask of the others."""
-        slots = np.arange(width or self.widths.max())
-        filled = slots < self.widths[:, None]
-        return self.starts[:, None] + slots * filled, filled
+    def padded_rows(self, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows as [sentences, width], padded with each sentence's best row, and the mask of the real ones."""
+        ranks = np.arange(width or self.widths.max())
+        filled = ranks < self.widths[:, None]
+        return self.starts[:, None] + ranks * filled, filled
 
     def state(self, constraint: object) -> np.ndarray:
         """[rows]. Every state starts at 0."""

@@ -125,10 +125,9 @@ def _by_turns(owed: np.ndarray) -> np.ndarray:
     return np.lexsort((owed, turn))
 
 
-# Keeps a phrase from running on into a longer word.
-
-
 class WordEnd(Constraint):
+    """Keeps a phrase from running on into a longer word."""
+
     only_bans = True
     in_trials = False
 

@@ -1,4 +1,4 @@
-"""Drops hypotheses that have fallen too far behind (Freitag and Al-Onaizan 2017)."""
+"""Constraints that decide which hypotheses deserve a place in the beam. Each can lose the best output."""
 
 import math
 from collections import defaultdict
@@ -12,9 +12,14 @@ from torch import Tensor
 from .constraint import Constraint
 from .hypotheses import Beam, Continuations
 
+# A copy has at least this many pairs of adjacent source tokens that greedy search did not keep ...
+LEAST_PAIRS = 4
+LEAST_SHARE = 0.25  # ... and they make up this much of it
+_BASE = 2**21  # above any vocabulary
+
 
 class Margin(Constraint):
-    """A live hypothesis must be within `margin` of the best live one of its sentence.
+    """A live hypothesis must be within `margin` of its sentence's best live one (Freitag and Al-Onaizan 2017).
 
     One that has paid for a forced phrase is not held against one that has not, so only equal states are compared.
     """
@@ -28,11 +33,8 @@ class Margin(Constraint):
         return step.without(live & (step.log_probs < best - self._margin))
 
 
-# Merges hypotheses that will go on alike, as the decoders of phrase-based translation did.
-
-
 class Merging(Constraint):
-    """Of a sentence's live hypotheses with the same last `suffix` tokens and the same states, the best stays."""
+    """Recombination: of a sentence's live hypotheses with the same last `suffix` tokens and states, the best stays."""
 
     def __init__(self, suffix: int) -> None:
         self._suffix = suffix
@@ -46,19 +48,14 @@ class Merging(Constraint):
         return step.without(live & (first != np.arange(first.size).reshape(first.shape)))
 
 
-# Prunes untranslated copies of the source (Ott et al. 2018), without looking at any scorer.
-#
-# A copy pays once, for an unlikely start, and then runs almost free, so it takes a wide beam to find one. Greedy search
-# does not, but it does keep the names, numbers and URLs that should stay as they are. So its output says which parts of
-# the source may be copied, and a hypothesis is pruned when it has copied too much of the rest.
-
-# A copy has at least this many pairs of adjacent source tokens that greedy search did not keep ...
-LEAST_PAIRS = 4
-LEAST_SHARE = 0.25  # ... and they make up this much of it
-_BASE = 2**21  # above any vocabulary
-
-
 class CopyGuard(Constraint):
+    """Prunes untranslated copies of the source (Ott et al. 2018).
+
+    A copy pays once, for an unlikely start, and then runs almost free, so it takes a wide beam to find one. Greedy
+    search does not, but it does keep the names, numbers and URLs that should stay as they are. So its output says which
+    parts of the source may be copied, and a hypothesis is pruned when it has copied too much of the rest.
+    """
+
     def __init__(self, sources: Sequence[Sequence[int]], greedy_outputs: Sequence[Sequence[int]]) -> None:
         """Both have each sentence's token ids, in one vocabulary. With one of each, it may be a request's own."""
         self._count = len(sources)
@@ -86,13 +83,11 @@ def _pairs(sentences: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return (sentences.reshape(-1, *[1] * (ids.ndim - 1)) * _BASE + ids[..., :-1]) * _BASE + ids[..., 1:]
 
 
-# Prunes hypotheses that are already too long, so that the whole beam is spent on those that may still fit.
-
-
 @dataclass(frozen=True)
 class SizeLimit(Constraint):
-    """The sizes of a hypothesis's tokens may add up to `limit`. Nothing is pushed to end: that makes fragments.
+    """Prunes a hypothesis once the sizes of its tokens exceed `limit`, so the beam is spent on those that may fit.
 
+    It never forces an end, which would make fragments.
     It keeps no state, since a margin and merging compare only hypotheses whose states are equal.
     """
 
@@ -115,14 +110,11 @@ class SizeLimit(Constraint):
         return (sizes > self.limit) | (step.log_probs < self.floor)
 
 
-# Diverse beam search (Vijayakumar et al. 2016).
-#
-# A group depends only on the groups before it, so the groups can be searched one after another, each as a narrow beam.
-
-
 class Diversity(Constraint):
-    """Charges `penalty` for a token, for each hypothesis of an earlier group that took it at the same step.
+    """Diverse beam search (Vijayakumar et al. 2016).
 
+    Charges `penalty` for a token, for each hypothesis of an earlier group that took it at the same step.
+    A group depends only on the groups before it, so they are searched one after another, each as a narrow beam.
     One object serves all the groups of a batch, as the last of their constraints.
     """
 

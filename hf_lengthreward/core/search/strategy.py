@@ -1,4 +1,4 @@
-"""What a `Search` means for one batch: its rules, the constraints that it adds, and how often the loop runs."""
+"""`Request`, one sentence to decode, and the rules and constraints that a `Search` gives a batch of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +14,6 @@ from .constraint import Chain, Constraint, of_batch
 from .hypotheses import Batch
 from .pruning import CopyGuard, Diversity, Margin, Merging
 from .rules import CompetingRule, PlainRule, Rule, StandardRule
-
-# One sentence to decode.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Decodes on the CPU and on the pretend device, and prints what `test_table.py` checks."""
+"""Decodes on the CPU and on the pretend device, and prints what `test_gpu.py` checks."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.decoders.gpu import TableDecoder
+from hf_lengthreward.core.decoders.gpu import GpuDecoder
 from tests.core.decoders.pretend_device import DEVICE, PretendDevice
 from tests.tiny import EOS, PAD, tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_causal import tiny_causal, tiny_prompts
@@ -47,13 +47,13 @@ def translate(model, device):
 
 def count_steps(model, mode):
     """From each call of the decoder's `step` to the next, so with the constraints and the top-k."""
-    marks, step = [], TableDecoder.step
+    marks, step = [], GpuDecoder.step
 
     def marked(decoder, *arguments):
         marks.append((mode.counts.copy(), decoder._buffers.past))
         return step(decoder, *arguments)
 
-    TableDecoder.step = marked
+    GpuDecoder.step = marked
     generate(model, OPUS_MT | {"num_beams": 4, "max_new_tokens": 33, "word_reward": 0.5, "patience": 30}, DEVICE)
     # The first mark is of the check against forward, and the last step meets the cap.
     return [dict(after - before, moved=old is not new) for (before, old), (after, new) in pairwise(marks[1:])]

@@ -3,10 +3,9 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.decoders import kv_cache as history
-from hf_lengthreward.core.decoders import native as output_layer
+from hf_lengthreward.core.decoders import kv_cache, native
 from hf_lengthreward.core.decoders.decoder import ModelInput, select_rows
-from hf_lengthreward.core.decoders.kv_cache import Slots
+from hf_lengthreward.core.decoders.kv_cache import KVIndex
 from hf_lengthreward.core.decoders.native import NativeDecoder, read_network
 from hf_lengthreward.core.kernels import linear, simd
 from hf_lengthreward.core.kernels import products as kernels
@@ -111,7 +110,7 @@ def test_layers_that_do_not_fit_together_raise_and_never_reach_c(misfit):
 def test_a_build_without_the_fast_kernels_gets_the_same_result(family, monkeypatch):
     monkeypatch.setattr(linear, "best_kernel", lambda int8: None)
     monkeypatch.setattr(simd, "library", None)
-    monkeypatch.setattr(history, "_sparse_products_work", lambda: False)
+    monkeypatch.setattr(kv_cache, "_sparse_products_work", lambda: False)
     assert largest_error(tiny_model(family), tiny_batch()) < 2e-4
 
 
@@ -189,7 +188,7 @@ def test_kernels_meet_a_bounded_number_of_shapes():
 @torch.no_grad()
 def test_scores_that_are_computed_in_parts_equal_the_models(normalize, monkeypatch):
     monkeypatch.setattr(simd, "library", None)
-    monkeypatch.setattr(output_layer, "_LARGEST_REUSED_BYTES", 0)
+    monkeypatch.setattr(native, "_LARGEST_REUSED_BYTES", 0)
     model, batch, start = tiny_model(), tiny_batch(150), torch.full((150, 1), PAD)
     _, ours = started(model, batch, start, normalize=normalize)
     logits = model(**batch, decoder_input_ids=start).logits[:, 0]
@@ -222,12 +221,12 @@ def test_an_int8_decoder_is_approximate_but_close():
 def test_in_int8_the_best_tokens_have_their_float32_logits():
     model, x = tiny_model("marian"), torch.randn(9, 32)
     exact = model.lm_head(x) + model.final_logits_bias
-    errors = (output_layer.OutputLayer(read_network(model, int8=True), normalize=False)(x) - exact).abs()
+    errors = (native.OutputLayer(read_network(model, int8=True), normalize=False)(x) - exact).abs()
     assert errors.gather(1, exact.topk(8).indices).max() < 1e-4 and errors.median() > 1e-2
 
 
 def test_the_cache_grows_with_the_tree_of_hypotheses_and_not_with_rows_times_steps():
-    past = Slots(100)
+    past = KVIndex(100)
     for _ in range(200):
         past.extend()
         past.reorder(np.arange(100) // 10)

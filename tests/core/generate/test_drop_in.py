@@ -14,7 +14,7 @@ from tests.tiny import EOS, FAMILIES, PAD, tiny_batch, tiny_model, tiny_tokenize
 
 
 @pytest.fixture
-def searches(monkeypatch):
+def decoders_run(monkeypatch):
     """The decoders that our loop has run on."""
     decoders, run_search = [], strategy.run_search
     monkeypatch.setattr(
@@ -25,7 +25,7 @@ def searches(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("family", [*FAMILIES, "blenderbot-small"])
-def test_tokens_equal_transformers_for_each_stop_rule_and_length_penalty(family, device, searches):
+def test_tokens_equal_transformers_for_each_stop_rule_and_length_penalty(family, device, decoders_run):
     model, answers = hlr.enable(tiny_model(family).to(device)), set()
     batch = {name: tensor.to(device) for name, tensor in tiny_batch(8).items()}
     settings = [{"early_stopping": e, "length_penalty": p} for e in (True, False, "never") for p in (0.0, 1.0, 2.0)]
@@ -35,8 +35,8 @@ def test_tokens_equal_transformers_for_each_stop_rule_and_length_penalty(family,
         assert torch.equal(model.generate(**options), expected), options
         answers.add(tuple(tokens(expected)))
     assert len(answers) >= 3
-    native = "NativeDecoder" if device == "cpu" else "TableDecoder"
-    assert searches == [native if family in FAMILIES else "GenericDecoder"] * 10
+    native = "NativeDecoder" if device == "cpu" else "GpuDecoder"
+    assert decoders_run == [native if family in FAMILIES else "GenericDecoder"] * 10
 
 
 class BanByPosition(tf.LogitsProcessor):
@@ -79,16 +79,16 @@ OPTIONS = {
 
 @pytest.mark.parametrize("family", ["t5", "blenderbot-small"])
 @pytest.mark.parametrize("name", OPTIONS)
-def test_generation_options_keep_working(name, family, searches):
+def test_generation_options_keep_working(name, family, decoders_run):
     model, options = tiny_model(family), tiny_batch() | {"num_beams": 3, "max_new_tokens": 9} | OPTIONS[name]
     options = {key: value for key, value in options.items() if value is not None}
     expected = model.generate(**options)
     assert torch.equal(model.generate(**options, custom_generate=hlr.beam_search), expected)
     assert torch.equal(hlr.enable(model).generate(**options), expected)
-    assert len(searches) == 2
+    assert len(decoders_run) == 2
 
 
-def test_inputs_may_be_embeddings_encoder_outputs_or_positional(searches):
+def test_inputs_may_be_embeddings_encoder_outputs_or_positional(decoders_run):
     model, batch = hlr.enable(tiny_model("t5")), tiny_batch()
     options = {"attention_mask": batch["attention_mask"], "num_beams": 3, "max_new_tokens": 9}
     expected = transformers_generate(model, input_ids=batch["input_ids"], **options)
@@ -96,7 +96,7 @@ def test_inputs_may_be_embeddings_encoder_outputs_or_positional(searches):
     assert torch.equal(model.generate(encoder_outputs=model.encoder(**batch), **options), expected)
     settings = tf.GenerationConfig(num_beams=3, max_new_tokens=9)
     assert torch.equal(model.generate(batch["input_ids"], settings, attention_mask=batch["attention_mask"]), expected)
-    assert len(searches) == 3
+    assert len(decoders_run) == 3
 
 
 def test_the_dictionary_has_transformers_scores_and_beam_indices():
@@ -130,7 +130,7 @@ def test_stop_strings_find_their_tokenizer():
         {"num_beams": 2, "output_hidden_states": True},
     ],
 )
-def test_other_kinds_of_call_go_to_transformers_untouched(options, searches):
+def test_other_kinds_of_call_go_to_transformers_untouched(options, decoders_run):
     model, options = tiny_model(), tiny_batch() | options | {"max_new_tokens": 5, "return_dict_in_generate": True}
     torch.manual_seed(0)
     expected = model.generate(**options)
@@ -138,7 +138,7 @@ def test_other_kinds_of_call_go_to_transformers_untouched(options, searches):
     output = hlr.enable(model).generate(**options)
     assert torch.equal(output.sequences, expected.sequences)
     assert output.keys() == expected.keys()
-    assert not searches
+    assert not decoders_run
 
 
 def test_enable_touches_one_model_and_disable_undoes_it():

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hf_lengthreward.core.kernels import builds as instruction_sets
-from hf_lengthreward.core.kernels import simd
+from hf_lengthreward.core.kernels import builds, simd
 from hf_lengthreward.core.search.beam import best_of_beam, top_continuations
 from hf_lengthreward.core.search.hypotheses import Beam
 
@@ -39,10 +38,10 @@ def test_sentences_may_have_different_numbers_of_rows(vocabulary):
     assert torch.equal(scores.gather(1, places), best)
 
 
-@pytest.mark.parametrize("kernels", [*instruction_sets.NAMES, "torch"])
+@pytest.mark.parametrize("kernels", [*builds.NAMES, "torch"])
 @pytest.mark.parametrize(("vocabulary", "count"), [(3, 8), (37, 1), (2049, 8), (300, 200)])
 def test_the_best_of_a_ragged_beam_are_those_of_a_full_sort(kernels, vocabulary, count, monkeypatch):
-    monkeypatch.setattr(simd, "library", instruction_sets.load(kernels).library)
+    monkeypatch.setattr(simd, "library", builds.load(kernels).library)
     torch.manual_seed(0)
     log_probs, totals = torch.randn(8, vocabulary), torch.randn(8)
     log_probs[1:4, ::2] = -torch.inf

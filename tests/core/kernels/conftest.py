@@ -4,12 +4,10 @@ from functools import cache
 import pytest
 import torch
 
-from hf_lengthreward.core.kernels import builds as instruction_sets
-from hf_lengthreward.core.kernels import products as kernel_choice
-from hf_lengthreward.core.kernels import simd
-from tests.core.decoders.emulated import COMPILERS, Emulated, cross_compile, missing_tools
+from hf_lengthreward.core.kernels import builds, products, simd
+from tests.core.kernels.emulated import COMPILERS, Emulated, cross_compile, missing_tools
 
-BUILDS = [(name, threads) for name in instruction_sets.NAMES for threads in (1, 2)]
+BUILDS = [(name, threads) for name in builds.NAMES for threads in (1, 2)]
 BUILDS += [(compiler, 2) for compiler in COMPILERS]  # for NEON, under qemu
 
 
@@ -30,8 +28,8 @@ def kernels(request, monkeypatch, cross_compiled, tmp_path):
         request.addfinalizer(library.close)
         monkeypatch.setattr(simd, "address", library.address)
     else:
-        library = simd.connected(instruction_sets.load(name)) or pytest.skip(f"there are no {name} kernels here")
+        library = simd.connected(builds.load(name)) or pytest.skip(f"there are no {name} kernels here")
     monkeypatch.setattr(simd, "library", library)
-    monkeypatch.setattr(kernel_choice, "_known_to_be_fast", lambda: True)
+    monkeypatch.setattr(products, "_known_to_be_fast", lambda: True)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     torch.manual_seed(0)

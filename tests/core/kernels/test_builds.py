@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hf_lengthreward.core.kernels import builds as instruction_sets
+from hf_lengthreward.core.kernels import builds
 from hf_lengthreward.core.kernels.builds import VARIABLE, best_build
 
 FLAGS = {"avx512_vnni": "avx512_vnni", "avx512": "avx512bw", "avx2": "avx2", "neon": "asimddp"}  # in /proc/cpuinfo
@@ -56,8 +56,8 @@ def test_a_damaged_library_and_an_unknown_name_are_told_apart(monkeypatch, tmp_p
 
 @pytest.mark.skipif(not best_build().library, reason="needs our kernels")
 def test_a_library_that_was_built_for_another_interface_is_not_used(monkeypatch, tmp_path):
-    shutil.copy(instruction_sets._FOLDER / f"{best_build().name}.abi3.so", tmp_path)
-    monkeypatch.setattr(instruction_sets, "_INTERFACE", instruction_sets._INTERFACE + b"\n")
+    shutil.copy(builds._FOLDER / f"{best_build().name}.abi3.so", tmp_path)
+    monkeypatch.setattr(builds, "_INTERFACE", builds._INTERFACE + b"\n")
     assert best_build(tmp_path).library is None and "other sources" in best_build(tmp_path).fault
 
 

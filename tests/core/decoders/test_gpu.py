@@ -14,24 +14,24 @@ import torch
 
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders import compiled
-from hf_lengthreward.core.decoders.gpu import Buffers, TableDecoder, read_dense
+from hf_lengthreward.core.decoders.gpu import Buffers, GpuDecoder, read_dense
 from tests.core.decoders.test_native import CUDA, largest_error, random_walk
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
 
-def table(model):
-    return TableDecoder(model, read_dense(model))
+def gpu_decoder(model):
+    return GpuDecoder(model, read_dense(model))
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_log_probs_equal_the_models_as_the_table_changes_its_width_and_shrinks(family, device):
-    assert largest_error(tiny_model(family).to(device), tiny_batch(), make=table) < 2e-4
+def test_log_probs_equal_the_models_as_the_cache_changes_its_width_and_shrinks(family, device):
+    assert largest_error(tiny_model(family).to(device), tiny_batch(), make=gpu_decoder) < 2e-4
 
 
-def test_the_table_grows_and_takes_padding_on_the_left():
+def test_the_cache_grows_and_takes_padding_on_the_left():
     batch = {name: tensor.flip(1) for name, tensor in tiny_batch(3).items()}
-    assert largest_error(tiny_model("t5"), batch, make=table, steps=50) < 2e-4
+    assert largest_error(tiny_model("t5"), batch, make=gpu_decoder, steps=50) < 2e-4
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -39,7 +39,7 @@ def test_the_table_grows_and_takes_padding_on_the_left():
 @pytest.mark.parametrize(("family", "sizes"), [("marian", {}), ("flan_t5", {"d_kv": 8})])
 def test_half_precision_errs_no_more_than_the_models_own(family, sizes, dtype, device):
     half, exact = (tiny_model(family, **sizes).to(device, dtype) for _ in range(2))
-    walks = random_walk(half, tiny_batch(), 5, make=table), random_walk(exact.float(), tiny_batch(), 5)
+    walks = random_walk(half, tiny_batch(), 5, make=gpu_decoder), random_walk(exact.float(), tiny_batch(), 5)
     errors = sum((torch.stack(both) - right).abs().mean((1, 2)) for both, (_, right) in zip(*walks, strict=True))
     assert errors[0] < 1.5 * errors[1]
 
@@ -147,7 +147,7 @@ def test_when_memory_runs_out_the_compiled_steps_buffers_are_freed_and_made_smal
         return torch.equal(model.generate(**options, compile=True), model.generate(**options))
 
     assert is_right(8) and is_right(8)
-    assert is_right(36)  # a table for 64 sentences and one for 32 do not fit
+    assert is_right(36)  # a cache for 64 sentences and one for 32 do not fit
     assert held[0]() is None
     assert [len(mask()) for mask in held if mask() is not None] == [16]
     count = len(compilations)

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.kernels import products as kernel_choice
-from hf_lengthreward.core.kernels import simd
+from hf_lengthreward.core.kernels import products, simd
 from tests.tiny import tiny_batch, tiny_model
 
 pytestmark = pytest.mark.skipif(not simd.library, reason="needs our kernels")
@@ -26,8 +25,8 @@ def costs(monkeypatch):
         return prepared
 
     for name in ("_plain", "Panels", "int8_panels"):
-        monkeypatch.setattr(kernel_choice, name, timed(name, getattr(kernel_choice, name)))
-    monkeypatch.setattr(kernel_choice, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+        monkeypatch.setattr(products, name, timed(name, getattr(products, name)))
+    monkeypatch.setattr(products, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
     monkeypatch.setattr(simd, "build", simd.build._replace(name="neon"))
     return seconds
 
@@ -49,5 +48,5 @@ def test_fast_takes_int8_only_where_it_beats_the_best_float32(costs, torchs, our
 
     costs.update(_plain=torchs, Panels=ours, int8_panels=int8)
     model = hlr.enable(tiny_model())
-    assert (kernel_choice.best_kernel(int8=False) is not None) == packs
+    assert (products.best_kernel(int8=False) is not None) == packs
     assert torch.equal(scores(), scores(int8=pays)) and not torch.equal(scores(), scores(int8=not pays))
