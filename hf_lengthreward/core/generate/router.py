@@ -100,6 +100,25 @@ class Call:
     def gives_length(self) -> bool:
         return self.given("max_length") is not None or self.given("max_new_tokens") is not None
 
+    def read_options(self, config: LengthConfig) -> tuple[LengthConfig, Search]:
+        """The config and the search that the call's options make of `config`."""
+        given = ({"int8": True} if self.int8 else {}) | self.options
+        given |= {name: value for name in ("num_beams", "length_penalty") if (value := self.given(name)) is not None}
+        model_beams = self.model.generation_config.num_beams
+        laid, search = lay_over(config, given, model_beams)
+        if laid.split_sentences:
+            warn_once(
+                "this config says to split lines into sentences. generate() cannot do that, so it uses the best "
+                "setting for whole lines. To split them, use Translator or `hf-lengthreward translate`"
+            )
+            laid, search = lay_over(config.without_splitting(), given, model_beams)
+        if not search.is_drop_in and self.given("early_stopping") not in (None, True):
+            raise InputError(
+                f"a length correction cannot be combined with early_stopping={self.given('early_stopping')!r}: "
+                "use patience or search_ratio to search longer"
+            )
+        return laid, search
+
     def unsupported(self) -> list[str]:
         implied = sharding(self.model) if self.kwargs.get("synced_gpus") is None else []
         if hasattr(self.model, "peft_config") and _mixes_adapters(self.model):
@@ -138,19 +157,20 @@ class PreparedCall(Call):
     def unsupported(self) -> list[str]:
         return unsupported_options(self.setting)
 
-    def check(self, search: Search) -> None:
-        """Refuse what only an enabled model can do."""
-        alpha, normalizes = (
-            self.setting("length_penalty"),
-            self.options.get("length_normalization") in ("average", "gnmt"),
-        )
+    def read_options(self, config: LengthConfig) -> tuple[LengthConfig, Search]:
+        """Also refuses what only an enabled model can do."""
+        alpha = self.setting("length_penalty")
+        normalizes = self.options.get("length_normalization") in ("average", "gnmt")
         if normalizes and self.given("length_penalty") is None and alpha != 1:
             raise InputError(
                 f"custom_generate=beam_search cannot tell whether length_penalty={alpha} is "
                 "yours or the model's: pass it in a beam_scorer, such as GNMTScorer(alpha), or use enable(model)"
             )
+        refuse_unsupported(self.unsupported())
+        config, search = super().read_options(config)
         if stored := search.settings(self.model.generation_config):
             raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
+        return config, search
 
 
 def route(call: Call) -> Route:
@@ -161,9 +181,7 @@ def route(call: Call) -> Route:
             warn_of_no_beam_search()
             return Route(None, "the call samples or has one beam, and the model's correction is for beam search")
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
-    config, search = _read_options(call, tuned)
-    if isinstance(call, PreparedCall):
-        call.check(search)
+    config, search = call.read_options(tuned)
     check_reward(config, own)
 
     # Whatever the caller asked for that Transformers would not do. With none of it, either side may run the call.
@@ -212,26 +230,6 @@ def confirm(chosen: Route, inputs: LoopInputs) -> Route:
             raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
         return Route(None, obstacle)
     return chosen
-
-
-def _read_options(call: Call, config: LengthConfig) -> tuple[LengthConfig, Search]:
-    """The config and the search that the call's options make of `config`."""
-    given = ({"int8": True} if call.int8 else {}) | call.options
-    given |= {name: value for name in ("num_beams", "length_penalty") if (value := call.given(name)) is not None}
-    model_beams = call.model.generation_config.num_beams
-    laid, search = lay_over(config, given, model_beams)
-    if laid.split_sentences:
-        warn_once(
-            "this config says to split lines into sentences. generate() cannot do that, so it uses the best setting "
-            "for whole lines. To split them, use Translator or `hf-lengthreward translate`"
-        )
-        laid, search = lay_over(config.without_splitting(), given, model_beams)
-    if not search.is_drop_in and call.given("early_stopping") not in (None, True):
-        raise InputError(
-            f"a length correction cannot be combined with early_stopping={call.given('early_stopping')!r}: "
-            "use patience or search_ratio to search longer"
-        )
-    return laid, search
 
 
 def _take_options(kwargs: dict[str, Any], *generation_configs: Any) -> dict[str, Any]:
