@@ -1,6 +1,6 @@
 """The native decoder: a model's own weights, laid out for beam search.
 
-A stepper runs the layers and holds the KV cache, in C or in torch. `_OutputLayer` turns its states into scores.
+A stepper runs the layers and holds the KV cache, in C or in torch. `OutputLayer` turns its states into scores.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ RESCORED = 16  # in int8, so many of each row's best tokens get their scores in 
 _LARGEST_REUSED_BYTES = 30 * 2**20
 
 
-class _OutputLayer:
+class OutputLayer:
     """Gives log-probabilities, or logits unless `normalize`. On a CPU, each call overwrites the last one's scores."""
 
     def __init__(self, network: Network, normalize: bool) -> None:
@@ -114,7 +114,7 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
 class NativeDecoder:
     def __init__(self, model: Any, network: Network, *, normalize: bool = True) -> None:
         self._model, self._network, self._device, self._normalize = model, network, model.device, normalize
-        self._predict = _OutputLayer(network, normalize)
+        self._predict = OutputLayer(network, normalize)
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         features, kwargs = batched(inputs, self._model)
