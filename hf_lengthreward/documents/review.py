@@ -11,11 +11,11 @@ from hf_lengthreward.core.atomic import write_atomically
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.markup.rewrite import Answer
 from hf_lengthreward.text.readers.delimited import written_rows
-from hf_lengthreward.text.readers.lines import is_stream
+from hf_lengthreward.text.readers.lines import is_stream, suffix_of
 from hf_lengthreward.text.translation import FLAGS, Translation
 
 from .formats.document import Flagged, Format, Result
-from .formats.suffixes import SHEETS, named_format, suffix_of
+from .formats.suffixes import SHEETS, named_format
 from .output import StreamOutput, packed
 from .worker import Chunk
 

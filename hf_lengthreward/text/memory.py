@@ -15,6 +15,7 @@ Pair = tuple[str, str | None, str]  # a source, its context or None if its file 
 class TranslationMemory(Loaded):
     def __init__(self, pairs: Iterable[Pair] = ()) -> None:
         self._pairs: dict[str, str] = {}  # by source, or by context and source as gettext joins them
+        self.files: list[str] = []  # those that it was read from, which no output may replace
         self.add(pairs)
 
     def add(self, pairs: Iterable[Pair]) -> int:
@@ -35,7 +36,7 @@ class TranslationMemory(Loaded):
         return len(self._pairs)
 
     def get(self, text: str, context: str = "") -> str | None:
-        """Without its edge spaces. A pair that has no place for a context serves any, but no plural form."""
+        """The translation, with no spaces at its edges. A pair with no context serves all but plural forms."""
         source = _normal(text)
         return self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
 

@@ -13,10 +13,11 @@ from hf_lengthreward.text.markup.passage import Passage, Role, Token
 from hf_lengthreward.text.markup.patterns import ANY_PRINTF
 from hf_lengthreward.text.markup.plurals import plural_sources
 from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE, PRINTF, guessed_syntax
+from hf_lengthreward.text.readers.xml import children, content_tokens, name_of
 
 from .document import UNREAD_ADVICE, DocumentOptions, Path, Result, Stored, Unit, key_unit, with_unique_keys
 from .file_text import Edit, FileText
-from .xml import XmlFormat, children, content_tokens, name_of, with_attributes
+from .xml import XmlFormat, with_attributes
 
 _SYNTAX = re.compile(r'(?s)\\u([0-9a-fA-F]{4})|\\(.?)|"|[ \t\n\r]+')
 _SPECIAL = r"""[\\"'\0-\x1f]|(?<= ) |[^\S \xa0\u2007\u202f]"""
@@ -64,7 +65,7 @@ class AndroidResources(XmlFormat):
         return AndroidResources(file, DocumentOptions())
 
     def translations(self) -> dict[str, Stored]:
-        """A person may have put a reference in place of one."""
+        """References such as @string/other count too: a person may have put one in place of a translation."""
         strings = {(each.get("name", ""),): self.content(each) for each in children(self.root, "string")}
         references = (
             key_unit(path, raw, ANY_MESSAGE, 0, raw) for path, raw in strings.items() if _REFERENCE.match(raw)

@@ -15,15 +15,16 @@ from hf_lengthreward.text.language.language import Languages
 from hf_lengthreward.text.language.plurals import Numbers
 from hf_lengthreward.text.markup.rewrite import Answer
 from hf_lengthreward.text.markup.syntaxes import PLAIN, Syntax
+from hf_lengthreward.text.readers.xml import MAX_DEPTH
 
 from .file_text import FileText
 
 MAX_UNITS = 200_000
 MAX_UNIT_CHARS = 100_000
-MAX_DEPTH = 100  # levels of nesting
 UNREAD_ADVICE = "convert it to a format that can be, or add --format lines to translate every line as plain text"
 
 Flagged = dict[str, set[str]]  # every cue, message, key or row that was translated, in order, with its flags
+Path = tuple[str | int, ...]  # the keys and indices that lead to a value in a nested format, such as JSON
 Same = TypeVar("Same", bound="Format")
 
 
@@ -67,17 +68,17 @@ class Unit:
     context: str = ""  # it tells equal sources apart in a memory
     syntax: Syntax = PLAIN
     limit: int | None = None  # characters
-    numbers: Numbers = ()  # if it is a plural form: those that take it
+    numbers: Numbers = ()  # if it is a plural form: examples of the counts that it is used for
     offset: int = 0  # in the file's text, for messages
     raw: str = ""  # how a format that has no place for translations spells the source
     translation: Stored | None = None  # in a format that has a place for one
     is_derived: bool = False  # it is a further plural form, of another unit's source
-    hidden: str = ""  # the markup that `source` has simple tags for
+    hidden: str = ""  # the markup that simple tags stand for in `source`
     can_hold: Callable[[str], bool] = bool  # whether the file has a way to write this translation
 
     @property
     def whole(self) -> str:
-        """A translation is out of date once this changes."""
+        """The source with its hidden markup. A translation is out of date once this changes."""
         return self.source + self.hidden
 
 
@@ -98,14 +99,14 @@ class Format(ABC):
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         self.file, self.options = file, options
 
-    @classmethod
-    def declared_encoding(cls, head: bytes) -> str | None:
-        """What a file that starts with these bytes says of itself."""
+    @staticmethod
+    def declared_encoding(head: bytes) -> str | None:
+        """The encoding that a file names in its first bytes, if the format has a way to."""
         return None
 
     @abstractmethod
     def find_units(self) -> Iterable[Unit]:
-        """Raises `file.damaged` if the file is."""
+        """The texts to translate, in order. For a damaged file it raises the error of `file.damaged`."""
 
     @abstractmethod
     def write(self, results: Sequence[Result]) -> str:
@@ -151,7 +152,7 @@ class Format(ABC):
         return True
 
     def translations(self) -> dict[str, Stored]:
-        """Of an output, by key."""
+        """The translations in an output, by their units' keys."""
         if self.holds_sources:
             return {unit.key: unit.translation for unit in self.units if unit.translation}
         own = ((place, unit) for place, unit in enumerate(self.units) if unit.source and not unit.is_derived)
@@ -163,13 +164,8 @@ class Format(ABC):
             yield key, stored.text
 
 
-# The units of formats that nest keys and lists, as JSON does.
-
-Path = tuple[str | int, ...]
-
-
 def key_unit(path: Path, source: str, syntax: Syntax, offset: int, raw: str) -> Unit:
-    """Its key is as in menu.items[2], with quotes around a name that has such marks itself."""
+    """The unit of a nested value. Its key is as in menu.items[2]; a name that has dots or brackets is quoted."""
     key = "".join(f"[{each}]" if isinstance(each, int) else f".{_quoted(each)}" for each in path).removeprefix(".")
     shown = "".join(f"[{each}]" if isinstance(each, int) else f".{each[:80]}" for each in path)  # may be a sentence
     place = "key " + " ".join(shown.removeprefix(".")[-200:].split())
@@ -177,7 +173,7 @@ def key_unit(path: Path, source: str, syntax: Syntax, offset: int, raw: str) -> 
 
 
 def with_unique_keys(units: Iterable[Unit]) -> Iterator[Unit]:
-    """Most formats let a key come twice."""
+    """Number the repeats of a key, which most formats allow."""
     seen = Counter[str]()
     for unit in units:
         seen[unit.key] += 1
@@ -188,10 +184,8 @@ def _quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=False) if not name or {*'.["#'} & {*name} else name
 
 
-# The libraries of the `documents` extra. Each is imported when a file needs it.
-
-
 def library(name: str) -> Any:
+    """Import a library of the `documents` extra, at the moment that a file needs it."""
     try:
         return import_module(name)
     except ImportError:

@@ -19,8 +19,8 @@ _AS_BROWSERS_READ = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb
 class WebPage(Page):
     suffixes = ("html", "htm", "xhtml")
 
-    @classmethod
-    def declared_encoding(cls, head: bytes) -> str | None:
+    @staticmethod
+    def declared_encoding(head: bytes) -> str | None:
         found = _CHARSET.search(head.decode("latin-1"))
         return found and _AS_BROWSERS_READ.get(found[1].lower(), found[1])
 
@@ -41,7 +41,7 @@ class WebPage(Page):
         return [(head.end, head.end, '<meta charset="utf-8"/>') for head in heads[:1]]
 
     def _language(self, tag: Tag) -> Iterator[Edit]:
-        """The page's, and that of any element which says that it is in the source's language."""
+        """Set `lang` and `dir` on the page, and on any element that says that it is in the source's language."""
         (source, target), has = self.options.languages, tag.attributes
         in_source = source and "lang" in has and Language.of(has["lang"]).code == source.code and not tag.content
         if not target or not (in_source or tag.name in ("html", "body")):

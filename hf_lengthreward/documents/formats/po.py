@@ -1,16 +1,15 @@
-"""gettext's PO and POT. An entry that gets no new translation stays byte for byte as it is."""
+"""gettext's PO and POT. An entry that gets no new translation stays byte for byte as it is.
 
-import codecs
+polib is not used, since it writes every entry anew: it wraps them again, moves obsolete ones and drops their `#~|`.
+"""
+
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
-from typing import Any
-
-import regex
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.language.language import Language
@@ -18,120 +17,25 @@ from hf_lengthreward.text.language.plurals import GettextForms
 from hf_lengthreward.text.markup import syntaxes
 from hf_lengthreward.text.markup.plurals import gettext_sources
 from hf_lengthreward.text.markup.rewrite import Answer
+from hf_lengthreward.text.readers.po import (
+    Entry,
+    check_language,
+    declared_charset,
+    header_field,
+    plural_context,
+    read_entries,
+    unquoted,
+)
 
 from .document import DocumentOptions, Format, Result, Stored, Unit
 from .file_text import Edit, FileText
 
-# The entries of a PO file, each with its place in the text.
-#
-# polib is not used, since it writes every entry anew: it wraps them again, moves obsolete ones and drops their `#~|`.
-
 WIDTH = 76  # of a string's text in a line
 
-_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
-_GAP = r"\s*+(?:#~(?!\|)\s*+)?"  # an obsolete entry has this mark on each line
-_STRINGS = rf"(?:{_GAP}{_STRING})++"
-_COMMENTS = r'(?:\s*+#(?!~[ \t]*+(?:msg|")).*+)*+\s*+'
-_ENTRY = regex.compile(
-    rf"(?P<comments>{_COMMENTS})(?P<obsolete>#~[ \t]*+)?(?:msgctxt(?P<context>{_STRINGS}){_GAP})?"
-    rf"msgid(?P<singular>{_STRINGS}){_GAP}(?:msgid_plural(?P<plural>{_STRINGS}){_GAP})?"
-    rf"(?P<forms>(?(plural)(?:{_GAP}msgstr\[\d{{1,3}}\]{_STRINGS})++|msgstr{_STRINGS}))"
-)
-_FORM = regex.compile(rf"msgstr(?:\[(\d+)\])?({_STRINGS})")
-_BAD_LINE = regex.compile(rf"(?m)^(?![ \t]*+(?:#.*|(?:msg[a-z_]++(?:\[\d+\])?)?(?:[ \t]*+{_STRING})*+[ \t]*+)$)")
-_CHARSET = re.compile(rb'^"Content-Type:[^"]{0,200}charset=([\w-]+)', re.MULTILINE)
 _ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {
     ord(character): f"\\{letter}" for character, letter in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)
 }
 _LINE = re.compile(rf"(?s)[^\n]{{0,{WIDTH}}}(?:\n|\Z)|[^\n]{{0,{WIDTH}}} |[^\n ]+[\n ]?")
-OBSOLETE_MARK = re.compile(r"(?m)^[ \t]*#~ ?")
-
-
-@dataclass
-class Entry:
-    match: Any
-    context: str | None
-    singular: str
-    plural: str | None
-    forms: dict[int, tuple[str, str]]  # by index: the text, and how the file spells it after the keyword
-
-    @property
-    def id(self) -> str:
-        """As gettext joins them. No two entries may share it."""
-        return self.singular if self.context is None else f"{self.context}\x04{self.singular}"
-
-    @property
-    def is_obsolete(self) -> bool:
-        return self.match["obsolete"] is not None
-
-    @property
-    def start(self) -> int:
-        """Of its first comment, or else of its first keyword."""
-        return self.match.end("comments") - len(self.match["comments"].lstrip())
-
-    @cached_property
-    def comments(self) -> list[str]:
-        return [line.lstrip() for line in self.match["comments"].split("\n") if line.strip()]
-
-    @cached_property
-    def flags(self) -> list[str]:
-        lines = [line[2:] for line in self.comments if line.startswith("#,")] if "#," in self.match["comments"] else []
-        return [flag.strip() for line in lines for flag in line.split(",") if flag.strip()]
-
-
-def read_entries(file: FileText) -> Iterator[Entry]:
-    text, at = file.text, 0
-    while found := _ENTRY.match(text, at):
-        try:
-            yield _entry(found)
-        except ValueError as error:
-            raise file.damaged(found.end("comments"), str(error)) from None
-        at = found.end()
-    if (start := regex.compile(_COMMENTS).match(text, at).end()) < len(text):
-        if bad := _BAD_LINE.search(text, text.rfind("\n", 0, start) + 1):
-            raise file.damaged(bad.start(), "expected a comment, or a keyword and a text in double quotes")
-        raise file.damaged(start, "expected msgid and msgstr, or msgid, msgid_plural and msgstr[0]")
-
-
-def declared_charset(head: bytes) -> str | None:
-    return found[1].decode() if (found := _CHARSET.search(head)) else None
-
-
-def header_field(header: Entry | None, name: str) -> str:
-    """Empty if it still has a template's dummy."""
-    found = header and re.search(rf"^{name}:(.*)", header.forms[0][0], re.MULTILINE | re.IGNORECASE)
-    return "" if not found or re.search("INTEGER|LANGUAGE", found[1]) else found[1].strip()
-
-
-def escaped(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
-
-
-def spelled(text: str) -> str:
-    """What follows a keyword, wrapped as gettext would."""
-    lines = [escaped(line) for line in _LINE.findall(text) if line]
-    return " " + (lines[0] if len(lines) == 1 and len(text) < WIDTH - 6 else "\n".join(['""', *lines]))
-
-
-def unquoted(strings: str) -> str:
-    """The escapes are C's, and a number stands for a byte."""
-    if "\\" not in strings:
-        return "".join(strings.split('"')[1::2])
-    try:
-        return b"".join(
-            codecs.escape_decode(each[1:-1].encode())[0] for each in regex.findall(_STRING, strings)
-        ).decode()
-    except ValueError:
-        raise ValueError("this entry has an escape that stands for no character") from None
-
-
-def _entry(found: Any) -> Entry:
-    context, singular, plural, spelled_forms = found.group("context", "singular", "plural", "forms")
-    listed = _FORM.findall(spelled_forms) if plural else [("0", spelled_forms[len("msgstr") :])]
-    forms = {int(index): (unquoted(raw), OBSOLETE_MARK.sub("", raw) if "#~" in raw else raw) for index, raw in listed}
-    if len(forms) < len(listed):
-        raise ValueError("this entry has two plural forms with the same index")
-    return Entry(found, context and unquoted(context), unquoted(singular), plural and unquoted(plural), forms)
 
 
 FLAGS_NOTE = "# hf-lengthreward flags: "
@@ -156,21 +60,18 @@ _MESSAGE_FORMATS = {"java": syntaxes.JAVA, "icu-message": syntaxes.ICU}
 class Catalogue(Format):
     noun, suffixes = "message", ("po", "pot")
     has_keys = holds_sources = updates_itself = True
+    declared_encoding = staticmethod(declared_charset)
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
         self.check_count(file.text.count("\nmsgid "))
-        self._entries = list(read_entries(file))
+        self._entries = list(read_entries(file.text, file.name))
         self._own_header = self._header = next((e for e in self._entries if not e.id and not e.is_obsolete), None)
         self._earlier: dict[str, Entry] = {}
         self._counts: list[tuple[Entry, int]] = []  # each entry that has units, and how many
 
-    @classmethod
-    def declared_encoding(cls, head: bytes) -> str | None:
-        return declared_charset(head)
-
     def follow(self, earlier: "Catalogue") -> None:
-        """The output's header is the translators', and its entries have their comments."""
+        """Take the earlier output's header and comments, since translators may have edited them."""
         has_forms = any(text for entry in self._entries if entry.plural for text, _ in entry.forms.values())
         own, other = (self._stated_forms(), earlier._stated_forms()) if has_forms else (None, None)
         if own and other and own.numbers != other.numbers:
@@ -259,7 +160,7 @@ class Catalogue(Format):
         for each in holders:
             if replaced := [text for text, _ in each.forms.values() if text and text not in texts]:
                 notes += [EARLIER_SOURCE_NOTE + line[3:] for line in each.comments if line.startswith("#| ")]
-                notes += [EARLIER_NOTE + escaped(text) for text in replaced]
+                notes += [EARLIER_NOTE + _quoted(text) for text in replaced]
         if raised := dict.fromkeys(flag for each in answers for flag in each.flags):
             notes.append(FLAGS_NOTE + ", ".join(raised))
         elif not answers:
@@ -270,7 +171,7 @@ class Catalogue(Format):
         lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
         if not any(text for each in holders for text, _ in each.forms.values()):
             lines += [line for line in entry.comments if line.startswith("#|")]
-        raws = [each.raw if isinstance(each, Stored) else spelled(each.text) for each in results]
+        raws = [each.raw if isinstance(each, Stored) else _wrapped(each.text) for each in results]
         forms = [f"msgstr[{form}]{raw}" for form, raw in enumerate(raws)] if entry.plural else [f"msgstr{raws[0]}"]
         comments = "".join(f"{line}\n" for line in lines)
         return [
@@ -287,7 +188,7 @@ class Catalogue(Format):
         return self._stated_forms() or GettextForms.of(self._language)
 
     def _stated(self, field: str) -> str:
-        """What the header says of the translations. Many templates have their source's language and rule there."""
+        """A field of the header. It is empty for a template, which may state its source's language and plural rule."""
         return "" if self._header is self._own_header and self._is_template else header_field(self._header, field)
 
     @cached_property
@@ -327,22 +228,9 @@ class Catalogue(Format):
         for name, value in wanted.items():
             line = re.search(rf"^{name}:.*\n|\Z", fields, re.MULTILINE | re.IGNORECASE)
             assert line is not None
-            raw = spelled(fields := f"{fields[: line.start()]}{name}: {value}\n{fields[line.end() :]}")
+            raw = _wrapped(fields := f"{fields[: line.start()]}{name}: {value}\n{fields[line.end() :]}")
         above = header.match.string[header.start : header.match.start("forms")] if header else 'msgid ""\n'
         return [(own.start, own.match.end(), f"{above}msgstr{raw}") if own else (0, 0, f"{above}msgstr{raw}\n\n")]
-
-
-def check_language(name: str, stated: str, target: Language) -> None:
-    if target and (own := Language.of(stated)) and not own.is_like(target):
-        raise InputError(
-            f"{name} is a catalogue for {stated!r}, and the target language is {target.tag!r}: "
-            "change or empty the Language and Plural-Forms of its header"
-        )
-
-
-def plural_context(entry: Entry, form: int) -> str:
-    """In a memory, a plural form answers only the same form."""
-    return f"{entry.context or ''}\0{form}"
 
 
 def _key(entry: Entry, form: int) -> str:
@@ -378,3 +266,13 @@ def _as_obsolete(entry: Entry) -> str:
 
 def _shortened(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:40]}...{text[-17:]}")
+
+
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def _wrapped(text: str) -> str:
+    """A text as it follows its keyword, in quotes and wrapped as gettext would."""
+    lines = [_quoted(line) for line in _LINE.findall(text) if line]
+    return " " + (lines[0] if len(lines) == 1 and len(text) < WIDTH - 6 else "\n".join(['""', *lines]))

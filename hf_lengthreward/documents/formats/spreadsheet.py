@@ -7,8 +7,10 @@ from itertools import count
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.markup.rewrite import Answer
-from hf_lengthreward.text.readers.columns import Columns
-from hf_lengthreward.text.readers.delimited import as_text, as_typed, filled_width, find_sheet, unfenced, written_rows
+from hf_lengthreward.text.readers.columns import Columns, filled_width
+from hf_lengthreward.text.readers.delimited import as_text, as_typed, find_sheet, unfenced, written_rows
+from hf_lengthreward.text.readers.lines import suffix_of
+from hf_lengthreward.text.readers.tables import RECORD_SUFFIXES
 
 from .document import DocumentOptions, Format, Result, Stored, Unit
 from .file_text import FileText
@@ -25,7 +27,7 @@ class CommaSheet(Format):
 
     def __init__(self, file: FileText, options: DocumentOptions, written_from: "CommaSheet | None" = None) -> None:
         super().__init__(file, options)
-        if re.search(r"\.(parquet|(nd)?jsonl?)(\.\w+)?$", file.name, re.IGNORECASE):
+        if suffix_of(file.name) in RECORD_SUFFIXES:
             raise InputError(
                 f"csv and tsv add columns to a CSV or TSV file, which {file.name} is not: use --format jsonl"
             )
@@ -39,8 +41,8 @@ class CommaSheet(Format):
             self._rows.append(row)
             self.check_count(len(self._rows))
         self._width: int = max([sheet.width, *(filled_width(cells) for _, cells in self._rows)])
-        self._rows = [(line, (cells + [""] * self._width)[: self._width]) for line, cells in self._rows]
-        self._names = [name.strip().lower() for name in (sheet.header + [""] * self._width)[: self._width]]
+        self._rows = [(line, self._padded(cells)) for line, cells in self._rows]
+        self._names = [name.strip().lower() for name in self._padded(sheet.header)]
         self._written_from = written_from
 
     def find_units(self) -> Iterator[Unit]:
@@ -64,7 +66,7 @@ class CommaSheet(Format):
         rows = [[f"sep={separator}"] if "".join(cells[:1]).startswith("sep=") else cells for cells in sheet.above]
         added = ["translation", "flags", *["confidence"] * self.options.confidence_column]
         if sheet.header:
-            rows.append([*(sheet.header + [""] * self._width)[: self._width], *map(self._new_name, added)])
+            rows.append([*self._padded(sheet.header), *map(self._new_name, added)])
         for _, cells in self._rows:
             result = next(remaining) if cells[sheet.places[0]].strip() else Answer("")
             if isinstance(result, Stored):  # its `raw` is its cell of flags
@@ -91,6 +93,9 @@ class CommaSheet(Format):
         known = {*own._names, *map(own._new_name, ("translation", "flags", "confidence"))} if own else set()
         added = [place for place, name in enumerate(self._names) if name not in known]
         yield from (cells[place] for _, cells in self._rows for place in added if cells[place].strip())
+
+    def _padded(self, cells: list[str]) -> list[str]:
+        return (cells + [""] * self._width)[: self._width]
 
     def _added_columns(self) -> tuple[int | None, int | None]:
         """An output's translations and flags. A reviewer may have moved them, or deleted the flags."""
@@ -121,11 +126,8 @@ class CommaSheet(Format):
         return int(limit[1])
 
     def _new_name(self, name: str) -> str:
-        return (
-            name
-            if name not in self._names
-            else next(new for n in count(2) if (new := f"{name}_{n}") not in self._names)
-        )
+        """The name of an added column. It gets a number if the input has one of that name."""
+        return next(new for n in count(1) if (new := f"{name}_{n}" if n > 1 else name) not in self._names)
 
 
 class TabSheet(CommaSheet):

@@ -1,6 +1,5 @@
 """The formats by name, and which one a file has."""
 
-import codecs
 import json
 import re
 from contextlib import closing, suppress
@@ -8,7 +7,7 @@ from itertools import islice
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.readers.columns import Columns
-from hf_lengthreward.text.readers.lines import COMPRESSIONS, binary_file, is_stream, iter_lines
+from hf_lengthreward.text.readers.lines import declared_encoding, is_stream, iter_lines, suffix_of, utf8_first
 from hf_lengthreward.text.readers.tables import Table
 
 from .android import AndroidResources
@@ -52,12 +51,6 @@ _UNREAD_KINDS = (
     "eml ics css scss py js mjs jsx tsx java kt swift rb cpp hpp rpy sql zip tar",
 )
 UNREAD = frozenset(" ".join(_UNREAD_KINDS).split())
-_SUFFIX = re.compile(rf"\.(\w+?)(?:\.(?:{'|'.join(COMPRESSIONS)}))?$")
-
-
-def suffix_of(path: str) -> str:
-    """In small letters, and without that of a compression."""
-    return found[1] if (found := _SUFFIX.search(path.lower())) else ""
 
 
 def named_format(path: str) -> str | None:
@@ -85,28 +78,18 @@ def read_document(path: str, kind: str, options: DocumentOptions) -> Format:
 
 
 def read_output(path: str, document: Format) -> Format:
-    """We wrote it in UTF-8, whatever the input was. A person may have saved it as the input is."""
-    try:
-        file = FileText.read(path, encoding_of(path, type(document)))
-    except InputError:
-        if document.options.encoding is None:
-            raise
-        file = FileText.read(path, document.options.encoding)
+    """Read an earlier output of `document`. It was written in UTF-8, but a person may have saved it as the input is."""
+    declared = encoding_of(path, type(document))
+    file = utf8_first(lambda encoding: FileText.read(path, encoding or declared), document.options.encoding)
     return document.as_output(file)
 
 
 def encoding_of(path: str, kind: type[Format]) -> str | None:
-    """The one that the file declares. A template's dummy is none."""
-    with suppress(LookupError):
-        if not is_stream(path):
-            with binary_file(path) as file:
-                declared = kind.declared_encoding(file.read(1 << 16))
-            return declared and codecs.lookup(declared).name
-    return None
+    return declared_encoding(path, kind.declared_encoding)
 
 
 def _is_table(path: str, wanted: str | None, options: DocumentOptions) -> bool:
-    """An array of objects is one, and so are JSON Lines. A single such line is one unless JSON is wanted back."""
+    """Whether a JSON file is an array of objects or JSON Lines. A single line counts unless JSON is `wanted` back."""
     if is_stream(path):
         return True
     with closing(iter_lines(path, encoding=options.encoding, max_chars=5 * MAX_CHARS)) as lines:  # type: ignore[type-var]

@@ -1,60 +1,24 @@
-"""XML, as elements and their places in the file. No entity is expanded in text, and nothing is fetched."""
+"""What the XML formats share: elements with their places in the file. No entity is expanded or fetched."""
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr, unescape
 
 import regex
 
-from hf_lengthreward.text.markup.passage import Role, Token
+from hf_lengthreward.text.markup.passage import Token
+from hf_lengthreward.text.readers.xml import COMMENT, ENTITY, Place
 
 from .document import DocumentOptions, Format
 from .file_text import Edit, FileText, character_offsets
 
-COMMENT, ENTITY = "!", "&"  # the tags of the elements that stand for these
-
 _ENCODING = re.compile(r"""\s*<\?xml\s[^<>]{0,200}?encoding\s*=\s*["']([\w.-]+)""")
 _ATTRIBUTE = regex.compile(r"""\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
 _START_TAG = regex.compile(rf"(?P<head><[^\s/>]++(?:{_ATTRIBUTE.pattern})*+)\s*+/?>")
-
-
-class Place(NamedTuple):
-    start: int = 0
-    inner_start: int = 0  # the two are its end if it is written as <name/>
-    inner_end: int = 0
-    end: int = 0
-
-
-def name_of(element: Element) -> str:
-    """Without its namespace."""
-    return element.tag.rpartition("}")[2]
-
-
-def children(element: Element, *names: str) -> list[Element]:
-    return [child for child in element if name_of(child) in names]
-
-
-def content_tokens(
-    element: Element, places: Mapping[Element, Place], read: Callable[[Element], tuple[Role | None, str]]
-) -> Iterator[Token]:
-    """`read` gives the role and the name of an element in it. One with no role is a pair of tags around more text."""
-    if element.text:
-        yield Token(Role.TEXT, 0, 0, element.text)
-    for child in element:
-        role, name = {COMMENT: (Role.ASIDE, ""), ENTITY: (Role.WORD, child.text or "")}.get(child.tag) or read(child)
-        start, inner_start, inner_end, end = places.get(child, Place())
-        if role is None and (child.text or len(child)):
-            yield Token(Role.OPENS, start, inner_start, name=name)
-            yield from content_tokens(child, places, read)
-            yield Token(Role.CLOSES, inner_end, end, name=name)
-        else:
-            yield Token(role or Role.ASIDE, start, end, name=name)
-        if child.tail:
-            yield Token(Role.TEXT, 0, 0, child.tail)
 
 
 def with_attributes(tag: str, values: Mapping[str, str | None]) -> str:
@@ -75,16 +39,16 @@ class XmlFormat(Format):
         super().__init__(file, options)
         self.places: dict[Element, Place] = {}
         self.root = self._parsed()
-        self._namespaces: dict[str, str] = {}  # of an earlier output
+        self._namespaces: dict[str, str] = {}  # those that an earlier output declares
 
-    @classmethod
-    def declared_encoding(cls, head: bytes) -> str | None:
+    @staticmethod
+    def declared_encoding(head: bytes) -> str | None:
         found = _ENCODING.match(head.decode("latin-1"))
         return found[1] if found and not found[1].lower().startswith("utf") else None
 
     @abstractmethod
     def check_root(self, name: str) -> None:
-        """Called before the rest is read."""
+        """Refuse a file whose root is not this format's, before the rest of it is parsed."""
 
     def follow(self, earlier: Any) -> None:
         self._namespaces = earlier._declared_namespaces()

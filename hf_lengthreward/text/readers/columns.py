@@ -1,18 +1,35 @@
-"""Which columns of a table hold the sources and the references."""
+"""Which row of a table is its header, and which columns hold the sources and the references.
+
+A corpus has a header, unless its columns are given by number. A glossary or a memory may have none, and its first entry
+must not be taken for one, so `pair_header` asks for more evidence than `Columns.header_row` does.
+"""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hf_lengthreward.errors import InputError
 
-from ..language.language import NEUTRAL, Language
+from ..language.language import NEUTRAL, Language, Languages
 
+HEADER_WITHIN = 20  # rows
+
+_UNKNOWN = -1  # in place of a column's index
+# The usual names of columns: in a corpus, in order of preference, and in a glossary or a memory.
 _SOURCE_NAMES = ("source", "src", "sourcetext", "input", "original", "text", "sentence", "article", "document")
 _REFERENCE_NAMES = (
     *("reference", "ref", "referencetext", "target", "tgt", "trg", "targettext"),
     *("translation", "output", "summary", "highlights"),
+)
+_SOURCE = re.compile(
+    r"(source|src|original|term|word|phrase|from|msgid|text)( ?(term|text|word|phrase|language|lang))?s?"
+)
+_TARGET = re.compile(
+    r"(target|tgt|trg|translation|translated|alternative|synonym|variant)"
+    r"(?!.*\b(id|key|by|date|status|state|notes?|comments?)$)[\w ]*|to|msgstr|reference"
 )
 
 
@@ -55,7 +72,25 @@ class Columns:
             raise InputError(f"{table}: the column {names[places[0]]!r} cannot be both source and reference")
         return places
 
-    def known_names(self, cells: Sequence[str]) -> int:
+    def header_row(self, rows: list[list[str]]) -> int | None:
+        """The index of the first row that has the wanted columns and is no title.
+
+        A title is narrower than the table, or a label. A cell that matches a usual name could also be data, so unless
+        the user named the columns, a header must be wider than the rows above it, or be set apart by an empty row.
+        """
+        found, named = [], self.source and self.references != ()
+        for index, cells, widest in _top_rows([] if self.numbers else rows, filled_width):
+            under_title = widest == 1 == sum(map(filled_width, rows[:index]))
+            after_gap = not filled_width(rows[index - 1])
+            set_apart = after_gap and (self.source or under_title or self._known_names(cells) > 1)
+            if named or widest < filled_width(cells) or set_apart:
+                with suppress(InputError):
+                    self.find(cells, "")
+                    found.append(index)
+        width = usual_width(rows)[0]
+        return min(found, key=lambda index: filled_width(rows[index]) < width or _is_label(rows[index]), default=None)
+
+    def _known_names(self, cells: Sequence[str]) -> int:
         """How many different cells are a name that was asked for, a language's, or one that headers often have."""
         known = {"id", *_SOURCE_NAMES, *_REFERENCE_NAMES, *map(_key, self.references or ())} - {""}
         codes = {Language.of(self.source_lang).code, Language.of(self.target_lang).code} - {""}
@@ -64,7 +99,38 @@ class Columns:
         )
 
 
-_UNKNOWN = -1
+def pair_header(rows: list[list[str]], languages: Languages, table: str) -> tuple[int, list[int]] | None:
+    """The index of a glossary's or a memory's header, if it has one, and the places of its source and translations."""
+    for index, cells, widest in _top_rows(rows, lambda cells: sum(bool(cell.strip()) for cell in cells)):
+        if widest > 1:  # a row above was an entry
+            break
+        if places := _pair_places(cells, languages, table):
+            return index, places
+    return None
+
+
+def usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The width, above one, that at least half of the rows have, and how many have it."""
+    widths = Counter(filter(None, map(filled_width, rows)))
+    usual = [(width, count) for width, count in widths.most_common() if width > 1 and 2 * count >= widths.total()]
+    return usual[0] if usual else (1, 0)
+
+
+def filled_width(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _top_rows(rows: list[list[str]], width: Callable[[list[str]], int]) -> Iterator[tuple[int, list[str], int]]:
+    """The rows that may be a header, each with its index and the width of the widest row above it that is no label."""
+    widest = 0
+    for index, cells in enumerate(rows[:HEADER_WITHIN]):
+        yield index, cells, widest
+        widest = max(widest, 0 if _is_label(cells) else width(cells))
+
+
+def _is_label(cells: list[str]) -> bool:
+    """As in the row "Project:", "Manual"."""
+    return bool(cells) and cells[0].strip().endswith(":")
 
 
 def _key(name: str) -> str:
@@ -108,3 +174,44 @@ def _language_of(name: str) -> Language:
 def _listing(names: Sequence[str]) -> str:
     shown = [repr(name.strip()[:40]) for name in names if name.strip()]
     return f"its columns are {', '.join(shown[:60])}{', ...' if len(shown) > 60 else ''}"
+
+
+def _pair_places(cells: Sequence[str], wanted: Languages, name: str) -> list[int]:
+    """The source's column, then those of its translations. Nothing if the row is no header."""
+    source_lang, target_lang = wanted.source.code, wanted.target.code
+    names = [re.sub(r"\(.*", "", cell.casefold().replace("_", " ")).strip() for cell in cells]
+    sources = [place for place, each in enumerate(names) if _SOURCE.fullmatch(each)]
+    targets = [place for place, each in enumerate(names) if _TARGET.fullmatch(each)]
+    if sources and targets:
+        return [
+            min(sources, key=lambda place: "lang" in names[place]),
+            *(t for t in targets if "lang" not in names[t] or len(targets) == 1),
+        ]
+    named = _language_cells(cells, wanted)
+    languages = {place: language.code for place, language in named.items()}
+    if len({*languages.values()}) < 2:
+        return [*sources[:1], *languages, *targets] if languages and sources + targets else []
+    if min(languages) > 1 or ((source_lang or "en") not in languages.values() and not languages.keys() >= {0, 1}):
+        return []  # an entry that is followed by its languages
+    are_short_words = all(len(cell := cells[place].strip()) <= 3 and cell.istitle() for place in languages)
+    if are_short_words and source_lang and target_lang and not {source_lang, target_lang} & {*languages.values()}:
+        return []  # as in "To,An"
+    source = next((place for place, code in languages.items() if code == source_lang), None)
+    if source is None:
+        source = next(place for place, code in languages.items() if code != target_lang)
+    others = {place: code for place, code in languages.items() if code != languages[source]}
+    if same := [place for place, code in others.items() if code == target_lang]:
+        return [source, *([place for place in same if named[place] == wanted.target] or same)]  # pt-BR is not pt-PT
+    if target_lang or len({*others.values()}) > 1:
+        listed = ", ".join(cells[place].strip() for place in languages)
+        raise InputError(f"{name} has the columns {listed}: give one of them as the target language (--target-lang)")
+    return [source, *others]
+
+
+def _language_cells(cells: Sequence[str], wanted: Languages) -> dict[int, Language]:
+    """The cells that name a language. Many words are also a code of three letters, so those need a wanted one too."""
+    codes = {wanted.source.code or "en", wanted.target.code}
+    found = {place: Language.of(cell) for place, cell in enumerate(cells)}
+    found = {place: each for place, each in found.items() if each and (each.name or each.code in codes)}
+    is_expected = any(each.code in codes for each in found.values())
+    return {place: each for place, each in found.items() if is_expected or len(cells[place].strip()) != 3}

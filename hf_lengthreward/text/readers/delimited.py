@@ -1,19 +1,20 @@
-"""Rows from CSV and TSV files, as spreadsheets and corpus tools save them."""
+"""CSV and TSV files: their rows as spreadsheets and corpus tools save them, and rows that are safe to open."""
 
 import csv
 import io
 import logging
 import re
-from collections import Counter
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from hf_lengthreward.errors import InputError
 
-from .columns import Columns
+from ..language.language import Languages
+from .columns import HEADER_WITHIN, Columns, filled_width, pair_header, usual_width
 from .lines import MAX_LINE_CHARS, MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines
 from .records import Row
 
@@ -22,9 +23,11 @@ logger = logging.getLogger(__name__)
 
 TopLines = Callable[[], Iterable[str]]  # each call starts at the top
 
-_HEADER_WITHIN = 20  # rows
 _PADDED_QUOTE = re.compile(r'(?<!")" +$')
 _HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's first line
+_FORMULA = re.compile(r"\s*[=+@＝＋＠－-]")
+_HARMLESS = re.compile(r"[+-]?[\d.,]*(?:(?<=\d)[eE][+-]?\d+)?%?")  # a number, or a sign alone
+_FORMULA_IF_SPLIT = re.compile(r"[,;\t] *[=+@-]")  # by a program that guesses another separator
 
 
 @dataclass
@@ -43,10 +46,9 @@ class Sheet:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Every row below the header, with the number of its first line."""
         top = len(self.above) + bool(self.header)
+        most = max(self.width, len(self.header))  # the header's last names may be empty
         for number, cells in islice(_parse(self.lines(), self.separator, self.quoted, self.name), top, None):
-            if len(cells) > self.width and filled_width(cells) > max(
-                self.width, len(self.header)
-            ):  # a name may be empty
+            if len(cells) > self.width and filled_width(cells) > most:
                 raise InputError(
                     f"{self.name}, line {number}: {filled_width(cells)} cells in a table of {self.width} columns; "
                     f"a text that contains {self.separator!r} must be in double quotes"
@@ -64,10 +66,6 @@ class Sheet:
             yield [cells[place].strip() if place < len(cells) else "" for place in self.places]
         if skipped:
             logger.info("%s: passed over %d empty row(s)", self.name, skipped)
-
-
-def read_sheet(path: PathName, columns: Columns, *, encoding: str | None = None) -> Sheet:
-    return find_sheet(table_lines(path, encoding), columns, display_name(path))
 
 
 def table_lines(path: PathName, encoding: str | None) -> TopLines:
@@ -97,13 +95,13 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
     tables = {separator: _first_rows(head, separator) for separator in (hint[1] if hint else separators)}
     # Where one separator gives even rows from the very top, what another makes of a cell is no header.
     tables = {s: rows for s, rows in tables.items() if _is_even(rows) and not columns.numbers} or tables
-    headed = {s: top for s, rows in tables.items() if (top := _header_row(rows, columns)) is not None}
+    headed = {s: top for s, rows in tables.items() if (top := columns.header_row(rows)) is not None}
     if headed:
         separator = max(headed, key=lambda s: (_rows_like(tables[s], headed[s]), -headed[s], len(tables[s][headed[s]])))
     else:  # in a TSV file, commas are text unless every row has as many
         even = [s for s, rows in tables.items() if s == "\t" or len(set(map(filled_width, rows)) - {0}) == 1]
-        separator = max(even if is_tsv and even else tables, key=lambda s: _usual_width(tables[s])[1])
-    rows, width = tables[separator], _usual_width(tables[separator])[0]
+        separator = max(even if is_tsv and even else tables, key=lambda s: usual_width(tables[s])[1])
+    rows, width = tables[separator], usual_width(tables[separator])[0]
     if places := columns.numbers:
         if max(places) >= width:
             raise InputError(f"{name} has no column {max(places) + 1}: it has {width}")
@@ -117,15 +115,8 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
         except InputError as error:
             advice = "if it has no header row, give the columns by number, the source's and any reference's"
             raise InputError(f"{error} ({advice})") from None
-        sheet = Sheet(
-            name,
-            lines,
-            separator,
-            rows[:top],
-            rows[top],
-            max(filled_width(rows[top]), min(len(rows[top]), width)),
-            places,
-        )
+        width = max(filled_width(rows[top]), min(len(rows[top]), width))
+        sheet = Sheet(name, lines, separator, rows[:top], rows[top], width, places)
         if titles := [cells for cells in rows[bool(hint) : top] if filled_width(cells)]:
             message = "%s: row %d is taken for the header, and %d row(s) above it for a title, which starts with %r"
             logger.warning(message, name, top + 1, len(titles), separator.join(titles[0])[:60])
@@ -133,28 +124,37 @@ def find_sheet(lines: TopLines, columns: Columns, name: str) -> Sheet:
     return sheet
 
 
-def _header_row(rows: list[list[str]], columns: Columns) -> int | None:
-    """The first row that has the wanted columns and is no title: a title is narrower than the table, or a label.
+def paired_rows(path: PathName, languages: Languages, encoding: str | None, most: int = 0) -> Iterator[Any]:
+    """Each row's line number, its context or None, its source, and then one or more cells of translations.
 
-    A name that is only guessed could be data. Under a row as wide it takes an empty row, and then two such names,
-    a source that was named, or a single column with only a title above it.
+    A header is optional. The languages choose among columns that are named for languages. Fuzzy rows are left out.
     """
-    found, widest, named = [], 0, columns.source and columns.references != ()
-    for index, cells in enumerate([] if columns.numbers else rows[:_HEADER_WITHIN]):
-        under_title = widest == 1 == sum(map(filled_width, rows[:index]))
-        set_apart = not filled_width(rows[index - 1]) and (
-            columns.source or under_title or columns.known_names(cells) > 1
-        )
-        if named or widest < filled_width(cells) or set_apart:
-            with suppress(InputError):
-                columns.find(cells, "")
-                found.append(index)
-        widest = max(widest, 0 if _is_label(cells) else filled_width(cells))
-    return min(found, key=lambda i: filled_width(rows[i]) < _usual_width(rows)[0] or _is_label(rows[i]), default=None)
-
-
-def _is_label(cells: list[str]) -> bool:
-    return bool(cells) and cells[0].strip().endswith(":")
+    sheet = find_sheet(table_lines(path, encoding), Columns("1", None), display_name(path))
+    if most and next(islice(filter(str.strip, sheet.lines()), most + HEADER_WITHIN, None), None):  # before indexing
+        raise InputError(f"{sheet.name} has over {most:,} lines, which is the limit")
+    if sheet.width == 1:  # most terms may stand alone, to be kept as they are
+        head = "".join(islice(sheet.lines(), 1000))
+        sheet.separator, sheet.width = next((each for each in "\t;," if each in head), ","), 2
+    # A header may be wider than most rows, which have no note. So the widths are checked once it is known.
+    rows = enumerate(replace(sheet, width=sys.maxsize).rows(), len(sheet.above))
+    filled = ((index, number, cells) for index, (number, cells) in rows if "".join(cells).strip())
+    top = list(islice(filled, HEADER_WITHIN))
+    margin = min((next(place for place, cell in enumerate(cells) if cell.strip()) for *_, cells in top), default=0)
+    places: Sequence[int] = range(margin, max(sheet.width, margin + 2))
+    context = fuzzy = None
+    if header := pair_header([cells[margin:] for *_, cells in top], languages, sheet.name):
+        (index, number, row), places = top[header[0]], [margin + place for place in header[1]]
+        sheet.above, sheet.header = [[]] * index, row
+        source, *others = (repr(row[place].strip()) for place in places)
+        message = "%s: line %d is the header; the sources are under %s, and their translations under %s"
+        logger.info(message, sheet.name, number, source, " and ".join(others))
+        named = {name.strip().lower(): place for place, name in enumerate(row)}
+        context, fuzzy = named.get("context", named.get("msgctxt")), named.get("fuzzy")
+    blanks = [""] * (max(*places, context or 0, fuzzy or 0) + 1)
+    for number, cells in sheet.rows():
+        cells += blanks[len(cells) :]
+        if "".join(cells).strip() and (fuzzy is None or cells[fuzzy].strip().lower() in ("", "0", "false", "no")):
+            yield number, None if context is None else cells[context].strip(), *[cells[place] for place in places]
 
 
 def _first_rows(head: list[str], separator: str) -> list[list[str]]:
@@ -167,7 +167,7 @@ def _first_rows(head: list[str], separator: str) -> list[list[str]]:
 
 
 def _is_even(rows: list[list[str]]) -> bool:
-    return len(rows[0]) > 1 and all(len(cells) == len(rows[0]) for cells in rows[:_HEADER_WITHIN] if cells)
+    return len(rows[0]) > 1 and all(len(cells) == len(rows[0]) for cells in rows[:HEADER_WITHIN] if cells)
 
 
 def _rows_like(rows: list[list[str]], top: int) -> int:
@@ -175,17 +175,6 @@ def _rows_like(rows: list[list[str]], top: int) -> int:
     lengths = [len(cells) for cells in rows if filled_width(cells)]
     count = lengths.count(len(rows[top]))
     return count if len(rows[top]) > 1 and 2 * count > len(lengths) else 0
-
-
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The width, above one, that at least half of the rows have, and how many have it."""
-    widths = Counter(filter(None, map(filled_width, rows)))
-    usual = [(width, count) for width, count in widths.most_common() if width > 1 and 2 * count >= widths.total()]
-    return usual[0] if usual else (1, 0)
-
-
-def filled_width(cells: list[str]) -> int:
-    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Iterator[tuple[int, list[str]]]:
@@ -208,7 +197,7 @@ def _parse(lines: Iterable[str], separator: str, quoted: bool, name: str) -> Ite
 
 
 def _has_quoted_cells(sheet: Sheet) -> bool:
-    """In a corpus's TSV a quotation mark is text. A spreadsheet wraps in quotes the cells that need it, or all."""
+    """Whether quotation marks wrap cells, as a spreadsheet writes them, or are text, as in a corpus's TSV file."""
     name, lines, separator = sheet.name, sheet.lines, sheet.separator
     whole_rows = all_wrapped = True
     kinds = set()  # of cells: (whether it is wrapped, whether it has a comma)
@@ -239,14 +228,8 @@ def _has_quoted_cells(sheet: Sheet) -> bool:
     return needed or any(map(doubled.search, lines()))
 
 
-# Rows for a spreadsheet, in which every cell stays text.
-
-_FORMULA = re.compile(r"\s*[=+@＝＋＠－-]")
-_HARMLESS = re.compile(r"[+-]?[\d.,]*(?:(?<=\d)[eE][+-]?\d+)?%?")  # a number, or a sign alone
-_FORMULA_IF_SPLIT = re.compile(r"[,;\t] *[=+@-]")  # by a program that guesses another separator
-
-
 def written_rows(rows: Iterable[Sequence[str]], separator: str) -> str:
+    """The text of a file in which no spreadsheet program takes a cell for a formula."""
     text = io.StringIO()
     plain, quoted = (csv.writer(text, delimiter=separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
     for cells in rows:

@@ -1,4 +1,4 @@
-"""The one reader of text: compression, encodings and line ends."""
+"""The one reader of text: file names, compression, encodings and line ends."""
 
 import codecs
 import io
@@ -7,9 +7,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 from xopen import xopen
 
@@ -17,12 +17,14 @@ from hf_lengthreward.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
 PathName = str | os.PathLike[str]
 STANDARD_STREAM = "-"
 COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 MAX_LINE_CHARS = 1_000_000
 MAX_TEXT_CHARS = 100_000_000
 
+_SUFFIX = re.compile(rf"\.(\w+?)(?:\.(?:{'|'.join(COMPRESSIONS)}))?$")
 _REMEDY = "save it as UTF-8, or tell hf-lengthreward its encoding, as in --encoding cp1252"
 # Valid text never decodes to a lone surrogate, so one can stand for bad bytes until their line's number is known.
 _BAD_BYTES = "\udcff"
@@ -75,6 +77,31 @@ def text_encoding(path: PathName, encoding: str | None = None) -> str:
     """The codec that a file is read with. It writes a byte-order mark if the file has one."""
     with _opened(path, encoding) as file:
         return file.encoding
+
+
+def declared_encoding(path: PathName, find: Callable[[bytes], str | None]) -> str | None:
+    """The encoding that `find` sees named in a file's first bytes, unless it is a dummy such as "CHARSET"."""
+    with suppress(LookupError):
+        if not is_stream(path):
+            with binary_file(path) as file:
+                declared = find(file.read(1 << 16))
+            return declared and codecs.lookup(declared).name
+    return None
+
+
+def utf8_first(read: Callable[[str | None], T], encoding: str | None) -> T:
+    """Call `read` with no encoding, and with `encoding` only if that fails: the user may mean it for another file."""
+    try:
+        return read(None)
+    except InputError:
+        if encoding is None:
+            raise
+        return read(encoding)
+
+
+def suffix_of(path: str) -> str:
+    """The suffix that names a file's format, in small letters: "csv" for "a.CSV.gz"."""
+    return found[1] if (found := _SUFFIX.search(path.lower())) else ""
 
 
 def display_name(path: PathName) -> str:
@@ -134,7 +161,10 @@ def _encoding(head: bytes, given: str | None, name: str, remedy: str) -> str:
 
 
 def _ends_lines_with_cr(head: str, piped: bool) -> bool:
-    """Elsewhere a stray CR would shift the lines. A pipe's first line must be answered, so there any LF settles it."""
+    """Whether a bare CR is a line end. It is only if most lines end so, since a stray one would shift the lines.
+
+    A pipe cannot wait for more lines to tell, so there one LF decides against it.
+    """
     if "\n" not in head:
         return "\r" in head
     return not piped and len(re.findall(r"\r[^\r\n]", head)) >= 2 * head.count("\n")

@@ -1,4 +1,4 @@
-"""Source texts with their references."""
+"""Source texts with their references, from parallel files or a dataset, and translations that are to be scored."""
 
 import json
 import re
@@ -10,8 +10,11 @@ from typing import Any
 from hf_lengthreward.errors import InputError
 
 from .columns import Columns
-from .lines import MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines
+from .lines import MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines, utf8_first
 from .records import Row, record_rows
+
+_RECORDS = re.compile(r'\s*\[?\s*\{(?=\s*").*?"(text|line)"\s*:', re.DOTALL)
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,20 +87,11 @@ def pairs_from_dataset(
     return Pairs.from_rows(record_rows(enumerate(dataset, 1), columns, "the dataset"), "the dataset")
 
 
-# Translations that are to be scored: plain lines, or `translate`'s JSON Lines as any tool has rewritten them.
-
-_RECORDS = re.compile(r'\s*\[?\s*\{(?=\s*").*?"(text|line)"\s*:', re.DOTALL)
-_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$", re.IGNORECASE)
-
-
 def read_translations(path: str, *, encoding: str | None = None, limit: int | None = None) -> list[str]:
-    """The first `limit` texts. UTF-8 is tried first: `translate` writes it whatever the references need."""
-    try:
-        return list(islice(_texts(path, encoding if is_stream(path) else None), limit))
-    except InputError:
-        if encoding is None or is_stream(path):
-            raise
+    """The first `limit` texts: plain lines, or `translate`'s JSON Lines as any tool has rewritten them."""
+    if is_stream(path):  # which cannot be read a second time
         return list(islice(_texts(path, encoding), limit))
+    return utf8_first(lambda tried: list(islice(_texts(path, tried), limit)), encoding)
 
 
 def _texts(path: str, encoding: str | None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""One way in for every kind of table: a file, a folder or a dataset on the Hub."""
+"""One way in for every kind of table."""
 
 import os
 import re
@@ -12,70 +12,21 @@ from hf_lengthreward.errors import InputError
 
 from .columns import Columns
 from .delimited import find_sheet, table_lines
-from .lines import display_name, is_stream, iter_lines
+from .lines import display_name, is_stream, iter_lines, suffix_of
 from .records import Row, json_rows, parquet_rows, record_rows
 
-# One split of a folder or of a dataset on the Hub, through `datasets`.
-
-
-@dataclass(frozen=True)
-class DatasetSplit:
-    name: str
-    config: str | None
-    split: str | None
-    usual_splits: Sequence[str]  # tried in turn when `split` is None
-
-    @property
-    def _is_saved(self) -> bool:
-        return any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
-
-    def text_files(self) -> list[str]:
-        """A folder's CSV, TSV or text files. datasets would read "None" as no text, and split lines at a stray CR."""
-        import datasets
-
-        if not os.path.isdir(self.name) or self._is_saved:
-            return []
-        builder = datasets.load_dataset_builder(self.name, self.config)
-        if builder.name not in ("csv", "text"):
-            return []
-        return list(map(str, self._choose_split(builder.config.data_files)))
-
-    def load(self) -> Any:
-        import datasets
-
-        if self._is_saved:
-            if self.config:
-                raise InputError(f"{self.name} is a saved dataset, so it has no configs")
-            loaded = datasets.load_from_disk(self.name)
-        elif self.split and re.search(r"[\[+]", self.split):  # a slice or a sum of splits
-            return datasets.load_dataset(self.name, self.config, split=self.split)
-        else:  # streaming fetches only the split that is read, but cannot use the cache
-            loaded = datasets.load_dataset(self.name, self.config, streaming=not datasets.config.HF_HUB_OFFLINE)
-        if not isinstance(loaded, dict):
-            if self.split:
-                raise InputError(f"{self.name} is a single saved split: leave out --split")
-            return loaded
-        return self._choose_split(loaded)
-
-    def _choose_split(self, loaded: dict[str, Any]) -> Any:
-        wanted = [self.split] if self.split else [*self.usual_splits, *(loaded if len(loaded) == 1 else ())]
-        for split in wanted:
-            if split in loaded:
-                return loaded[split]
-        problem = f"has no split {self.split!r}" if self.split else "needs --split"
-        raise InputError(f"{self.name} {problem}; its splits are {', '.join(map(str, loaded))}")
-
-
-_SUFFIX = re.compile(r"\.(csv|tsv|jsonl|ndjson|json|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
+RECORD_SUFFIXES = ("jsonl", "ndjson", "json", "parquet")
 
 
 def is_table(path: str) -> bool:
     """Whether a file's name says that it is a table."""
-    return bool(_SUFFIX.search(path))
+    return suffix_of(path) in ("csv", "tsv", *RECORD_SUFFIXES)
 
 
 @dataclass(frozen=True)
 class Table:
+    """A file, a folder or a dataset on the Hub. The last two are read through `datasets`, one split at a time."""
+
     name: str
     columns: Columns
     encoding: str | None = None
@@ -111,19 +62,58 @@ class Table:
     def _dataset_rows(self) -> Iterator[Row]:
         if not os.path.isdir(self.name) and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
             raise InputError(f"cannot read {self.name}: No such file or directory")
-        dataset = DatasetSplit(self.name, self.config, self.split, self.usual_splits)
         try:
-            for file in (files := dataset.text_files()):
+            for file in (files := self._text_files()):
                 if is_table(file):
                     yield from replace(self, name=file)._file_rows()
                 else:
                     records = ({"text": line} for line in iter_lines(file, encoding=self.encoding))
                     yield from record_rows(enumerate(records, 1), self.columns, file)
             if not files:
-                yield from record_rows(enumerate(dataset.load(), 1), self.columns, self.name)
+                yield from record_rows(enumerate(self._load_split(), 1), self.columns, self.name)
         except InputError:
             raise
         except Exception as error:  # datasets, its file systems and its HTTP client share no base class
             known = "" if os.path.isdir(self.name) else " (it is no file or folder here)"
             reason = hub_failure(error) or error.__cause__ or error
             raise InputError(f"cannot load the dataset {self.name}{known}: {reason}") from None
+
+    @property
+    def _is_saved(self) -> bool:
+        return any((Path(self.name) / marker).is_file() for marker in ("dataset_dict.json", "state.json"))
+
+    def _text_files(self) -> list[str]:
+        """A folder's CSV, TSV or text files. datasets would read "None" as no text, and split lines at a stray CR."""
+        import datasets
+
+        if not os.path.isdir(self.name) or self._is_saved:
+            return []
+        builder = datasets.load_dataset_builder(self.name, self.config)
+        if builder.name not in ("csv", "text"):
+            return []
+        return list(map(str, self._choose_split(builder.config.data_files)))
+
+    def _load_split(self) -> Any:
+        import datasets
+
+        if self._is_saved:
+            if self.config:
+                raise InputError(f"{self.name} is a saved dataset, so it has no configs")
+            loaded = datasets.load_from_disk(self.name)
+        elif self.split and re.search(r"[\[+]", self.split):  # a slice or a sum of splits
+            return datasets.load_dataset(self.name, self.config, split=self.split)
+        else:  # streaming fetches only the split that is read, but cannot use the cache
+            loaded = datasets.load_dataset(self.name, self.config, streaming=not datasets.config.HF_HUB_OFFLINE)
+        if not isinstance(loaded, dict):
+            if self.split:
+                raise InputError(f"{self.name} is a single saved split: leave out --split")
+            return loaded
+        return self._choose_split(loaded)
+
+    def _choose_split(self, loaded: dict[str, Any]) -> Any:
+        wanted = [self.split] if self.split else [*self.usual_splits, *(loaded if len(loaded) == 1 else ())]
+        for split in wanted:
+            if split in loaded:
+                return loaded[split]
+        problem = f"has no split {self.split!r}" if self.split else "needs --split"
+        raise InputError(f"{self.name} {problem}; its splits are {', '.join(map(str, loaded))}")
