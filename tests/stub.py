@@ -1,6 +1,8 @@
 """A stand-in for a `Translator`, for tests of files that need no model."""
 
-from hf_lengthreward import LengthConfig, Translation
+from hf_lengthreward import Translation
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.text.language.language import Languages
 
 
 class Stub:
@@ -8,8 +10,15 @@ class Stub:
 
     def __init__(self, model=str, source_lang=None, target_lang=None):
         self.model = getattr(model, "__getitem__", model) if isinstance(model, dict) else model
-        self.config = LengthConfig(source_lang=source_lang, target_lang=target_lang)
+        self.languages, self.ranks, self.batch_size = Languages.of(source_lang, target_lang), Ranks(), 512
+        self.settings, self.glossary, self.memory = {}, None, None
         self.asked, self.limits = [], []
+
+    def variant(self, **_):
+        return self
+
+    def identity(self):
+        return {}
 
     def translate(self, texts, max_chars=None, **_):
         self.asked += texts

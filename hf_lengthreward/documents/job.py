@@ -1,21 +1,25 @@
-"""`Job`: which file is to be translated, into what, and how."""
+"""`Job`: which file is to be translated, into what, and how. It is checked before any work is done."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.options import Search, Task, changed, flag
 from hf_lengthreward.errors import InputError, whole_number
-from hf_lengthreward.text.memory import TranslationMemory
-from hf_lengthreward.text.readers.lines import is_stream
-from hf_lengthreward.text.readers.tables import Table
+from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.memory import TranslationMemory, load_memory
+from hf_lengthreward.text.readers.columns import Columns
+from hf_lengthreward.text.readers.glossaries import GlossaryFile, read_glossary
+from hf_lengthreward.text.readers.lines import is_stream, utf8_first
+from hf_lengthreward.text.readers.tables import Table, is_table
 
 from .formats.document import DocumentOptions
 from .formats.suffixes import FORMATS, LINES
-from .output import FileOutput, StreamOutput, check_lines_output, check_output, is_same_file
+from .output import FileOutput, Output, StreamOutput, check_lines_output, check_output, is_same_file
 
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
 
@@ -25,19 +29,67 @@ class Job:
     path: str
     output: str
     format: str
-    reading: DocumentOptions = field(default_factory=DocumentOptions)
-    table: Table | None = None  # its sources are the lines, in place of the file's
-    settings: Mapping[str, Any] = field(default_factory=dict)  # the options that the Translator is made with
-    call: Mapping[str, Any] = field(default_factory=dict)  # the keywords of its `translate`
-    memories: Sequence[TranslationMemory] = ()  # those of both, the one that wins first
-    other_inputs: Sequence[str] = ()  # files that no output may replace either
+    reading: DocumentOptions
+    table: Table | None  # its sources are the lines, in place of the file's
+    settings: Mapping[str, Any]  # the options that the Translator is made with
+    call: Mapping[str, Any]  # the keywords of its `translate`
+    memories: Sequence[TranslationMemory]  # the call's, which wins, and then the Translator's
+    other_inputs: Sequence[str]  # files that no output may replace either
     resume: bool = False
     restart: bool = False
     update: bool = False
     review: str | None = None
 
-    def check(self) -> None:
-        """Refuse what cannot work, before any is done."""
+    @classmethod
+    def of(
+        cls,
+        path: str,
+        output: str,
+        format: str,
+        reading: DocumentOptions,
+        *,
+        settings: Mapping[str, Any],
+        call: Mapping[str, Any],
+        source_lang: str | None,
+        dataset: Table | None = None,
+        other_inputs: Sequence[str] = (),
+        **switches: Any,
+    ) -> "Job":
+        """Build a job for the command, `translate_file` or the server, and refuse one that cannot work.
+
+        Args:
+            settings: With the Translator's glossary and memory, already read.
+            call: A glossary or a memory in it may still be a file.
+            source_lang: The language that a table's source column may be named for.
+            switches: `resume`, `restart`, `update` and `review`.
+        """
+        table = dataset
+        if (
+            table is None
+            and format not in FORMATS
+            and (reading.source_column or (format != "lines" and is_table(path)))
+        ):
+            table = Table(path, Columns(reading.source_column, None, source_lang), reading.encoding)
+        call = {**call, **read_resources(call, reading.languages, reading.encoding)}
+        memories = [each["memory"] for each in (call, settings) if each.get("memory") is not None]
+        glossaries = [each["glossary"] for each in (call, settings) if isinstance(each.get("glossary"), GlossaryFile)]
+        files = [*(glossary.path for glossary in glossaries), *(file for memory in memories for file in memory.files)]
+        job = cls(
+            path=path,
+            output=output,
+            format="text" if format == "lines" else format,
+            reading=reading,
+            table=table,
+            settings=settings,
+            call=call,
+            memories=list(filter(None, memories)),
+            other_inputs=[*other_inputs, *files],
+            **switches,
+        )
+        job._check()
+        return job
+
+    def _check(self) -> None:
         kind = FORMATS.get(self.format)
         if kind is None and self.format not in LINES:
             raise InputError(f"format must be one of {', '.join([*FORMATS, *LINES])}, not {self.format!r}")
@@ -61,10 +113,10 @@ class Job:
             check_output(self.review, [*inputs, self.output])
 
     @contextmanager
-    def opened(self, source: Mapping[str, Any], *, resumable: bool = True) -> Iterator[FileOutput | StreamOutput]:
+    def opened(self, source: Mapping[str, Any], *, resumable: bool = True) -> Iterator[Output]:
         """The output. A run that it resumes must agree on `source`, and on all that is known without the model."""
         if is_stream(self.output):
-            output: FileOutput | StreamOutput = StreamOutput(self.output)
+            output: Output = StreamOutput(self.output)
         else:
             output = FileOutput(self.output, resume=self.resume, restart=self.restart, resumable=resumable)
         with closing(output):
@@ -72,7 +124,7 @@ class Job:
             yield output
 
     def _identity(self) -> dict[str, Any]:
-        """The keys are stored, and name the change in a refusal."""
+        """The options that decide the output. A checkpoint stores these keys, and a refusal shows them."""
         identity = {"--format": self.format} | {flag(name): self.call.get(name) for name in ("n_best", *BUDGET_OPTIONS)}
         given = {**self.settings, **self.call}
         for name, declared in (options_of(Task) | options_of(Search)).items():
@@ -81,6 +133,16 @@ class Job:
                 value = declared.default if value is None else declared.kind.check(name, value)
                 identity[flag(name)] = [each.pattern for each in value] if name == "protect" and value else value
         return identity
+
+
+def read_resources(options: Mapping[str, Any], languages: Languages, encoding: str | None) -> dict[str, Any]:
+    """Read the glossary and the memory among `options`, where they are given as files."""
+    read: dict[str, Any] = {}
+    if isinstance(glossary := options.get("glossary"), str | os.PathLike):
+        read["glossary"] = utf8_first(lambda tried: read_glossary(glossary, languages, encoding=tried), encoding)
+    if (memory := options.get("memory")) is not None:
+        read["memory"] = utf8_first(partial(load_memory, memory, languages), encoding)
+    return read
 
 
 def _or(names: Sequence[str]) -> str:

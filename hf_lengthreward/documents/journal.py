@@ -1,7 +1,7 @@
-"""A document is written whole, at the end. Until then its answers are kept, so that a run can be resumed.
+"""What the model is asked for a document's units, and the journal that keeps its answers so that a run can be resumed.
 
-The journal is the output's partial file, with an answer a line. In version 1 they were known only by their order. In
-version 2 each has the id of its query.
+A document is written whole, at the end. Until then the output's partial file is the journal, with one answer a line.
+In version 2 each answer has the id of its query. In version 1 answers are known only by their order.
 """
 
 import hashlib
@@ -16,29 +16,32 @@ from hf_lengthreward.core.options import flag
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.language.language import Language, Languages
 from hf_lengthreward.text.markup.message import BrokenMessageError
-from hf_lengthreward.text.markup.rewrite import Answer, Segment, is_code, rewritten, with_edges, without_mnemonic
+from hf_lengthreward.text.markup.rewrite import Answer, Question, is_code, rewritten, with_edges, without_mnemonic
 from hf_lengthreward.text.memory import TranslationMemory
 
 from .formats.document import DocumentOptions, Format, Unit
 from .formats.po import Catalogue
-from .output import FileOutput
+from .output import Output
 
 logger = logging.getLogger(__name__)
 
 
-# What the model is asked for a document's units, and the units' translations from its answers.
+FORMAT_VERSION = 2
+SUMMARY = {"journal_version": FORMAT_VERSION}  # in the checkpoint; version 1 has none
 
 
 class Query(NamedTuple):
+    """One text for the model. A unit with plural branches has several, and one that is only code has none."""
+
     place: str
     text: str
     limit: int | None  # of characters
     context: str
 
     @classmethod
-    def of(cls, unit: Unit, segment: Segment, max_chars: int | None) -> "Query":
-        limit = limit_of(unit, max_chars)
-        return cls(unit.place, segment.text, limit and max(limit - segment.frame, 1), unit.context.partition("\0")[0])
+    def of(cls, unit: Unit, question: Question, max_chars: int | None) -> "Query":
+        limit = _limit(unit, max_chars)
+        return cls(unit.place, question.text, limit and max(limit - question.frame, 1), unit.context.partition("\0")[0])
 
     @property
     def id(self) -> str:
@@ -46,7 +49,7 @@ class Query(NamedTuple):
         return hashlib.sha256(ascii(tuple(self)).encode()).hexdigest()[:24]
 
 
-def limit_of(unit: Unit, max_chars: int | None) -> int | None:
+def _limit(unit: Unit, max_chars: int | None) -> int | None:
     most = None if max_chars is None else whole_number("max_chars", max_chars, 1)
     return min(filter(None, (unit.limit, most)), default=None)
 
@@ -72,10 +75,10 @@ def translation_of(document: Format, unit: Unit, answers: Mapping[str, Answer], 
 
 
 def remembered(unit: Unit, memories: Sequence[TranslationMemory], max_chars: int | None) -> Answer | None:
-    """A person wrote it in the message's own syntax, so it is not escaped again."""
+    """A memory's translation. A person wrote it in the message's own syntax, so it is not escaped again."""
     for memory in memories:
         if (text := memory.get(unit.source, unit.context)) and unit.can_hold(text):
-            answer, limit = Answer(with_edges(unit.source, text), from_memory=True), limit_of(unit, max_chars)
+            answer, limit = Answer(with_edges(unit.source, text), from_memory=True), _limit(unit, max_chars)
             return replace(answer, flags=("over_budget",)) if limit and len(answer.text) > limit else answer
     return None
 
@@ -85,7 +88,7 @@ def _translation(document: Format, unit: Unit, ask: Callable[[Query], Answer], m
         return rewritten(
             unit.source,
             unit.syntax,
-            lambda segment: ask(Query.of(unit, segment, max_chars)),
+            lambda question: ask(Query.of(unit, question, max_chars)),
             document.options.languages,
             unit.numbers,
         )
@@ -93,12 +96,8 @@ def _translation(document: Format, unit: Unit, ask: Callable[[Query], Answer], m
         raise document.file.damaged(unit.offset, f"{unit.place} is not a valid message: {error}") from None
 
 
-FORMAT_VERSION = 2
-SUMMARY = {"journal_version": FORMAT_VERSION}  # in the checkpoint; version 1 has none
-
-
 def identity(document: Format) -> dict[str, Any]:
-    """It covers only the sources, so a run may be resumed after the rest of the file was mended."""
+    """What a resumed run must agree on. Of the file that is only the sources, so the rest may have been mended."""
     sources = dict.fromkeys(unit.source for unit in document.units if not unit.is_derived)
     options = {flag(name): getattr(document.options, name) for name in options_of(DocumentOptions)}
     return options | {"the input's texts": hashlib.sha256(ascii(list(sources)).encode()).hexdigest()}
@@ -108,8 +107,8 @@ def entry(query: Query, answer: Answer) -> str:
     return json.dumps({"id": query.id, **asdict(answer)})
 
 
-def answers_in(output: FileOutput, document: Format, max_chars: int | None) -> dict[str, Answer]:
-    """By the ids of their queries."""
+def answers_in(output: Output, document: Format, max_chars: int | None) -> dict[str, Answer]:
+    """The answers of the run that is resumed, by the ids of their queries."""
     if (output.checkpoint.summary or SUMMARY)["journal_version"] > FORMAT_VERSION:
         raise InputError(
             "cannot resume a journal from a newer version of hf_lengthreward; use --restart to start again"
@@ -117,30 +116,30 @@ def answers_in(output: FileOutput, document: Format, max_chars: int | None) -> d
     entries = [json.loads(line) for line in output.lines()]
     if unnamed := [each for each in entries if "id" not in each]:
         asked = list(_asked_in_version_1(document))
-        texts = (ascii((segment.text, unit.limit, segment.frame)).encode() for unit, segment in asked)
+        texts = (ascii((question.text, unit.limit, question.frame)).encode() for unit, question in asked)
         if hashlib.sha256(b"".join(texts)).hexdigest() == output.checkpoint.identity.get("the input"):
-            for each, (unit, segment) in zip(unnamed, asked, strict=False):
-                each["id"] = Query.of(unit, segment, max_chars).id
+            for each, (unit, question) in zip(unnamed, asked, strict=False):
+                each["id"] = Query.of(unit, question, max_chars).id
         else:
             message = "%s no longer gives the texts that the unfinished run was for, so its %d answers are made again"
             logger.warning(message, document.file.name, len(unnamed))
     return {each.pop("id"): Answer(**each | {"flags": tuple(each["flags"])}) for each in entries if "id" in each}
 
 
-def _asked_in_version_1(document: Format) -> Iterator[tuple[Unit, Segment]]:
-    """It knew no plural categories and no escapes, and read every language as English."""
+def _asked_in_version_1(document: Format) -> Iterator[tuple[Unit, Question]]:
+    """The texts in the order of version 1, which knew no plural categories or escapes, and read all as English."""
     if isinstance(document, Catalogue):
         for unit in document.units:
             if not (unit.is_derived or unit.translation or is_code(unit.source)):
                 text = without_mnemonic(unit.source).strip()
-                yield unit, Segment(text, len(unit.source) - len(text))
+                yield unit, Question(text, len(unit.source) - len(text))
         return
     languages = Languages(document.options.languages.source if document.holds_sources else Language.of("en"))
     for unit in type(document)(document.file, replace(document.options, languages=languages)).units:
-        yield from ((unit, segment) for segment in _segments(unit))
+        yield from ((unit, question) for question in _questions(unit))
 
 
-def _segments(unit: Unit) -> Sequence[Segment]:
-    segments: list[Segment] = []
-    rewritten(unit.source, unit.syntax, lambda segment: segments.append(segment) or Answer(""), Languages())  # type: ignore[func-returns-value]
-    return segments
+def _questions(unit: Unit) -> Sequence[Question]:
+    questions: list[Question] = []
+    rewritten(unit.source, unit.syntax, lambda question: questions.append(question) or Answer(""), Languages())  # type: ignore[func-returns-value]
+    return questions

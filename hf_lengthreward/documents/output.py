@@ -1,4 +1,4 @@
-"""Where a long job's lines go: a stream, or a file that gets its name only when it is whole."""
+"""Where results go: a stream, or a file that gets its name only when it is whole; and the checks of their paths."""
 
 import io
 import json
@@ -8,24 +8,23 @@ import stat
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import portalocker
 from xopen import xopen
 
 from hf_lengthreward.core.atomic import replace_file, write_atomically
 from hf_lengthreward.core.options import changed_since
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.readers.lines import COMPRESSIONS, STANDARD_STREAM, PathName, is_stream
+from hf_lengthreward.text.readers.log import Log, check_version, naming, write_all
 
 logger = logging.getLogger(__name__)
 
-
-# Checks of where results will go.
+FORMAT_VERSION = 1
+_START_AGAIN = "use --restart to start again"
 
 
 def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, folder: bool = False) -> None:
@@ -52,17 +51,13 @@ def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, fold
 
 
 def is_same_file(source: PathName, output: PathName) -> bool:
-    """Through links and the shell's redirections too. A terminal may well be both."""
+    """Whether both are one file, also through a link or a redirection. A terminal may be both, and does not count."""
     try:
         read = os.stat(0 if source == STANDARD_STREAM else source)
         written = os.stat(1 if output == STANDARD_STREAM else output)
     except OSError:
         return STANDARD_STREAM not in (source, output) and os.path.realpath(source) == os.path.realpath(output)
     return stat.S_ISREG(written.st_mode) and os.path.samestat(read, written)
-
-
-FORMAT_VERSION = 1
-_START_AGAIN = "use --restart to start again"
 
 
 @dataclass(frozen=True)
@@ -79,8 +74,7 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint":
         try:
             stored = dict(json.loads(path.read_bytes()))
-            if whole_number("format_version", stored.pop("format_version"), 1) > FORMAT_VERSION:
-                raise InputError("it is from a newer version of hf_lengthreward")
+            check_version(stored, FORMAT_VERSION)
             counts = [whole_number(name, stored[name], 0) for name in ("lines", "size", "checksum")]
             return cls(dict(stored["identity"]), counts[0], counts[1], counts[2], stored["summary"])
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -100,12 +94,14 @@ class StreamOutput:
         """A stream has no earlier run to agree with."""
 
     def write(self, lines: Sequence[str], summary: Any) -> None:
-        write_all(self._file, _encode(lines, self._path))
-        self._file.flush()
+        self.write_text(_as_lines(lines))
 
     def write_text(self, text: str) -> None:
         write_all(self._file, packed(text, self._path))
         self._file.flush()
+
+    def lines(self) -> list[bytes]:
+        return []
 
     def finish(self) -> None:
         """Every line has been passed on already."""
@@ -122,11 +118,9 @@ class FileOutput:
         self._path, self._resumable = path, resumable
         self._target, self._partial, self._record = output_files(path)
         self.checkpoint = Checkpoint()
-        with _naming(self._partial):
-            existed = self._partial.exists()
-            self._file = open(self._partial, "a+b", buffering=0)  # noqa: SIM115
+        existed = os.path.exists(self._partial)
+        self._log = Log(self._partial)
         try:
-            _lock(self._file, path)
             if not existed:
                 self._record.unlink(missing_ok=True)
             if self._record.exists() and not restart:
@@ -134,7 +128,7 @@ class FileOutput:
                     raise InputError(f"{self._partial} holds an unfinished run: go on with --resume, or {_START_AGAIN}")
                 self.checkpoint = self._sound_checkpoint()
         except BaseException:
-            self._file.close()
+            self._log.close()
             raise
         self._resumed_at = self.checkpoint.lines
         self._untouched = existed  # an earlier run's files stay as they are until there is something to write
@@ -151,50 +145,40 @@ class FileOutput:
 
     def write(self, lines: Sequence[str], summary: Any) -> None:
         """Add a chunk, then the checkpoint that covers it. A crash between the two costs only this chunk."""
-        data = _encode(lines, self._path)
-        before = self.checkpoint
-        after = Checkpoint(
-            before.identity,
-            before.lines + len(lines),
-            before.size + len(data),
-            zlib.crc32(data, before.checksum),
-            summary,
-        )
-        with _naming(self._partial):
-            self._untouched = False
-            if not before.lines:
-                self._record.unlink(missing_ok=True)
-            self._file.truncate(before.size)
-            write_all(self._file, data)
-            os.fsync(self._file.fileno())
+        data, before = packed(_as_lines(lines), self._path), self.checkpoint
+        self._untouched = False
+        if not before.lines:
+            self._record.unlink(missing_ok=True)
+        self._log.append(data)
+        checksum = zlib.crc32(data, before.checksum)
+        after = Checkpoint(before.identity, before.lines + len(lines), self._log.size, checksum, summary)
         write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}))
         self.checkpoint = after
 
     def finish(self) -> None:
-        with _naming(self._target):
+        with naming(self._target):
             if sys.platform == "win32":  # which renames no open file
-                self._file.close()
+                self._log.close()
             replace_file(self._partial, self._target)
-            self._file.close()
+            self._log.close()
             self._record.unlink(missing_ok=True)
 
     def lines(self) -> list[bytes]:
-        """Those that the checkpoint covers."""
-        self._file.seek(0)
-        data = self._file.read()[: self.checkpoint.size]
+        """The lines that the checkpoint covers."""
+        data = b"".join(self._log.blocks())
         return xopen(io.BufferedReader(io.BytesIO(data)), "rb", threads=0).read().splitlines() if data else []
 
     def discard(self) -> None:
         """For a run whose result has been written in another way."""
-        self._file.close()
+        self._log.close()
         self._record.unlink(missing_ok=True)
         self._partial.unlink()
 
     def close(self) -> None:
         """Leave an unfinished run for `resume`, unless it has nothing to go on from."""
-        if self._file.closed:
+        if self._log.is_closed:
             return
-        self._file.close()
+        self._log.close()
         if self.checkpoint.lines > self._resumed_at:
             advice = "add --resume to go on" if self._resumable else "a run on a pipe cannot be resumed"
             logger.warning("%s keeps the first %d lines: %s", self._partial, self.checkpoint.lines, advice)
@@ -203,14 +187,17 @@ class FileOutput:
             self._partial.unlink(missing_ok=True)
 
     def _sound_checkpoint(self) -> Checkpoint:
+        """Load the checkpoint, and go on from the end of the bytes that it covers, if they are as they were."""
         checkpoint = Checkpoint.load(self._record)
-        self._file.seek(0)
-        checksum, left = 0, checkpoint.size
-        while left and (block := self._file.read(min(left, 1 << 20))):
-            checksum, left = zlib.crc32(block, checksum), left - len(block)
-        if left or checksum != checkpoint.checksum:
+        self._log.size, size, checksum = checkpoint.size, 0, 0
+        for block in self._log.blocks():
+            size, checksum = size + len(block), zlib.crc32(block, checksum)
+        if (size, checksum) != (checkpoint.size, checkpoint.checksum):
             raise InputError(f"cannot resume {self._partial}: it has been changed since it was written; {_START_AGAIN}")
         return checkpoint
+
+
+Output = FileOutput | StreamOutput
 
 
 def output_files(path: str) -> tuple[Path, Path, Path]:
@@ -232,16 +219,16 @@ def check_lines_output(path: str, inputs: Sequence[str]) -> None:
 
 def write_lines(path: str, lines: Sequence[str]) -> None:
     """Write a whole file at once."""
-    write_atomically(path, _encode(lines, path))
+    write_atomically(path, packed(_as_lines(lines), path))
 
 
-def _encode(lines: Sequence[str], path: str) -> bytes:
-    """One line for each text, by any reader's idea of a line end. Compressed chunks, joined, are one valid file."""
-    return packed("".join(" ".join(line.splitlines()) + "\n" for line in lines), path)
+def _as_lines(texts: Sequence[str]) -> str:
+    """One line for each text, by any reader's idea of a line end."""
+    return "".join(" ".join(text.splitlines()) + "\n" for text in texts)
 
 
 def packed(text: str, path: str) -> bytes:
-    """In UTF-8, and compressed if the name says so."""
+    """In UTF-8, and compressed if the name says so. Compressed chunks, joined, are one valid file."""
     data = text.encode(errors="replace")
     if (kind := Path(path).suffix.lower()[1:]) not in COMPRESSIONS:
         return data
@@ -250,30 +237,6 @@ def packed(text: str, path: str) -> bytes:
     return buffer.getvalue()
 
 
-def write_all(file: IO[bytes], data: bytes) -> None:
-    """An unbuffered file, as standard output may be, can take part of the data and raise nothing."""
-    while data:
-        data = data[file.write(data) or 0 :]
-
-
 def _change(name: str, before: Any, now: Any) -> str:
     detail = f"{before!r} before, {now!r} now"
     return f"{name} ({detail})" if len(detail) < 120 else name
-
-
-def _lock(file: IO[bytes], path: str) -> None:
-    try:
-        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-    except portalocker.AlreadyLocked:
-        raise InputError(f"another run is writing {path}") from None
-    except portalocker.LockException:
-        pass  # some network file systems have no locks
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """A failed write does not say which file it was for."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,4 +1,4 @@
-"""The review list: a spreadsheet of the new translations, with the one that most needs a look first."""
+"""What a run tells its user to look at: the review list, with the most doubtful first, and the summary of flags."""
 
 import json
 import logging
@@ -12,6 +12,7 @@ from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.markup.rewrite import Answer
 from hf_lengthreward.text.readers.delimited import written_rows
 from hf_lengthreward.text.readers.lines import is_stream, suffix_of
+from hf_lengthreward.text.readers.log import Log
 from hf_lengthreward.text.translation import FLAGS, Translation
 
 from .formats.document import Flagged, Format, Result
@@ -20,6 +21,10 @@ from .output import StreamOutput, packed
 from .worker import Chunk
 
 logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1  # of a `FlagSummary` in a checkpoint
+FIRST_LINES = 5  # that a summary names for each flag
+MAX_NAMED = 1000  # the same for the places in a document
 
 
 class ReviewRow(NamedTuple):
@@ -49,17 +54,14 @@ class LineReview:
 
     def __init__(self, path: str | None, done: int) -> None:
         self._path, self._waiting = path, None if path is None or is_stream(path) else Path(f"{path}.partial")
-        self._rows: list[ReviewRow] = []
-        if path is not None and done:
-            kept = self._waiting.read_bytes() if self._waiting and self._waiting.exists() else b""
-            lines = kept.splitlines(keepends=True)[:done]
-            if self._waiting is None or len(lines) < done:
-                raise InputError(
-                    f"cannot resume with --review {path}: the unfinished run kept no review list there. "
-                    "Leave out --review, or use --restart"
-                )
-            self._rows = [ReviewRow(*json.loads(line)) for line in lines]
-            write_atomically(self._waiting, b"".join(lines))
+        kept = self._waiting.read_bytes() if done and self._waiting and self._waiting.exists() else b""
+        lines = kept.splitlines(keepends=True)[:done]
+        if path is not None and len(lines) < done:
+            raise InputError(
+                f"cannot resume with --review {path}: the unfinished run kept no review list there. "
+                "Leave out --review, or use --restart"
+            )
+        self._rows, self._size = [ReviewRow(*json.loads(line)) for line in lines], sum(map(len, lines))
 
     def add(self, chunk: Chunk) -> None:
         if self._path is None:
@@ -67,8 +69,9 @@ class LineReview:
         rows = [ReviewRow(f"line {n}", source, each.text, each.flags, each.confidence) for n, source, each in chunk]
         if self._waiting is not None:
             self._waiting.parent.mkdir(parents=True, exist_ok=True)
-            with self._waiting.open("a" if self._rows else "w", encoding="ascii") as file:
-                file.writelines(json.dumps(row) + "\n" for row in rows)
+            with closing(Log(self._waiting, self._size)) as log:
+                log.append("".join(json.dumps(row) + "\n" for row in rows).encode())
+            self._size = log.size
         self._rows += rows
 
     def write(self) -> None:
@@ -93,13 +96,6 @@ def _write(path: str, rows: Iterable[ReviewRow]) -> None:
     write_atomically(path, packed(text, path))
     if named_format(path) not in SHEETS and suffix_of(path) not in ("", "txt"):
         logger.warning("%s is a CSV file: rename it to end in .csv, so that a spreadsheet program can open it", path)
-
-
-# The count of flagged lines that ends a run.
-
-FORMAT_VERSION = 1
-FIRST_LINES = 5
-MAX_NAMED = 1000
 
 
 class FlagSummary:
@@ -158,6 +154,5 @@ def report(lines: Sequence[str], count: int, noun: str) -> None:
 
 
 def _flag_line(flag: str, count: int, total: int, places: Sequence[str], noun: str = "") -> str:
-    return f"{flag}: {count:,} of {total:,} ({FLAGS[flag].meaning}): {noun}{', '.join(places)}" + ", ..." * (
-        count > len(places)
-    )
+    named = ", ".join([*places, "..."] if count > len(places) else places)
+    return f"{flag}: {count:,} of {total:,} ({FLAGS[flag].meaning}): {noun}{named}"

@@ -1,4 +1,8 @@
-"""`run_job`: the one way from a file to its translation, for the command and for Python."""
+"""A file from start to end: `run_job`, and `translate_file`, which calls it for a `Translator` that is loaded.
+
+Lines are written as they come, in bounded memory. A document is read whole; each of its units is kept, taken from a
+memory or translated; and it is written whole.
+"""
 
 import json
 import logging
@@ -12,41 +16,103 @@ from typing import Any
 
 from hf_lengthreward.core.atomic import write_atomically
 from hf_lengthreward.core.options import taken_by
-from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.errors import DecodingError, InputError, whole_number
 from hf_lengthreward.text.language.language import Languages
 from hf_lengthreward.text.markup.rewrite import Answer
 from hf_lengthreward.text.memory import TranslationMemory
-from hf_lengthreward.text.readers.columns import Columns
-from hf_lengthreward.text.readers.glossaries import read_glossary
 from hf_lengthreward.text.readers.lines import STANDARD_STREAM, PathName, display_name, is_stream, iter_lines
-from hf_lengthreward.text.readers.memories import load_memory
-from hf_lengthreward.text.readers.tables import Table, is_table
+from hf_lengthreward.text.translation import Translation
 
 from . import journal
 from .formats.document import DocumentOptions, Flagged, Format, Result
 from .formats.suffixes import FORMATS, format_of, named_format, read_document, read_output
 from .job import Job
 from .journal import Query, queries_of, remembered, translation_of
-from .output import FileOutput, StreamOutput, check_output, output_files, packed
+from .output import FileOutput, Output, StreamOutput, check_output, output_files, packed
 from .review import FlagSummary, LineReview, place_lines, report, review_document
 from .update import UNTRANSLATED, SourceRecord, UpdatePlan, back_up, digest, plan_update
 from .worker import Feed, Worker
 
 logger = logging.getLogger(__name__)
 
-
-# A job of lines, which are written as they come, in bounded memory.
-
 # JSON allows these raw, but many readers of lines would split at them.
 _ESCAPED = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 
 
-def run_lines(job: Job, worker: Worker, keeps_flags: bool) -> Flagged:
+def translate_file(
+    translator: Any,
+    path: PathName,
+    output: PathName,
+    *,
+    format: str | None = None,
+    update: bool = False,
+    resume: bool = False,
+    review: PathName | None = None,
+    chunk_lines: int | None = None,
+    **options: Any,
+) -> dict[str, tuple[str, ...]]:
+    """Translate a document into a file of the same kind, or lines into lines. It is written whole or not at all.
+
+    Returns the flags of each cue, message, key, row or line that has any.
+
+    Args:
+        format: As the command's `--format`; by default, what the names say.
+        update: Keep the output's translations whose sources have not changed.
+        resume: Go on with an unfinished run, if there is one. Without this, it is discarded.
+        review: A spreadsheet to list the new translations in, the least confident first.
+        chunk_lines: How many texts are translated between two checkpoints.
+        options: `encoding`, `source_column`, and the options of documents, such as `max_line_chars`. The others, such
+            as `glossary`, `memory` and `max_ratio`, go to `Translator.translate`.
+    """
+    translator = translator.variant(**{name: options.get(name) for name in taken_by("translate")})
+    path, output = os.fspath(path), os.fspath(output)
+    languages = Languages.of(options.pop("source_lang", None), options.pop("target_lang", None))
+    own = {each.name: options.pop(each.name) for each in fields(DocumentOptions) if each.name in options}
+    reading = DocumentOptions(languages=languages.or_else(translator.languages), **own)
+    on_progress = options.pop("on_progress", None)
+    size = None if chunk_lines is None else whole_number("chunk_lines", chunk_lines, 1)
+    worker = Worker(lambda: translator, lambda *_: nullcontext(on_progress), translator.ranks, size)
+
+    def work() -> Flagged:
+        check_output(output)
+        if is_stream(output):
+            raise InputError(f"the output must be a file, and {output} is a stream")
+        kind = format or format_of(path, output, reading)
+        if format is None and kind == "text":  # unlike the command, this gives a table back as a table
+            kind = named_format(path) or kind
+        call = {name: value for name, value in options.items() if value is not None}
+        if kind in FORMATS:
+            call.setdefault("faithful", True)
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        job = Job.of(
+            path,
+            output,
+            kind,
+            reading,
+            settings={**translator.settings, "glossary": translator.glossary, "memory": translator.memory},
+            call=call,
+            source_lang=reading.languages.source.code,
+            resume=resume,
+            restart=not resume,
+            update=update,
+            review=None if review is None else os.fspath(review),
+        )
+        return run_job(job, worker, keeps_flags=True)
+
+    flagged = worker.lead(work)
+    flagged = worker.ranks.from_first(lambda: flagged or {})
+    return {place: tuple(sorted(flags)) for place, flags in flagged.items() if flags}
+
+
+def run_job(job: Job, worker: Worker, *, keeps_flags: bool = False) -> Flagged:
+    """Run it on the first rank. Lines may be of any number, so their flags are returned only with `keeps_flags`."""
+    return _run_document(job, worker) if job.format in FORMATS else _run_lines(job, worker, keeps_flags)
+
+
+def _run_lines(job: Job, worker: Worker, keeps_flags: bool) -> Flagged:
     feed, flagged = _feed(job), {}
-    lists = {
-        name: value for name, value in job.call.items() if name in ("glossary", "max_chars") and type(value) is list
-    }
+    options = {name: job.call.get(name) for name in ("glossary", "max_chars")}
+    lists = {name: value for name, value in options.items() if isinstance(value, list | tuple)}  # one for each line
     with job.opened({"the input": feed.digest}, resumable=feed.digest is not None) as output:
         count = decoded = output.checkpoint.lines
         review, failed = LineReview(job.review, count), 0
@@ -83,17 +149,14 @@ def _feed(job: Job) -> Feed:
     return Feed.from_pipe(read(), display_name(job.path))
 
 
-def _formatted(kind: str, number: int, source: str, translation: Any) -> str:
+def _formatted(kind: str, number: int, source: str, translation: Translation) -> str:
     if kind != "jsonl":
         return translation.text
     record = {"line": number, "source": source, **translation.to_dict()}
     return json.dumps(record, ensure_ascii=False).translate(_ESCAPED)
 
 
-# A job of one document: it is read, its units are kept, remembered or translated, and it is written whole.
-
-
-def run_document(job: Job, worker: Worker) -> Flagged:
+def _run_document(job: Job, worker: Worker) -> Flagged:
     document, max_chars = read_document(job.path, job.format, job.reading), job.call.get("max_chars")
     plan = _plan(job, document)
     if job.settings.get("certify") and any(unit.limit for unit in document.units):
@@ -103,8 +166,8 @@ def run_document(job: Job, worker: Worker) -> Flagged:
     queries = queries_of(document, left, max_chars)
     with job.opened(journal.identity(document)) as output:
         answers = _answers(job, worker, output, document, queries)
-        pairs = zip(document.units, known, strict=True)
-        results = [each or translation_of(document, unit, answers, max_chars) for unit, each in pairs]
+        with_known = zip(document.units, known, strict=True)
+        results = [each or translation_of(document, unit, answers, max_chars) for unit, each in with_known]
         if isinstance(output, StreamOutput):
             output.write_text(document.write(results))
         else:
@@ -115,9 +178,8 @@ def run_document(job: Job, worker: Worker) -> Flagged:
         review_document(job.review, document, results)
     if job.update:
         logger.info("%s: %s", job.output, plan.summary())
-    if reused := {
-        unit.place for unit, each in zip(document.units, results, strict=True) if getattr(each, "from_memory", 0)
-    }:
+    pairs = zip(document.units, results, strict=True)
+    if reused := {unit.place for unit, each in pairs if isinstance(each, Answer) and each.from_memory}:
         logger.info("%s of the %ss came from a memory", f"{len(reused):,}", document.noun)
     if flagged or not job.update:
         report(place_lines(flagged), len(flagged), document.noun)
@@ -142,12 +204,9 @@ def _known(document: Format, plan: UpdatePlan, job: Job) -> list[Result | None]:
     return [kept or remembered(unit, memories, job.call.get("max_chars")) for unit, kept in pairs]
 
 
-def _answers(
-    job: Job, worker: Worker, output: FileOutput | StreamOutput, document: Format, queries: Sequence[Query]
-) -> dict[str, Answer]:
-    """From the journal, and then from the model. If nothing is left to ask, no model is loaded."""
-    resumed = isinstance(output, FileOutput) and output.checkpoint.lines > 0
-    answers = journal.answers_in(output, document, job.call.get("max_chars")) if isinstance(output, FileOutput) else {}
+def _answers(job: Job, worker: Worker, output: Output, document: Format, queries: Sequence[Query]) -> dict[str, Answer]:
+    """Answer the queries from the journal, and then from the model. If nothing is left to ask, no model is loaded."""
+    answers = journal.answers_in(output, document, job.call.get("max_chars"))
     places = [place for place, query in enumerate(queries) if query.id not in answers]
     left, call = [queries[place] for place in places], {name: v for name, v in job.call.items() if name != "max_chars"}
     each = {"max_chars": [query.limit for query in left]} if any(query.limit for query in left) else {}
@@ -156,7 +215,7 @@ def _answers(
         if len(glossaries) != len(queries):
             raise InputError(f"there are {len(glossaries)} glossaries for {len(queries)} texts")
         each["glossary"] = [glossaries[place] for place in places]
-    if resumed:
+    if output.checkpoint.lines:
         output.require(worker.identity())
     with closing(worker.translated(Feed([query.text for query in left], len(left)), call, 0, each)) as chunks:
         for chunk in chunks if left else ():
@@ -172,13 +231,12 @@ def _answers(
     return answers
 
 
-def _as_answer(translation: object) -> Answer:
-    """A caller's wrapper of a `Translator` may give only the text and the flags."""
-    return Answer(**{each.name: getattr(translation, each.name, each.default) for each in fields(Answer)})  # type: ignore[arg-type]
+def _as_answer(translation: Translation) -> Answer:
+    return Answer(translation.text, translation.flags, translation.confidence, translation.from_memory)
 
 
 def _save(job: Job, document: Format, results: Sequence[Result], plan: UpdatePlan) -> None:
-    """In an order in which a crash at any moment loses nothing, and leaves no translation under a wrong source."""
+    """Write the output, its backup and its record, in an order in which a crash loses and mislabels nothing."""
     target, old, new = output_files(job.output)[0], SourceRecord(), None
     if document.has_keys and not document.holds_sources:
         with suppress(InputError):  # an update has refused a damaged one by now
@@ -205,88 +263,3 @@ def _warn_of(backup: Path, job: Job, document: Format) -> None:
     else:
         advice = f"it had other translations. --update cannot keep those, since {document.noun}s have no keys"
     logger.warning("the old %s is kept as %s: %s", job.output, backup, advice)
-
-
-def run_job(job: Job, worker: Worker, *, keeps_flags: bool = False) -> Flagged:
-    """On the first rank. A file of lines may be of any length, so its flags are returned only with `keeps_flags`."""
-    job.check()
-    return run_document(job, worker) if job.format in FORMATS else run_lines(job, worker, keeps_flags)
-
-
-# `translate_file`: a job for a `Translator` that is already loaded.
-
-
-def translate_file(
-    translator: Any,
-    path: PathName,
-    output: PathName,
-    *,
-    format: str | None = None,
-    update: bool = False,
-    resume: bool = False,
-    review: PathName | None = None,
-    chunk_lines: int | None = None,
-    **options: Any,
-) -> dict[str, tuple[str, ...]]:
-    """Translate a document into a file of the same kind, or lines into lines. It is written whole or not at all.
-
-    Returns the flags of each cue, message, key, row or line that has any.
-
-    Args:
-        format: As the command's `--format`; by default, what the names say.
-        update: Keep the output's translations whose sources have not changed.
-        resume: Go on with an unfinished run, if there is one. Without this, it is discarded.
-        review: A spreadsheet to list the new translations in, the least confident first.
-        chunk_lines: How many texts are translated between two checkpoints.
-        options: `encoding`, `source_column`, and the options of documents, such as `max_line_chars`. The others, such
-            as `glossary`, `memory` and `max_ratio`, go to `Translator.translate`.
-    """
-    if hasattr(translator, "variant"):  # a caller's wrapper has none
-        translator = translator.variant(**{name: options.get(name) for name in taken_by("translate")})
-    path, output, config = os.fspath(path), os.fspath(output), translator.config
-    known = Languages.of(config.source_lang, config.target_lang, config.prefix)
-    given = Languages.of(options.pop("source_lang", None), options.pop("target_lang", None))
-    own = {each.name: options.pop(each.name) for each in fields(DocumentOptions) if each.name in options}
-    reading = DocumentOptions(languages=given.or_else(getattr(translator, "languages", known)), **own)
-    report = options.pop("on_progress", None)
-    size = None if chunk_lines is None else whole_number("chunk_lines", chunk_lines, 1)
-    worker = Worker(lambda: translator, lambda *_: nullcontext(report), getattr(translator, "ranks", Ranks()), size)
-
-    def work() -> Any:
-        check_output(output)
-        if is_stream(output):
-            raise InputError(f"the output must be a file, and {output} is a stream")
-        kind = format or format_of(path, output, reading)
-        if format is None and kind == "text" and named_format(path):  # a spreadsheet, or a table in JSON
-            kind = named_format(path) or kind
-        call = {name: value for name, value in options.items() if value is not None}
-        if kind in FORMATS:
-            call.setdefault("faithful", True)
-        if isinstance(call.get("glossary"), str | os.PathLike):
-            call["glossary"] = read_glossary(call["glossary"], reading.languages)
-        if "memory" in call:
-            call["memory"] = load_memory(call["memory"], reading.languages)
-        columns = Columns(reading.source_column, None, reading.languages.source.code)
-        job = Job(
-            path=path,
-            output=output,
-            format="text" if kind == "lines" else kind,
-            reading=reading,
-            table=Table(path, columns, reading.encoding)
-            if kind != "lines" and (is_table(path) or columns.source)
-            else None,
-            settings=getattr(translator, "settings", {}),
-            call=call,
-            memories=list(filter(None, [call.get("memory"), getattr(translator, "memory", None)])),
-            resume=resume,
-            restart=not resume,
-            update=update,
-            review=None if review is None else os.fspath(review),
-        )
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        return run_job(job, worker, keeps_flags=True)
-
-    flagged = worker.lead(work)
-    return {
-        place: tuple(sorted(flags)) for place, flags in worker.ranks.from_first(lambda: flagged or {}).items() if flags
-    }

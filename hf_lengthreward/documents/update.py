@@ -1,4 +1,8 @@
-"""Which translations of an earlier output are kept, and which units need a new one."""
+"""Updates: which translations of an earlier output are kept, and the backup of an output that has a person's work.
+
+Where an output does not hold its sources, a `SourceRecord` tells which of its translations are current. That is a
+hidden file beside the output, since programs load every other file in a folder of translations.
+"""
 
 import hashlib
 import json
@@ -11,18 +15,16 @@ from itertools import count
 from pathlib import Path
 
 from hf_lengthreward.core.atomic import write_atomically
-from hf_lengthreward.errors import InputError, whole_number
+from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.readers.log import check_version
 
 from .formats.document import Format, Stored, Unit
 from .formats.file_text import FileText
 from .formats.suffixes import read_output
 from .output import is_same_file
 
-# The record of sources. It tells an update which translations are current, where the output does not hold its sources.
-#
-# It is a hidden file beside the output, since programs load every file in a folder of translations.
-
 FORMAT_VERSION = 1
+STATES = ("kept", "new", "changed", "removed")
 UNTRANSLATED = "untranslated"  # in place of a digest: the output got the source itself
 UNCERTAIN = "uncertain"  # the output was being replaced, so it may answer the old source or the new one
 
@@ -45,8 +47,7 @@ class SourceRecord:
         """An empty one if there is none."""
         try:
             stored = json.loads(record_path(output).read_bytes())
-            if whole_number("format_version", stored["format_version"], 1) > FORMAT_VERSION:
-                raise InputError("it is from a newer version of hf_lengthreward")
+            check_version(stored, FORMAT_VERSION)
             return cls(stored["input"], dict(stored["sources"]))
         except FileNotFoundError:
             return cls()
@@ -63,9 +64,6 @@ class SourceRecord:
         """What is true both before and after the output is replaced."""
         sources = {key: old if new.sources.get(key, old) == old else UNCERTAIN for key, old in self.sources.items()}
         return SourceRecord(UNCERTAIN, sources)
-
-
-STATES = ("kept", "new", "changed", "removed")
 
 
 @dataclass
@@ -139,11 +137,11 @@ def _with_moved(
     return [stored or moved(unit) for unit, stored in zip(units, kept, strict=True)]
 
 
-# Before a document is replaced, the old one is kept if it has work that the new one lacks.
-
-
 def back_up(target: Path, document: Format, text: str, inputs: Sequence[str]) -> Path | None:
-    """As NAME.bak. If that has work of its own, or is an input, it stays, and NAME.bak.2 is next."""
+    """Keep the old output as NAME.bak if it has work that the new `text` lacks.
+
+    If NAME.bak has work of its own, or is an input, it stays, and NAME.bak.2 is tried next.
+    """
     if not target.is_file() or not (content := target.read_bytes()).strip() or content == text.encode():
         return None
     old, new = _work_in(target, document), set[Hashable]()

@@ -1,11 +1,18 @@
 """A translation memory: texts whose translations people have settled."""
 
+import logging
+import os
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from hf_lengthreward.core.options import Loaded
+from hf_lengthreward.core.options import OPTIONS, Loaded
 from hf_lengthreward.errors import InputError
+
+from .language.language import Languages
+
+logger = logging.getLogger(__name__)
 
 MAX_PAIRS = 5_000_000
 
@@ -42,6 +49,30 @@ class TranslationMemory(Loaded):
 
     def digest(self) -> str:
         return f"{zlib.crc32(repr(self._pairs).encode(errors='replace')):08x}"
+
+
+def load_memory(given: Any, languages: Languages, encoding: str | None = None) -> TranslationMemory | None:
+    """From a file or a mapping, or a list of them in which the earlier ones win."""
+    if given is None or isinstance(given, TranslationMemory):
+        return given
+    from .readers.pairs import file_pairs
+
+    memory, given = TranslationMemory(), OPTIONS["memory"].kind.check("memory", given)
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(each, Mapping):
+            memory.add(_of_mapping(each))
+            continue
+        memory.files.append(os.path.abspath(each))
+        if not memory.add(file_pairs(os.fspath(each), languages, encoding)):
+            logger.warning("the memory %s has no finished translations", each)
+    return memory
+
+
+def _of_mapping(mapping: Mapping[Any, Any]) -> Iterator[Pair]:
+    for source, translation in mapping.items():
+        if not (isinstance(source, str) and isinstance(translation, str)):
+            raise InputError(f"a memory must map a string to a string, not {source!r} to {translation!r}")
+        yield source, None, translation
 
 
 def _normal(text: str) -> str:

@@ -1,8 +1,8 @@
 """A decode kept on disk: it can be resumed, and tuned or reported from with no model."""
 
 import json
-import os
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from hf_lengthreward.core.options import Search, Task, changed_since, stored_val
 from hf_lengthreward.core.scorers import BeamScorer, scorer_from_dict, scorer_to_dict
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.readers.lines import PathName
+from hf_lengthreward.text.readers.log import Log, check_version
 from hf_lengthreward.text.readers.pairs import Pairs
 
 FORMAT = "hf_lengthreward.candidates"
@@ -94,17 +95,9 @@ class CandidateFile:
     def append(self, sentences: Mapping[int, SentenceCandidates]) -> None:
         """Add sentences, by their indices in `pairs`. They are on the disk when this returns."""
         line = _line([_stored_sentence(index, sentence) for index, sentence in sentences.items()])
-        try:
-            with open(self.path, "r+b") as file:
-                file.truncate(self._size)
-                file.seek(self._size - 1)
-                line = line if file.read(1) == b"\n" else b"\n" + line
-                file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from None
-        self._size += len(line)
+        with closing(Log(self.path, self._size)) as log:
+            log.append(line if b"".join(log.blocks(log.size - 1)) == b"\n" else b"\n" + line)
+        self._size = log.size
         self.sentences |= sentences
 
     def candidates(self) -> Candidates:
@@ -130,10 +123,7 @@ class CandidateFile:
 
     @classmethod
     def _from_header(cls, path: Path, header: Mapping[str, Any]) -> "CandidateFile":
-        if (version := whole_number("format_version", header["format_version"], 1)) > FORMAT_VERSION:
-            raise InputError(
-                f"format version {version} is newer than this hf_lengthreward reads ({FORMAT_VERSION}): upgrade it"
-            )
+        check_version(header, FORMAT_VERSION)
         sources, *references = (_list_of(str, texts) for texts in [header["sources"], *header["references"]])
         config, search = LengthConfig.from_dict(header["config"]), Search(**header["settings"])
         scorer = scorer_from_dict(header["searched_with"])

@@ -8,14 +8,12 @@ from typing import Any
 from hf_lengthreward.core.config.data import untuned
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import GENERATION_CONFIG_KEY, GENERATION_CONFIG_NAME, first_file, read_json
-from hf_lengthreward.core.options import OPTIONS
+from hf_lengthreward.core.options import OPTIONS, Loaded
 from hf_lengthreward.core.ranks import Ranks
-from hf_lengthreward.documents.job import BUDGET_OPTIONS
+from hf_lengthreward.documents import job
 from hf_lengthreward.documents.worker import Worker
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.language.language import Languages
-from hf_lengthreward.text.readers.glossaries import read_glossary
-from hf_lengthreward.text.readers.memories import load_memory
 
 from . import console
 from .options import DECODING_OPTIONS, given, refuse
@@ -37,7 +35,7 @@ def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthCon
         refuse(args, "cannot be used with --total-budget, which takes all lines at once", "chunk_lines")
     if getattr(args, "certify", False):
         unsound = [name for name, declared in OPTIONS.items() if declared.stop_rule or not declared.exact]
-        refuse(args, "cannot be used with --certify", *unsound, *BUDGET_OPTIONS)
+        refuse(args, "cannot be used with --certify", *unsound, *job.BUDGET_OPTIONS)
         if (getattr(args, "n_best", None) or 1) > 1:
             raise InputError("--n-best cannot be used with --certify, which proves only the best output")
         if args.dtype not in (None, "float32"):
@@ -81,16 +79,10 @@ def worker(args: argparse.Namespace, config: LengthConfig | None, ranks: Ranks) 
 
 def read_resources(args: argparse.Namespace, config: LengthConfig | None) -> dict[str, Any]:
     """Read the glossary and the memory, once and before the model. They take their files' places in `args`."""
-    readers: dict[str, Any] = {"glossary": read_glossary, "memory": load_memory}
-    for name, value in given(args, *readers).items():
-        if isinstance(value, str | list):
-            try:  # UTF-8 is tried first, since --encoding may be meant for another file
-                setattr(args, name, readers[name](value, languages(args, config)))
-            except InputError:
-                if args.encoding is None:
-                    raise
-                setattr(args, name, readers[name](value, languages(args, config), encoding=args.encoding))
-    return given(args, *readers)
+    files = {name: value for name, value in given(args, "glossary", "memory").items() if not isinstance(value, Loaded)}
+    if files:
+        vars(args).update(job.read_resources(files, languages(args, config), args.encoding))
+    return given(args, "glossary", "memory")
 
 
 def given_languages(args: argparse.Namespace, config: LengthConfig | None) -> Languages:
@@ -100,7 +92,7 @@ def given_languages(args: argparse.Namespace, config: LengthConfig | None) -> La
 
 
 def languages(args: argparse.Namespace, config: LengthConfig | None) -> Languages:
-    """With those that the model's small files name, which are read without loading it."""
+    """The given languages, or else those that the model's small files name. The model is not loaded."""
     known = given_languages(args, config)
     with suppress(InputError, OSError, ValueError):  # loading the model will name the cause
         if not all(known) and args.model and config is None:

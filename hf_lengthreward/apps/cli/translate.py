@@ -76,27 +76,25 @@ def _format(args: argparse.Namespace, config: Any) -> str:
 
 
 def _job(args: argparse.Namespace, config: Any) -> Job:
-    table, languages = None, resources.given_languages(args, config)
+    dataset, languages = None, resources.given_languages(args, config)
     if args.format in FORMATS:
         unused = ["dataset_config", "split", *(() if args.format in SHEETS else ("dataset", "source_column"))]
         options.refuse(args, f"does not apply to the format {args.format}", *unused)
         languages = resources.languages(args, config)
-    elif args.format != "lines" or args.dataset or args.source_column:
+    elif options.given(args, "dataset", "dataset_config", "split"):
         columns = Columns(args.source_column, None, args.source_lang)
-        table = options.find_table(args, _path(args), columns, ("test", "validation", "dev"))
+        dataset = options.find_table(args, _path(args), columns, ("test", "validation", "dev"))
     other_inputs = options.input_paths(args)
     resources.read_resources(args, config)
-    return Job(
-        path=_path(args),
-        output=args.output,
-        format="text" if args.format == "lines" else args.format,
-        reading=DocumentOptions(
-            languages=languages, **options.given(args, "encoding", "source_column", *_OF_DOCUMENTS)
-        ),
-        table=table,
+    return Job.of(
+        _path(args),
+        args.output,
+        args.format,
+        DocumentOptions(languages=languages, **options.given(args, "encoding", "source_column", *_OF_DOCUMENTS)),
         settings=options.given(args, *options.DECODING_OPTIONS),
         call=options.given(args, "n_best", *BUDGET_OPTIONS),
-        memories=[args.memory] if args.memory else [],
+        source_lang=args.source_lang,
+        dataset=dataset,
         other_inputs=other_inputs,
         **options.given(args, "resume", "restart", "update", "review"),
     )

@@ -1,4 +1,7 @@
-"""Cutting a subtitle's text at natural places: among cues, and into lines."""
+"""The text of subtitles' cues: who says what, which cues make one sentence, and where a text is best cut.
+
+A `Turn` is what one speaker says in one cue, apart from the dashes and tags around it.
+"""
 
 import html
 import re
@@ -24,6 +27,19 @@ _TAG, _ENTITY = re.compile(TAG), re.compile(ENTITY)
 _CLAUSE_END = re.compile(r"""[,;:–—、，；：،]["'”’»“」』)\]]*$""")
 _NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]{{2}}")
 _NEAR = 12  # words on each side of an even cut that are looked at
+_MOST_UNMARKED = 10  # cues for each one that ends a sentence, in a file that has punctuation
+
+_DASH = r"(?:[-‐–—](?![\d-])|>>|&gt;&gt;)"
+_NEW_SPEAKER = re.compile(rf"(?:{TAG}|\s)*?(?:{_DASH}|<v[ .]|[♪♫])")
+_LEADING = re.compile(rf"{TAG}|{_DASH}|[\s♪♫]+")
+_TRAILING = re.compile(r"(?:</[^<>]*>|\{\\[^{}]*\}|[\s♪♫]+)\Z")
+_NAME = re.compile(r"<(/?)([A-Za-z]+)")
+_REOPENED = re.compile(r"</([ibu])> *\n *<\1>")
+_TRAILS_OFF = re.compile(r" ?(?:\.\.\.|…)\Z")
+_TAKES_UP = re.compile(r"(?:\.\.\.|…) ?")
+_LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|\.)\Z")  # a comma, a short word, or an abbreviation's full stop
+_SOUND = re.compile(r"\[[^][]+\]|\([^()]+\)")  # as in [door slams]
+_SET_APART = re.compile(r"[][()♪♫]|\{\\an")
 
 
 def visible(text: str) -> str:
@@ -36,12 +52,12 @@ def width(text: str) -> int:
     return len(shown) if shown.isascii() else sum(unicodedata.category(each) not in ("Mn", "Cf") for each in shown)
 
 
-def ends_sentence(text: str, language: Language) -> bool:
+def _ends_sentence(text: str, language: Language) -> bool:
     return has_final_mark(text) and not is_title(text.rpartition(" ")[2], language)
 
 
 def joined(lines: Iterable[str]) -> str:
-    """As one line: with spaces, but for where a script has none."""
+    """Join lines into one, with spaces between them unless their script uses none."""
     parts: list[str] = []
     for line in lines:
         parts += [" " * bool(parts and not _NEEDS_NO_SPACE.match(parts[-1][-1:] + line[:1])), line]
@@ -82,7 +98,7 @@ def wrap(text: str, line_chars: int, max_lines: int, language: Language) -> list
 
 
 def _words(text: str, language: Language) -> list[str]:
-    """Each with the spaces after it. A tag stays on the word that it closes, or else on the next."""
+    """The words, each with the spaces after it. A closing tag goes with the word before, any other with the next."""
     places, at, shown = [], 0, []  # for each character that is shown, the place before its opening tags
     for piece in re.finditer(f"(?s)(?P<tag>{TAG})|{ENTITY}|.", text):
         if not piece["tag"]:
@@ -95,30 +111,13 @@ def _words(text: str, language: Language) -> list[str]:
 
 
 def _awkwardness(word: str, language: Language) -> int:
-    """Of a cut after `word`, in characters of unevenness that are as bad."""
-    if ends_sentence(word, language):
+    """The cost of a cut after `word`. A cost of 1 is as bad as a part that is one character off its share."""
+    if _ends_sentence(word, language):
         return 0
     if _CLAUSE_END.search(word):
         return 4
     # In most languages, the short words are articles and prepositions, which belong with what follows.
     return 20 if len(word) <= 3 or is_title(word, language) else 14
-
-
-# What one speaker says in one cue, apart from the dashes and tags around it; and the sentences that turns make.
-
-MOST_UNMARKED = 10  # cues for each one that ends a sentence, in a file that has punctuation
-
-_DASH = r"(?:[-‐–—](?![\d-])|>>|&gt;&gt;)"
-_NEW_SPEAKER = re.compile(rf"(?:{TAG}|\s)*?(?:{_DASH}|<v[ .]|[♪♫])")
-_LEADING = re.compile(rf"{TAG}|{_DASH}|[\s♪♫]+")
-_TRAILING = re.compile(r"(?:</[^<>]*>|\{\\[^{}]*\}|[\s♪♫]+)\Z")
-_NAME = re.compile(r"<(/?)([A-Za-z]+)")
-_REOPENED = re.compile(r"</([ibu])> *\n *<\1>")
-_TRAILS_OFF = re.compile(r" ?(?:\.\.\.|…)\Z")
-_TAKES_UP = re.compile(r"(?:\.\.\.|…) ?")
-_LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|\.)\Z")  # a comma, a short word, or an abbreviation's full stop
-_SOUND = re.compile(r"\[[^][]+\]|\([^()]+\)")  # as in [door slams]
-_SET_APART = re.compile(r"[][()♪♫]|\{\\an")
 
 
 @dataclass(frozen=True)
@@ -143,8 +142,8 @@ def turns_of(lines: Sequence[str]) -> list[Turn]:
 
 
 def marks_sentences(last_turns: Sequence[Turn], language: Language) -> bool:
-    """Speech recognisers write no punctuation. Nothing then tells which cues belong together."""
-    return MOST_UNMARKED * sum(ends_sentence(visible(turn.text), language) for turn in last_turns) >= len(last_turns)
+    """Whether the file has punctuation. Speech recognisers write none, so nothing tells which cues belong together."""
+    return _MOST_UNMARKED * sum(_ends_sentence(visible(turn.text), language) for turn in last_turns) >= len(last_turns)
 
 
 def goes_on(first: Turn, second: Turn, language: Language) -> bool:
@@ -156,7 +155,7 @@ def goes_on(first: Turn, second: Turn, language: Language) -> bool:
         return False
     if _TRAILS_OFF.search(end):
         return bool(_TAKES_UP.match(start)) or start[0].islower()
-    if ends_sentence(end, language) or end[-1] in "-–—])" or start[0] in "[(":
+    if _ends_sentence(end, language) or end[-1] in "-–—])" or start[0] in "[(":
         return False
     own = language.conventions  # a capital starts a sentence, unless the word would have it anyway
     has_it_anyway = own.capital_nouns or re.split("[ '’]", start)[0] in own.capital_words
@@ -164,7 +163,7 @@ def goes_on(first: Turn, second: Turn, language: Language) -> bool:
 
 
 def linked(first: Turn, second: Turn) -> tuple[Turn, Turn]:
-    """The dots that only say that the sentence goes on are no part of it."""
+    """Move the dots that only say that the sentence goes on out of the two turns' texts."""
     if dots := _TRAILS_OFF.search(first.text):
         first = replace(first, text=first.text[: dots.start()], after=dots[0] + first.after)
     if dots := _TAKES_UP.match(second.text):
@@ -187,7 +186,7 @@ def balanced(parts: Sequence[str]) -> list[str]:
 
 
 def _framed(text: str) -> Turn:
-    """A tag whose partner is inside the text stays there, to be put around the words that answer its own."""
+    """Split the dashes and tags at its edges off a text. A tag whose partner is inside the text stays in it."""
     leading, start, end = [], 0, len(text)
     while found := _LEADING.match(text, start):
         leading.append(found)

@@ -1,4 +1,7 @@
-"""Markdown. What is written is parsed again, and counts only if it has the markup that the source has."""
+"""Markdown: CommonMark, with GitHub's tables, footnotes, tasks, alerts and formulas, and what site generators add.
+
+What is written is parsed again, and counts only if it has the markup that the source has.
+"""
 
 import re
 from collections import Counter
@@ -16,10 +19,8 @@ from .file_text import Edit, character_offsets
 from .html_tags import Tag, html_tokens
 from .page import Page, Run
 
-# Markdown as tokens with their places: CommonMark, with GitHub's tables, footnotes, tasks, alerts and formulas.
-
-MARKDOWN = "markdown"  # the name of its text's tokens
-STYLES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
+_MARKDOWN = "markdown"  # the name of its text's tokens
+_STYLES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
 
 _OPTIONS = ("TABLES", "FOOTNOTES", "STRIKETHROUGH", "TASKLISTS", "MATH", "GFM")
 _ROLES = {
@@ -30,11 +31,47 @@ _ROLES = {
     "FootnoteReference": Role.ASIDE,
 }
 
+# What site generators add. The parser does not know it, so it is covered with other characters of the same length.
+_LINE_START = r"(?<=(?:\A|\n)[ \t>]{0,40})"
+_BOX = r"""!!!|\?\?\?|===[!+]? ["']"""  # in MkDocs: a note, a folded note, a tab
+_ATTRIBUTES = r"\{:? ?(?:[.#][\w-]|[\w-]{1,40}=)[^{}`\n]*+\}"
+_IN_FORMULA = r"(?:(?!\n\n|\]\(|\\+[\[\]()])[^`])"
+_BLOCKS = (
+    rf"(?:{_BOX}|--8<--|\*\[[^\[\]\n]++\]:).*+",  # with included files and abbreviations
+    r":::.*+(?:\n[ \t]*+:[\w-]++:.*+)*+(?:\n[ \t]++(?:options|handler):(?:.*+\n[ \t]++(?=[\w#-]))*+.*+)?",
+    r"\[\[autodoc\]\].*+(?:\n[ \t]++- .*+)*+",
+    r"""(?:import\ [^\n`]*?\ from\ ["'][^\s`]++|\([\w.:-]++\)=)(?=[ \t]*+(?:\n|\Z))""",  # with the target of a link
+    r"\[(?:TOC|!\w{1,40})\](?![(\[:])",
+)
+_WORDS = (
+    r"\[\[[^\[\]`\n]*+\]\](?![(\[])",  # a link to a wiki
+    r"(?<!\S)https?://[[!-~]--[<>()\[\]\\`*|]]+(?<![_~.,:;!?'\"])",
+    r"\{[\w:-]{1,40}\}(?=`)",  # the role of the code that follows
+    r"(?<![\w+])\+\+[\w-]++(?:\+[\w-]++)*+\+\+",  # keys
+    # A formula. Between escaped brackets there may be prose too, which has words and no operator.
+    rf"(?<!\\)\\\\?[(\[](?:(?={_IN_FORMULA}*?(?:[=+^{{]|\\[A-Za-z]))|(?!{_IN_FORMULA}*?\p{{L}}{{3}}))"
+    rf"{_IN_FORMULA}++\\\\?[)\]]",
+)
+_COVERED = (
+    r"(?P<BREAK>\{\{[<%] ?(?:highlight|mermaid|katex)\b(?:[^{]|\{(?!\{[<%]))*+\{\{[<%] ?/\w++ ?[>%]\}\})"
+    rf"|{TEMPLATES}|(?P<BREAK>(?=[-*(i:!?=\[]){_LINE_START}(?:{'|'.join(_BLOCKS)})|{_ATTRIBUTES})"
+    rf"|(?P<WORD>{'|'.join(_WORDS)})|(?P<ASIDE>(?<![\w:]):[a-z][a-z\d_+-]{{0,40}}+:(?!\w))"
+)
+# The content of a box or a definition is indented as that of a list's item is, so it is shown as one.
+_ITEM = regex.compile(rf"(?=[!?=:]){_LINE_START}(?:(?={_BOX}).{{4}}(?=.)|:(?=[ \t]+\S))")
+_TITLED_ALERT = re.compile(r">[ \t]*\[!\w+\].*")
+
+_LABEL = re.compile(r"\[([^][]{1,999})\](:?)")
+_NEXT_LINE = re.compile(r"\n[ \t>]*")
+_STARTS_A_BLOCK = re.compile(r"\A( ?\d{1,9}(?=[.)](?: |\Z))| ?(?=[-+=#>:!?]))")
+# The first group may be markup to this parser or to another. The rest always is.
+_SPECIAL = re.compile(r"([][*<{}~$|]|(?<![^\W_])_|_(?![^\W_]))|`|\\(?![^\W_])|&(?=#?\w+;)|(?<![^ ])#(?=#* ?\Z)")
+
 Labels = dict[int, tuple[int, int]]  # the spans of the texts of links such as [guide], by their closers' starts
 Event = tuple[str, str, Any, int, int]  # its kind, the element that it starts or ends, its details, and its span
 
 
-def events_of(text: str) -> Iterator[Event]:
+def _events_of(text: str) -> Iterator[Event]:
     parser, offsets = library("pyromark"), character_offsets(text)
     options = parser.Options(sum(parser.Options[f"ENABLE_{name}"] for name in _OPTIONS))
     for event, span in parser.events_with_range(text, options=options):
@@ -48,14 +85,16 @@ def _unpacked(variant: Any) -> tuple[str, Any]:
 
 
 @dataclass
-class MarkdownTokens:
+class _MarkdownTokens:
+    """Turns the parser's events into tokens that have their places in the text."""
+
     text: str
-    labels: Labels  # it fills these in
+    labels: Labels  # `read` fills these in
     tokens: list[Token] = field(default_factory=list)
     _open: list[tuple[int, Any]] = field(default_factory=list)  # for each element: its first token's place, its details
 
     def read(self, check_depth: Callable[[int, int], None]) -> None:
-        for kind, element, details, start, end in events_of(self.text):
+        for kind, element, details, start, end in _events_of(self.text):
             if kind == "Start":
                 self._open.append((len(self.tokens), details))
                 check_depth(len(self._open), start)
@@ -65,7 +104,7 @@ class MarkdownTokens:
             elif kind == "Text":
                 self._text(details, start, end)
             elif kind == "SoftBreak":
-                self._add(Token(Role.TEXT, start, end, "\n", MARKDOWN))
+                self._add(Token(Role.TEXT, start, end, "\n", _MARKDOWN))
             elif kind == "Html":
                 self.tokens.append(Token(Role.ASIDE, start, end, name=kind))
             elif kind == "InlineHtml":  # a paragraph goes on, whatever the tag is
@@ -84,16 +123,16 @@ class MarkdownTokens:
     def _text(self, text: str, start: int, end: int) -> None:
         """An escaped character or an entity has a token of its own."""
         if self.text[start - 1 : start] == "\\" and self.tokens[-1].end < start:
-            self._add(Token(Role.TEXT, start - 1, start := start + 1, text[0], MARKDOWN))
+            self._add(Token(Role.TEXT, start - 1, start := start + 1, text[0], _MARKDOWN))
             text = text[1:]
         if text != self.text[start:end]:
-            self._add(Token(Role.TEXT, start, end, text, MARKDOWN))
+            self._add(Token(Role.TEXT, start, end, text, _MARKDOWN))
         else:
-            for token in text_tokens(text, start, str, MARKDOWN):
+            for token in text_tokens(text, start, str, _MARKDOWN):
                 self._add(token)
 
     def _start(self, element: str, start: int) -> None:
-        if element in STYLES:
+        if element in _STYLES:
             size = 2 if element == "Strong" or self.text.startswith("~~", start) else 1
             self._add(Token(Role.OPENS, start, start + size, name=element))
         elif element in ("Link", "Image"):
@@ -103,7 +142,7 @@ class MarkdownTokens:
 
     def _end(self, element: str, first: int, details: Any, start: int, end: int) -> None:
         opener = self.tokens[first]
-        if element in STYLES:
+        if element in _STYLES:
             self._add(Token(Role.CLOSES, end - (opener.end - opener.start), end, name=element))
         elif element in ("Link", "Image") and details["link_type"] in ("Autolink", "Email"):
             self.tokens[first:] = [Token(Role.WORD, start, end, name=LINK)]
@@ -136,41 +175,9 @@ def _edge(at: int) -> Tag:
     return Tag(Role.ASIDE, at, at, is_block=True)
 
 
-# What site generators add to Markdown. The parser is shown a text of the same length, which has only what it knows.
-
-_LINE_START = r"(?<=(?:\A|\n)[ \t>]{0,40})"
-_BOX = r"""!!!|\?\?\?|===[!+]? ["']"""  # in MkDocs: a note, a folded note, a tab
-_ATTRIBUTES = r"\{:? ?(?:[.#][\w-]|[\w-]{1,40}=)[^{}`\n]*+\}"
-_IN_FORMULA = r"(?:(?!\n\n|\]\(|\\+[\[\]()])[^`])"
-_BLOCKS = (
-    rf"(?:{_BOX}|--8<--|\*\[[^\[\]\n]++\]:).*+",  # with included files and abbreviations
-    r":::.*+(?:\n[ \t]*+:[\w-]++:.*+)*+(?:\n[ \t]++(?:options|handler):(?:.*+\n[ \t]++(?=[\w#-]))*+.*+)?",
-    r"\[\[autodoc\]\].*+(?:\n[ \t]++- .*+)*+",
-    r"""(?:import\ [^\n`]*?\ from\ ["'][^\s`]++|\([\w.:-]++\)=)(?=[ \t]*+(?:\n|\Z))""",  # with the target of a link
-    r"\[(?:TOC|!\w{1,40})\](?![(\[:])",
-)
-_WORDS = (
-    r"\[\[[^\[\]`\n]*+\]\](?![(\[])",  # a link to a wiki
-    r"(?<!\S)https?://[[!-~]--[<>()\[\]\\`*|]]+(?<![_~.,:;!?'\"])",
-    r"\{[\w:-]{1,40}\}(?=`)",  # the role of the code that follows
-    r"(?<![\w+])\+\+[\w-]++(?:\+[\w-]++)*+\+\+",  # keys
-    # A formula. Between escaped brackets there may be prose too, which has words and no operator.
-    rf"(?<!\\)\\\\?[(\[](?:(?={_IN_FORMULA}*?(?:[=+^{{]|\\[A-Za-z]))|(?!{_IN_FORMULA}*?\p{{L}}{{3}}))"
-    rf"{_IN_FORMULA}++\\\\?[)\]]",
-)
-_COVERED = (
-    r"(?P<BREAK>\{\{[<%] ?(?:highlight|mermaid|katex)\b(?:[^{]|\{(?!\{[<%]))*+\{\{[<%] ?/\w++ ?[>%]\}\})"
-    rf"|{TEMPLATES}|(?P<BREAK>(?=[-*(i:!?=\[]){_LINE_START}(?:{'|'.join(_BLOCKS)})|{_ATTRIBUTES})"
-    rf"|(?P<WORD>{'|'.join(_WORDS)})|(?P<ASIDE>(?<![\w:]):[a-z][a-z\d_+-]{{0,40}}+:(?!\w))"
-)
-# The content of a box or a definition is indented as that of a list's item is, so it is shown as one.
-_ITEM = regex.compile(rf"(?=[!?=:]){_LINE_START}(?:(?={_BOX}).{{4}}(?=.)|:(?=[ \t]+\S))")
-_TITLED_ALERT = re.compile(r">[ \t]*\[!\w+\].*")
-
-
-def tokens_of(text: str, labels: Labels, check_depth: Callable[[int, int], None]) -> Iterator[Token]:
+def _tokens_of(text: str, labels: Labels, check_depth: Callable[[int, int], None]) -> Iterator[Token]:
     covered = without_templates(text, _COVERED)
-    reader = MarkdownTokens(shown := _with_items(covered, text), labels)
+    reader = _MarkdownTokens(shown := _with_items(covered, text), labels)
     reader.read(check_depth)
     title_ends, last = {found.end() for found in _TITLED_ALERT.finditer(text)}, None
     for token in reader.tokens:
@@ -203,31 +210,24 @@ def _belongs_to(last: Token, token: Token, raw: str) -> bool:
     return takes_attributes and token.role is Role.BREAK and bool(regex.fullmatch(_ATTRIBUTES, raw))
 
 
-_LABEL = re.compile(r"\[([^][]{1,999})\](:?)")
-_NEXT_LINE = re.compile(r"\n[ \t>]*")
-_STARTS_A_BLOCK = re.compile(r"\A( ?\d{1,9}(?=[.)](?: |\Z))| ?(?=[-+=#>:!?]))")
-# The first group may be markup to this parser or to another. The rest always is.
-_SPECIAL = re.compile(r"([][*<{}~$|]|(?<![^\W_])_|_(?![^\W_]))|`|\\(?![^\W_])|&(?=#?\w+;)|(?<![^ ])#(?=#* ?\Z)")
-
-
 class Markdown(Page):
     suffixes = ("md", "markdown", "mdown")
 
     def find_tokens(self, text: str) -> Iterator[Token]:
-        return tokens_of(text, self._labels, self.check_depth)
+        return _tokens_of(text, self._labels, self.check_depth)
 
     def spelled(self, run: Run, translation: str, edits: Sequence[Edit]) -> str | None:
         """A sign that the source has with no backslash may be another dialect's, so it gets one only if it must.
 
         Emphasis that Markdown cannot write, as between a quotation mark and a Chinese letter, is written as HTML.
         """
-        if run.how != MARKDOWN:
+        if run.how != _MARKDOWN:
             return super().spelled(run, translation, edits)
         texts = (token for token in run.tokens if token.role is Role.TEXT)
         bare = "".join(each.text for each in texts if each.text == self.file.text[each.start : each.end])
         labels = [edit for token in run.tokens if (edit := self._label(token))]
         lost = [edit for edit in labels if f">{edit[2][2:-1]}</g" not in translation]
-        as_html = [_as_html(token) for token in run.tokens if token.name in STYLES]
+        as_html = [_as_html(token) for token in run.tokens if token.name in _STYLES]
         # Nothing in a heading or a cell can start a block.
         line = "# " if self.file.text[max(run.span[0] - 9, 0) : run.span[0]].rstrip(" ").endswith(("#", "|")) else "\n"
         for signs, own in ((bare, lost), ("", labels), ("", labels + as_html)):
@@ -255,7 +255,7 @@ class Markdown(Page):
         """All but the text, as it would be parsed in this file."""
         text = _NEXT_LINE.sub("\n", text)
         labels = {label for label, _ in _LABEL.findall(text) if _normal(label) in self._defined}
-        events = events_of(text + "".join(f"\n\n[{label}]: x" for label in labels))
+        events = _events_of(text + "".join(f"\n\n[{label}]: x" for label in labels))
         return Counter(
             repr((kind, element, details if kind != "Start" else None))
             for kind, element, details, start, _ in events
@@ -268,7 +268,7 @@ def _normal(label: str) -> str:
 
 
 def _as_html(mark: Token) -> Edit:
-    return mark.start, mark.end, f"<{'/' * (mark.role is Role.CLOSES)}{STYLES[mark.name]}>"
+    return mark.start, mark.end, f"<{'/' * (mark.role is Role.CLOSES)}{_STYLES[mark.name]}>"
 
 
 def _escaped(line: str, bare: str, text: str, before: str, after: str) -> str:

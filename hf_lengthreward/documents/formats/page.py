@@ -1,4 +1,7 @@
-"""What HTML and Markdown share. Only the runs whose text changes are written again, each on one line."""
+"""What HTML and Markdown share. A page is read into runs: each is the text of one block, with its inline markup.
+
+Only the runs whose text changes are written again, each on one line.
+"""
 
 import re
 from abc import abstractmethod
@@ -18,26 +21,28 @@ from .file_text import Edit
 from .html_tags import UNQUOTED, Tag, escaped_html
 from .yaml import YamlString, yaml_strings
 
-# `Run`: the text of one block of a page, with its inline markup.
-
-SPACE = re.compile(r"[ \t\n\r\f]+")
+_SPACE = re.compile(r"[ \t\n\r\f]+")
 _NO_TAG = Tag(Role.TEXT, 0, 0)
 _STYLES = re.compile(r"[biusq]|em|strong|span|font|small|big|mark|ins|del|abbr|cite|dfn|su[bp]|Emphasis|Strong")
+_FRONT_MATTER = re.compile(
+    r"""\n*(?:---[ \t]*\n(?=(?:#.*\n|[ \t]*\n)*(?:[\w"'][^\n:]*:|---))(?P<yaml>(?:.*\n)*?)(?:---|\.\.\.)"""
+    r"|\+\+\+[ \t]*\n(?:.*\n)*?\+\+\+)[ \t]*(?=\n|\Z)"
+)
 
 
 @dataclass(frozen=True)
 class Run:
     tokens: Sequence[Token]
     passage: Passage  # without the markup around all of the text
-    how: str  # its text is written; the name of that text's tokens
+    how: str  # how its text must be escaped: as Markdown, between tags, or in an attribute with these quotes
 
     @property
     def span(self) -> tuple[int, int]:
         return self.tokens[0].start, self.tokens[-1].end
 
 
-def find_runs(tokens: Sequence[Token], check_depth: Callable[[int, int], None]) -> Iterator[Run]:
-    """Those that have words. The runs of a tag's own texts come before the one that has the tag."""
+def _find_runs(tokens: Sequence[Token], check_depth: Callable[[int, int], None]) -> Iterator[Run]:
+    """The runs that have words. Those in a tag's attributes come before the one that has the tag."""
     ends, block = pairs_in(tokens), list[Token]()
     edges = [*(at for at, token in enumerate(tokens) if isinstance(token, Tag) and token.is_block), len(tokens)]
     scopes = [(len(tokens), Role.TEXT)]  # where each open element ends, and what its text is
@@ -53,7 +58,7 @@ def find_runs(tokens: Sequence[Token], check_depth: Callable[[int, int], None]) 
         else:
             block.append(token)
         for text in tag.texts if (around is Role.TEXT if tag.translates is None else tag.translates) else ():
-            yield from find_runs(text, check_depth)
+            yield from _find_runs(text, check_depth)
         if at in ends or (token.role is Role.OPENS and tag.content):  # one with no end tag ends with its block
             scopes.append((ends.get(at) or min(edges[bisect_right(edges, at)], scopes[-1][0]), tag.content or around))
             check_depth(len(scopes) - 1, token.start)
@@ -72,7 +77,7 @@ def _has(kind: Callable[[str], bool], token: Token) -> bool:
 
 
 def _with_wordless_pairs_as_one(tokens: Sequence[Token]) -> list[Token]:
-    """So is an index, such as a footnote's number, which would join its word without the tags."""
+    """Make one token of a pair of tags with no words in it, and of an index such as a footnote's number."""
     ends, done, at = pairs_in(tokens), [], 0
     while at < len(tokens):
         inner = tokens[at : ends.get(at, at) + 1]
@@ -131,15 +136,9 @@ def _merged(tokens: Sequence[Token]) -> Iterator[Token]:
     for is_text, group in groupby(with_breaks, lambda token: token.role is Role.TEXT):
         own = list(group)
         if is_text:
-            lines = SPACE.sub(lambda space: "\n" if "\n" in space[0] else " ", "".join(token.text for token in own))
+            lines = _SPACE.sub(lambda space: "\n" if "\n" in space[0] else " ", "".join(token.text for token in own))
             own = [replace(own[0], end=own[-1].end, text=joined(lines.split("\n")))]
         yield from own
-
-
-_FRONT_MATTER = re.compile(
-    r"""\n*(?:---[ \t]*\n(?=(?:#.*\n|[ \t]*\n)*(?:[\w"'][^\n:]*:|---))(?P<yaml>(?:.*\n)*?)(?:---|\.\.\.)"""
-    r"|\+\+\+[ \t]*\n(?:.*\n)*?\+\+\+)[ \t]*(?=\n|\Z)"
-)
 
 
 class Page(Format):
@@ -166,7 +165,7 @@ class Page(Format):
     @cached_property
     def runs(self) -> list[Run]:
         runs = []
-        for run in find_runs(self.tokens, self.check_depth):
+        for run in _find_runs(self.tokens, self.check_depth):
             runs.append(run)
             self.check_count(len(runs))
         return runs
@@ -187,7 +186,7 @@ class Page(Format):
         return self.file.mark + self.file.edited(edits)
 
     def _edits(self, results: Sequence[Result], others: Iterable[Edit]) -> list[Edit]:
-        """`others`, and those for a result for each run. A run takes in the edits of its tags, which end before it."""
+        """The edits for the runs' results, with `others`. An edit that lies inside a run becomes part of that run's."""
         pairs = zip(self.runs, results, strict=True)
         changed = [
             (*run.span, run, new.text) for run, new in pairs if new.text.strip() and new.text != run.passage.source
@@ -214,7 +213,7 @@ class Page(Format):
         ]
         for at, piece in enumerate(pieces, 1):
             if isinstance(piece, str):
-                parts[at] = escaped(SPACE.sub(" ", piece), parts[at - 1], parts[at + 1])
+                parts[at] = escaped(_SPACE.sub(" ", piece), parts[at - 1], parts[at + 1])
         return "".join(parts)
 
     def work(self) -> Iterator[Hashable]:

@@ -1,4 +1,9 @@
-"""What all subtitle formats share: sentences are translated whole, shared back among their cues, and wrapped."""
+"""Subtitles: SubRip, WebVTT, and SubStation Alpha (ASS and SSA).
+
+A sentence is translated whole, shared back among its cues, and wrapped. Only the cues' text is written again, so times,
+ids, settings, notes and styles all stay. No library does that: pysubs2 drops ids, settings, notes, voices and colours,
+and webvtt-py rewrites times and blocks. So pysubs2 only reads SubStation's single lines.
+"""
 
 import html
 import math
@@ -41,7 +46,24 @@ _ODD_TAG = re.compile(rf"(?!</?(?:[ibu]|font(?: [^<>]*)?)>)(?:{TAG})", re.IGNORE
 _MARKUP = re.compile(f"({TAG}|{ENTITY}|{STAND_IN.pattern})")
 _TIMED_WORD = re.compile(r"<\d+:[\d:.]+>|\\[kK][fo]?\d")
 
-Seat = tuple[int, int]  # a cue, and one of its turns
+# SubRip and WebVTT
+_TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.:](\d{1,4}))?"
+_TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-{{2,4}}>[ \t]*{_TIME}(?:[ \t].*)?")
+_LIKE_TIMING = re.compile(r"\s{0,40}(?:\d+:\d+[:.]\d[\d,.]{0,20}\W{1,40}\d+:\d+[:.]\d|-?\d.*-->)|.*-->\s{0,40}\d+:")
+_LINE = re.compile(r".+")
+
+# SubStation
+_ASS_LINE = re.compile(r"(?m)^[ \t]*(?:(?P<dialogue>Dialogue:.*)|Format:(?P<fields>.*))")
+_FIELDS = re.compile(r"(?:layer|marked),start,end,(?:\w+,){6}text")
+# A drawing, a comment, or text that looks like HTML. Each is replaced by a numbered tag, and put back afterwards.
+_NO_DIALOGUE = re.compile(
+    r"\{(?=[^{}]*\\p[1-9])[^{}]*\}(?:[^{]+|\{(?![^{}]*\\p0))*|\{(?!\\)[^{}]*\}|\{\\#[^{}]*\}|</?[A-Za-z][^<>{}\\]*>"
+)
+_CARRIED = re.compile(r"\{\\#(\d+)\}")
+_PAIR = re.compile(r"\{\\([ibu])1\}([^{}]*)\{\\\1[0]\}")  # as HTML's, these follow their words
+_PLACED = re.compile(r"\\(?:pos|move)\(")
+
+TurnIndex = tuple[int, int]  # the index of a cue, and that of one of its turns
 
 
 @dataclass
@@ -63,8 +85,8 @@ class Subtitles(Format):
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
         self._cues = list(map(self._with_turns, self.find_cues()))
-        self._sentences = self._grouped()  # the seats of each unit
-        self._tags: list[dict[str, str]] = []  # each unit's, by their stand-ins
+        self._sentences = self._grouped()  # for each unit, the turns that it was joined from
+        self._tags: list[dict[str, str]] = []  # for each unit, the tags that the model is not shown, by their stand-ins
         self._rooms = [self._rooms_of(cue) for cue in self._cues]
 
     @abstractmethod
@@ -72,19 +94,19 @@ class Subtitles(Format):
 
     @abstractmethod
     def escaped(self, text: str) -> str:
-        """Of what the model wrote between the source's tags."""
+        """Escape what the model wrote between the source's tags so that a player shows it as text."""
 
     def cue_text(self, lines: Sequence[str]) -> str:
         return "\n".join(lines)
 
     def find_units(self) -> Iterator[Unit]:
-        for seats in self._sentences:
-            text = joined(self._cues[cue].turns[turn].text for cue, turn in seats)
+        for turns in self._sentences:
+            text = joined(self._cues[cue].turns[turn].text for cue, turn in turns)
             hidden, tags = _without_odd_tags(text)
             self._tags.append(tags)
             unseen = len(hidden) - len(visible(text))  # a limit counts these characters, and a viewer does not
-            room = sum(self._rooms[cue][turn] for cue, turn in seats)
-            yield Unit(self._cues[seats[0][0]].place, hidden, limit=max(room + unseen, 1))
+            room = sum(self._rooms[cue][turn] for cue, turn in turns)
+            yield Unit(self._cues[turns[0][0]].place, hidden, limit=max(room + unseen, 1))
 
     def write(self, results: Sequence[Result]) -> str:
         edits = [(*self._cues[cue].span, self.cue_text(lines)) for cue, lines in self._lines(results).items()]
@@ -93,8 +115,8 @@ class Subtitles(Format):
     def flagged(self, results: Sequence[Result]) -> Flagged:
         """Whether a cue fits is judged from its lines."""
         flagged: Flagged = {cue.place: set() for cue in self._cues}
-        for seats, result in zip(self._sentences, results, strict=True):
-            for number, _ in seats:
+        for turns, result in zip(self._sentences, results, strict=True):
+            for number, _ in turns:
                 flagged[self._cues[number].place] |= set(getattr(result, "flags", ())) - {"over_budget"}
         lines = self._lines(results)
         for number, cue in enumerate(self._cues):
@@ -103,7 +125,7 @@ class Subtitles(Format):
         return flagged
 
     def _with_turns(self, cue: Cue) -> Cue:
-        """Each turn has a line, and the spare ones go to the longest."""
+        """Find the cue's turns, and share its lines among them. Spare lines go to the longest turns."""
         if sum(len(line) + 1 for line in cue.lines) - 1 > MAX_CUE_CHARS:
             raise self.file.damaged(cue.span[0], f"this cue is over the limit of {MAX_CUE_CHARS:,} characters")
         cue.turns = turns = turns_of(cue.lines)
@@ -112,8 +134,8 @@ class Subtitles(Format):
         cue.line_counts = [each + (turn in longest) for turn in range(len(turns))]
         return cue
 
-    def _grouped(self) -> list[list[Seat]]:
-        language, groups = self.options.languages.source, list[list[Seat]]()
+    def _grouped(self) -> list[list[TurnIndex]]:
+        language, groups = self.options.languages.source, list[list[TurnIndex]]()
         joins = self.options.join_cues and marks_sentences([cue.turns[-1] for cue in self._cues], language)
         for number, cue in enumerate(self._cues):
             for place, turn in enumerate(cue.turns):
@@ -142,24 +164,24 @@ class Subtitles(Format):
         return self.options.max_cps * (cue.end - cue.start) + 1e-9 if self.options.max_cps else math.inf
 
     def _lines(self, results: Sequence[Result]) -> dict[int, list[str]]:
-        """Of each cue that changes."""
+        """The new lines of each cue that changes, by its index."""
         texts: dict[int, dict[int, str]] = {}  # by cue and turn
-        for unit, seats, tags, result in zip(self.units, self._sentences, self._tags, results, strict=True):
+        for unit, turns, tags, result in zip(self.units, self._sentences, self._tags, results, strict=True):
             if result.text.strip() not in ("", unit.source):
-                for (cue, turn), text in zip(seats, self._shared(unit, seats, tags, result.text), strict=True):
+                for (cue, turn), text in zip(turns, self._shared(unit, turns, tags, result.text), strict=True):
                     texts.setdefault(cue, {})[turn] = text
         return {cue: self._wrapped(self._cues[cue], own) for cue, own in texts.items()}
 
-    def _shared(self, unit: Unit, seats: list[Seat], hidden: dict[str, str], translation: str) -> list[str]:
-        """A part for each seat. A cue that no word is left for goes on showing the one before."""
+    def _shared(self, unit: Unit, turns: list[TurnIndex], hidden: dict[str, str], translation: str) -> list[str]:
+        """A part of the translation for each turn. A cue that no word is left for goes on showing the one before."""
         tags = iter(hidden.values())  # in their first order, which keeps times rising and pairs nested
         own = set(_MARKUP.findall(unit.source))
         parts = _MARKUP.split(" ".join(filter(None, re.split(r"[ \t\r\n]+", translation))))
         text = "".join(
             next(tags, "") if each in hidden else each if each in own else self.escaped(each) for each in parts
         )
-        shares = [width(self._cues[cue].turns[turn].text) + 1 for cue, turn in seats]
-        rooms = [self._rooms[cue][turn] for cue, turn in seats]
+        shares = [width(self._cues[cue].turns[turn].text) + 1 for cue, turn in turns]
+        rooms = [self._rooms[cue][turn] for cue, turn in turns]
         parts = balanced(divide(text + "".join(tags), shares, rooms, self.options.languages.target))
         return parts + parts[-1:] * (len(shares) - len(parts))
 
@@ -193,16 +215,6 @@ def _may_share(first: Cue, second: Cue) -> bool:
     return (
         first.start < second.start <= first.end + MAX_PAUSE and first.voice == second.voice and not rolls and not timed
     )
-
-
-# SubRip and WebVTT. Only the cues' text is written again, so times, ids, settings, notes and styles all stay.
-#
-# No library does that: pysubs2 drops ids, settings, notes, voices and colours, and webvtt-py rewrites times and blocks.
-
-_TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.:](\d{1,4}))?"
-_TIMING = re.compile(rf"[ \t]*{_TIME}[ \t]*-{{2,4}}>[ \t]*{_TIME}(?:[ \t].*)?")
-_LIKE_TIMING = re.compile(r"\s{0,40}(?:\d+:\d+[:.]\d[\d,.]{0,20}\W{1,40}\d+:\d+[:.]\d|-?\d.*-->)|.*-->\s{0,40}\d+:")
-_LINE = re.compile(r".+")
 
 
 class SubRip(Subtitles):
@@ -285,19 +297,6 @@ def _has_id(lines: list[re.Match[str]], timing: int) -> bool:
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
-
-
-# SubStation Alpha: ASS and SSA. The library reads each line of dialogue, and only its text is written again.
-
-_ASS_LINE = re.compile(r"(?m)^[ \t]*(?:(?P<dialogue>Dialogue:.*)|Format:(?P<fields>.*))")
-_FIELDS = re.compile(r"(?:layer|marked),start,end,(?:\w+,){6}text")
-# A drawing, a comment, or text that looks like a tag of other subtitles. Each is carried as an override tag is.
-_NO_DIALOGUE = re.compile(
-    r"\{(?=[^{}]*\\p[1-9])[^{}]*\}(?:[^{]+|\{(?![^{}]*\\p0))*|\{(?!\\)[^{}]*\}|\{\\#[^{}]*\}|</?[A-Za-z][^<>{}\\]*>"
-)
-_CARRIED = re.compile(r"\{\\#(\d+)\}")
-_PAIR = re.compile(r"\{\\([ibu])1\}([^{}]*)\{\\\1[0]\}")  # as HTML's, these follow their words
-_PLACED = re.compile(r"\\(?:pos|move)\(")
 
 
 class SubStation(Subtitles):

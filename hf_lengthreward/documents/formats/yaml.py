@@ -1,4 +1,7 @@
-"""YAML. Only string values change, each in its own style where that can hold the translation."""
+"""YAML. Only string values change, each in its own style where that can hold the translation.
+
+The text is read as the parser's events, so no object is built. A page's front matter is read here too.
+"""
 
 import json
 import re
@@ -20,8 +23,6 @@ from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
 from .document import DocumentOptions, Format, Path, Result, Stored, Unit, key_unit, with_unique_keys
 from .file_text import Edit, FileText
 
-# The strings of a YAML text, and how to write others in their places. It is read as events, so no object is built.
-
 MAX_REPEATED = 1_000_000  # values that aliases stand for
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -31,6 +32,7 @@ _RESOLVER = yaml.resolver.Resolver()
 _OTHER_TYPE = re.compile(r"[yYnN]|:\w+|[-+.\d][\d_.]*[eE][-+]?\d+|0o\d+")  # to Ruby, Go or YAML 1.2, unless quoted
 _ANCHOR_AND_TAG = regex.compile(r"(?:[&!]\S*\s*(?:#.*\s*)*)*")
 _TAIL = regex.compile(r"(?m).*(?:\n[ \t]*+(?:#.*)?$)*+\n?")  # up to the next line that has a value
+_LOCALE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4}){0,2}")
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,9 @@ class YamlString:
         if self.style in ("|", ">") and (indent := re.search(r"\n( *)\S", self.raw)):
             lines = re.sub(r"\n+", r"\g<0>\n", text.rstrip("\n")) if self.style == ">" else text.rstrip("\n")
             return self.raw.partition("\n")[0] + "\n" + re.sub(r"(?m)^(?=.)", indent[1], lines)
-        return {"": text, "'": "'" + text.replace("'", "''") + "'"}.get(
-            self.style, json.dumps(text, ensure_ascii=False)
-        )
+        if self.style == "'":
+            return "'" + text.replace("'", "''") + "'"
+        return json.dumps(text, ensure_ascii=False) if self.style else text
 
     def _reads_as(self, raw: str, text: str) -> bool:
         with suppress(yaml.YAMLError):
@@ -84,7 +86,7 @@ class _Collection:
 
 
 def yaml_strings(document: Format, start: int, end: int) -> Iterator[YamlString]:
-    """Of a span of the file: the values that are strings, and the keys of each document's root."""
+    """The string values in a span of the file, and the keys at the root of each of its YAML documents."""
     text = document.file.text[start:end]
     try:
         yield from _strings(document, text, start)
@@ -151,9 +153,6 @@ def _is_string(event: Any) -> bool:
         return isinstance(event, yaml.ScalarEvent) and event.tag == f"{_STANDARD}str"
     is_other = _RESOLVER.resolve(yaml.ScalarNode, event.value, (True, False)) != f"{_STANDARD}str"
     return bool(event.style) or not (is_other or _OTHER_TYPE.fullmatch(event.value))
-
-
-_LOCALE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4}){0,2}")
 
 
 class KeyValueYaml(Format):

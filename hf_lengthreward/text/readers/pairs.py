@@ -1,4 +1,4 @@
-"""Source texts with their references, from parallel files or a dataset, and translations that are to be scored."""
+"""Source texts with their translations: from parallel files, a dataset, or the files of translation tools."""
 
 import json
 import re
@@ -9,9 +9,13 @@ from typing import Any
 
 from hf_lengthreward.errors import InputError
 
+from ..language.language import Languages
+from ..memory import Pair
 from .columns import Columns
-from .lines import MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines, utf8_first
+from .delimited import as_typed, paired_rows
+from .lines import MAX_TEXT_CHARS, PathName, display_name, is_stream, iter_lines, suffix_of, utf8_first
 from .records import Row, record_rows
+from .tables import Table, is_table
 
 _RECORDS = re.compile(r'\s*\[?\s*\{(?=\s*").*?"(text|line)"\s*:', re.DOTALL)
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$", re.IGNORECASE)
@@ -85,6 +89,27 @@ def pairs_from_dataset(
     references = (reference_column,) if isinstance(reference_column, str) else tuple(reference_column or ())
     columns = Columns(source_column, references if with_references else None, source_lang, target_lang)
     return Pairs.from_rows(record_rows(enumerate(dataset, 1), columns, "the dataset"), "the dataset")
+
+
+def file_pairs(path: str, languages: Languages, encoding: str | None = None) -> Iterator[Pair]:
+    """The finished translations in a file. The readers of PO and XML are imported only when one is needed."""
+    suffix = suffix_of(path)
+    if suffix in ("po", "pot"):
+        from .po import po_pairs
+
+        yield from po_pairs(path, languages, encoding)
+    elif suffix in ("tmx", "xlf", "xliff"):
+        from .xml import tmx_pairs, xliff_pairs
+
+        yield from (tmx_pairs if suffix == "tmx" else xliff_pairs)(path, languages)
+    elif suffix in ("csv", "tsv", "txt"):
+        for _, context, source, translation, *_ in paired_rows(path, languages, encoding):
+            yield as_typed(source), context, as_typed(translation)
+    elif is_table(path):
+        columns = Columns(None, (), languages.source.code, languages.target.code)
+        yield from ((source, None, translation) for source, translation in Table(path, columns, encoding).rows())
+    else:
+        raise InputError(f"{path} cannot be a memory: give a PO, TMX or XLIFF file, or a table of pairs")
 
 
 def read_translations(path: str, *, encoding: str | None = None, limit: int | None = None) -> list[str]:

@@ -2,13 +2,13 @@ import gzip
 import json
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.apps.cli import resources
 from tests.documents.formats.test_subtitles import srt
+from tests.stub import Stub
 from tests.tiny import tiny_texts
 
 TEXTS = tiny_texts(6)
@@ -93,8 +93,7 @@ def test_a_mistake_is_refused_before_the_model_loads(translate, monkeypatch, opt
 
 
 def test_a_model_that_fails_throughout_leaves_the_old_output(translate):
-    failed = hlr.Translation("", 0.0, 0.0, ("failed",))
-    translator = SimpleNamespace(config=hlr.LengthConfig(), translate=lambda texts, **_: [failed] * len(texts))
+    translator = Stub(lambda _: ("", ["failed"]))
     Path("out.srt").write_text("old")
     with pytest.raises(hlr.DecodingError):
         hlr.translate_file(translator, "in.srt", "out.srt")

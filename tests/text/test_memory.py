@@ -1,15 +1,14 @@
 import gzip
 import json
+import subprocess
+import sys
 from pathlib import Path
 
-import polib
 import pytest
 
-from hf_lengthreward import InputError, translate_file
+from hf_lengthreward import InputError
 from hf_lengthreward.text.language.language import Languages
-from hf_lengthreward.text.readers.memories import load_memory
-from tests.stub import Stub
-from tests.text.conftest import scripted  # noqa: F401 (a fixture)
+from hf_lengthreward.text.memory import load_memory
 
 TMX = """<?xml version="1.0" encoding="UTF-16"?>
 <tmx version="1.4"><header srclang="en-US"/><body>
@@ -28,6 +27,11 @@ FILES = {
     "a.tsv.gz": gzip.compress("The café\tDas <b>Café</b>\n".encode()),
     "a.jsonl": json.dumps({"translation": {"en": "The café", "de": "Das <b>Café</b>"}}).encode(),
 }
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -54,7 +58,7 @@ def test_an_unclear_memory_is_refused(name, content, target, message):
         load_memory(name, Languages.of("en", target))
 
 
-def test_a_translator_decodes_only_what_no_memory_has(scripted):  # noqa: F811
+def test_a_translator_decodes_only_what_no_memory_has(scripted):
     seen = []
     translator = scripted(lambda text: seen.append(text) or "neu", memory=[{"A": "first"}, {"A": "second", "B": "b"}])
     results = translator.translate([" A ", "B", "C"], memory={"B": "the call's"}, faithful=True, max_chars=9)
@@ -64,32 +68,6 @@ def test_a_translator_decodes_only_what_no_memory_has(scripted):  # noqa: F811
         ("neu", False, ()),
     ]
     assert (seen, results[0].to_dict()["from_memory"]) == (["C"], True)
-
-
-def test_a_catalogue_is_filled_by_context_from_a_memory_and_from_itself_and_nothing_is_escaped_twice():
-    def entry(source, context=None, text="", flags=""):
-        return f'#, {flags}\n{f"msgctxt {json.dumps(context)}" * bool(context)}\nmsgid "{source}"\nmsgstr "{text}"\n\n'
-
-    plural = 'msgid "%d day"\nmsgid_plural "%d days"\nmsgstr[0] "{}"\nmsgstr[1] "{}"\n'
-    remembered = [entry("May", "month", "Mai"), entry("Open", None, "Öffnen"), entry("%s is 9%%", None, "%s: 9 %%")]
-    Path("old.po").write_text("".join(remembered) + plural.format("%d Tag", "%d Tage"), "utf-8")
-    wanted = [entry("May", "month"), entry("May", "verb"), entry("May"), entry("Open", "state"), entry("Help", "menu")]
-    wanted += [entry("%s is 9%%", flags="c-format"), entry("Save", None, "Sichern"), entry("Save ")]
-    Path("in.po").write_text("".join(wanted) + plural.format("", ""))
-    translate_file(stub := Stub(str.upper, "en", "de"), "in.po", "out.po", memory=["old.po", {"Help": "Hilfe"}])
-    *entries, days = polib.pofile("out.po")
-    assert [each.msgstr for each in entries] == [
-        "Mai",
-        "MAY",
-        "MAY",
-        "OPEN",
-        "Hilfe",
-        "%s: 9 %%",
-        "Sichern",
-        "Sichern ",
-    ]
-    assert (days.msgstr_plural, stub.asked) == ({0: "%d Tag", 1: "%d Tage"}, ["May", "May", "Open"])
-    assert [each.msgid for each in entries if not each.fuzzy] == ["Save"]
 
 
 def test_a_translated_spreadsheet_serves_without_the_apostrophes_that_guard_its_cells():
@@ -102,3 +80,12 @@ def test_a_file_that_gives_nothing_is_named(caplog):
     Path("a.csv").write_text("Go\nStop\n")
     load_memory("a.csv", Languages.of("en", "de"))
     assert "a.csv has no finished translations" in caplog.text
+
+
+def test_a_memory_is_read_without_the_formats_of_documents():
+    Path("a.po").write_text('msgid "Go"\nmsgstr "Los"\n')
+    program = (
+        "import sys; from hf_lengthreward.text.memory import Languages, load_memory; "
+        "print(load_memory('a.po', Languages()).get('Go'), [name for name in sys.modules if '.documents' in name])"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "Los []\n"

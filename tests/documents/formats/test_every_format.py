@@ -102,7 +102,7 @@ def test_a_missing_library_names_the_extra(read, monkeypatch, kind, name):
 
 def test_no_optional_library_is_imported_until_a_file_needs_it():
     libraries = "{'turbohtml', 'pyromark', 'javaproperties', 'pysubs2'}"
-    program = f"import sys, hf_lengthreward.text.readers.memories; sys.exit(len({libraries} & sys.modules.keys()))"
+    program = f"import sys, hf_lengthreward.documents.run; sys.exit(len({libraries} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 

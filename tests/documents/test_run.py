@@ -3,6 +3,7 @@ import json
 import os
 from pathlib import Path
 
+import polib
 import pytest
 
 from hf_lengthreward import InputError, Translator, load_model, translate_file
@@ -72,3 +73,36 @@ def test_a_spreadsheet_can_carry_the_confidence_and_keeps_a_last_column_with_no_
         Path("out.csv").read_text()
         == "id,source,,translation,flags,confidence\n1,Go,a note,GO,,0.900\n2,Stop,,STOP,,0.900\n"
     )
+
+
+def test_a_catalogue_is_filled_by_context_from_a_memory_and_from_itself_and_nothing_is_escaped_twice():
+    def entry(source, context=None, text="", flags=""):
+        return f'#, {flags}\n{f"msgctxt {json.dumps(context)}" * bool(context)}\nmsgid "{source}"\nmsgstr "{text}"\n\n'
+
+    plural = 'msgid "%d day"\nmsgid_plural "%d days"\nmsgstr[0] "{}"\nmsgstr[1] "{}"\n'
+    remembered = [entry("May", "month", "Mai"), entry("Open", None, "Öffnen"), entry("%s is 9%%", None, "%s: 9 %%")]
+    Path("old.po").write_text("".join(remembered) + plural.format("%d Tag", "%d Tage"), "utf-8")
+    wanted = [entry("May", "month"), entry("May", "verb"), entry("May"), entry("Open", "state"), entry("Help", "menu")]
+    wanted += [entry("%s is 9%%", flags="c-format"), entry("Save", None, "Sichern"), entry("Save ")]
+    Path("in.po").write_text("".join(wanted) + plural.format("", ""))
+    translate_file(stub := Stub(str.upper, "en", "de"), "in.po", "out.po", memory=["old.po", {"Help": "Hilfe"}])
+    *entries, days = polib.pofile("out.po")
+    assert [each.msgstr for each in entries] == [
+        "Mai",
+        "MAY",
+        "MAY",
+        "OPEN",
+        "Hilfe",
+        "%s: 9 %%",
+        "Sichern",
+        "Sichern ",
+    ]
+    assert (days.msgstr_plural, stub.asked) == ({0: "%d Tag", 1: "%d Tage"}, ["May", "May", "Open"])
+    assert [each.msgid for each in entries if not each.fuzzy] == ["Save"]
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_each_line_gets_its_own_limit_in_every_chunk(kind):
+    Path("in.txt").write_text("a\nb\nc\n")
+    translate_file(stub := Stub(), "in.txt", "out", max_chars=kind([5, 6, 7]), chunk_lines=2)
+    assert stub.limits == [5, 6, 7]
