@@ -74,18 +74,15 @@ def format_of(path: str, output: str, options: DocumentOptions) -> str:
 
 
 def read_document(path: str, kind: str, options: DocumentOptions) -> Format:
-    return FORMATS[kind](FileText.read(path, options.encoding or encoding_of(path, FORMATS[kind])), options)
+    encoding = options.encoding or declared_encoding(path, FORMATS[kind].declared_encoding)
+    return FORMATS[kind](FileText.read(path, encoding), options)
 
 
 def read_output(path: str, document: Format) -> Format:
     """Read an earlier output of `document`. It was written in UTF-8, but a person may have saved it as the input is."""
-    declared = encoding_of(path, type(document))
+    declared = declared_encoding(path, document.declared_encoding)
     file = utf8_first(lambda encoding: FileText.read(path, encoding or declared), document.options.encoding)
     return document.as_output(file)
-
-
-def encoding_of(path: str, kind: type[Format]) -> str | None:
-    return declared_encoding(path, kind.declared_encoding)
 
 
 def _is_table(path: str, wanted: str | None, options: DocumentOptions) -> bool:

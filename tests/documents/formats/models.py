@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from recipes.outlines import on_words
+from tests.documents.formats.outlines import on_words
 
 SYNTAX = [
     *"\\`*_{}[]()<>#+-=.!|~$&;:'\"%@?/, \t\n\r",

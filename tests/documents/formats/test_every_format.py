@@ -12,8 +12,8 @@ from hf_lengthreward.apps.cli import resources
 from hf_lengthreward.apps.cli.main import main
 from hf_lengthreward.documents.formats.suffixes import FORMATS, UNREAD, named_format
 from hf_lengthreward.text.language.language import Language
-from recipes.outlines import OUTLINES, on_words
 from tests.documents.formats.models import ANY_TEXT
+from tests.documents.formats.outlines import OUTLINES, on_words
 
 EXAMPLES = [path for path in sorted(Path(__file__).with_name("files").iterdir()) if named_format(path.name) in OUTLINES]
 SAMPLES = {

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from hf_lengthreward import InputError, translate_file
-from recipes.outlines import rendered
 from tests.documents.formats.models import loud
+from tests.documents.formats.outlines import rendered
 from tests.stub import Stub
 
 
