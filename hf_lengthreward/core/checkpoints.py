@@ -27,11 +27,7 @@ from .config.loading import (
 )
 from .internals import COMMIT_HASH, FROM_MODEL_CONFIG
 
-_DTYPES = {
-    **dict.fromkeys(("float32", "fp32"), torch.float32),
-    **dict.fromkeys(("float16", "fp16"), torch.float16),
-    **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
-}
+_DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 # Transformers takes a file that it could not fetch for one that is not there, and may go on with defaults. So each
 # file that decides the output is fetched here first.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")

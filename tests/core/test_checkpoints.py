@@ -39,7 +39,7 @@ def test_a_folder_loads_in_eval_mode_and_in_the_dtype_asked_for(folder):
     model, tokenizer = load_model(folder, device="cpu")
     assert not model.training and tokenizer("w5").input_ids == [5, 1]
     assert torch.equal(logits(model), logits(base_model()))
-    assert load_model(folder, dtype="bf16")[0].dtype == torch.bfloat16
+    assert load_model(folder, dtype="bfloat16")[0].dtype == torch.bfloat16
 
 
 def test_a_half_precision_checkpoint_runs_in_float32_on_a_cpu(folder):
