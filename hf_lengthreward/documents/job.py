@@ -12,6 +12,7 @@ from hf_lengthreward.core.options import Search, Task, changed, flag
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.language.language import Languages
 from hf_lengthreward.text.memory import TranslationMemory, load_memory
+from hf_lengthreward.text.options import CallOptions
 from hf_lengthreward.text.readers.columns import Columns
 from hf_lengthreward.text.readers.glossaries import GlossaryFile, read_glossary
 from hf_lengthreward.text.readers.lines import is_stream, utf8_first
@@ -71,6 +72,8 @@ class Job:
         ):
             table = Table(path, Columns(reading.source_column, None, source_lang), reading.encoding)
         call = {**call, **read_resources(call, reading.languages, reading.encoding)}
+        if "max_chars" in call:  # a limit for each line may come as any sequence
+            call["max_chars"] = CallOptions(max_chars=call["max_chars"]).max_chars
         memories = [each["memory"] for each in (call, settings) if each.get("memory") is not None]
         glossaries = [each["glossary"] for each in (call, settings) if isinstance(each.get("glossary"), GlossaryFile)]
         files = [*(glossary.path for glossary in glossaries), *(file for memory in memories for file in memory.files)]

@@ -45,7 +45,7 @@ from .call import Call, Searcher
 from .dispatcher import Caller, in_thread
 from .joining import candidates_of, translation_of, with_layout, with_options
 from .language.scripts import without_invisibles
-from .memory import TranslationMemory
+from .memory import TranslationMemory, load_memory
 from .options import (
     CallOptions,
     for_each_text,
@@ -287,8 +287,6 @@ class Translator:
     def _memory(self, given: Any) -> TranslationMemory | None:
         if given is None or isinstance(given, TranslationMemory):
             return given
-        from .readers.memories import load_memory
-
         return self.ranks.from_first(lambda: load_memory(given, self.languages))
 
     def _glossaries(self, given: Any) -> Glossary | list[Glossary | None] | None:

@@ -3,6 +3,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import polib
 import pytest
 
@@ -101,7 +102,7 @@ def test_a_catalogue_is_filled_by_context_from_a_memory_and_from_itself_and_noth
     assert [each.msgid for each in entries if not each.fuzzy] == ["Save"]
 
 
-@pytest.mark.parametrize("kind", [list, tuple])
+@pytest.mark.parametrize("kind", [list, tuple, np.array])
 def test_each_line_gets_its_own_limit_in_every_chunk(kind):
     Path("in.txt").write_text("a\nb\nc\n")
     translate_file(stub := Stub(), "in.txt", "out", max_chars=kind([5, 6, 7]), chunk_lines=2)

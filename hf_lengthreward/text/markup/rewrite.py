@@ -47,7 +47,6 @@ class Answer:
 
 
 Ask = Callable[[Question], Answer]
-Segment = Question
 
 
 def rewritten(source: str, syntax: Syntax, ask: Ask, languages: Languages, numbers: Numbers = ()) -> Answer:

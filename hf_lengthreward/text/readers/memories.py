@@ -1,1 +1,0 @@
-from ..memory import load_memory as load_memory
