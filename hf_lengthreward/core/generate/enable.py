@@ -17,7 +17,7 @@ from ..options import shows_options
 from ..wrappers import check_generates, inner_model
 from .inputs import LoopInputs, generate_without_encoding
 from .output import generate_output
-from .router import Call, PreparedCall, Route, confirm, route
+from .router import GenerateCall, PreparedCall, Route, confirm, route
 
 Model = TypeVar("Model")
 
@@ -63,7 +63,7 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
     if kwargs.get("custom_generate") is beam_search:
         del kwargs["custom_generate"]
     if kwargs.get("custom_generate") is None:
-        call = Call.of(model, kwargs, config)
+        call = GenerateCall.of(model, kwargs, config)
         chosen = route(call)
         kwargs = call.with_settings(chosen.settings).kwargs
         if chosen.search is not None:

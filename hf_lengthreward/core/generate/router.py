@@ -45,7 +45,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Call:
+class GenerateCall:
     """The keywords of a call on an enabled model, before Transformers has filled in its defaults."""
 
     model: Any
@@ -56,7 +56,7 @@ class Call:
     int8: bool = False  # from `enable`
 
     @classmethod
-    def of(cls, model: Any, kwargs: Mapping[str, Any], config: LengthConfig | None = None) -> "Call":
+    def of(cls, model: Any, kwargs: Mapping[str, Any], config: LengthConfig | None = None) -> "GenerateCall":
         """A `config` stands in for the model's."""
         kwargs, passed, state = dict(kwargs), kwargs.get("generation_config"), enabled_state(model)
         named = _names_options(kwargs, model.generation_config, passed)
@@ -88,7 +88,7 @@ class Call:
         value = self.given(name)
         return getattr(self.model.generation_config, name, None) if value is None else value
 
-    def with_settings(self, values: Mapping[str, Any]) -> "Call":
+    def with_settings(self, values: Mapping[str, Any]) -> "GenerateCall":
         if (passed := self.kwargs.get("generation_config")) is None or not values:
             return replace(self, kwargs={**self.kwargs, **values})
         passed = copy.deepcopy(passed)  # Transformers warns of keywords beside a generation config
@@ -127,7 +127,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class PreparedCall(Call):
+class PreparedCall(GenerateCall):
     """A call with `custom_generate=beam_search`, whose logits processors Transformers has built already.
 
     Its settings are merged with the defaults, so a setting counts as the caller's if it differs from them.
@@ -173,7 +173,7 @@ class PreparedCall(Call):
         return config, search
 
 
-def route(call: Call) -> Route:
+def route(call: GenerateCall) -> Route:
     """Decide who runs `call`."""
     tuned, options, own = call.config, call.options, call.model.generation_config
     if (options or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):

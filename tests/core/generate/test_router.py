@@ -1,7 +1,7 @@
 import pytest
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.generate.router import Call, PreparedCall, route
+from hf_lengthreward.core.generate.router import GenerateCall, PreparedCall, route
 from hf_lengthreward.core.internals import prepare_generation_config
 from tests.tiny import tiny_model
 
@@ -19,13 +19,13 @@ from tests.tiny import tiny_model
     ],
 )
 def test_a_route_says_who_runs_the_call_and_why(call, ours, reason):
-    chosen = route(Call.of(tiny_model("t5"), call))
+    chosen = route(GenerateCall.of(tiny_model("t5"), call))
     assert (chosen.search is not None) == ours and reason in chosen.reason
 
 
 def test_a_config_brings_its_beams_and_settings():
     config = hlr.LengthConfig(hlr.WordRewardScorer(1), 5, min_new_tokens=3)
-    chosen = route(Call.of(tiny_model("t5"), {"max_new_tokens": 9}, config))
+    chosen = route(GenerateCall.of(tiny_model("t5"), {"max_new_tokens": 9}, config))
     assert (chosen.search.scorer, chosen.settings) == (config.scorer, {"num_beams": 5, "min_new_tokens": 3})
 
 
@@ -33,4 +33,4 @@ def test_a_config_brings_its_beams_and_settings():
 def test_both_entrances_get_the_same_search(options):
     model, settings = tiny_model("t5"), {"num_beams": 3, "max_new_tokens": 9}
     prepared = PreparedCall.of_loop(model, prepare_generation_config(model, **settings), 1, dict(options))
-    assert route(prepared).search == route(Call.of(model, settings | options)).search
+    assert route(prepared).search == route(GenerateCall.of(model, settings | options)).search
