@@ -26,8 +26,8 @@ from .unknown_tokens import holed_words, respeller, spell, spelled
 
 logger = logging.getLogger(__name__)
 
-SHORTEST = 0.8  # an option may displace the best one if it has this share of its length; less has left something out
-FAR_FETCHED = 2.0  # nats; to go further for the sake of one letter gives another meaning, and a flag is better
+SHORTEST = 0.8  # an option under this share of the best one's length has left something out, and cannot replace it
+FAR_FETCHED = 2.0  # nats. An option this far below the best one may mean something else, and a flag is better.
 _WORD = regex.compile(rf"[\w{UNKNOWN}]+")
 
 

@@ -92,8 +92,8 @@ def _fit_line(line: Line) -> Line:
         return _over_budget(line)
     if line.limit is None or not line.options:
         return line
-    line = _only_sound(line)
     room, size = line.limit - _gap_chars(line), UNITS["chars"]
+    line = _only_sound(line)
     if _least(line.options, size) > room:
         return _shortest(line, size)
     if len(line.options) == 1:

@@ -76,7 +76,7 @@ def _about(chosen: Scored, certificate: Certificate | None) -> Certificate | Non
 
 
 def _join_certificates(certificates: Sequence[Certificate | None]) -> Certificate | None:
-    """A line scores the sum of its segments. So a better line has a better segment, of over `proved_up_to` tokens."""
+    """A line's score is the sum of its segments', so the bounds add up, and the weakest proof holds for the line."""
     known = [certificate for certificate in certificates if certificate is not None]
     if not known or len(known) < len(certificates):
         return None

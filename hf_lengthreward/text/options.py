@@ -46,7 +46,7 @@ class PerText:
     or_one: bool = False  # one value may serve all texts
 
     def check(self, name: str, value: Any) -> Any:
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1):
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", None) != 0:
             return tuple(None if each is None and self.or_none else self.kind.check(name, each) for each in value)
         if not self.or_one:
             raise InputError(f"{name} must be a list with an item for each text, not {value!r}")
