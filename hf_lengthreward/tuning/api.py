@@ -68,8 +68,8 @@ def tune(
     columns |= {name: options.get(name) for name in ("source_lang", "target_lang")}
     pairs = tuning_pairs(sources, references, length_ratio=length_ratio, **columns)
     shifted = _warn(shift_warning(pairs), accelerator)  # before the decode, so that the user can stop it
-    runner = Runner(model, tokenizer, options, accelerator, progress)
-    replay = runner.decode(pairs, chosen, config, candidate_file, resume=resume, check_fast=check_fast)
+    runner = Runner(model, tokenizer, pairs, chosen, options, accelerator, progress, resume)
+    replay = runner.decode(config, candidate_file, check_fast=check_fast)
     return _result(replay, chosen, shifted, accelerator)
 
 

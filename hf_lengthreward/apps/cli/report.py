@@ -85,12 +85,13 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     from hf_lengthreward.tuning.runner import Runner
 
     base = untuned(config_for(model, base))  # one kind of search for all the beams
-    runner = Runner(model, tokenizer, options.given(args, *_FOR_ALL_BEAMS), ranks.accelerator, console.shows_progress())
+    given, progress = options.given(args, *_FOR_ALL_BEAMS), console.shows_progress()
+    runner = Runner(model, tokenizer, pairs, Method(), given, ranks.accelerator, progress, resume=not args.restart)
     replays = []
     for num_beams in sorted(set(args.num_beams or DEFAULT_BEAMS)):
         path = Path(args.output, "candidates", f"beam-{num_beams}.jsonl")
         try:
-            replays.append(runner.decode(pairs, Method(), base, path, resume=not args.restart, num_beams=num_beams))
+            replays.append(runner.decode(base, path, num_beams=num_beams))
         except OtherWorkError as error:
             raise InputError(f"{error} (--restart replaces it)") from None
     return replays, partial(trace, model, tokenizer, replays[-1].config)
