@@ -24,6 +24,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.declarations import SWITCH
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length, own_scorer, position_limit
+from hf_lengthreward.core.internals import COMMIT_HASH
 from hf_lengthreward.core.options import OPTIONS, taken_by
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.scorers import BeamScorer, WordRewardScorer
@@ -293,7 +294,7 @@ def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> 
 def _revision(model_config: Any) -> str | None:
     """The model's commit on the Hub. Newer Transformers do not keep it, so look in the cache if that has only one."""
     name = model_config.name_or_path
-    if (commit := getattr(model_config, "_commit_hash", None)) or Path(name).exists():
+    if (commit := getattr(model_config, COMMIT_HASH, None)) or Path(name).exists():
         return commit
     cached = list(Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}").glob("snapshots/*/config.json"))
     return cached[0].parent.name if len(cached) == 1 else None

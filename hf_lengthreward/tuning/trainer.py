@@ -1,23 +1,21 @@
 """What the callback needs of the Trainer: to find it, to check it, to leave its state alone, and to be in its saves."""
 
-import inspect
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import Trainer
 
 from hf_lengthreward.core.atomic import write_atomically
 from hf_lengthreward.core.config.in_force import enabled_config
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import CONFIG_NAME, GENERATION_CONFIG_KEY, json_text
 from hf_lengthreward.core.generate.enable import disable, enable
+from hf_lengthreward.core.internals import FROM_MODEL_CONFIG, trainer_frames
 from hf_lengthreward.errors import InputError
 
 
@@ -27,22 +25,15 @@ def calling_trainer() -> Any:
     It is found on the call stack, because events do not pass what tuning needs: its `log`, its accelerator, and its
     evaluation set before the evaluation starts.
     """
-    for variables in _trainer_frames():
+    for variables in trainer_frames():
         return variables["self"]
     raise InputError("WordRewardCallback works only among the callbacks of a transformers.Trainer")
 
 
 def resumed_checkpoint() -> str | None:
     """The folder that the running `Trainer.train(resume_from_checkpoint=...)` started from."""
-    given = (variables.get("resume_from_checkpoint") for variables in _trainer_frames())
+    given = (variables.get("resume_from_checkpoint") for variables in trainer_frames())
     return next((str(folder) for folder in given if folder), None)
-
-
-def _trainer_frames() -> Iterator[dict[str, Any]]:
-    frame: FrameType | None = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_varnames[:1] == ("self",) and isinstance(frame.f_locals.get("self"), Trainer):
-            yield frame.f_locals
 
 
 def refuse_sharding(trainer: Any) -> None:
@@ -103,7 +94,7 @@ def carry(model: Any, config: LengthConfig | None) -> None:
         enable(model)
     # args.generation_config gives a PeftModel a generation config of its own, beside that of the model inside.
     for owner in (model, model.get_base_model()) if is_adapter(model) else (model,):
-        owner.generation_config._from_model_config = False  # or the key is dropped on loading
+        setattr(owner.generation_config, FROM_MODEL_CONFIG, False)  # or the key is dropped on loading
         vars(owner.generation_config).pop(GENERATION_CONFIG_KEY, None)
         if config is not None:
             setattr(owner.generation_config, GENERATION_CONFIG_KEY, config.to_dict())
