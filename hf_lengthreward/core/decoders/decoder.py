@@ -55,6 +55,12 @@ def source_mask(source: Tensor, mask: Tensor | None) -> Tensor:
     return mask.bool()
 
 
+def sentence_spans(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sentence's first row and its number of rows, given each row's sentence."""
+    starts = np.flatnonzero(np.concatenate([[True], owners[1:] != owners[:-1]]))
+    return starts, np.concatenate([starts[1:], [len(owners)]]) - starts
+
+
 def select_rows(value: Any, rows: Tensor | slice) -> Any:
     """Take rows of whatever has one for each sentence: tensors, alone or in a mapping such as an encoder's output."""
     return _map_tensors([value], lambda parts: parts[0][rows if isinstance(rows, slice) else rows.to(parts[0].device)])

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.network import PositionBias, Stack
+from .decoder import sentence_spans
 from .kernel_stack import KernelStack, runs_in_c
 
 _TOKENS_IN_CACHE = 256  # a CPU encodes about so many at a time, so that what one layer writes is near for the next
@@ -120,8 +121,7 @@ class CrossAttentionCache:
 
     def reorder(self, parents: np.ndarray) -> None:
         owners = self._owners[parents]
-        starts = np.flatnonzero(np.concatenate([[True], owners[1:] != owners[:-1]]))
-        widths = np.concatenate([starts[1:], [len(owners)]]) - starts
+        starts, widths = sentence_spans(owners)
         self._keep(owners[starts])
         self._owners, self._ragged = np.arange(len(starts)).repeat(widths), None
         if len(owners) < len(starts) * widths.max():

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from ..kernels.linear import joined_bias
 from ..kernels.products import Function
 from ..models.network import Network, Norm, Stack, Sublayer
+from .decoder import sentence_spans
 from .encoder import trimmed
 from .native import NativeDecoder, read_network
 
@@ -134,9 +135,8 @@ class GpuDecoder(NativeDecoder):
     def _advance(self, ids: np.ndarray, start: int, parents: np.ndarray) -> Tensor:
         """Read the last of each row's `ids`, the first of which is at position `start`."""
         owners, ranks = np.divmod(self._places[parents], self._shape.width)
-        starts = np.flatnonzero(np.diff(owners, prepend=-1))
-        widths, kept, used = np.diff(starts, append=len(owners)), owners[starts], len(self._positions)
-        old = self._shape
+        starts, widths = sentence_spans(owners)
+        old, kept, used = self._shape, owners[starts], len(self._positions)
         new = self._shape_for(Shape(len(kept), int(widths.max()), self._source_length, used + int(widths.max())))
         moves = self._must_move(new)
         homes, old_width = (np.arange(len(kept)), max(old.width, new.width)) if moves else (kept, old.width)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ..forks import Lock
 from ..models.network import PositionBias, Stack
+from .decoder import sentence_spans
 
 _SPARE_ENTRIES = 32
 _probe_lock = Lock()
@@ -144,8 +145,8 @@ class MaskedKVCache:
     def grow(self, parents: np.ndarray) -> None:
         """The next rows to attend each add a token to one of the last rows."""
         owners, sees = self._owners[parents], self._sees[parents]
-        starts = np.flatnonzero(np.diff(owners, prepend=-1))
-        widths, used = np.diff(starts, append=len(owners)), np.logical_or.reduceat(sees, starts)
+        starts, widths = sentence_spans(owners)
+        used = np.logical_or.reduceat(sees, starts)
         if not np.array_equal(owners[starts], np.arange(self._sentences)):
             kept = torch.from_numpy(owners[starts]).to(self._device)
             for layer, stored in enumerate(self.layers):

@@ -87,8 +87,8 @@ def _pairs(sentences: np.ndarray, ids: np.ndarray) -> np.ndarray:
 class SizeLimit(Constraint):
     """Prunes a hypothesis once the sizes of its tokens exceed `limit`, so the beam is spent on those that may fit.
 
-    It never forces an end, which would make fragments.
-    It keeps no state, since a margin and merging compare only hypotheses whose states are equal.
+    It never forces an end, which would make fragments. It keeps no state, since a margin and merging compare only
+    hypotheses whose states are equal.
     """
 
     limit: int
