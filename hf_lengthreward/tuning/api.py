@@ -64,7 +64,7 @@ def tune(
     chosen = Method(method, length_ratio, initial_reward, keep_reward)
     if resume and candidate_file is None:
         raise InputError("resume=True needs candidate_file, the file that holds the unfinished decode")
-    columns = {"source_column": source_column, "reference_column": reference_column}
+    columns: dict[str, Any] = {"source_column": source_column, "reference_column": reference_column}
     columns |= {name: options.get(name) for name in ("source_lang", "target_lang")}
     pairs = tuning_pairs(sources, references, length_ratio=length_ratio, **columns)
     shifted = _warn(shift_warning(pairs), accelerator)  # before the decode, so that the user can stop it
