@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -25,72 +25,39 @@ from .output import FileOutput, Output, StreamOutput, check_lines_output, check_
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass
 class Job:
+    """The command, `translate_file` and the server each make one. It refuses at once what cannot work."""
+
     path: str
     output: str
     format: str
     reading: DocumentOptions
-    table: Table | None  # its sources are the lines, in place of the file's
-    settings: Mapping[str, Any]  # the options that the Translator is made with
-    call: Mapping[str, Any]  # the keywords of its `translate`
-    memories: Sequence[TranslationMemory]  # the call's, which wins, and then the Translator's
-    other_inputs: Sequence[str]  # files that no output may replace either
+    _: KW_ONLY
+    settings: Mapping[str, Any]  # the options that the Translator is made with; its glossary and memory are read
+    call: dict[str, Any]  # the keywords of its `translate`; a glossary or a memory may still be a file
+    source_lang: str | None  # the language that a table's source column may be named for
+    table: Table | None = None  # its sources are the lines. It is given for a dataset, and found for a file.
+    other_inputs: Sequence[str] = ()  # files that no output may replace either
     resume: bool = False
     restart: bool = False
     update: bool = False
     review: str | None = None
 
-    @classmethod
-    def of(
-        cls,
-        path: str,
-        output: str,
-        format: str,
-        reading: DocumentOptions,
-        *,
-        settings: Mapping[str, Any],
-        call: Mapping[str, Any],
-        source_lang: str | None,
-        dataset: Table | None = None,
-        other_inputs: Sequence[str] = (),
-        **switches: Any,
-    ) -> "Job":
-        """Build a job for the command, `translate_file` or the server, and refuse one that cannot work.
-
-        Args:
-            settings: With the Translator's glossary and memory, already read.
-            call: A glossary or a memory in it may still be a file.
-            source_lang: The language that a table's source column may be named for.
-            switches: `resume`, `restart`, `update` and `review`.
-        """
-        table = dataset
-        if (
-            table is None
-            and format not in FORMATS
-            and (reading.source_column or (format != "lines" and is_table(path)))
-        ):
-            table = Table(path, Columns(reading.source_column, None, source_lang), reading.encoding)
-        call = {**call, **read_resources(call, reading.languages, reading.encoding)}
-        if "max_chars" in call:  # a limit for each line may come as any sequence
-            call["max_chars"] = CallOptions(max_chars=call["max_chars"]).max_chars
-        memories = [each["memory"] for each in (call, settings) if each.get("memory") is not None]
-        glossaries = [each["glossary"] for each in (call, settings) if isinstance(each.get("glossary"), GlossaryFile)]
-        files = [*(glossary.path for glossary in glossaries), *(file for memory in memories for file in memory.files)]
-        job = cls(
-            path=path,
-            output=output,
-            format="text" if format == "lines" else format,
-            reading=reading,
-            table=table,
-            settings=settings,
-            call=call,
-            memories=list(filter(None, memories)),
-            other_inputs=[*other_inputs, *files],
-            **switches,
-        )
-        job._check()
-        return job
+    def __post_init__(self) -> None:
+        column, encoding = self.reading.source_column, self.reading.encoding
+        if self.format not in FORMATS and (column or (self.format != "lines" and is_table(self.path))):
+            self.table = self.table or Table(self.path, Columns(column, None, self.source_lang), encoding)
+        self.format = "text" if self.format == "lines" else self.format
+        self.call = self.call | read_resources(self.call, self.reading.languages, encoding)
+        if "max_chars" in self.call:  # a limit for each line may come as any sequence
+            self.call["max_chars"] = CallOptions(max_chars=self.call["max_chars"]).max_chars
+        resources = [options.get(name) for options in (self.call, self.settings) for name in ("glossary", "memory")]
+        self.memories = [each for each in resources if isinstance(each, TranslationMemory) and each]  # the first wins
+        for each in resources:
+            if isinstance(each, GlossaryFile | TranslationMemory):
+                self.other_inputs = [*self.other_inputs, *each.files]
+        self._check()
 
     def _check(self) -> None:
         kind = FORMATS.get(self.format)

@@ -84,7 +84,7 @@ def translate_file(
         if kind in FORMATS:
             call.setdefault("faithful", True)
         Path(output).parent.mkdir(parents=True, exist_ok=True)
-        job = Job.of(
+        job = Job(
             path,
             output,
             kind,

@@ -86,7 +86,7 @@ def _job(args: argparse.Namespace, config: Any) -> Job:
         dataset = options.find_table(args, _path(args), columns, ("test", "validation", "dev"))
     other_inputs = options.input_paths(args)
     resources.read_resources(args, config)
-    return Job.of(
+    return Job(
         _path(args),
         args.output,
         args.format,
@@ -94,7 +94,7 @@ def _job(args: argparse.Namespace, config: Any) -> Job:
         settings=options.given(args, *options.DECODING_OPTIONS),
         call=options.given(args, "n_best", *BUDGET_OPTIONS),
         source_lang=args.source_lang,
-        dataset=dataset,
+        table=dataset,
         other_inputs=other_inputs,
         **options.given(args, "resume", "restart", "update", "review"),
     )

@@ -17,7 +17,7 @@ from hf_lengthreward.text.language.language import Language
 from hf_lengthreward.text.language.scripts import UNSPACED
 from hf_lengthreward.text.language.sentences import has_final_mark, is_title, line_breaks
 
-# HTML's kind, WebVTT's voices and times, and SubStation's as in {\an8}. "a<2 or b>9" has none.
+# A tag of HTML, a voice or a time of WebVTT, or a tag of SubStation such as {\an8}. "a<2 or b>9" has none.
 TAG = (
     r"</?[A-Za-z][\w.:-]{0,80}(?: [\w-]{1,20} ?=[^<>\n]{0,200})? ?/?>|<(?:v|lang)(?:\.[\w.-]{1,80})? [^<>\n]{0,200}>"
     r"|<\d{1,4}:[\d:.]{1,20}>|\{\\[^{}\n]*\}"

@@ -11,7 +11,7 @@ from hf_lengthreward.text.markup.passage import Role, Token, text_tokens
 from .document import library
 
 ATTRIBUTES = ("title", "alt", "placeholder", "aria-label")
-# How a text is written, as its token's name: between tags, or in a value that has these quotes, or none.
+# A text token's name says where it stands: between tags, in an unquoted value, or else it is the value's quote.
 BETWEEN_TAGS, UNQUOTED = ">", "="
 
 _BLOCKS = re.compile(

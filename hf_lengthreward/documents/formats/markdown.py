@@ -64,7 +64,7 @@ _TITLED_ALERT = re.compile(r">[ \t]*\[!\w+\].*")
 _LABEL = re.compile(r"\[([^][]{1,999})\](:?)")
 _NEXT_LINE = re.compile(r"\n[ \t>]*")
 _STARTS_A_BLOCK = re.compile(r"\A( ?\d{1,9}(?=[.)](?: |\Z))| ?(?=[-+=#>:!?]))")
-# The first group may be markup to this parser or to another. The rest always is.
+# Signs to escape. Those of the first group are markup only in some places or dialects; the others always are.
 _SPECIAL = re.compile(r"([][*<{}~$|]|(?<![^\W_])_|_(?![^\W_]))|`|\\(?![^\W_])|&(?=#?\w+;)|(?<![^ ])#(?=#* ?\Z)")
 
 Labels = dict[int, tuple[int, int]]  # the spans of the texts of links such as [guide], by their closers' starts

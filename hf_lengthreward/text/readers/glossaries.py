@@ -11,7 +11,7 @@ from .lines import PathName, display_name
 
 
 class GlossaryFile(Glossary):
-    path: str  # no output may replace it
+    files: list[str]  # the one that it was read from, which no output may replace
 
 
 def read_glossary(path: PathName, languages: Languages = Languages(), *, encoding: str | None = None) -> Glossary:
@@ -19,5 +19,5 @@ def read_glossary(path: PathName, languages: Languages = Languages(), *, encodin
     entries = ((f"line {line}", term, "|".join(others).split("|")) for line, _, term, *others in rows)
     if not (glossary := GlossaryFile(entries, display_name(path))):
         raise InputError(f"{display_name(path)} has no terms")
-    glossary.path = abspath(path)
+    glossary.files = [abspath(path)]
     return glossary
