@@ -1,23 +1,31 @@
-"""`Worker`: the `Translator` of a job. It is loaded when it is first needed, and takes its texts in chunks."""
+"""A job's lines on their way to its `Translator`: from a file or a pipe, in chunks, and to every rank.
+
+A chunk is what is read, written and resumed together, in bounded memory. The engine's scheduler makes the batches.
+"""
 
 import hashlib
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.errors import InputError
 
-# The lines of a long job, a chunk at a time, in bounded memory.
+T = TypeVar("T")
 
 FIRST_CHUNK_LINES = 32
+BATCHES_PER_CHUNK = 16  # enough to sort by length with little padding; a crash costs at most one chunk
+MAX_CHUNK_LINES = 8192
 MAX_CHUNK_CHARS = 1_000_000
 _PAUSE_SECONDS = 0.02  # a pipe that is silent for this long is waiting for its answers
 
 Lines = Iterable[str | None]  # None: no more lines for now
+Chunk = list[tuple[int, str, Any]]  # each line's number, its source and its `Translation`
+# Given the number of lines, if that is known, and how many are done, it yields a function that hears of more.
+Progress = Callable[[int | None, int], AbstractContextManager[Callable[[int], object] | None]]
 
 
 def chunks(lines: Lines, limit: int) -> Iterator[list[str]]:
@@ -113,18 +121,12 @@ class _Pipe(threading.Thread):
             raise self.error
 
 
-T = TypeVar("T")
-Chunk = list[tuple[int, str, Any]]  # each line's number, its source and its `Translation`
-# Given the number of lines, if that is known, and how many are done, it yields a function that hears of more.
-Progress = Callable[[int | None, int], AbstractContextManager[Callable[[int], object] | None]]
-
-BATCHES_PER_CHUNK = 16  # enough to sort by length with little padding; a crash costs at most one chunk
-MAX_CHUNK_LINES = 8192
-
-
 @dataclass
 class Worker:
-    """The first rank leads, and does all reading and writing. The others follow, and decode their share."""
+    """Loads the `Translator` when it is first needed.
+
+    The first rank leads, and does all reading and writing. The others follow, and decode their share.
+    """
 
     load: Callable[[], Any]
     progress: Progress
@@ -156,8 +158,7 @@ class Worker:
 
     def identity(self) -> dict[str, Any]:
         """What a resumed run must agree on, and only the loaded model can tell."""
-        own = self.translator.identity() if hasattr(self.translator, "identity") else {}  # a caller's wrapper has none
-        return own | {"--chunk-lines": self._chunk_size()}
+        return self.translator.identity() | {"--chunk-lines": self._chunk_size()}
 
     def translated(
         self, feed: Feed, call: Mapping[str, Any], done: int = 0, each: Mapping[str, Sequence[Any]] | None = None
@@ -181,22 +182,17 @@ class Worker:
                     )
 
     def _chunk_size(self) -> int:
-        batch_size = getattr(self.translator, "batch_size", MAX_CHUNK_LINES)
-        return self.chunk_lines or min(BATCHES_PER_CHUNK * batch_size, MAX_CHUNK_LINES)
+        return self.chunk_lines or min(BATCHES_PER_CHUNK * self.translator.batch_size, MAX_CHUNK_LINES)
 
     def _order(self, order: str, value: Any, report: Callable[[int], object] | None = None) -> Any:
-        with self._on_all_ranks():
-            self.ranks.from_first(lambda: (order, value))
-            return self._carry_out(order, value, report)
+        self._failed_on_all_ranks = True  # it stays so if the order raises
+        self.ranks.from_first(lambda: (order, value))
+        result = self._carry_out(order, value, report)
+        self._failed_on_all_ranks = False
+        return result
 
     def _carry_out(self, order: str, value: Any, report: Callable[[int], object] | None) -> Any:
         if order == "load":
             self._translator = self.load()
             return self._translator
         return self._translator.translate(value[0], on_progress=report, **value[1])
-
-    @contextmanager
-    def _on_all_ranks(self) -> Iterator[None]:
-        self._failed_on_all_ranks = True
-        yield
-        self._failed_on_all_ranks = False

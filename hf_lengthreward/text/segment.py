@@ -149,10 +149,6 @@ class Attempt:
     lost: tuple[Span, ...] = ()  # what `best` lacks and should be repaired
 
     @property
-    def piece(self) -> Segment:
-        return self.segment
-
-    @property
     def text(self) -> str:
         """The best translation, without `segment.frame`."""
         return (self.best and self.best.text) or ""

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from hf_lengthreward.core import engine
+from hf_lengthreward.core.callers import check_in, in_thread
 from hf_lengthreward.core.candidates import Candidates
 from hf_lengthreward.core.checkpoints import settings_identity, weights_identity
 from hf_lengthreward.core.config.in_force import (
@@ -41,8 +42,7 @@ from hf_lengthreward.errors import DecodingError, InputError
 
 from .attempts import LineProgress, decode_lines
 from .budgets import with_limits, within_budget
-from .call import Call, Searcher
-from .dispatcher import Caller, in_thread
+from .call import Call
 from .joining import candidates_of, translation_of, with_layout, with_options
 from .language.scripts import without_invisibles
 from .memory import TranslationMemory, load_memory
@@ -276,7 +276,7 @@ class Translator:
             lines = [remembered(*each, filled, faithful) for each in zip(lines, contexts, strict=True)]
             asked = [place for place, line in enumerate(lines) if not line.from_memory]
             for start in range(0, len(asked), PREPARED_AT_ONCE):
-                Caller.current().check()
+                check_in()
                 places = asked[start : start + PREPARED_AT_ONCE]
                 terms = [[column[place] for column in columns if column[place]] for place in places]
                 prepared = prepare_lines([lines[place] for place in places], terms, self._codec, self.languages, task)
@@ -297,8 +297,8 @@ class Translator:
         return self.ranks.from_first(lambda: read_glossary(given, self.languages))
 
     def _call(self, search: Search) -> Call:
-        searcher, plain = Searcher(self.model, self._codec, self.ranks), not self.config.corrects
-        return Call(self.model, self._codec, searcher, search, self.codes.generate_kwargs, plain)
+        plain = not self.config.corrects
+        return Call(self.model, self._codec, self.ranks, search, self.codes.generate_kwargs, plain)
 
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):
@@ -336,7 +336,7 @@ def _pair_scores(sources: Sequence[Line], targets: Sequence[Line], call: Call) -
     room = min(call.longest_output, codec.source_limit)
     fitting = [i for i, ids in enumerate(inputs) if len(ids) <= codec.source_limit and len(outputs[i]) <= room]
     requests = call.requests([inputs[i] for i in fitting], call.search)
-    found = call.searcher.log_probs(requests, [outputs[i] for i in fitting], call.search)
+    found = engine.token_log_probs(call.model, requests, [outputs[i] for i in fitting], call.search, call.ranks)
     scored = dict(zip(fitting, zip(requests, found, strict=True), strict=True))
 
     def score(place: int) -> PairScore:

@@ -5,9 +5,9 @@ import time
 from concurrent.futures import Future
 from dataclasses import replace
 
-from hf_lengthreward.core import engine
+from hf_lengthreward.core.engine import decoding
+from hf_lengthreward.core.engine.scheduler import Scheduler
 from hf_lengthreward.core.search.constraint import Constraint
-from hf_lengthreward.text.dispatcher import SharedModel
 
 PATIENCE = 60  # seconds after which a test fails, where it would otherwise hang
 
@@ -38,16 +38,16 @@ class Crowd(Constraint):
     only_bans = True
 
     def __init__(self, model, monkeypatch):
-        self.dispatcher, self.searches, self.steps = SharedModel.of(model).dispatcher, [], []
+        self.scheduler, self.searches, self.steps = Scheduler.of(model), [], []
         self.on_step = lambda beam: None
         self._holds, self._is_held, self.go_on = False, threading.Event(), threading.Event()
-        real = engine.decode
+        real = decoding.search_batch
 
-        def decode(model, requests, search, **more):
+        def search_batch(decoder, requests, *others):
             self.searches.append(requests)
-            return real(model, [replace(r, constraints=(self, *r.constraints)) for r in requests], search, **more)
+            return real(decoder, [replace(r, constraints=(self, *r.constraints)) for r in requests], *others)
 
-        monkeypatch.setattr(engine, "decode", decode)
+        monkeypatch.setattr(decoding, "search_batch", search_batch)
 
     @property
     def sizes(self):
@@ -69,7 +69,7 @@ class Crowd(Constraint):
         return future
 
     def waiting(self):
-        return len(self.dispatcher._waiting)
+        return len(self.scheduler._waiting)
 
     def queue(self, function, *args, **options):
         before = self.waiting()

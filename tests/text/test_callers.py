@@ -12,10 +12,11 @@ import pytest
 import torch
 
 from hf_lengthreward import Translator
-from hf_lengthreward.core import engine
+from hf_lengthreward.core import callers
+from hf_lengthreward.core.engine import decoding
+from hf_lengthreward.core.engine.scheduler import Scheduler
 from hf_lengthreward.core.search.constraint import PerSentence, of_batch
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text import dispatcher as callers
 from hf_lengthreward.text import translator as module
 from tests.text.crowd import PATIENCE, Crowd, started, until
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
@@ -47,7 +48,7 @@ def test_calls_that_wait_share_a_batch_and_each_gets_what_it_would_alone(transla
 
 
 def test_repairs_share_batches_and_each_caller_keeps_its_own_glossary(translator, crowd, monkeypatch):
-    monkeypatch.setattr(crowd.dispatcher, "_have_gathered", lambda shorts, now: len(shorts) == 3)  # however late
+    monkeypatch.setattr(crowd.scheduler, "_delay", lambda order: 0 if crowd.waiting() == 3 else 1)  # however late
     glossaries = [{"w10": f"w{20 + caller}"} for caller in range(3)]
     futures = [started(translator, ["w10 w11"], glossary=glossary) for glossary in glossaries]
     outputs = crowd.results(*futures)
@@ -58,8 +59,8 @@ def test_repairs_share_batches_and_each_caller_keeps_its_own_glossary(translator
 
 
 def test_scores_share_batches(translator, crowd, monkeypatch):
-    sizes, real = [], engine.token_log_probs
-    monkeypatch.setattr(engine, "token_log_probs", lambda m, r, *more: sizes.append(len(r)) or real(m, r, *more))
+    sizes, real = [], decoding._forced
+    monkeypatch.setattr(decoding, "_forced", lambda decoder, ids: sizes.append(len(ids)) or real(decoder, ids))
     pairs = [(TEXTS[i : i + 2], TEXTS[i + 9 : i + 11]) for i in (0, 2)]
     _, *found = crowd.results(crowd.hold(translator, FIRST), *(crowd.queue(translator.score, *pair) for pair in pairs))
     assert sizes == [4]
@@ -144,9 +145,11 @@ def test_a_slow_callback_holds_nobody_up_and_may_itself_translate(translator):
 def test_a_model_that_was_shared_can_be_freed():
     translator = Translator(tiny_model(), tiny_tokenizer(), max_new_tokens=2)
     asyncio.run(translator.atranslate(FIRST, prefix="w9 "))
-    model = weakref.ref(translator.model)
+    model, thread = weakref.ref(translator.model), Scheduler.of(translator.model)._thread
     del translator
     until(lambda: gc.collect() >= 0 and model() is None)
+    thread.join(PATIENCE)
+    assert not thread.is_alive()
 
 
 def own_threads():
@@ -209,7 +212,7 @@ def test_a_long_call_that_is_cancelled_takes_no_further_step(translator, crowd):
 
     events = threading.Event(), threading.Event()
     asyncio.run(main())
-    until(lambda: not own_threads())
+    until(lambda: not own_threads() and not crowd.scheduler._running)
     assert crowd.steps == [(40, 40)]
 
 
@@ -229,7 +232,7 @@ def test_a_call_that_is_cancelled_while_its_texts_are_prepared_prepares_no_more(
 def test_a_program_that_ends_in_the_middle_of_an_awaited_call_exits():
     program = """
 import asyncio
-from hf_lengthreward.text.dispatcher import Caller, in_thread
+from hf_lengthreward.core.callers import Caller, in_thread
 def endless():
     loop.call_soon_threadsafe(loop.stop)
     while not Caller.current().has_left:

@@ -33,12 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
         raise InputError(f"serve needs the extra hf-lengthreward[serve]: pip install {' '.join(missing)}")
-    options.refuse(args, "compiles anew in each thread, and a server has one for each request", "compile")
+    options.refuse(args, "cannot pause a long request for a short one", "compile")
     if launched_ranks() > 1:
         raise InputError("a server is one process: start one for each GPU, with its own --device and --port")
-    from ..serve.server import bound_socket, run_server, share_one_heap
+    from ..serve.server import bound_socket, run_server
 
-    share_one_heap()
     settings = ServerOptions(api_key=os.environ.get(KEY_VARIABLE, ""), **options.given(args, *_OF_SERVER))
     documents = options.given(args, *_OF_DOCUMENTS)
     DocumentOptions(**documents)  # checks them now, and not at the first upload

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The HTTP side of a server: its routes, which requests it takes on, and the files that wait to be fetched."""
 
 import asyncio
 import hmac
@@ -19,8 +19,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from hf_lengthreward.core.callers import in_thread
 from hf_lengthreward.errors import DecodingError, InputError
-from hf_lengthreward.text.dispatcher import in_thread
 
 from . import protocol
 from .protocol import FORM, JSON, MULTIPART, Fields, FileRequest, TextRequest
@@ -29,14 +29,27 @@ from .settings import ServerOptions
 
 logger = logging.getLogger(__name__)
 
-
-# `Admission`: which requests a server takes on.
-
 LARGEST_AT_ONCE = 4  # all unanswered requests together may be as large as so many of the largest
+KEPT_SECONDS = 600  # for which a translated file can be fetched
+MOST_BYTES = 64_000_000  # past either of these, the oldest files go sooner
+MOST_FILES = 1000
+
+T = TypeVar("T")
+
+_REFUSALS = {
+    400: "The request is not valid, or lacks the key",
+    403: "The key is wrong",
+    413: "The request is too large",
+    429: "Too many requests are unanswered",
+    500: "The translation failed",
+    503: "The server is shutting down",
+}
+_RESPONSES: Any = {status: {"model": protocol.ErrorReply, "description": text} for status, text in _REFUSALS.items()}
+_UNREAD_STATUS = 499  # for a client that has hung up
 
 
 class Admission:
-    """Used from the event loop alone."""
+    """Refuses a request that is too large, or one too many. Used from the event loop alone."""
 
     def __init__(self, options: ServerOptions) -> None:
         self._options = options
@@ -66,13 +79,6 @@ class Admission:
             self.sizes.remove(size)
 
 
-# `Downloads`: translated files that wait for their clients, in memory.
-
-KEPT_SECONDS = 600
-MOST_BYTES = 64_000_000  # past either of these, the oldest files go
-MOST_FILES = 1000
-
-
 @dataclass
 class Download:
     name: str
@@ -82,7 +88,7 @@ class Download:
 
 
 class Downloads:
-    """Used from the event loop alone."""
+    """Translated files that wait for their clients, in memory. Used from the event loop alone."""
 
     def __init__(self) -> None:
         self._files: dict[str, Download] = {}
@@ -111,19 +117,6 @@ class Downloads:
     def _remove(self, token: str) -> None:
         self._files.pop(token).expiry.cancel()
 
-
-T = TypeVar("T")
-
-_REFUSALS = {
-    400: "The request is not valid, or lacks the key",
-    403: "The key is wrong",
-    413: "The request is too large",
-    429: "Too many requests are unanswered",
-    500: "The translation failed",
-    503: "The server is shutting down",
-}
-_RESPONSES: Any = {status: {"model": protocol.ErrorReply, "description": text} for status, text in _REFUSALS.items()}
-_UNREAD_STATUS = 499  # for a client that has hung up
 
 router = APIRouter()
 

@@ -1,10 +1,8 @@
 """The server's life: its socket, its log, and an end that lets it finish what it has accepted."""
 
 import asyncio
-import ctypes
 import ipaddress
 import logging
-import platform
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -20,17 +18,6 @@ from .settings import KEY_VARIABLE, ServerOptions
 logger = logging.getLogger(__name__)
 
 LAST_SECONDS = 5  # once all is translated: for clients to fetch their files, and again for them to read their replies
-_M_ARENA_MAX = -8  # from malloc.h
-
-
-def share_one_heap() -> None:
-    """Call before any thread starts.
-
-    glibc gives threads heaps of their own, and each heap keeps the memory of the largest batch that it has held. Any
-    request's thread may run a batch, so the server would grow for a long time.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def bound_socket(options: ServerOptions) -> socket.socket:

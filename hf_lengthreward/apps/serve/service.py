@@ -1,4 +1,4 @@
-"""`Service`: what a server does with texts and files. It knows no HTTP."""
+"""What a server does with texts and files, and in which languages. It knows no HTTP."""
 
 import os
 import tempfile
@@ -25,14 +25,18 @@ from hf_lengthreward.text.tokenizer.codes import best_code, offered_codes
 from hf_lengthreward.text.translation import FLAGS, Translation
 from hf_lengthreward.text.translator import Translator
 
-# `LanguagePairs`: the languages that a server offers, under the codes that its clients use.
+Pair = tuple[str, str]  # a source and a target, under the codes that the server offers
 
 AUTO = "auto"
+PLAIN_SUFFIX = "txt"
 _OF_LIBRETRANSLATE = {"zt": "zh-Hant", "pb": "pt-BR"}  # its own codes, which no standard has
 
 
 class LanguagePairs:
-    """Each source goes with each target. The languages are given as the `Translator` spells them."""
+    """The languages that a server offers, under the codes that its clients use.
+
+    Each source goes with each target. They are given as the `Translator` spells them.
+    """
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         self.sources, self.targets = _by_tag(sources), _by_tag(targets)
@@ -42,7 +46,7 @@ class LanguagePairs:
         others = [target for target in self.targets if target != source or len(self.sources) == len(self.targets) == 1]
         return others if source in self.sources else []
 
-    def find(self, source: str, target: str) -> tuple[str, str]:
+    def find(self, source: str, target: str) -> Pair:
         """The offered codes that a request means."""
         if source == AUTO and len(self.sources) > 1:
             raise InputError("this server does not detect languages, and its model has several: name the source")
@@ -82,10 +86,6 @@ def _found(side: str, code: str, offered: dict[str, str]) -> str:
     if found := best_code(_OF_LIBRETRANSLATE.get(code, code), offered.values()):
         return next(tag for tag, own in offered.items() if own == found)
     raise InputError(f"{code!a} is not a {side} language of this server: see /languages")
-
-
-Pair = tuple[str, str]  # as `LanguagePairs.find` gives it
-PLAIN_SUFFIX = "txt"
 
 
 @dataclass(frozen=True)

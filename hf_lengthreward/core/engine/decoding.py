@@ -1,8 +1,9 @@
-"""`decode`: the one way to the beam loop."""
+"""The two things that a model does with requests: `decode` searches, and `token_log_probs` scores given outputs."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import torch
 
 from hf_lengthreward.errors import DecodingError, InputError
 
+from ..callers import check_in, on_check_in
 from ..candidates import Candidates, SentenceCandidates
 from ..decoders.choice import decoder_maker
-from ..decoders.compiled import shrink_graphs
 from ..decoders.decoder import Decoder
 from ..decoders.first_use import rounds_products
 from ..forks import leave_the_parents_threads
@@ -21,14 +22,133 @@ from ..ranks import Ranks
 from ..scorers import BeamScorer, best_reachable
 from ..search.constraint import take_logits
 from ..search.strategy import Request, search_batch
-from .scheduler import agreed_batch_size, make_batches, map_batches, max_rows, sentences_per_batch, splitting_on_memory
-
-# Searches that cannot be run on this model or these requests.
+from .scheduler import OnDone, Places, Scheduler, Work, max_rows, run_in_batches
 
 LONGEST_PROOF = 2**15  # steps
 
 
+def decode(
+    model: Any,
+    requests: Sequence[Request],
+    search: Search,
+    *,
+    ranks: Ranks | None = None,
+    on_done: OnDone = lambda places: None,
+    shared: bool = False,
+) -> Candidates:
+    """Search for each request, and return what was found in their order.
+
+    Args:
+        ranks: Processes that all make this call. They share its batches, and each gets the whole result.
+        on_done: Hears the places of requests that are finished, perhaps more than once.
+        shared: Take turns with other threads and share batches with them, in eval mode. A sentence that cannot be
+            decoded then gets no candidates and an `error`, and the others go on.
+    """
+    leave_the_parents_threads()
+    ranks = ranks or Ranks()
+    normalize = not all(take_logits(request.constraints) for request in requests)
+    wishes: dict[str, Any] = {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile}
+    maker = _lazy_maker(model, requests, shared, normalize=normalize, **wishes)
+    is_foreign = any(constraint.foreign for request in requests for constraint in request.constraints)
+
+    def run(batch: list[Request], places: Places) -> list[SentenceCandidates]:
+        new_decoder = maker()
+        with nullcontext() if is_foreign else torch.inference_mode():
+            return search_batch(new_decoder(), batch, np.array(places), search, max_rows(model))
+
+    with Scheduler.of(model).in_eval_mode(model) if shared else nullcontext():
+        with ranks.together():
+            check_search(model, requests, search)
+        if is_foreign:
+            found = run(list(requests), list(range(len(requests))))
+        elif shared:
+            work = partial(_past_failures, run)
+            found = run_in_batches(model, requests, search, work, ranks, on_done, kind=("search", normalize))
+        else:
+            found = run_in_batches(model, requests, search, run, ranks, on_done)
+    unbiased = search.replayable and search.beam_style != "competing"
+    return Candidates(
+        tuple(found),
+        search,
+        searched_with=None if unbiased else search.scorer_in_force,
+        plain_rule=search.is_drop_in and not search.replayable,
+    )
+
+
+def _lazy_maker(
+    model: Any, requests: Sequence[Request], shared: bool, **wishes: Any
+) -> Callable[[], Callable[[], Decoder]]:
+    """The model is looked at in its own turn, and not at all if another caller's batch takes these requests along."""
+
+    def look() -> Callable[[], Decoder]:
+        with on_check_in(lambda: None):  # a batch that came in between would start the same first-use check
+            return decoder_maker(model, requests, **wishes)
+
+    # On a GPU a maker holds a copy of some weights, which many calls that wait for their next batch must not keep.
+    return look if shared and model.device.type != "cpu" else cache(look)
+
+
+def _past_failures(run: Work, batch: list[Request], places: Places) -> list[SentenceCandidates]:
+    requests, found = dict(zip(places, batch, strict=True)), dict[int, SentenceCandidates]()
+    while left := [place for place in places if place not in found]:
+        try:
+            found.update(zip(left, run([requests[place] for place in left], left), strict=True))
+        except DecodingError as error:
+            if not error.sentences:
+                raise
+            found.update(dict.fromkeys(error.sentences, SentenceCandidates((), 0, error=str(error))))
+    return [found[place] for place in places]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Pair(Request):
+    output: Sequence[int]
+
+
+def token_log_probs(
+    model: Any, requests: Sequence[Request], outputs: Sequence[Sequence[int]], search: Search, ranks: Ranks
+) -> list[list[float]]:
+    """The model's own log-probability of each token of each request's output. No constraint applies.
+
+    It takes turns with other threads, as a `shared` search does.
+    """
+    if not requests:
+        return []
+    leave_the_parents_threads()
+    maker = _lazy_maker(model, requests, shared=True, int8=search.int8)
+
+    def run(batch: list[Any], places: Places) -> list[list[float]]:
+        new_decoder = maker()
+        with torch.inference_mode():
+            decoder = new_decoder()
+            decoder.encode(batch)
+            return _forced(decoder, [pair.output for pair in batch])
+
+    pairs = [_Pair(**vars(request), output=output) for request, output in zip(requests, outputs, strict=True)]
+    one_row = replace(Search(num_beams=1), batch_size=search.batch_size)
+    with Scheduler.of(model).in_eval_mode(model):
+        return run_in_batches(model, pairs, one_row, run, ranks, lambda places: None, kind=("scores", search.int8))
+
+
+def _forced(decoder: Decoder, outputs: Sequence[Sequence[int]]) -> list[list[float]]:
+    found: list[list[float]] = [[] for _ in outputs]
+    lengths = np.array([len(output) for output in outputs])
+    sentences = np.argsort(-lengths, kind="stable")  # so the ones that end are always the last rows
+    log_probs = decoder.start(sentences)
+    for position in range(lengths.max()):
+        check_in()
+        tokens = np.array([outputs[sentence][position] for sentence in sentences.tolist()])
+        taken = log_probs.gather(1, torch.from_numpy(tokens[:, None]).to(log_probs.device))[:, 0].tolist()
+        for sentence, log_prob in zip(sentences.tolist(), taken, strict=True):
+            found[sentence].append(log_prob)
+        sentences = sentences[lengths[sentences] > position + 1]
+        if len(sentences):
+            log_probs = decoder.step(tokens[: len(sentences)], np.arange(len(sentences)))
+    return found
+
+
 def check_search(model: Any, requests: Sequence[Request], search: Search) -> None:
+    """Refuse a search that cannot be run on this model or these requests."""
     if search.copy_guard:
         if not all(request.source and min(request.source) >= 0 for request in requests):
             raise InputError("copy_guard needs the source as input_ids")
@@ -74,110 +194,3 @@ def shares_vocabulary(config: Any) -> bool:
     if hasattr(config, "encoder") and hasattr(config, "decoder"):
         return getattr(config.encoder, "vocab_size", None) == config.decoder.vocab_size
     return getattr(config, "share_encoder_decoder_embeddings", True) and not hasattr(config, "src_vocab_size")
-
-
-def decode(
-    model: Any,
-    requests: Sequence[Request],
-    search: Search,
-    *,
-    ranks: Ranks | None = None,
-    on_done: Callable[[Iterable[int]], None] = lambda places: None,
-    keep_going: bool = False,
-) -> Candidates:
-    """Search for each request, and return what was found in their order.
-
-    Args:
-        ranks: Processes that all make this call. They share its batches, and each gets the whole result.
-        on_done: Hears the places of requests that are finished, perhaps more than once.
-        keep_going: A sentence that cannot be decoded gets no candidates and an `error`, and the others go on.
-    """
-    leave_the_parents_threads()
-    ranks = ranks or Ranks()
-    with ranks.together():
-        check_search(model, requests, search)
-        normalize = not all(take_logits(request.constraints) for request in requests)
-        wishes: dict[str, Any] = {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile}
-        new_decoder = decoder_maker(model, requests, normalize=normalize, **wishes) if requests else None
-
-    def run(places: list[int]) -> list[SentenceCandidates]:
-        assert new_decoder is not None
-        return search_batch(new_decoder(), [requests[i] for i in places], np.array(places), search, max_rows(model))
-
-    def run_safely(places: list[int]) -> list[SentenceCandidates]:
-        with torch.inference_mode():
-            attempt = partial(_past_failures, run) if keep_going else run
-            return splitting_on_memory(attempt, places, search, partial(shrink_graphs, model))
-
-    if any(constraint.foreign for request in requests for constraint in request.constraints):
-        found = dict(enumerate(run(list(range(len(requests))))))
-    else:
-        size = agreed_batch_size(ranks, requests, sentences_per_batch(model, search))
-        found = map_batches(ranks, requests, make_batches(requests, size), run_safely, on_done)
-    unbiased = search.replayable and search.beam_style != "competing"
-    return Candidates(
-        tuple(found[place] for place in range(len(requests))),
-        search,
-        searched_with=None if unbiased else search.scorer_in_force,
-        plain_rule=search.is_drop_in and not search.replayable,
-    )
-
-
-def _past_failures(run: Callable[[list[int]], list[SentenceCandidates]], places: list[int]) -> list[SentenceCandidates]:
-    found: dict[int, SentenceCandidates] = {}
-    while left := [place for place in places if place not in found]:
-        try:
-            found.update(zip(left, run(left), strict=True))
-        except DecodingError as error:
-            if not error.sentences:
-                raise
-            found.update(dict.fromkeys(error.sentences, SentenceCandidates((), 0, error=str(error))))
-    return [found[place] for place in places]
-
-
-# The log-probabilities of given outputs: teacher forcing, on the decoders and in the batches of the search.
-
-
-def token_log_probs(
-    model: Any,
-    requests: Sequence[Request],
-    outputs: Sequence[Sequence[int]],
-    search: Search,
-    ranks: Ranks,
-    on_step: Callable[[], object] = lambda: None,
-    on_done: Callable[[Iterable[int]], None] = lambda places: None,
-) -> list[list[float]]:
-    """The model's own log-probability of each token of each request's output. No constraint applies."""
-    if not requests:
-        return []
-    leave_the_parents_threads()
-    with ranks.together():
-        new_decoder = decoder_maker(model, requests, int8=search.int8)
-    search = replace(Search(num_beams=1), batch_size=search.batch_size)
-
-    @torch.inference_mode()
-    def run(places: list[int]) -> list[list[float]]:
-        decoder = new_decoder()
-        decoder.encode([requests[place] for place in places])
-        return _forced(decoder, [outputs[place] for place in places], on_step)
-
-    batches = make_batches(requests, agreed_batch_size(ranks, requests, sentences_per_batch(model, search)))
-    found = map_batches(ranks, requests, batches, lambda batch: splitting_on_memory(run, batch, search), on_done)
-    return [found[place] for place in range(len(requests))]
-
-
-def _forced(decoder: Decoder, outputs: Sequence[Sequence[int]], on_step: Callable[[], object]) -> list[list[float]]:
-    found: list[list[float]] = [[] for _ in outputs]
-    lengths = np.array([len(output) for output in outputs])
-    sentences = np.argsort(-lengths, kind="stable")  # so the ones that end are always the last rows
-    log_probs = decoder.start(sentences)
-    for position in range(lengths.max()):
-        on_step()
-        tokens = np.array([outputs[sentence][position] for sentence in sentences.tolist()])
-        taken = log_probs.gather(1, torch.from_numpy(tokens[:, None]).to(log_probs.device))[:, 0].tolist()
-        for sentence, log_prob in zip(sentences.tolist(), taken, strict=True):
-            found[sentence].append(log_prob)
-        sentences = sentences[lengths[sentences] > position + 1]
-        if len(sentences):
-            log_probs = decoder.step(tokens[: len(sentences)], np.arange(len(sentences)))
-    return found
