@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from hf_lengthreward.core.marian import is_marian
 from hf_lengthreward.errors import InputError
 
 from .codec import Codec
 from .codes import ModelCodes
-from .marian import MarianCodec, is_marian
+from .marian import MarianCodec
 from .prompts import PromptCodec
 
 

@@ -50,7 +50,7 @@ class Codec:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches, so that `datasets` gives a Translator one fingerprint."""
-        cached = ("small_only", "_token_texts", "_pieces", "inside_words")
+        cached = ("small_only", "_token_texts", "inside_words")
         return {name: value for name, value in vars(self).items() if name not in cached} | {"_lacking": {}}
 
     def own_tag(self, text: str) -> str:
