@@ -24,7 +24,7 @@ def measure(model: Any, tokenizer: Any, pairs: list[Pair], num_beams: int, args:
     options = {"num_beams": num_beams, "prefix": args.prefix, "int8": args.int8, "config": hlr.LengthConfig()}
 
     def shortfall(reward: float) -> float:
-        search = {"word_reward": reward, "search_ratio": result.config.search_ratio}
+        search: dict[str, Any] = {"word_reward": reward, "search_ratio": result.config.search_ratio}
         outputs = hlr.Translator(model, tokenizer, **search, **options)(sources)
         return fmean(len(a.split()) - len(b.split()) for a, b in zip(references, outputs, strict=True))
 
