@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..callers import check_in
 from ..models.network import PositionBias, Stack
 from .decoder import sentence_spans
 from .kernel_stack import KernelStack, runs_in_c
@@ -61,6 +62,7 @@ def encode(encoder: Stack, ids: Tensor, mask: Tensor) -> Tensor:
     run = partial(_run_in_c, KernelStack(encoder)) if in_c else partial(_run_in_torch, encoder)
     parts = []
     for part, padding in zip(ids.split(count), map(Padding, mask.split(count)), strict=True):
+        check_in()
         parts.append(padding.restore(encoder.final(run(padding.remove(encoder.embed(part, 0)), padding))))
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
@@ -93,6 +95,7 @@ class CrossAttentionCache:
         self._padded = padding.any
         self._keys, self._values = [], []  # for each layer, [sentences, heads, n, head width]
         for layer in decoder.layers:
+            check_in()
             assert layer.memory is not None
             both = padding.restore(layer.memory(encoded)).unflatten(-1, (2, decoder.heads, -1)).permute(2, 0, 3, 1, 4)
             self._keys.append(both[0].contiguous())

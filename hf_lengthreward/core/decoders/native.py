@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..callers import check_in
 from ..kernels import linear, simd
 from ..kernels.linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers
 from ..kernels.simd import Panels
@@ -68,7 +69,10 @@ class _KernelStepper:
     def __init__(self, network: Network, encoded: Tensor, padding: Padding) -> None:
         """`encoded` holds the real tokens alone."""
         layers, self._stack, self._spans = network.decoder.layers, KernelStack(network.decoder), padding.spans()
-        self._sources = [layer.memory(encoded).to(network.key_type) for layer in layers if layer.memory]
+        self._sources = []
+        for memory in (layer.memory for layer in layers if layer.memory):
+            check_in()
+            self._sources.append(memory(encoded).to(network.key_type))
         self._pools = [encoded.new_empty(0, 2 * size, dtype=network.key_type) for size in self._stack.sizes]
         self.index = KVIndex(len(self._spans))
 
