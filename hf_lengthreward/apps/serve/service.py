@@ -30,6 +30,7 @@ Pair = tuple[str, str]  # a source and a target, under the codes that the server
 AUTO = "auto"
 PLAIN_SUFFIX = "txt"
 _OF_LIBRETRANSLATE = {"zt": "zh-Hant", "pb": "pt-BR"}  # its own codes, which no standard has
+_ALSO_LISTED_AS = {"zh": "zh-Hans"}  # LibreTranslate renamed it, and a client looks for one name or the other
 
 
 class LanguagePairs:
@@ -58,14 +59,21 @@ class LanguagePairs:
 
     def listing(self) -> list[dict[str, Any]]:
         """Also the languages that are only targets: clients look up both sides in this list."""
-        codes = dict.fromkeys([*self.sources, *self.targets])
-        return [{"code": code, "name": name_of(code), "targets": self.targets_of(code)} for code in codes]
+        return [
+            {"code": name, "name": name_of(name), "targets": _all_names(self.targets_of(code))}
+            for code in dict.fromkeys([*self.sources, *self.targets])
+            for name in _all_names([code])
+        ]
 
 
 def name_of(code: str) -> str:
     import langcodes
 
-    return langcodes.get(language.tag).display_name() if (language := Language.of(code)) else code
+    return langcodes.get(code).display_name() if Language.of(code) else code
+
+
+def _all_names(codes: Sequence[str]) -> list[str]:
+    return [name for code in codes for name in (code, _ALSO_LISTED_AS.get(code)) if name]
 
 
 def _by_tag(codes: Sequence[str]) -> dict[str, str]:

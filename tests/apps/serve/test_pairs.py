@@ -41,7 +41,10 @@ def test_options_a_config_and_a_saved_target_narrow_the_offer(tmp_path):
 def test_other_models_name_their_languages_in_the_prefix_the_tokenizer_or_their_tags():
     model = tiny_model()
     assert offered(Service.of(model, tiny_tokenizer(), None, prefix=TO_GERMAN)) == {"en": ["de"]}
-    assert offered(Service.of(model, marian_tokenizer(source_lang="zho", target_lang="eng"), None)) == {"zh": ["en"]}
+    assert offered(Service.of(model, marian_tokenizer(source_lang="zho", target_lang="eng"), None)) == {
+        "zh": ["en"],
+        "zh-Hans": ["en"],
+    }
     tagged = marian_tokenizer((">>fra<<", ">>spa<<"), source_lang="en", target_lang="roa")
     assert offered(Service.of(model, tagged, None)) == {"en": ["fr", "es"]}
     with pytest.raises(InputError, match="give --source-lang"):
@@ -50,9 +53,25 @@ def test_other_models_name_their_languages_in_the_prefix_the_tokenizer_or_their_
 
 def test_varieties_keep_what_tells_them_apart():
     pairs = LanguagePairs(["de_DE"], ["zho_Hans", "zho_Hant", "por", "pob", "de_DE"])
-    assert [each["code"] for each in pairs.listing()] == ["de", "zh", "zh-Hant", "pt", "pt-BR"]
+    assert [each["code"] for each in pairs.listing()] == ["de", "zh", "zh-Hans", "zh-Hant", "pt", "pt-BR"]
     asked = ["zh-Hans", "zh_TW", "zt", "pb", "pt-PT"]
     assert [pairs.find("auto", code)[1] for code in asked] == ["zh", "zh-Hant", "zh-Hant", "pt-BR", "pt"]
     with pytest.raises(InputError, match="does not translate from de into de"):
         pairs.find("de", "de")
     assert LanguagePairs(["en"], ["en"]).find("en", "en") == ("en", "en")
+
+
+@pytest.mark.parametrize(("kind", "own"), [("mbart50", "zh_CN"), ("m2m100", "zh"), ("nllb", "zho_Hans")])
+def test_simplified_chinese_is_listed_and_taken_under_both_its_codes(kind, own, tmp_path):
+    model, tokenizer = make(kind, tmp_path)
+    service = Service.of(model, tokenizer, None, faithful=False, **SEARCH)
+    names = {each["code"]: each["name"] for each in service.pairs.listing()}
+    assert (names["zh"], names["zh-Hans"]) == ("Chinese", "Chinese (Simplified)")
+    expected = Translator(model, tokenizer, source_lang="de", target_lang=own, faithful=False, **SEARCH).translate(
+        TEXTS
+    )
+    for code in ("zh", "zh-Hans"):
+        assert code in offered(service)["de"] and "de" in offered(service)[code]
+        assert service.texts(TEXTS, service.pairs.find("de", code)) == expected
+    for source, targets in offered(service).items():
+        assert all(service.pairs.find(source, target) for target in {"zh", "zh-Hans", "de"} & {*targets})
