@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import regex
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidates, Certificate
 from hf_lengthreward.core.search.phrases import ForcedPhrases
 
@@ -92,6 +93,7 @@ def decode_lines(lines: Sequence[Line], call: Call, progress: LineProgress) -> l
 
 def _next_repair(attempt: Attempt, line: Line, call: Call) -> tuple[Attempt, list[Attempt]]:
     """The attempt with the first unused repair that applies marked as tried, and what that repair wants to search."""
+    check_in()
     for repair in REPAIRS if attempt.found else ():
         if repair not in attempt.tried and (retries := repair(attempt, line, call)):
             attempt = replace(attempt, tried=attempt.tried | {repair})

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate
 
 from .language.scripts import WORD, size_in_letters
@@ -23,6 +24,7 @@ _REPEATS = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
 
 
 def output_flags(segment: Segment, output: Candidate) -> set[str]:
+    check_in()
     text = output.text or ""
     lost = {span.kind.flag.name for span in segment.lost(text)}
     if not text:

@@ -9,6 +9,7 @@ from itertools import chain, product
 
 import numpy as np
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate, SentenceCandidates
 from hf_lengthreward.core.scorers import WordRewardScorer
 from hf_lengthreward.core.search.certified import TOLERANCE
@@ -39,6 +40,7 @@ def with_layout(lines: Sequence[Line], call: Call) -> list[Line]:
 
 
 def _laid_out(line: Line, with_tags: dict[Attempt, dict[str, str]], call: Call) -> Line:
+    check_in()
     attempts = line.attempts
     gap = separator((each.text for each in attempts), attempts[0].segment.languages.target) if len(attempts) > 1 else ""
     has_layout = any(attempt.segment.before is not None for attempt in attempts[1:])

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
+from hf_lengthreward.core.callers import check_in
+
 from .formatting import in_source_form, plain_form, with_capital
 from .language.scripts import SPACED_LETTER
 from .markup.kinds import Carried, Span, Swap
@@ -42,6 +44,7 @@ def encoded(segments: Sequence[Segment], codec: Codec) -> list[Segment]:
 
 
 def _reading(segment: Segment, codec: Codec) -> str:
+    check_in()
     between = segment.between(segment.swaps)
     prose = plain_form(segment, between, codec) if segment.faithful else [segment.text[a:b] for a, b in between]
     parts = prose[:1]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate
 from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.scorers import LengthNormalizationScorer
@@ -90,6 +91,7 @@ class Segment:
         segments: list[Segment] = []
         done = marks_done = 0
         for start, end in ranges:
+            check_in()
             near = range(bisect_left(places, start), bisect_right(places, end))
             own = [i for i in near if _belongs(self.marks[i], start, end)]
             first = own[0] if own else bisect_right(places, start)
@@ -181,6 +183,7 @@ class Line:
 
 def ranked_options(found: Candidates, call: "Call") -> tuple[Scored, ...]:
     """A segment's candidates, best first. Of those that spell the same text, only the best is kept."""
+    check_in()
     scorer, options = call.search.scorer_in_force, dict[str | None, Scored]()
     if call.plain and (own := found[0].plain):  # Transformers' search stops by another rule, so it may have found more
         options[own.text] = Scored(own, float(replace(found[0], candidates=(own,)).scores(scorer)[0]))
@@ -191,6 +194,8 @@ def ranked_options(found: Candidates, call: "Call") -> tuple[Scored, ...]:
 
 def with_texts(found: Candidates, change: Callable[[str], str]) -> Candidates:
     """A segment's candidates, with each text changed."""
+
+    check_in()
 
     def changed(candidate: Candidate) -> Candidate:
         text = change(candidate.text or "")

@@ -12,6 +12,8 @@ import regex
 import sentencex
 from icu4py.breakers import LineBreaker, SentenceBreaker
 
+from hf_lengthreward.core.callers import check_in
+
 from .language import Language
 from .scripts import UNSPACED_LETTER
 
@@ -46,6 +48,7 @@ def sentences(text: str, language: Language) -> list[str]:
 
 
 def sentence_ranges(text: str, language: Language) -> list[Range]:
+    check_in()
     text = _with_plain_full_stops(text, language)
     parts = [part for each in _segments(text, language) for part in _split_quotations(each, language)]
     ranges, end = [], 0

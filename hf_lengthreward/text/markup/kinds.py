@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import regex
 
+from hf_lengthreward.core.callers import check_in
+
 from ..language.language import NEUTRAL, Language, Languages
 from ..language.numbers import changes_currency, invented_numbers, missing_numbers
 from ..terms import missing_terms
@@ -241,6 +243,7 @@ _HINT = regex.compile(patterns.HINT)
 
 def find_spans(text: str, language: Language = NEUTRAL, protect: Sequence[str | re.Pattern[str]] = ()) -> list[Span]:
     """The text's spans in order, with no overlap. What the caller's patterns match wins over the other kinds."""
+    check_in()
     spans: list[Span] = []
     for start, end in sorted(match.span() for pattern in protect for match in re.finditer(pattern, text) if match[0]):
         if spans and start < spans[-1].end:
@@ -261,6 +264,7 @@ def lost_spans(texts: Comparison) -> list[Span]:
 def _by_pattern(text: str, language: Language) -> Iterator[Span]:
     for part in regex.finditer(r"[^\v]+", text):
         for found in _ANY.finditer(text, *part.span()):
+            check_in()
             kind = _BY_NAME[found.lastgroup]
             if kind.accepts is None or kind.accepts(found, language):
                 yield Span(found.start(), found.end(), kind)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from hf_lengthreward.core.callers import check_in
+
 from ..language.language import Languages
 from ..language.numbers import places_of
 from ..language.plurals import Numbers, source_categories
@@ -54,6 +56,7 @@ def rewritten(source: str, syntax: Syntax, ask: Ask, languages: Languages, numbe
 
     A plural form has the `numbers` that take it. Raises `BrokenMessageError` if the source is.
     """
+    check_in()
     if syntax.is_message and is_code(source):
         return Answer(source)
     label = without_mnemonic(source) if syntax.mnemonics else source
