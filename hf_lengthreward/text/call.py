@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from hf_lengthreward.core import engine
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate, Candidates
 from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.ranks import Ranks
@@ -131,6 +132,7 @@ class Call:
         """Each sentence's candidates apart, or None where the search failed."""
 
         def with_text(candidate: Candidate) -> Candidate:
+            check_in()
             return replace(candidate, text=self.codec.decode(candidate.tokens))
 
         sentences = (
