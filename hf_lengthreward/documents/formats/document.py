@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.declarations import SWITCH, TEXT, Real, Whole, check_options, option
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.language.language import Languages
@@ -116,6 +117,7 @@ class Format(ABC):
     def units(self) -> list[Unit]:
         units = []
         for unit in self.find_units():
+            check_in()
             units.append(unit)
             self.check_count(len(units))
             if len(unit.source) > MAX_UNIT_CHARS:

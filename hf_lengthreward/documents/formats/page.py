@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.markup.passage import LINK, Passage, Role, Token, pairs_in
 from hf_lengthreward.text.markup.syntaxes import PLAIN
 
@@ -47,6 +48,7 @@ def _find_runs(tokens: Sequence[Token], check_depth: Callable[[int, int], None])
     edges = [*(at for at, token in enumerate(tokens) if isinstance(token, Tag) and token.is_block), len(tokens)]
     scopes = [(len(tokens), Role.TEXT)]  # where each open element ends, and what its text is
     for at, token in enumerate(tokens):
+        check_in()
         while scopes[-1][0] <= at:
             scopes.pop()
         around, tag = scopes[-1][1], token if isinstance(token, Tag) else _NO_TAG

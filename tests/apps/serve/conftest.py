@@ -1,3 +1,4 @@
+import socket
 import threading
 from dataclasses import replace
 
@@ -43,6 +44,12 @@ class Running:
 
     def upload(self, name, content, **fields):
         return self.post("/translate_file", data=PAIR | fields, files={"file": (name, content)})
+
+
+def sent(server, headers, body=""):
+    client = socket.create_connection(server.address, PATIENCE)
+    client.sendall(f"POST /translate HTTP/1.1\r\nHost: test\r\n{headers}\r\n\r\n{body}".encode())
+    return client
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hf_lengthreward.apps.serve.server import bound_socket, warn_if_exposed
 from hf_lengthreward.apps.serve.service import Service
 from hf_lengthreward.apps.serve.settings import ServerOptions
 from hf_lengthreward.errors import InputError
-from tests.apps.serve.conftest import PAIR
+from tests.apps.serve.conftest import PAIR, sent
 from tests.text.crowd import PATIENCE, Crowd, until
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
@@ -28,12 +28,6 @@ def service():
 @pytest.fixture
 def crowd(service, monkeypatch):
     return Crowd(service.translator.model, monkeypatch)
-
-
-def sent(server, headers, body=""):
-    client = socket.create_connection(server.address, PATIENCE)
-    client.sendall(f"POST /translate HTTP/1.1\r\nHost: test\r\n{headers}\r\n\r\n{body}".encode())
-    return client
 
 
 def test_requests_share_a_batch_and_one_past_the_limit_gets_429(serve, service, crowd):
@@ -71,6 +65,7 @@ def test_a_client_that_hangs_up_costs_no_further_step(serve, service, crowd):
     assert server.get("/health").ok  # so the event loop has passed the cancellations on
     crowd.go_on.set()
     until(lambda: "hf_lengthreward" not in [thread.name for thread in threading.enumerate()])
+    until(lambda: not crowd.scheduler._running)
     assert crowd.steps == [(1, 1)]
 
 
