@@ -1,8 +1,9 @@
-"""Which decoder serves a call."""
+"""Which decoder serves a call, and if it is a slower one, why."""
 
-import logging
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -10,9 +11,11 @@ import torch
 
 from hf_lengthreward.errors import InputError
 
+from ..kernels import simd
+from ..kernels.builds import TORCH
 from ..kernels.linear import plain_product
-from ..kernels.products import int8_pays, warn_if_slow
-from ..models.families import why_not_native
+from ..kernels.products import best_kernel, int8_pays
+from ..models.families import Slowdown, why_not_native
 from ..models.network import Network
 from ..wrappers import inner_model
 from .causal import SHORT_PROMPT, GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
@@ -24,55 +27,98 @@ from .gpu import WIDEST, GpuDecoder, read_dense
 from .native import NativeDecoder, read_network
 from .whisper import WhisperDecoder, short_clip
 
-logger = logging.getLogger(__name__)
 Maker = Callable[[], Decoder]
 
 # The arguments of `forward` that a native decoder reads, or can do without.
 _OF_FORWARD = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep", *CACHE_NAMES}
+_SHORT_SOURCE = ModelInput(source=SHORT_PROMPT.context, prompt=(1,), model_kwargs={"use_cache": False})
+_warned: weakref.WeakKeyDictionary[Any, set[Slowdown]] = weakref.WeakKeyDictionary()
 
 
-def decoder_maker(
+@dataclass(frozen=True)
+class Choice:
+    """How a model's steps will run."""
+
+    make: Maker  # gives a decoder for each batch
+    decoder: str  # "native", "gpu", "compiled" or "generic"
+    kernels: str = TORCH  # or the name of our build, such as "avx2"
+    int8: bool = False
+    slowdowns: tuple[Slowdown, ...] = ()
+
+
+def decoder_maker(model: Any, inputs: Sequence[ModelInput], **wishes: Any) -> Maker:
+    """What `choose_decoder` chooses. Each of its slowdowns is warned of, once for each model."""
+    choice, warned = choose_decoder(model, inputs, **wishes), _warned.setdefault(inner_model(model), set())
+    for slowdown in choice.slowdowns:
+        if slowdown not in warned:
+            warned.add(slowdown)
+            warnings.warn(str(slowdown), stacklevel=2)
+    return choice.make
+
+
+def choose_decoder(
     model: Any,
-    inputs: Sequence[ModelInput],
+    inputs: Sequence[ModelInput] = (_SHORT_SOURCE,),
     *,
     int8: bool | None = False,
     normalize: bool = True,
     width: int = 1,
     compile: bool = False,
-) -> Maker:
-    """Look at the model once, and return what makes a decoder for each batch of `inputs`.
+) -> Choice:
+    """Look at the model once, for all the batches of `inputs`. The default stands for any call on token ids.
 
     `int8=None` means int8 where it pays. A caller that will normalise the scores itself may ask for logits.
     `width` is how many rows a sentence will usually have.
     """
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
-    if causal and (reason := why_not_causal(model)):
-        raise InputError(f"hf_lengthreward's beam search cannot run this model: {reason}")
-    warn_if_slow(inner)
-    if causal and int8 is None:
-        int8 = False  # a language model has a few huge activations, beside which int8 rounds the others away
+    if causal and (obstacle := why_not_causal(model)):
+        raise InputError(f"hf_lengthreward's beam search cannot run this model: {obstacle}")
     generic: Maker = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
     reason = _why_generic(model, inputs)
     if reason is None:
         whisper = model.config.model_type == "whisper"
+        for_gpu = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
+        rounds = not for_gpu and (_int8_suits(inner) if int8 is None else int8)
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
-        for_gpu = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
-        native, exact = (_gpu_maker(inner, normalize),) * 2 if for_gpu else _native_makers(inner, kind, int8)
+        native, exact = (_gpu_maker(inner, normalize),) * 2 if for_gpu else _native_makers(inner, kind, rounds)
         trial, reference = short_clip(inner) if whisper else ([SHORT_PROMPT] if causal else inputs, generic)
-        if matches_forward(inner, trial, exact, reference):
-            if compile and not for_gpu:
-                warnings.warn(
-                    f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most", stacklevel=2
-                )
-            return compiled_maker(inner, native, width, normalize) if compile and for_gpu else native
-        reason = "its forward computes something else"
+        if not matches_forward(inner, trial, exact, reference):
+            reason = Slowdown(f"the native decoder does not compute what this {type(inner).__name__}'s forward does")
+        elif for_gpu and compile:
+            return Choice(compiled_maker(inner, native, width, normalize), "compiled")
+        elif for_gpu:
+            return Choice(native, "gpu")
+        else:
+            kernels, slowdowns = _kernels(inner, rounds)
+            idle = Slowdown(f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most")
+            return Choice(native, "native", kernels, rounds, slowdowns + (idle,) * compile)
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
-    if compile:
-        warnings.warn(f"compile=True does nothing here: {reason}", stacklevel=2)
-    logger.debug("Using the generic decoder: %s", reason)
-    return generic
+    lost = "compile=True does nothing here, and the" if compile else "the"
+    cause = f"{lost} slower generic decoder is used, because {reason.cause}"
+    return Choice(generic, "generic", slowdowns=(reason._replace(cause=cause),))
+
+
+def _int8_suits(model: Any) -> bool:
+    """A language model has a few huge activations, beside which int8 rounds the others away."""
+    return (
+        model.config.is_encoder_decoder and (model.device.type, model.dtype) == ("cpu", torch.float32) and int8_pays()
+    )
+
+
+def _kernels(model: Any, int8: bool) -> tuple[str, tuple[Slowdown, ...]]:
+    """Whose products the native decoder uses, and why a CPU does without ours."""
+    if model.device.type != "cpu":
+        return TORCH, ()
+    if simd.build.fault:
+        cause, _, cure = simd.build.fault.rpartition(": ")
+        return TORCH, (Slowdown(f"hf_lengthreward is running without its fast CPU kernels, because {cause}", cure),)
+    if model.dtype != torch.float32:
+        name = str(model.dtype).removeprefix("torch.")
+        cause = f"this model is in {name} on a CPU, and hf_lengthreward's fast kernels need float32"
+        return TORCH, (Slowdown(cause, 'call model.float(), or load it with dtype="float32"'),)
+    return simd.build.name if simd.library and best_kernel(int8) else TORCH, ()
 
 
 def _gpu_maker(model: Any, normalize: bool) -> Maker:
@@ -80,22 +126,22 @@ def _gpu_maker(model: Any, normalize: bool) -> Maker:
     return lambda: GpuDecoder(model, network(), normalize=normalize)
 
 
-def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool | None) -> tuple[Maker, Maker]:
+def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool) -> tuple[Maker, Maker]:
     """What makes the decoder, and what makes the same without int8."""
-    if int8 is None:
-        int8 = model.device.type == "cpu" and model.dtype == torch.float32 and int8_pays()
     native = partial(kind, read_network(model, int8=int8))
     return native, (lambda: kind(read_network(model, product=plain_product))) if int8 else native
 
 
-def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> str | None:
+def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> Slowdown | None:
     if not model.config.is_encoder_decoder and has_window(model):
-        return "its attention has a sliding window"
+        return Slowdown("its attention has a sliding window")
     known = _OF_FORWARD | ({"decoder_attention_mask"} if model.config.model_type == "whisper" else set())
     others = [name for name, value in inputs[0].model_kwargs.items() if value is not None and name not in known]
     if others:
-        return f"the call has {', '.join(sorted(others))}"
+        return Slowdown(f"the call has {', '.join(sorted(others))}", "leave that out if you can")
     masks = (each.model_kwargs.get("attention_mask") for each in inputs if not each.source)
     if any(mask is not None and not mask.any() for mask in masks):
-        return "the call has an empty source"
-    return "it has a prompt-learning adapter" if learns_prompts(model) else why_not_native(inner_model(model))
+        return Slowdown("the call has an empty source", "leave it out")
+    if learns_prompts(model):
+        return Slowdown("it has a prompt-learning adapter")
+    return why_not_native(inner_model(model))

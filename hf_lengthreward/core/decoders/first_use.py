@@ -3,7 +3,6 @@
 A checkpoint or a release of Transformers may do something that the description of its family knows nothing of.
 """
 
-import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,7 +26,7 @@ _verdicts: weakref.WeakKeyDictionary[Any, dict[tuple, bool]] = weakref.WeakKeyDi
 def matches_forward(
     model: Any, inputs: Sequence[ModelInput], native: Callable[[], Decoder], generic: Callable[[], Decoder]
 ) -> bool:
-    """Two steps of one of the `inputs` decide, once for each model and its settings. A difference is warned of."""
+    """Two steps of one of the `inputs` decide, once for each model and its settings."""
     verdicts = _verdicts.setdefault(model, {})
     key = model.device, model.dtype, inputs[0].model_kwargs.get("encoder_outputs") is None, _settings(model)
     if key not in verdicts:
@@ -41,12 +40,6 @@ def matches_forward(
         if not theirs.isfinite().all():
             return True
         verdicts[key] = not disagree(ours, theirs, model)
-        if not verdicts[key]:
-            warnings.warn(
-                f"the native decoder does not compute what this {type(model).__name__}'s forward does, so the slower "
-                "generic decoder is used",
-                stacklevel=2,
-            )
     return verdicts[key]
 
 

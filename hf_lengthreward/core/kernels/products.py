@@ -2,10 +2,8 @@
 
 import time
 import warnings
-import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +20,6 @@ Prepare = Callable[[Tensor], Kernel]  # weight [out, in] → its kernel
 _MOST_ROWS, _ROW_STEP = 256, 4
 _CLEAR_GAIN = 0.9  # of the other's time. Less of a gain than this may be noise.
 _lock = Lock()
-_warned: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def _packed_kernel(weight: Tensor) -> Kernel:
@@ -136,23 +133,3 @@ def _beats(challenger: Prepare, holder: Prepare) -> bool:
                 kernel(weight[:rows], None)
             least[index] = min(least[index], time.perf_counter() - start)
     return least[0] < _CLEAR_GAIN * least[1]
-
-
-def warn_if_slow(model: Any) -> None:
-    """Warn once of each reason why a CPU does without our kernels: for the process, or for the model."""
-    if model.device.type != "cpu":
-        return
-    if simd.build.fault:
-        _warn_of_no_kernels(simd.build.fault)
-    if model.dtype in (torch.float16, torch.bfloat16) and model not in _warned:
-        _warned.add(model)
-        warnings.warn(
-            f"this model is in {str(model.dtype).removeprefix('torch.')} on a CPU, and hf_lengthreward's fast kernels "
-            'need float32: call model.float(), or load it with dtype="float32"',
-            stacklevel=2,
-        )
-
-
-@cache
-def _warn_of_no_kernels(fault: str) -> None:
-    warnings.warn(f"hf_lengthreward is running without its fast CPU kernels, because {fault}", stacklevel=2)

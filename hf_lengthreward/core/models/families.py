@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -29,53 +29,65 @@ _TORCH_PARTS = (nn.Conv1d, nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
 _ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+_ONE_DEVICE = "load the whole model on one device"
+_MERGE = "call model.merge_and_unload()"
 
 
-def why_not_native(model: Any) -> str | None:
+class Slowdown(NamedTuple):
+    """Why a call takes a slower path, and what its caller can do about that, if anything."""
+
+    cause: str
+    cure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.cure}" if self.cure else self.cause
+
+
+def why_not_native(model: Any) -> Slowdown | None:
     """None if a native decoder computes what `model.forward` would, else the reason why it might not."""
     home = type(model).__module__
     if type(model).__name__ not in READERS or not home.startswith("transformers.models."):
-        return f"there is no native decoder for {type(model).__name__}"
+        return Slowdown(f"there is no native decoder for {type(model).__name__}")
     if is_replaced(model, "prepare_inputs_for_generation"):
-        return "its prepare_inputs_for_generation is replaced"
+        return Slowdown("its prepare_inputs_for_generation is replaced")
     if nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks:
-        return "global module hooks are set"
+        return Slowdown("global module hooks are set", "remove them")
     if getattr(model.config, "is_causal", None) is not None:
-        return "its config sets is_causal"
+        return Slowdown("its config sets is_causal")
     if not (attention := attention_implementation(model)).startswith(_ATTENTION):
-        return f"it uses the attention function {attention!r}"
+        return Slowdown(f"it uses the attention function {attention!r}", 'call model.set_attn_implementation("sdpa")')
     output = model.get_output_embeddings()
     device = output.weight.device if type(output) is nn.Linear else None
     for name, module in model.named_modules():
         if fault := _fault(module, home, device):
-            return f"{name or 'the model'} {fault}"
+            return fault._replace(cause=f"{name or 'the model'} {fault.cause}")
     if device is None or device.type == "meta":
-        return "its weights are not loaded"
-    return "autocast is on" if torch.is_autocast_enabled(device.type) else None
+        return Slowdown("its weights are not loaded", _ONE_DEVICE)
+    return Slowdown("autocast is on") if torch.is_autocast_enabled(device.type) else None
 
 
-def _fault(module: nn.Module, home: str, device: torch.device | None) -> str | None:
+def _fault(module: nn.Module, home: str, device: torch.device | None) -> Slowdown | None:
     kind = type(module)
     if kind not in _TORCH_PARTS and kind.__module__ not in (home, *_ACTIVATION_HOMES):
-        return f"is a {kind.__module__}.{kind.__name__}"
+        return Slowdown(f"is a {kind.__module__}.{kind.__name__}", _MERGE * kind.__module__.startswith("peft."))
     if module.training:
-        return "is in training mode"
+        return Slowdown("is in training mode", "call model.eval()")
     hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
     if not all(map(only_captures_outputs, hooks)):
-        return "has hooks"
+        return Slowdown("has hooks", "remove them")
     if is_replaced(module, "forward"):
-        return "has its forward replaced, as for offloading or mixed precision"
+        return Slowdown("has its forward replaced, as for offloading", _ONE_DEVICE)
     if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(("torch.", "transformers.")):
-        return "is of a class whose forward is patched"
+        return Slowdown("is of a class whose forward is patched")
     if is_replaced(module, "compute_bias"):
-        return "has its compute_bias replaced"
+        return Slowdown("has its compute_bias replaced")
     if isinstance(module, nn.ModuleList) and not len(module):
-        return "is empty"
+        return Slowdown("is empty")
     for weight in module._parameters.values():
         if weight is not None and (type(weight) is not nn.Parameter or weight.dtype not in _DTYPES):
-            return "has quantised, sharded or float64 weights"
+            return Slowdown("has quantised, sharded or float64 weights", "load it whole, in float32 or half precision")
         if weight is not None and device is not None and weight.device != device:
-            return "is on another device than the output layer"
+            return Slowdown("is on another device than the output layer", _ONE_DEVICE)
     return None
 
 

@@ -34,7 +34,7 @@ def test_a_model_that_computes_something_else_gets_the_generic_decoder_and_one_w
         model.generate(**tiny_batch(), **OPTIONS, int8=True)
 
 
-@pytest.mark.filterwarnings("error:the native decoder")
+@pytest.mark.filterwarnings("error:the slower generic decoder")
 @pytest.mark.parametrize("family", ["t5", "marian"])
 def test_an_edit_to_any_attentions_scaling_is_followed_by_the_native_decoder(family):
     def scores(**more):

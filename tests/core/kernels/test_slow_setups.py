@@ -30,4 +30,5 @@ def test_missing_kernels_get_one_warning_unless_they_are_turned_off(monkeypatch)
     monkeypatch.setattr(simd, "build", Build("torch"))
     assert warnings_of(tiny_model()) == []
     monkeypatch.setattr(simd, "build", Build("torch", fault="the cause: the cure"))
-    assert [each.endswith("because the cause: the cure") for each in warnings_of(tiny_model(), tiny_model())] == [True]
+    model = tiny_model()
+    assert [each.endswith("because the cause: the cure") for each in warnings_of(model, model)] == [True]

@@ -145,7 +145,7 @@ def test_a_patched_class_or_position_bias_means_the_generic_decoder(monkeypatch)
     t5, marian = tiny_model("t5"), tiny_model()
     t5.decoder.block[0].layer[0].SelfAttention.compute_bias = lambda *args, **options: 0
     monkeypatch.setattr(type(first_layer(marian)), "forward", lambda self, x, *args, **options: x)
-    assert "compute_bias" in why_not_native(t5) and "patched" in why_not_native(marian)
+    assert "compute_bias" in why_not_native(t5).cause and "patched" in why_not_native(marian).cause
 
 
 @pytest.mark.skipif(not linear.best_kernel(int8=False), reason="this build of torch prepares no weights")
