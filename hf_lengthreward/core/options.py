@@ -220,16 +220,19 @@ class Task:
     bad_words: tuple[str, ...] | None = option(
         None, Several(TEXT), "words that never come, as spelled here; a config keeps them as bad_words_ids", "WORD"
     )
-    split_sentences: bool = option(
-        False,
+    split_sentences: bool | None = option(
+        None,
         SWITCH,
-        "translate a line's sentences one by one, and join them",
+        "translate a line's sentences one by one, and join them; on wherever faithful is",
         stored=True,
         per_beam=True,
         per_call=True,
     )
-    faithful: bool = option(
-        False, SWITCH, "keep placeholders, tags, numbers, signs, sentences, capitals and layout", not_in=("tune",)
+    faithful: bool | None = option(
+        None,
+        SWITCH,
+        "keep placeholders, tags, numbers, signs, capitals and layout; on wherever the model translates",
+        not_in=("tune",),
     )
     protect: Any = option(None, Patterns(), "keep what this regular expression matches", "REGEX", not_in=("tune",))
     glossary: Any = option(
