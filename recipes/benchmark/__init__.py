@@ -1,1 +1,1 @@
-"""Our beam search, Transformers' and CTranslate2's, side by side."""
+"""Every interface of the package against Transformers and CTranslate2, side by side."""

@@ -1,202 +1,142 @@
-"""Time our beam search, Transformers' and CTranslate2's on the same sorted input, each at its best batch size.
+"""Time each interface against Transformers and CTranslate2 on a CPU. For a GPU, see `hf-lengthreward benchmark`.
 
-    python -m recipes.benchmark --source news.en --reference news.de --output benchmark
-    python -m recipes.benchmark --device cuda --dtype float16 --output benchmark     # needs no network
+    python -m recipes.benchmark --source news.en --reference news.de --sentences 1 --rounds 20
+    python -m recipes.benchmark greedy trainer --model opus --sentences 200 --rounds 5
 
-On one core, the systems take turns in one process. Finished workloads are kept in the output folder, so the same
-command on the same code goes on where it stopped.
+The systems of a row take turns, on the same new sentences in each round. They warm up on other sentences.
 """
 
 import argparse
-import hashlib
-import importlib.util
-import json
-import multiprocessing
-import sys
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
+import transformers as tf
 
-import hf_lengthreward
-from hf_lengthreward.core.atomic import write_atomically
-from hf_lengthreward.core.kernels import simd
-from hf_lengthreward.text.readers.lines import read_lines
+import hf_lengthreward as hlr
+from hf_lengthreward.apps.benchmark.meters import memory_of, speed_up, take_turns
+from hf_lengthreward.apps.benchmark.systems import CTRANSLATE2, OURS, generate
+from hf_lengthreward.apps.benchmark.workload import repeated
 from hf_lengthreward.tuning.metrics.corpus import score_corpus
+from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.statistics import References
 
-from .comparisons import comparisons
-from .models import MAKERS, T5, random_sentences
-from .plot import draw
-from .systems import Run, convert, measure, measure_in_turns
-from .workloads import WORKLOADS, Entry, Workload
+from .models import MAKERS, ON_THE_HUB, Subject
+from .rows import ROWS, Row, rows_of
 
-PREFIX, FIRST_TEST_LINE = "translate English to German: ", 1000
-GPU_SCALE = 8  # a GPU needs more sentences and larger batches to be busy
+COLUMNS = "row", "system", "seconds", "sentences/s", "ours is faster by", "same as ours", "BLEU", "ours gains"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"of {', '.join([*ROWS, *WITHOUT_PEERS])} (default: all)")
+    add("--model", choices=[*ON_THE_HUB, *MAKERS], default="t5-small")
+    add("--weights", help="another checkpoint of that kind: a Hub name or a folder")
+    add("--source", type=Path, help="NTREX's English file; opus and whisper need none")
+    add("--reference", type=Path, help="its German translation, for BLEU and for five-shot's examples")
+    add("--clips", nargs="+", help="for whisper: English speech of at most 30 s, in 16-bit mono at 16 kHz")
+    add("--sentences", type=int, default=16, help="in each turn (default: 16)")
+    add("--rounds", type=int, default=4, help="turns of each system; an interval needs 3 (default: 4)")
+    add("--num-beams", type=int, default=4)
+    add("--batch-size", type=int, default=32)
+    add("--transformers-batch-size", type=int, help="it keeps finished sentences in a batch, so less may suit it")
+    add("--without", nargs="+", default=[], metavar="NAME", help="leave out the systems whose names start so")
+    add("--threads", type=int, default=1)
+    add("--output", type=Path, default=Path("benchmark"), help="a folder that keeps the models that are made")
+    args = parser.parse_args()
+    if unknown := set(args.rows) - set(row_names(args.model)):
+        parser.error(f"{args.model} has no row {', '.join(unknown)}")
+    needs = {"opus": [], "whisper": ["clips"], "five-shot": ["source", "reference"]}.get(args.model, ["source"])
+    if missing := [f"--{name}" for name in needs if not getattr(args, name)]:
+        parser.error(f"{args.model} needs {' and '.join(missing)}")
+    return args
+
+
+def row_names(model: str) -> list[str]:
+    rows = rows_of(model)
+    return [*rows, *(WITHOUT_PEERS if rows == ROWS else ())]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--source", help="NTREX's English file; without it the t5-small workloads are left out")
-    parser.add_argument("--reference", help="its German translation, for BLEU")
-    parser.add_argument("--output", type=Path, required=True, help="a folder for the models and the results")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--systems", nargs="+", help="of those in workloads.py; else all that apply")
-    parser.add_argument("--beams", nargs="+", type=int, help="only the runs with these beams")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of sentences")
-    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
-    parser.add_argument("--dtype", default="float32", choices=("float32", "float16", "bfloat16"))
-    parser.add_argument("--cores", type=int, default=1, help="each system tries them as threads and as workers")
-    parser.add_argument("--batch-sizes", type=int, help="try only so many of each workload's batch sizes")
-    parser.add_argument("--apart", action="store_true", help="give each run a process, to measure its memory")
-    parser.add_argument("--repeats", type=int, default=1, help="passes: their mean counts, or with --apart the best")
-    args = parser.parse_args()
-    if args.device == "cuda" and not torch.cuda.is_available():
-        parser.error("torch finds no CUDA device")
+    args = parse_arguments()
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)  # for the command and the server
+    torch.set_num_threads(args.threads)
+    tf.logging.set_verbosity_error()
+    tf.logging.disable_progress_bar()
     args.output.mkdir(parents=True, exist_ok=True)
-    print(_hardware(args))
-    for name in args.workloads:
-        if args.source or not WORKLOADS[name].real:
-            _report(name, args)
+    subject, rows = Subject(args), rows_of(args.model)
+    inputs, references = subject.inputs()
+    print(f"{args.model}, beam {args.num_beams}, {args.rounds} rounds of {args.sentences}, {args.threads} thread(s)\n")
+    print("|", " | ".join(COLUMNS), "|\n" + "| --- " * len(COLUMNS) + "|")
+    names = args.rows or row_names(args.model)
+    for name in filter(rows.__contains__, names):
+        for cells in measure(rows[name](subject), inputs, references, args):
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+    for name in filter(WITHOUT_PEERS.__contains__, names):
+        print(f"\n{name}", *WITHOUT_PEERS[name](subject, inputs), sep="\n- ", flush=True)
 
 
-def _hardware(args: argparse.Namespace) -> str:
-    if args.device == "cuda":
-        return f"{torch.cuda.get_device_name()}, {args.dtype}"
-    return f"{args.cores} core{'s' * (args.cores > 1)}, {simd.build.name} kernels"
+def measure(row: Row, inputs: list[Any], references: list[str] | None, args: argparse.Namespace) -> Iterator[list[str]]:
+    """The cells of each system. The last input is for warming up; the others start again if there are too few."""
+    left_out = (*args.without, *([] if find_spec("ctranslate2") else [CTRANSLATE2]))
+    systems = {name: load() for name, load in row if name == OURS or not name.startswith(left_out)}
+    for system in systems.values():
+        system(inputs[-1:])
+    count = args.sentences * args.rounds
+    timed, correct = repeated(inputs[:-1], count), references and [repeated(references[:-1], count)]
+    found = take_turns(systems, [timed[first : first + args.sentences] for first in range(0, count, args.sentences)])
+    ours = found[OURS]
+    for name, turns in found.items():
+        speed = [f"{sum(turns.seconds):.2f}", f"{turns.rate:.2f}"]
+        against = ["", ""] if turns is ours else [str(speed_up(ours, turns)), f"{turns.agreement(ours)}/{count}"]
+        quality = [f"{score_corpus(turns.outputs, correct)['bleu']:.1f}" if correct else "", ""]
+        if correct and turns.outputs != ours.outputs:
+            counts = (References(correct).statistics("bleu", each.outputs) for each in (ours, turns))
+            quality[1] = str(paired_bootstrap("bleu", *counts))
+        yield [name, *speed, *against, *quality]
 
 
-def _report(name: str, args: argparse.Namespace) -> None:
-    workload = WORKLOADS[name]
-    growth = GPU_SCALE if args.device == "cuda" and workload.batch_sizes != (1,) else 1
-    model, texts, references = _inputs(workload, max(1, round(workload.sentences * args.scale * growth)), args)
-    runs = _runs(name, model, texts, growth, args)
-    _measure_missing(runs, args)
-    best: dict[Entry, dict[str, Any]] = {}
-    for path in filter(Path.exists, runs):
-        entry, result = (runs[path].system, runs[path].num_beams), json.loads(path.read_text(encoding="utf-8"))
-        best[entry] = min(best.get(entry, result), result, key=lambda kept: kept["seconds"])
-    print(
-        f"\n| {name} ({len(texts)} texts) | beam | batch | workers | seconds | speed-up | peak GB | BLEU | identical |"
-    )
-    print("| --- " * 9 + "|")
-    for (system, beam), result in best.items():
-        result["bleu"] = references and score_corpus(result["outputs"], [references])["bleu"]
-        figures = _figures(result, best.get(("transformers", beam)))
-        print(f"| {system} | {beam} | {figures} |")
-    print("", *comparisons(best, references), sep="\n", flush=True)
-    if references and best:
-        points = {entry: (result["seconds"], result["bleu"]) for entry, result in best.items()}
-        draw(points, f"t5-small, {len(texts)} news sentences, {_hardware(args)}", args.output / f"{name}.png")
+def memory(subject: Subject, inputs: list[Any]) -> Iterator[str]:
+    """The resident memory that enabling and one call add to a model that has already run."""
+    model = subject.load()
+    weights = sum(weight.nbytes for weight in model.parameters())
+
+    def call(**options: Any) -> None:
+        generate(hlr.enable(model), subject.tokenizer, [subject.prefix + inputs[-1]], **options)
+
+    generate(model, subject.tokenizer, [subject.prefix + inputs[-1]], 1)  # this reads the weights in from the file
+    call(num_beams=subject.beams)  # and this our code
+    for name, options in {"exact": {}, "int8": {"int8": True}, "fast": {"fast": True}}.items():
+        hlr.disable(model)
+        if found := memory_of(partial(call, num_beams=subject.beams, **options), model.device):
+            added, peak, own = (f"{size / 1e6:.0f} MB" for size in (*found, weights))
+            yield f"{name}: enabling adds {added}, or {found[0] / weights:.0%} of the weights' {own}; at most {peak}"
 
 
-def _in_turns(args: argparse.Namespace) -> bool:
-    compiles = any(system.endswith("compile") for system in args.systems or ())  # it needs a whole pass to warm up
-    return args.device == "cpu" and args.cores == 1 and not (args.apart or compiles)
+def short_calls(subject: Subject, inputs: list[Any]) -> Iterator[str]:
+    """How long a call of one sentence waits, while a call of `--sentences` runs on the same `Translator`."""
+    translator = hlr.Translator(subject.load(), subject.tokenizer, prefix=subject.prefix, fast=True)
+    translator(inputs[-1:])
+    waits: list[float] = []
+    with ThreadPoolExecutor(1) as pool:
+        long = pool.submit(take_turns, {OURS: translator}, [repeated(inputs, subject.args.sentences)])
+        for text in reversed(inputs[:-1]):
+            if wait([long], timeout=0.5).done:
+                break
+            waits += take_turns({OURS: translator}, [[text]])[OURS].seconds
+    yield f"the long call took {long.result()[OURS].seconds[0]:.1f} s"
+    if waits:
+        yield f"{len(waits)} calls during it took {median(waits):.2f} s at the median, and at most {max(waits):.2f} s"
 
 
-def _measure_missing(runs: dict[Path, Run], args: argparse.Namespace) -> None:
-    in_turns = _in_turns(args)
-    for paths in [list(runs)] if in_turns else [[path] for path in runs]:
-        if all(path.exists() for path in paths):
-            continue
-        group = [runs[path] for path in paths]
-        try:
-            if any(
-                run.system.startswith("ctranslate2") and not (run.converted / "model.bin").exists() for run in group
-            ):
-                _in_own_process(convert, group[0].model, group[0].converted)
-            if in_turns:
-                results = _in_own_process(measure_in_turns, group, args.repeats)
-            else:
-                results = [_in_own_process(measure, *group)]
-        except RuntimeError as error:  # out of memory, or no CUDA libraries: the other runs still count
-            print(f"{', '.join(path.stem for path in paths)} failed: {error}", file=sys.stderr)
-            continue
-        for path, run, result in zip(paths, group, results, strict=True):
-            write_atomically(path, json.dumps(result | {"batch": run.batch_size, "workers": run.workers}))
-
-
-def _runs(name: str, model: str, texts: list[str], growth: int, args: argparse.Namespace) -> dict[Path, Run]:
-    """Each run, under the file that keeps its result."""
-    workload, converted = WORKLOADS[name], args.output / f"{Path(model).name}-ctranslate2"
-    lengths = (200, False) if workload.real else (workload.forced_tokens, True)
-    # One sentence a call is a matter of latency, so its calls do not overlap.
-    workers = {1} if workload.batch_sizes == (1,) else {1, args.cores}
-    theirs = _digest(
-        texts, _hardware(args), args.dtype, _in_turns(args) * args.repeats, version("torch"), version("transformers")
-    )
-    ours = _digest(theirs, _code())
-    return {
-        args.output
-        / f"{name}-{system}-{beam}-{size}-{count}-{repeat}-{ours if 'ours' in system else theirs}.json": Run(
-            system, model, converted, texts, beam, size, *lengths, args.device, args.dtype, count, args.cores // count
-        )
-        for repeat in range(1 if _in_turns(args) else args.repeats)
-        for largest in workload.batch_sizes[: args.batch_sizes]
-        for count in sorted(workers)
-        for system, beam in workload.entries
-        if _available(system, args) and beam in (args.beams or [beam])
-        if (size := min(max(1, largest * growth // (4 if system == "transformers" else 1)), len(texts)))
-    }
-
-
-def _digest(*inputs: Any) -> str:
-    return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:12]
-
-
-def _code() -> list[bytes]:
-    """What our own times depend on."""
-    package = Path(hf_lengthreward.__file__).parent
-    folders = [package / name for name in ("engine", "hf", "models", "search")]
-    files = [package / "options.py", *(path for folder in folders for path in sorted(folder.rglob("*")))]
-    return [path.read_bytes() for path in files if path.suffix in (".py", ".c", ".h")]
-
-
-def _figures(result: dict[str, Any], baseline: dict[str, Any] | None) -> str:
-    outputs, speed_up, identical = result["outputs"], "", ""
-    if baseline is not None:
-        speed_up = f"{baseline['seconds'] / result['seconds']:.2f}"
-        identical = f"{sum(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)) / len(outputs):.0%}"
-    bleu = f"{result['bleu']:.2f}" if result["bleu"] is not None else ""
-    seconds, peak = f"{result['seconds']:.2f}", f"{result['peak_bytes'] / 1e9:.1f}" if result["peak_bytes"] else ""
-    return " | ".join([str(result["batch"]), str(result["workers"]), seconds, speed_up, peak, bleu, identical])
-
-
-def _inputs(workload: Workload, count: int, args: argparse.Namespace) -> tuple[str, list[str], list[str] | None]:
-    model, folder = T5, args.output / workload.model
-    if workload.model in MAKERS:
-        model = str(folder)
-        if not (folder / "tokenizer.json").exists():
-            _in_own_process(MAKERS[workload.model], folder)
-    if not workload.real:
-        return model, random_sentences(count, *workload.source_tokens), None
-    lines = slice(FIRST_TEST_LINE, FIRST_TEST_LINE + count)
-    texts = [PREFIX + line for line in read_lines(args.source)[lines]]
-    if not texts:
-        raise SystemExit(f"{args.source} must have more than {FIRST_TEST_LINE} lines")
-    return model, texts, read_lines(args.reference)[lines] if args.reference else None
-
-
-def _available(system: str, args: argparse.Namespace) -> bool:
-    if args.systems and system not in args.systems:
-        return False
-    if system.endswith("compile") and args.device == "cpu" and not args.systems:
-        return False
-    if system.endswith("int8") and (args.device, args.dtype) != ("cpu", "float32"):
-        return False
-    return not system.startswith("ctranslate2") or importlib.util.find_spec("ctranslate2") is not None
-
-
-def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    context = multiprocessing.get_context("forkserver")
-    # Not our own package: in a process that is forked after its import, it keeps to one thread.
-    context.set_forkserver_preload(["transformers.models.auto.modeling_auto", "transformers.models.t5.modeling_t5"])
-    with ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(function, *arguments).result()
-
+WITHOUT_PEERS = {"memory": memory, "short-calls": short_calls}
 
 if __name__ == "__main__":
     main()

@@ -1,44 +1,30 @@
-"""The models that the benchmark makes for itself."""
+"""The models, and the inputs that each is timed on."""
 
-import random
+import argparse
+import wave
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers as tf
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-T5 = "google-t5/t5-small"
-VOCABULARY = 65_001
-END, PAD = 0, VOCABULARY - 1
+import hf_lengthreward as hlr
+from hf_lengthreward.apps.benchmark import systems
+from hf_lengthreward.apps.benchmark.meters import System
+from hf_lengthreward.apps.benchmark.workload import PAD, VOCABULARY, random_sentences, save_random_opus_mt
 
-
-def save_random_opus_mt(folder: Path) -> None:
-    """opus-mt's sizes and generation settings with random weights, which needs no download."""
-    torch.manual_seed(0)
-    ids = {"pad_token_id": PAD, "eos_token_id": END, "decoder_start_token_id": PAD}
-    sizes = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
-    config = tf.MarianConfig(
-        vocab_size=VOCABULARY,
-        d_model=512,
-        activation_function="swish",
-        max_position_embeddings=512,
-        scale_embedding=True,
-        **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()},
-        **ids,
-    )
-    model = tf.MarianMTModel(config)
-    model.generation_config = tf.GenerationConfig(
-        bad_words_ids=[[PAD]], forced_eos_token_id=END, renormalize_logits=True, **ids
-    )
-    model.save_pretrained(folder)
-
-    words = {"</s>": END, "<unk>": 1, "<pad>": PAD} | {f"w{index}": index for index in range(2, PAD)}
-    tokenizer = Tokenizer(models.WordLevel(words, unk_token="<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", END)])
-    special = {"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
-    tf.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+T5, PREFIX = "google-t5/t5-small", "translate English to German: "
+FIRST_TEST_LINE, LINES_OF_AN_ARTICLE, SHOTS = 1000, 10, 5
+ON_THE_HUB = {
+    "t5-small": T5,
+    "bart": "facebook/bart-large-cnn",
+    "whisper": "openai/whisper-base",
+    "five-shot": "HuggingFaceTB/SmolLM2-135M",
+}
 
 
 def save_tuned_t5(folder: Path) -> None:
@@ -70,11 +56,63 @@ def _save_with_t5s_tokenizer(model: Any, folder: Path) -> None:
     tf.AutoTokenizer.from_pretrained(T5).save_pretrained(folder)
 
 
-MAKERS = {"random-opus-mt": save_random_opus_mt, "tuned-t5": save_tuned_t5, "wide-t5": save_wide_t5}
+MAKERS = {"opus": save_random_opus_mt, "tuned-t5": save_tuned_t5, "wide-t5": save_wide_t5}
 
 
-def random_sentences(count: int, shortest: int, longest: int) -> list[str]:
-    """Sentences of `shortest` to `longest` tokens, the end token included."""
-    draw = random.Random(0)
-    lengths = [draw.randint(shortest, longest) for _ in range(count)]
-    return [" ".join(f"w{draw.randrange(2, PAD)}" for _ in range(length - 1)) for length in lengths]
+def _kept(folder: Path, make: Callable[[Path], None]) -> Path:
+    """Make a folder once. One that was left half made is not used."""
+    if not folder.exists():
+        make(unfinished := folder.with_name(f"{folder.name}.unfinished"))
+        unfinished.rename(folder)
+    return folder
+
+
+@dataclass
+class Subject:
+    """A model, with what the rows need to know to run it."""
+
+    args: argparse.Namespace
+
+    def __post_init__(self) -> None:
+        name, self.beams = self.args.model, self.args.num_beams
+        self.path = self.args.weights or ON_THE_HUB.get(name) or str(_kept(self.args.output / name, MAKERS[name]))
+        self.prefix = PREFIX if "t5" in name else ""
+        self.tokenizer = tf.AutoTokenizer.from_pretrained(self.path)
+
+    def load(self, dtype: str = "float32") -> Any:
+        """A new copy, which is not enabled."""
+        if self.args.model == "whisper":
+            return tf.WhisperForConditionalGeneration.from_pretrained(self.path, dtype=dtype)
+        return hlr.load_model(self.path, device="cpu", dtype=dtype)[0]
+
+    def converted(self) -> Path:
+        return _kept(self.args.output / f"{Path(self.path).name}-ctranslate2", partial(systems.convert, self.path))
+
+    def ctranslate2(self, precision: str) -> System:
+        own = tf.GenerationConfig.from_pretrained(self.path)
+        return systems.load_ctranslate2(self.converted(), self.tokenizer, own, torch.device("cpu"), precision)
+
+    def inputs(self) -> tuple[list[Any], list[str] | None]:
+        """The inputs, without the prefix, and their references if they have any."""
+        name, args = self.args.model, self.args
+        if name == "opus":
+            return random_sentences(20_000), None
+        if name == "whisper":
+            extractor = tf.AutoFeatureExtractor.from_pretrained(self.path)
+            return list(extractor([*map(_samples, args.clips)], sampling_rate=16_000).input_features), None
+        sources, references = (path and path.read_text("utf-8").splitlines() for path in (args.source, args.reference))
+        texts = sources[FIRST_TEST_LINE:]
+        if name == "bart":
+            starts = range(0, len(sources), LINES_OF_AN_ARTICLE)
+            return [" ".join(sources[start : start + LINES_OF_AN_ARTICLE]) for start in starts], None
+        if name == "five-shot":
+            examples = "".join(f"English: {sources[i]}\nGerman: {references[i]}\n\n" for i in range(SHOTS))
+            texts = [f"{examples}English: {text}\nGerman:" for text in texts]
+        return texts, references and references[FIRST_TEST_LINE:]
+
+
+def _samples(path: str) -> np.ndarray:
+    with wave.open(path) as clip:
+        if clip.getparams()[:3] != (1, 2, 16_000):
+            raise SystemExit(f"{path} is not in 16-bit mono at 16 kHz")
+        return np.frombuffer(clip.readframes(clip.getnframes()), "<i2").astype(np.float32) / 2**15

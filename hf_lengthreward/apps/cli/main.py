@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
@@ -14,14 +14,36 @@ from . import console
 from .console import launched_ranks
 
 PROGRAM = "hf-lengthreward"
-COMMANDS = {  # each with the options that --help shows first
-    "tune": "model source reference sample prefix source_lang target_lang num_beams output",
-    "translate": "model input output config prefix source_lang target_lang num_beams fast split_sentences faithful "
-    "glossary memory update review resume",
-    "serve": "model config prefix source_lang target_lang num_beams fast glossary memory host port",
-    "evaluate": "model hypothesis source reference config prefix baseline json",
-    "score": "model source reference prefix output",
-    "report": "model source reference prefix num_beams output",
+COMMANDS = {  # each with its summary, and the options that --help shows first
+    "tune": (
+        "Find the best beam search setting on a development set, and save it as a config.",
+        "model source reference sample prefix source_lang target_lang num_beams output",
+    ),
+    "translate": (
+        "Translate lines of text, or a document such as subtitles or a catalogue into a file of the same kind.",
+        "model input output config prefix source_lang target_lang num_beams fast split_sentences faithful glossary "
+        "memory update review resume",
+    ),
+    "serve": (
+        "Translate for other programs, over LibreTranslate's HTTP API.",
+        "model config prefix source_lang target_lang num_beams fast glossary memory host port",
+    ),
+    "evaluate": (
+        "Score a model's translations, or a file of them, with BLEU, chrF and the length ratio.",
+        "model hypothesis source reference config prefix baseline json",
+    ),
+    "score": (
+        "Give the model's log-probability of each translation, to filter a corpus or rerank candidates.",
+        "model source reference prefix output",
+    ),
+    "report": (
+        "Compare beam sizes and corrections, and write a page that says which to use.",
+        "model source reference prefix num_beams output",
+    ),
+    "benchmark": (
+        "Time generate() with and without the plugin on this machine, and CTranslate2 if it is installed.",
+        "model input prefix max_seconds json",
+    ),
 }
 FAILED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141  # the last two are the shell's, for those signals
 
@@ -46,16 +68,18 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(loaded: Container[str] = COMMANDS) -> argparse.ArgumentParser:
+    """Only the `loaded` commands get their options. The others, and the libraries they need, are not imported."""
     parser = _Parser(prog=PROGRAM, description="Fast beam search with tuned length corrections for seq2seq models.")
     parser.add_argument(
         "--version", action=_Version, nargs=0, help="show the version and the CPU kernels in use, and exit"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, common in COMMANDS.items():
-        module = import_module(f".{name}", __package__)
-        summary = (module.__doc__ or "").partition("\n")[0]
+    for name, (summary, common) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, usage="%(prog)s [options]")
+        if name not in loaded:
+            continue
+        module = import_module(f".{name}", __package__)
         module.add_arguments(command)
         command.add_argument("--quiet", action="store_true", help="show no progress, only warnings and errors")
         command.set_defaults(run=module.run)
@@ -76,7 +100,8 @@ def _show_first(command: argparse.ArgumentParser, names: list[str]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    args = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    args = build_parser([word for word in words if word in COMMANDS][:1]).parse_args(words)
     with console.messages(quiet=args.quiet):
         status = _status(args)
     if status and launched_ranks() > 1:
