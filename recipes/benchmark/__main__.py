@@ -90,7 +90,7 @@ def measure(row: Row, inputs: list[Any], references: list[str] | None, args: arg
     for system in systems.values():
         system(inputs[-1:])
     count = args.sentences * args.rounds
-    timed, correct = repeated(inputs[:-1], count), references and [repeated(references[:-1], count)]
+    timed, correct = repeated(inputs[:-1], count), [repeated(references[:-1], count)] if references else []
     found = take_turns(systems, [timed[first : first + args.sentences] for first in range(0, count, args.sentences)])
     ours = found[OURS]
     for name, turns in found.items():

@@ -75,11 +75,16 @@ def greedy(subject: Subject) -> Row:
 def sampling(subject: Subject) -> Row:
     def seeded(load: Callable[[], System]) -> System:
         system = load()
-        return lambda texts: torch.manual_seed(0) and system(texts)
+
+        def sample(texts: Sequence[str]) -> list[str]:
+            torch.manual_seed(0)
+            return system(texts)
+
+        return sample
 
     for name, load in _both(subject, subject.load, num_beams=1, do_sample=True, temperature=0.7, top_k=50, top_p=0.9):
         yield name, partial(seeded, load)
-    theirs = {"sampling_temperature": 0.7, "sampling_topk": 50, "sampling_topp": 0.9}
+    theirs: dict[str, Any] = {"sampling_temperature": 0.7, "sampling_topk": 50, "sampling_topp": 0.9}
     yield CTRANSLATE2, partial(_ctranslate2, subject, num_beams=1, **theirs)
 
 
@@ -265,7 +270,7 @@ def callers(subject: Subject) -> Row:
 # Models that are not text-to-text. They have the rows `beam` and `int8`.
 
 
-def _other_model(subject: Subject, call: Callable[..., list[str]], **switch: bool) -> Row:
+def _other_model(subject: Subject, call: Callable[..., list[str]], **switch: Any) -> Row:
     def load(enabled: bool) -> System:
         model = hlr.enable(subject.load(), **switch) if enabled else subject.load()
         size = not enabled and subject.args.transformers_batch_size

@@ -17,7 +17,7 @@ from hf_lengthreward.apps.benchmark.systems import generate, load_ctranslate2
 
 def in_sorted_batches(system: System, size: int, texts: Sequence[str]) -> list[str]:
     order = sorted(range(len(texts)), key=lambda place: -len(texts[place]))
-    outputs = {}
+    outputs: dict[int, str] = {}
     for first in range(0, len(order), size):
         places = order[first : first + size]
         outputs |= dict(zip(places, system([texts[place] for place in places]), strict=True))
