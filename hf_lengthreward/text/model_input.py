@@ -3,6 +3,7 @@
 A protected part, such as %(name)s, is swapped for a stand-in, such as X1, which the model copies.
 """
 
+import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from hf_lengthreward.core.callers import check_in
 
 from .formatting import in_source_form, plain_form, with_capital
 from .language.scripts import SPACED_LETTER
-from .markup.kinds import Carried, Span, Swap
+from .markup.kinds import BARE_AMPERSAND, Carried, Span, Swap
 from .markup.patterns import is_count, is_positional
 from .segment import Segment
 from .tokenizer.codec import Codec
@@ -25,6 +26,8 @@ STYLES: tuple[Style, ...] = ("X{}".format, "[{}]".format)
 # A count gets a numeral: "X1 files" is taken for a kind of file.
 _NUMERALS = [str(number) for number in range(62, 100) if number % 10 > 1]
 _ALIKE = {'"': '"“”„', "'": "'’"}
+_SOFT_HYPHEN, _SPACES = "\xad", " \xa0\u2002\u2003\u2007\u2009\u202f"
+_MARKED = 0x100000  # the first of the private characters that mark such spaces in an output
 _STAND_IN = re.compile(r" ?(?P<name>[Xx] ?\d+|\[ ?\d+ ?\]|(?<!\d)\d\d(?!\d))")
 
 
@@ -63,9 +66,19 @@ def shielded(segment: Segment) -> Segment:
         elif segment.faithful and span.kind.carried is Carried.SPELLED:
             if (character := span.kind.spelled(segment[span])).isprintable() and character.strip():
                 swaps.append(Swap(span.start, span.end, character))
+            elif character == _SOFT_HYPHEN:
+                swaps.append(Swap(span.start, span.end, ""))
+            elif character in _SPACES and _parts_two_words(segment, span):
+                swaps.append(Swap(span.start, span.end, " "))
             else:
                 hidden.append(span)
     return with_stand_ins(replace(segment, swaps=tuple(swaps)), hidden) if swaps or hidden else segment
+
+
+def _parts_two_words(segment: Segment, span: Span) -> bool:
+    """Whether this entity is the only space there. A run of spaces is layout."""
+    before, after = segment.text[max(span.start - 10, 0) : span.start], segment.text[span.end : span.end + 10]
+    return bool(html.unescape(before)[-1:].strip() and html.unescape(after)[:1].strip())
 
 
 def with_stand_ins(segment: Segment, spans: Iterable[Span], style: Style = STYLES[0]) -> Segment:
@@ -105,7 +118,9 @@ def restored(segment: Segment, output: str) -> str:
         output = in_source_form(segment, output)
     if not segment.swaps:
         return output
-    escapes = _escapes(segment)
+    escapes, output = _escapes(segment), _with_special_spaces(segment, output)
+    if ord("…") in escapes:
+        output = output.replace("...", "…")
     stand_ins = {swap.reading: swap for swap in segment.stand_ins}
     by_position = [swap for swap in stand_ins.values() if is_positional(segment[swap])][::-1]
     ordered, parts, done = set(by_position), list[str](), 0
@@ -125,7 +140,34 @@ def _escapes(segment: Segment) -> dict[int, str]:
     written = {swap.reading: segment[swap] for swap in segment.swaps if swap.back is None and swap.start in spelled}
     if written.get("'") == "\\'":  # Android's, where the other mark needs its escape too
         written.setdefault('"', '\\"')
-    return {ord(c): form for each, form in written.items() if len(each) == 1 for c in _ALIKE.get(each, each)}
+    if any(form[0] == "&" for form in written.values()) and not BARE_AMPERSAND.search(segment.prose()):
+        written.setdefault("&", "&amp;")  # the model may write one for "and"
+    written.pop(" ", None)
+    escapes = {ord(c): form for each, form in written.items() if len(each) == 1 for c in _ALIKE.get(each, each)}
+    return escapes | {_MARKED + n: segment[swap] for n, swap in enumerate(_special_spaces(segment))}
+
+
+def _special_spaces(segment: Segment) -> list[Swap]:
+    return [swap for swap in segment.swaps if swap.back is None and swap.reading == " "]
+
+
+def _with_special_spaces(segment: Segment, output: str) -> str:
+    """With a mark for each space that the source has as an entity, such as &nbsp;.
+
+    It goes beside the same word as in the source, or else in the space that is about as far into the text.
+    """
+    for n, swap in enumerate(_special_spaces(segment)):
+        before, after = segment.text[max(swap.start - 40, 0) : swap.start], segment.text[swap.end : swap.end + 40]
+        left, right = html.unescape(before).split()[-1], html.unescape(after).split()[0]
+        aim = swap.start * len(output) / len(segment.text)
+        places = [
+            (-output.endswith(left, 0, at) - output.startswith(right, at + 1), abs(at - aim), at)
+            for at in (space.start() for space in re.finditer("[ \xa0]", output))
+        ]
+        if places:
+            at = min(places)[-1]
+            output = output[:at] + chr(_MARKED + n) + output[at + 1 :]
+    return output
 
 
 def _name(match: re.Match[str]) -> str:

@@ -1,7 +1,9 @@
-"""The text-to-text pipelines of Transformers 4, on our beam search."""
+"""The text-to-text pipelines of Transformers 4, on our beam search. One that translates does so with a `Translator`."""
 
+import logging
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -14,13 +16,17 @@ from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.decoders.generic import learns_prompts
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length
-from hf_lengthreward.core.generate.enable import generate_enabled
-from hf_lengthreward.core.options import Correction, Task
-from hf_lengthreward.core.wrappers import inner_model
+from hf_lengthreward.core.options import Correction, Task, part_for
 from hf_lengthreward.errors import InputError
 
-from .language.language import Language
-from .tokenizer.codes import NO_TAG, ModelCodes, resolve_codes
+from .keywords import KeywordTranslator, generated, search_options
+from .language.language import Language, Languages
+from .purpose import Purpose, purpose_of, with_defaults
+from .tokenizer.codec import in_languages, private_copy
+from .tokenizer.codes import NO_TAG, ModelCodes, languages_of, resolve_codes
+from .translator import MOST_VARIANTS
+
+logger = logging.getLogger(__name__)
 
 _TASKS = {  # each one's name for its outputs, and its model if none is given
     "translation": ("translation", "google-t5/t5-base"),
@@ -29,6 +35,11 @@ _TASKS = {  # each one's name for its outputs, and its model if none is given
 }
 _PAIR = re.compile(r"translation_([^_]+)_to_([^_]+)")
 _OF_HUB = ("revision", "token", "trust_remote_code", "cache_dir", "local_files_only", "subfolder")
+_OWN = (  # the keywords that are not for generate()
+    *("src_lang", "tgt_lang", "truncation", "return_tensors", "clean_up_tokenization_spaces"),
+    *("prefix", "faithful", "split_sentences", "protect", "glossary", "memory"),
+)
+_OF_TOKENS = ("return_tensors", "decoder_input_ids", "prefix_allowed_tokens_fn", "streamer")  # they need the raw output
 _LENGTHS = {"max_length", "max_new_tokens"}
 _NEW_TOKENS = 256  # where nothing else gives a length
 
@@ -72,11 +83,13 @@ def pipeline(
 
 
 class TextPipeline(tf.Pipeline):
-    """Transformers' base class gives devices, batches, datasets and generators."""
+    """Transformers' base class gives devices, batches, datasets and generators. No call changes what another reads."""
 
     def __init__(self, model: Any, tokenizer: Any, task: str, output: str, tuned: LengthConfig, **kwargs: Any) -> None:
         self.length_config, self._output = tuned, output
         self._languages: dict[tuple[str | None, str | None], tuple[ModelCodes, Mapping[str, Any]]] = {}
+        self._translators: dict[str, KeywordTranslator] = {}
+        self._own_tokenizer = private_copy(tokenizer)
         super().__init__(model, tokenizer, task=task, **kwargs)
 
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:
@@ -84,53 +97,84 @@ class TextPipeline(tf.Pipeline):
             inputs = list(inputs)
         if isinstance(inputs, list) and not inputs:
             return []
-        as_text = not (self._postprocess_params | kwargs).get("return_tensors")  # a batch would pad token ids
-        if isinstance(inputs, list) and as_text and self._batch_size is None and "batch_size" not in kwargs:
-            kwargs["batch_size"] = sentences_per_batch(self.model, self.length_config.search())
+        if isinstance(inputs, list) and self._batch_size is None and "batch_size" not in kwargs:
+            kwargs["batch_size"] = len(inputs)  # they are shared out in `_forward`
         results = super().__call__(inputs, **kwargs)
         if isinstance(inputs, list) and all(len(each) == 1 for each in results):
             return [each[0] for each in results]
         return results
 
     def _sanitize_parameters(self, return_text: Any = None, **kwargs: Any) -> tuple[dict[str, Any], ...]:
-        def take(*names: str) -> dict[str, Any]:
-            return {name: value for name in names if (value := kwargs.pop(name, None)) is not None}
-
-        reading, languages = take("truncation", "prefix"), take("src_lang", "tgt_lang")
-        writing = take("return_tensors", "clean_up_tokenization_spaces")
         if (stop := kwargs.pop("stop_sequence", None)) is not None:
             kwargs |= {"stop_strings": stop, "tokenizer": self.tokenizer}
         kwargs |= kwargs.pop("generate_kwargs", None) or {}
-        return reading | languages, kwargs | languages, writing
+        return {}, {name: value for name, value in kwargs.items() if value is not None or name not in _OWN}, {}
 
-    def preprocess(self, text: Any, truncation: Any = False, prefix: str | None = None, **languages: str) -> Any:
+    def preprocess(self, text: Any) -> Any:
         if not isinstance(text, str):
             raise InputError(f"each input must be a string, not {type(text).__name__}")
-        own, task_params = self._for_languages(**languages)
-        if prefix is None:
-            prefix = self.length_config.prefix or task_params.get("prefix") or getattr(self.model.config, "prefix", "")
-        if own.token_ids:
-            self.tokenizer.src_lang = own.source
-        tag = "" if own.tag_of(text) or own.tag_of(prefix or "") or not own.tag else f"{own.tag} "
-        encoded = self.tokenizer(tag + (prefix or "") + text, truncation=truncation, return_tensors="pt")
-        return {name: encoded[name] for name in ("input_ids", "attention_mask")}
+        return {"text": text}
 
-    def _forward(self, inputs: Any, src_lang: str | None = None, tgt_lang: str | None = None, **given: Any) -> Any:
-        own, task_params = self._for_languages(src_lang, tgt_lang)
-        defaults = {} if "generation_config" in given else self._defaults(task_params, given)
-        settings = {**defaults, **own.generate_kwargs, **given}
-        found = generate_enabled(inner_model(self.model), self.length_config, **inputs, **settings)
-        return {"output_ids": getattr(found, "sequences", found).unflatten(0, (len(inputs["input_ids"]), -1))}
+    def _forward(self, inputs: Any, **given: Any) -> Any:
+        is_batch = not isinstance(inputs["text"], str)
+        results = self._results(inputs["text"] if is_batch else [inputs["text"]], given)
+        return {"results": results if is_batch else results[0]}
 
-    def postprocess(
-        self, outputs: Any, return_tensors: bool = False, clean_up_tokenization_spaces: bool = False
-    ) -> list[dict[str, Any]]:
-        if return_tensors:
-            return [{f"{self._output}_token_ids": ids} for ids in outputs["output_ids"][0]]
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": clean_up_tokenization_spaces}
-        codes = set(getattr(self.tokenizer, "lang_code_to_id", {}).values())  # M2M100's tokenizer does not skip them
-        words = ([token for token in ids if token not in codes] for ids in outputs["output_ids"][0].tolist())
-        return [{f"{self._output}_text": self.tokenizer.decode(ids, **options)} for ids in words]
+    def postprocess(self, outputs: Any) -> list[dict[str, Any]]:
+        return [
+            {f"{self._output}_text": each} if isinstance(each, str) else {f"{self._output}_token_ids": each}
+            for each in outputs["results"]
+        ]
+
+    def _results(self, texts: list[str], given: dict[str, Any]) -> list[list[Any]]:
+        """For each text, its outputs: texts, or tensors of tokens."""
+        own = {name: given.pop(name) for name in _OWN if name in given}
+        codes, task_params = self._for_languages(own.get("src_lang"), own.get("tgt_lang"))
+        usual = self.length_config.prefix or task_params.get("prefix") or getattr(self.model.config, "prefix", "")
+        task = Task(**part_for(Task, {"prefix": usual or ""} | own))
+        settings = ({} if "generation_config" in given else self._defaults(task_params, given)) | given
+        of_tokens = [name for name in _OF_TOKENS if not any((own | given).get(name) is no for no in (None, False))]
+        languages = languages_of(codes, task.prefix, self.tokenizer)
+        translates = self._output == "translation" and purpose_of(self.model.config, task, languages) != Purpose.SUMMARY
+        task = with_defaults(task, Purpose.TRANSLATION if translates and not of_tokens else Purpose.OTHER)
+        clean_up = own.get("clean_up_tokenization_spaces", False)
+        if task.faithful or task.split_sentences or task.glossary or task.memory or task.protect:
+            if of_tokens:
+                raise InputError(f"{of_tokens[0]} works on the model's own tokens, so it needs faithful=False")
+            # Forced words would be forced in every sentence.
+            split = own.get("split_sentences", False if "force_words_ids" in given else None)
+            found = self._translated(texts, replace(task, split_sentences=split), codes, settings)
+            return [list(map(self.tokenizer.clean_up_tokenization, each)) for each in found] if clean_up else found
+        # A batch would pad the tokens.
+        size = 1 if own.get("return_tensors") else sentences_per_batch(self.model, self.length_config.search())
+        tags = ["" if codes.tag_of(text) or codes.tag_of(task.prefix) else codes.tag for text in texts]
+        sources = [(tag and f"{tag} ") + task.prefix + text for tag, text in zip(tags, texts, strict=True)]
+        with in_languages(self._own_tokenizer, codes) as tokenizer:
+            encoded = tokenizer(sources, truncation=own.get("truncation", False))["input_ids"]
+        outputs = generated(self.model, self.length_config, encoded, {**codes.generate_kwargs, **settings}, size)
+        if own.get("return_tensors"):
+            return list(map(list, outputs))
+        return [[self._text_of(ids.tolist(), codes, clean_up) for ids in each] for each in outputs]
+
+    def _text_of(self, tokens: list[int], codes: ModelCodes, clean_up: bool) -> str:
+        of_languages = set(codes.token_ids.values())  # M2M100's tokenizer does not skip them
+        words = [token for token in tokens if token not in of_languages]
+        return self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
+
+    def _translated(self, texts: list[str], task: Task, codes: ModelCodes, settings: dict[str, Any]) -> list[list[str]]:
+        options = {name: value for name, value in vars(task).items() if name in _OWN}
+        if codes.token_ids or codes.tags or not Languages.of(prefix=task.prefix).target:
+            options |= {"source_lang": codes.source, "target_lang": codes.target}
+        options |= search_options(settings)
+        if (translator := self._translators.get(key := repr(options))) is None:
+            translator = KeywordTranslator(self.model, self._own_tokenizer, self.length_config, **options)
+            self._translators = dict([*self._translators.items(), (key, translator)][-MOST_VARIANTS:])
+        found = translator.outputs(texts, settings)
+        if flagged := [flags for _, flags in found if flags]:
+            names = ", ".join(sorted({flag for flags in flagged for flag in flags}))
+            message = "%d of %d translations may be faulty (%s): Translator.translate gives the flags of each"
+            logger.warning(message, len(flagged), len(texts), names)
+        return [outputs for outputs, _ in found]
 
     def _defaults(self, task_params: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """The task's settings, over those that the pipelines always had, but under a tuned config and the caller."""

@@ -1,7 +1,7 @@
 """From a caller's texts to the segments that the model reads.
 
-A faithful line is cut into its sentences, and all else is kept as layout: edges, tabs, line breaks, bullets and lone
-signs. Any other line is cut only if `split_sentences` is set, or if it is longer than the model takes.
+Of a faithful line, the model reads only the prose. All else is kept as layout: edges, tabs, line breaks, bullets and
+lone signs. Prose is cut into sentences if `split_sentences` is set, or if it is longer than the model takes.
 """
 
 import logging
@@ -73,7 +73,7 @@ def _split(line: Line, glossaries: Sequence[Glossary], codec: Codec, languages: 
     body = without_invisibles(text if task.faithful else text.strip())
     whole = replace(_annotated(body, glossaries, languages, task), language_tag=tag)
     if task.faithful:
-        ranges = _prose_ranges(whole)
+        ranges = _prose_ranges(whole, bool(task.split_sentences))
     else:
         ranges = [] if is_blank(body) else _sentences(whole) if task.split_sentences else [(0, len(body))]
     if not ranges:
@@ -94,9 +94,8 @@ def _annotated(text: str, glossaries: Sequence[Glossary], languages: Languages, 
         terms = [Span(start, end, TERM, allowed) for start, end, allowed in find_terms(glossaries, prose)]
         in_terms = covered(text, terms, "\0")
         spans = [span for span in spans if in_terms[span.start] == text[span.start]] + terms
-    return Segment(
-        text, tuple(sorted(spans, key=lambda span: span.start)), task.faithful, languages, marks=tuple(marks)
-    )
+    spans.sort(key=lambda span: span.start)
+    return Segment(text, tuple(spans), bool(task.faithful), languages, marks=tuple(marks))
 
 
 def _unbreakable(segment: Segment) -> str:
@@ -128,21 +127,34 @@ _LETTER = regex.compile(r"\p{L}")
 _EDGE = regex.compile(r"[\s\x01\u200b\ufeff]*+")
 
 
-def _prose_ranges(segment: Segment) -> list[Range]:
-    """The sentences of `segment`, none of which reaches over a tab, a block's tag or the end of an item."""
+def _prose_ranges(segment: Segment, by_sentence: bool) -> list[Range]:
+    """The runs of prose in `segment`. None reaches over a tab, a block's tag or the end of an item."""
     shape = unwrapped(segment.text)
     for filler in (_BORDER, _ASIDE, _CHARACTER, _WORD):
         shape = covered(shape, [span for span in segment.spans if _filler(segment, span) == filler], filler)
-    ranges = []
-    for block in _BLOCK.finditer(shape):
-        start = _BULLET.match(shape, *block.span()).end()
-        words = shape[start : block.end()].translate(_AS_TEXT)
-        ranges += [(start + a, start + b) for a, b in sentence_ranges(words, segment.languages.source)]
+    ranges, (read, places) = [], _as_read(shape, segment)
+    for block in _BLOCK.finditer(read):
+        start = _BULLET.match(read, *block.span()).end()
+        words = read[start : block.end()].translate(_AS_TEXT)
+        inside = sentence_ranges(words, segment.languages.source) if by_sentence else [(0, len(words))]
+        ranges += [(places[start + a], places[start + b]) for a, b in inside]
     joints = _joints(segment)
     for_each = (
         pairwise([start, *joints[bisect_right(joints, start) : bisect_left(joints, end)], end]) for start, end in ranges
     )
     return worded(shape, chain.from_iterable(for_each))
+
+
+def _as_read(shape: str, segment: Segment) -> tuple[str, Sequence[int]]:
+    """`shape` with the character that each entity stands for. Also where each of its places is in `shape`."""
+    if _CHARACTER not in shape:
+        return shape, range(len(shape) + 1)
+    characters = list(shape)
+    for span in segment.spans:
+        if _filler(segment, span) == _CHARACTER:
+            characters[span.start : span.end] = [""] * (span.end - span.start)
+            characters[span.start] = span.kind.spelled(segment[span])[:1] or _CHARACTER
+    return "".join(characters), [*(at for at, character in enumerate(characters) if character), len(shape)]
 
 
 def _joints(segment: Segment) -> list[int]:
@@ -164,7 +176,7 @@ def _filler(segment: Segment, span: Span) -> str | None:
     is_tag = span.kind in (TAG, PLACEHOLDER) or segment[span][0] in "\\["
     if span.kind is SYNTAX or (is_tag and BLOCK_TAG.match(segment[span])):
         return _BORDER
-    if span.kind is SIGN or (is_tag and _OUTSIDE.match(segment[span])):
+    if span.kind is SIGN or span.kind.spelled(segment[span]).isspace() or (is_tag and _OUTSIDE.match(segment[span])):
         return _ASIDE
     return {Carried.SPELLED: _CHARACTER, Carried.HIDDEN: _WORD}.get(span.kind.carried)
 

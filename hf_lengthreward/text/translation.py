@@ -69,7 +69,7 @@ def _finite(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in fields.items()}
 
 
-SPLIT_ADVICE = "The model drops sentences from paragraphs: try --split-sentences (split_sentences=True in Python)."
+SPLIT_ADVICE = "The model drops sentences from paragraphs: add --split-sentences (split_sentences=True in Python)."
 _COPY_ADVICE = "If the model copies its source, check the prefix and the languages. At a wide beam, try --copy-guard."
 
 FLAGS = {  # in the order of a summary

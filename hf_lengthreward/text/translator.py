@@ -55,6 +55,7 @@ from .options import (
     task_of_call,
     variant_options,
 )
+from .purpose import Purpose, purpose_of, with_defaults
 from .segment import Line
 from .splitting import numbered_lines, prepare_lines, remembered
 from .terms import Glossary, glossaries_of
@@ -77,7 +78,8 @@ class Translator:
     every rank must make the same call; the ranks share its batches, and each gets the whole result.
 
     `config` is a `LengthConfig`, a folder or a Hub id; by default, the one that the model carries. The other options
-    are laid over it, and the outcome is `.config`.
+    are laid over it, and the outcome is `.config`. If the model and its prompt translate, which `.purpose` tells,
+    lines are split into sentences and losses are repaired. `faithful=False` gives what the model writes.
 
     Each method that takes texts also takes options for that call alone: those of `CallOptions`, and `prefix`,
     `source_lang`, `target_lang`, `num_beams` and `split_sentences`. The Translator's glossary and memory apply only to
@@ -117,6 +119,7 @@ class Translator:
         self.config = replace(config, num_beams=search.num_beams, source_lang=codes.source, target_lang=codes.target)
         self.task = Task(**part_for(Task, given) | stored_values(self.config, Task))
         self.languages = languages_of(codes, config.prefix, tokenizer)
+        self.purpose = purpose_of(model.config, self.task, self.languages)
         self._codec = codec_for(model, tokenizer, codes, config)
         self.settings = {name: value for name, value in given.items() if OPTIONS[name].decides}
         self._advised = False
@@ -269,11 +272,12 @@ class Translator:
         """The lines with their limits, and with their segments unless a memory has them."""
         faithful = self.task.faithful if own.faithful is None else own.faithful
         task = replace(self.task, faithful=faithful, protect=(*(self.task.protect or ()), *(own.protect or ())))
+        task = with_defaults(task, self.purpose)
         glossaries, filled = [self._glossaries(own.glossary), self.glossary], list(filter(None, memories))
         with self.ranks.together():
             columns = [for_each_text("glossary", each, len(lines)) for each in glossaries]
             contexts = for_each_text("contexts", own.contexts, len(lines))
-            lines = [remembered(*each, filled, faithful) for each in zip(lines, contexts, strict=True)]
+            lines = [remembered(*each, filled, bool(task.faithful)) for each in zip(lines, contexts, strict=True)]
             asked = [place for place, line in enumerate(lines) if not line.from_memory]
             for start in range(0, len(asked), PREPARED_AT_ONCE):
                 check_in()
@@ -306,6 +310,7 @@ class Translator:
                 "dropped_sentences" in translation.flags
                 and len(line.segments) == 1
                 and not line.segments[0].faithful
+                and self.purpose is Purpose.TRANSLATION
                 and not self._advised
             ):
                 self._advised = True

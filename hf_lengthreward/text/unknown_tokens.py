@@ -46,6 +46,10 @@ def unknown_spans(segment: Segment, codec: Codec) -> Iterator[Span]:
             while not is_punctuation and SPACED_LETTER.match(text, end):
                 end += 1
             yield Span(start, end, LACKING, (run,))
+    for swap in segment.swaps:  # an entity for such a sign
+        sign = swap.reading if swap.back is None and len(swap.reading) == 1 and not swap.reading.isalpha() else ""
+        if sign and codec.lacks(sign) and not (_QUOTE_OR_DASH.fullmatch(sign) and codec.own_punctuation_may_go):
+            yield Span(swap.start, swap.end, LACKING, (segment[swap],))
 
 
 def respeller(segment: Segment, codec: Codec) -> Callable[[str], str]:

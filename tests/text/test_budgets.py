@@ -78,7 +78,7 @@ def random_options(generator, count):
 @pytest.mark.parametrize("unit", SIZES)
 def test_a_documents_budget_gives_the_best_total_of_all_combinations(scripted, unit):
     generator, options = random.Random(0), {}
-    translator = scripted(options.get)
+    translator = scripted(options.get, faithful=False)
     for _ in range(15):
         options.update(random_options(generator, 4))
         totals = [(sum(SIZES[unit](t) for t, _ in c), sum(p for _, p in c)) for c in product(*options.values())]
@@ -92,7 +92,7 @@ def test_a_documents_budget_gives_the_best_total_of_all_combinations(scripted, u
 
 def test_the_sentences_of_a_split_line_share_its_limit_with_the_spaces_between(scripted):
     generator, options = random.Random(1), {}
-    translator = scripted(options.get, split_sentences=True)
+    translator = scripted(options.get, split_sentences=True, faithful=False)
     for _ in range(15):
         options.update(random_options(generator, 3))
         joins = {" ".join(t for t, _ in c): sum(p for _, p in c) for c in product(*options.values())}
@@ -114,7 +114,10 @@ def test_a_budget_that_nothing_fits_gives_the_shortest_sound_lines_flagged(scrip
 
 @pytest.mark.parametrize("beam_style", ["standard", "exhaustive", "competing"])
 def test_with_a_real_search_each_output_is_a_whole_candidate_that_fits_or_is_flagged(model, tokenizer, beam_style):
-    translator, texts = Translator(model, tokenizer, word_reward=2.0, beam_style=beam_style), tiny_texts(12)
+    translator, texts = (
+        Translator(model, tokenizer, word_reward=2.0, beam_style=beam_style, faithful=False),
+        tiny_texts(12),
+    )
     limits = [max(len(text) - 1, 1) for text in translator(texts)]
     results = translator.translate(texts, max_chars=limits)
     assert any("over_budget" not in result.flags for result in results)
@@ -217,7 +220,7 @@ def test_a_limit_counts_the_final_text_with_its_layout_and_all_its_sentences(wid
 )
 def test_an_incomplete_output_never_counts_as_fitting(widening, source, usual, incomplete, found_at_first):
     narrow = [(usual, -1.0), *[(incomplete, -1.1)] * found_at_first]
-    translator, searches = widening({source: narrow}, {source: [(incomplete, -0.1)]})
+    translator, searches = widening({source: narrow}, {source: [(incomplete, -0.1)]}, faithful=False)
     (result,) = translator.translate([source], max_chars=max(len(incomplete), len(usual) - 5))
     assert result.text == usual and "over_budget" in result.flags and len(searches) > 1
 

@@ -65,7 +65,7 @@ def test_a_float32_retry_that_runs_out_of_memory_is_split(tokenizer, monkeypatch
     """There is room for one sentence in float32, if it has fewer than `too_long` tokens."""
     model = with_embedding_of_w99(torch.linspace(-6e4, 6e4, 32), torch.float16)
     texts, tried = ["w99", "w10 w11", "w99 w12", "w13 w99 w14", "w15 w16 w99 w17 w18"], []
-    in_float32 = Translator(copy.deepcopy(model).float(), tokenizer, max_new_tokens=8)(texts)
+    in_float32 = Translator(copy.deepcopy(model).float(), tokenizer, max_new_tokens=8, faithful=False)(texts)
     decode, search_batch = engine.decode, searches.search_batch
 
     def short_of_memory(decoder, requests, *others):
@@ -79,7 +79,7 @@ def test_a_float32_retry_that_runs_out_of_memory_is_split(tokenizer, monkeypatch
         return decode(model, *others, **options)
 
     monkeypatch.setattr(engine, "decode", decode_by_precision)
-    *results, longest = Translator(model, tokenizer, max_new_tokens=8).translate(texts)
+    *results, longest = Translator(model, tokenizer, max_new_tokens=8, faithful=False).translate(texts)
     assert tried == batches
     assert [results[place].text for place in (0, 2, 3)] == [in_float32[place] for place in (0, 2, 3)]
     assert (longest.text, "failed" in longest.flags) == ((in_float32[4], False) if too_long == 99 else ("", True))

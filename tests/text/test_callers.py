@@ -27,7 +27,9 @@ FIRST = ["w5 w6"]
 
 @pytest.fixture
 def translator():
-    return Translator(tiny_model(), tiny_tokenizer(), word_reward=0.3, min_new_tokens=3, max_new_tokens=8)
+    return Translator(
+        tiny_model(), tiny_tokenizer(), word_reward=0.3, min_new_tokens=3, max_new_tokens=8, faithful=False
+    )
 
 
 @pytest.fixture
@@ -37,7 +39,13 @@ def crowd(translator, monkeypatch):
 
 def test_calls_that_wait_share_a_batch_and_each_gets_what_it_would_alone(translator, crowd):
     other = Translator(
-        translator.model, tiny_tokenizer(), word_reward=0.3, min_new_tokens=3, max_new_tokens=8, prefix="w9 "
+        translator.model,
+        tiny_tokenizer(),
+        word_reward=0.3,
+        min_new_tokens=3,
+        max_new_tokens=8,
+        prefix="w9 ",
+        faithful=False,
     )
     calls = [(translator, TEXTS[:1], {}), (translator, TEXTS[1:4], {"prefix": "w7 "}), (other, TEXTS[4:6], {})]
     calls += [(translator, TEXTS[6:8], {"num_beams": 2}), (translator, TEXTS[8:9], {"num_beams": 2})]

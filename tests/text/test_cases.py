@@ -48,17 +48,17 @@ def texts_of(results):
 
 @pytest.fixture(scope="module")
 def faithful(translate):
-    return translate(CASES, faithful=True)
+    return translate(CASES)
 
 
 @pytest.fixture(scope="module")
 def plain(translate):
-    return texts_of(translate(ALWAYS))
+    return texts_of(translate(ALWAYS, faithful=False))
 
 
 @pytest.fixture(scope="module")
 def split(translate):
-    return texts_of(translate(ALWAYS, split_sentences=True))
+    return texts_of(translate(ALWAYS, faithful=False, split_sentences=True))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["input"])
@@ -70,7 +70,7 @@ def test_faithful_gets_each_case_right(case, faithful, plain):
 @pytest.mark.parametrize("target", TARGETS)
 def test_faithful_gets_each_languages_cases_right(translate, target):
     cases = [case for case in LANGUAGE_CASES if case["target"] == target]
-    results = translate(cases, TARGETS[target], faithful=True)
+    results = translate(cases, TARGETS[target])
     found = {results[case["input"]].text: faults(case, texts_of(results), {}) for case in cases}
     assert found == {text: [] for text in found} and not any(result.flags for result in results.values())
 
@@ -98,7 +98,7 @@ def test_lost_letters_come_back_in_candidates_too(language, expected):
 
 
 def test_a_lone_a_in_capitals_is_an_article(translate):
-    (output,) = filter(None, texts_of(translate([{"input": "BUY A TICKET NOW."}], faithful=True)).values())
+    (output,) = filter(None, texts_of(translate([{"input": "BUY A TICKET NOW."}])).values())
     assert " EIN" in output
 
 
@@ -107,5 +107,5 @@ def test_tags_follow_their_words_to_another_place(translate):
         "The <b>red</b> light means that the <i>battery</i> is empty.": ["<b>rouge</b>", "<i>batterie</i>"],
         "You have **%d new _private_ messages** today.": ["**%d nouveaux messages _privés_**"],
     }
-    outputs = texts_of(translate([{"input": text} for text in expected], "French", faithful=True))
+    outputs = texts_of(translate([{"input": text} for text in expected], "French"))
     assert all(part in outputs[text] for text, parts in expected.items() for part in parts), outputs

@@ -35,7 +35,7 @@ GOOD = "Der Ausschuss tagt am Dienstag erneut, um den Plan zu beraten."
     ],
 )
 def test_outputs_are_flagged_for_what_is_wrong_with_them(scripted, source, output, flags):
-    assert scripted(lambda _: output).translate([source])[0].flags == flags
+    assert scripted(lambda _: output, faithful=False).translate([source])[0].flags == flags
 
 
 def test_an_output_at_the_cap_is_flagged_as_cut(model, tokenizer):
@@ -47,7 +47,7 @@ def test_an_output_at_the_cap_is_flagged_as_cut(model, tokenizer):
 
 
 def test_unknown_tokens_are_flagged_in_the_source_but_not_in_the_prefix(model, tokenizer):
-    results = Translator(model, tokenizer, prefix="unheard-of ").translate(["w4 w5", "w4 ☃ w5"])
+    results = Translator(model, tokenizer, prefix="unheard-of ", faithful=False).translate(["w4 w5", "w4 ☃ w5"])
     assert ["unknown_token" in result.flags for result in results] == [False, True]
 
 
@@ -82,6 +82,6 @@ def test_a_damaged_or_newer_summary_is_refused(stored):
 
 def test_confidence_puts_flagged_lines_first_and_then_goes_by_the_mean_token(scripted):
     answers = {"Sure": ("Ja", -0.3), "Unsure": ("Na", -3.0), "Take 5": ("Nimm", -0.05)}
-    results = scripted(lambda source: [answers[source]]).translate([*answers, ""])
+    results = scripted(lambda source: [answers[source]], faithful=False).translate([*answers, ""])
     expected = [(1 + math.exp(-0.1)) / 2, (1 + math.exp(-1)) / 2, math.exp(-0.01) / 2, 1.0]
     assert [each.to_dict()["confidence"] for each in results] == pytest.approx(expected)

@@ -21,7 +21,7 @@ def model():
 
 
 def pipe(task, model, **options):
-    return hlr.pipeline(task, model=model, tokenizer=tiny_tokenizer(), device="cpu", **options)
+    return hlr.pipeline(task, model=model, tokenizer=tiny_tokenizer(), device="cpu", **{"faithful": False} | options)
 
 
 def plain(model, prefix="", **settings):
@@ -83,9 +83,11 @@ def test_another_task_is_refused():
 
 
 @pytest.mark.parametrize("kind", ["m2m100", "nllb", "mbart", "marian"])
-def test_the_tasks_languages_reach_a_multilingual_model(kind, tmp_path):
+@pytest.mark.parametrize("faithful", [None, False])
+def test_the_tasks_languages_reach_a_multilingual_model(kind, faithful, tmp_path):
     (model, tokenizer), (_, source, target), texts = make(kind, tmp_path), KINDS[kind], ["the cat sat", "hello"]
-    expected = hlr.Translator(model, tokenizer, source_lang=source, target_lang=target, max_new_tokens=6)(texts)
+    options = {"max_new_tokens": 6, "faithful": faithful}
+    expected = hlr.Translator(model, tokenizer, source_lang=source, target_lang=target, **options)(texts)
     for task, languages in (("translation_de_to_fr", {}), ("translation", {"src_lang": source, "tgt_lang": target})):
-        results = hlr.pipeline(task, model, tokenizer=tokenizer, device="cpu")(texts, max_new_tokens=6, **languages)
+        results = hlr.pipeline(task, model, tokenizer=tokenizer, device="cpu")(texts, **options, **languages)
         assert [each["translation_text"].strip() for each in results] == expected

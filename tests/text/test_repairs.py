@@ -45,8 +45,8 @@ def batches(monkeypatch):
         ("Well done 🎉", "Gut gemacht", "symbol"),
     ],
 )
-def test_a_loss_is_flagged_with_no_repair_asked_for(scripted, batches, source, output, flag):
-    translator, sizes = scripted(lambda _: [(output, -1.0), (source, -2.0)]), batches()
+def test_a_loss_in_the_raw_output_is_flagged(scripted, batches, source, output, flag):
+    translator, sizes = scripted(lambda _: [(output, -1.0), (source, -2.0)], faithful=False), batches()
     (result,) = translator.translate([source])
     assert (result.text, result.flags, sizes) == (output, (flag,), [1])
 
@@ -168,7 +168,9 @@ def test_a_term_is_written_into_the_source_and_flagged_if_nothing_helps(any_scri
 def test_a_term_that_the_model_always_rewords_is_hidden_and_an_inflected_one_is_left(any_scripted):
     answers = {"the order": "die Reihenfolge", "the Auftrag": "die Auftragsfolge", "the X1": "der X1"}
     answers |= dict.fromkeys(["of the order", "of the Auftrag"], "des Auftrags")
-    results = any_scripted(answers.get, glossary={"order": "Auftrag"}).translate(["the order", "of the order"])
+    results = any_scripted(answers.get, glossary={"order": "Auftrag"}, faithful=False).translate(
+        ["the order", "of the order"]
+    )
     assert [(each.text, each.flags) for each in results] == [("der Auftrag", ()), ("des Auftrags", ("missing_term",))]
 
 
@@ -187,7 +189,9 @@ def test_all_terms_are_written_in_if_one_displaces_another(any_scripted):
 @pytest.mark.parametrize("options", [{}, {"fast": True}, {"num_beams": 1}, {"certify": True, "max_beams": 4}])
 def test_a_model_that_copies_nothing_is_forced_to_write_the_terms(model, tokenizer, options):
     glossary = {"w5": ["w200 w201", "w202"], "w7": None}
-    (result,) = Translator(model, tokenizer, glossary=glossary, max_new_tokens=30, **options).translate(["w4 w5 w6 w7"])
+    (result,) = Translator(model, tokenizer, glossary=glossary, max_new_tokens=30, faithful=False, **options).translate(
+        ["w4 w5 w6 w7"]
+    )
     assert re.search(r"\b(w200 w201|w202)\b", result.text) and "w7" in result.text.split()
     if "certify" in options:
         assert (result.certificate.certified, result.certificate.upper_bound) == (False, math.inf)

@@ -18,9 +18,10 @@ def bracket(source):
     return f"[{source}]"
 
 
-def test_paragraphs_are_split_only_when_asked(scripted):
-    assert scripted(bracket)([PARAGRAPH]) == [f"[{PARAGRAPH}]"]
-    split = scripted(bracket, split_sentences=True, prefix="de: ")
+def test_paragraphs_are_split_unless_the_caller_says_no(scripted):
+    for option in ("faithful", "split_sentences"):
+        assert scripted(bracket, **{option: False})([PARAGRAPH]) == [f"[{PARAGRAPH}]"]
+    split = scripted(bracket, prefix="de: ")
     assert split([PARAGRAPH, ""]) == ["[de: Dr. Lee paid 3.50 on Jan. 5.] [de: Was it fair?] [de: It was not.]", ""]
 
 
@@ -79,7 +80,7 @@ def test_chinese_and_japanese_are_joined_without_spaces(scripted, target_lang, o
 
 
 def test_an_over_long_line_is_split_at_sentence_ends_with_a_warning_that_names_it(scripted, caplog):
-    short, long = scripted(bracket, limit=40).translate(["Yes. No.", PARAGRAPH], line_numbers=[41, 42])
+    short, long = scripted(bracket, limit=40, faithful=False).translate(["Yes. No.", PARAGRAPH], line_numbers=[41, 42])
     assert long.text == "[Dr. Lee paid 3.50 on Jan. 5.] [Was it fair?] [It was not.]"
     assert short.text == "[Yes. No.]"
     assert "split" in long.flags and "split" not in short.flags
@@ -95,7 +96,7 @@ def test_an_over_long_sentence_loses_nothing(scripted, text, split_sentences):
 
 
 def test_warnings_about_candidates_use_the_callers_line_numbers(scripted, caplog):
-    scripted(bracket, limit=40).candidates(["Yes.", PARAGRAPH], line_numbers=[3, 17])
+    scripted(bracket, limit=40, faithful=False).candidates(["Yes.", PARAGRAPH], line_numbers=[3, 17])
     assert caplog.messages[0].startswith("line 17 ")
 
 
@@ -114,7 +115,7 @@ def test_no_splitter_loses_a_character():
 
 
 def test_dropped_sentences_bring_the_suggestion_once_and_in_the_summary(scripted, caplog):
-    translator, summary = scripted(lambda _: "Dr. Lee zahlte am 5. Januar 3,50."), FlagSummary()
+    translator, summary = scripted(lambda _: "Dr. Lee zahlte am 5. Januar 3,50.", faithful=False), FlagSummary()
     for number in (1, 2):
         summary.add(number, translator.translate([PARAGRAPH], line_numbers=[number])[0])
     assert len(caplog.messages) == 1 and "line 1" in caplog.text and "--split-sentences" in caplog.text

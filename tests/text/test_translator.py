@@ -28,22 +28,26 @@ def test_without_a_correction_it_equals_transformers_one_by_one(tokenizer, famil
     model, options = tiny_model(family), options | {"num_beams": 3, "max_new_tokens": 20}
     expected = by_transformers(model, tokenizer, [f"w7 {text}" for text in TEXTS], **options)
     assert len(set(expected)) > 1
-    assert Translator(model, tokenizer, prefix="w7 ", batch_size=4, **options)(TEXTS) == expected
+    assert Translator(model, tokenizer, prefix="w7 ", batch_size=4, faithful=False, **options)(TEXTS) == expected
 
 
 def test_one_beam_is_greedy_search(model, tokenizer):
     options = {"num_beams": 1, "max_new_tokens": 20}
-    assert Translator(model, tokenizer, **options)(TEXTS) == by_transformers(model, tokenizer, TEXTS, **options)
+    assert Translator(model, tokenizer, faithful=False, **options)(TEXTS) == by_transformers(
+        model, tokenizer, TEXTS, **options
+    )
 
 
 def test_replaying_its_candidates_gives_its_translations(model, tokenizer):
-    candidates = Translator(model, tokenizer).candidates(["", *TEXTS])
+    candidates = Translator(model, tokenizer, faithful=False).candidates(["", *TEXTS])
     outputs = []
     for scorer in (LogProbScorer(), WordRewardScorer(4.0), GNMTScorer(1.5)):
-        outputs.append(Translator(model, tokenizer, beam_scorer=scorer)(["", *TEXTS]))
+        outputs.append(Translator(model, tokenizer, beam_scorer=scorer, faithful=False)(["", *TEXTS]))
         assert [candidate.text for candidate in candidates.best(scorer)] == outputs[-1]
     assert outputs[0] != outputs[1]
-    assert [sentence.plain.text for sentence in candidates] == Translator(model, tokenizer)(["", *TEXTS])
+    assert [sentence.plain.text for sentence in candidates] == Translator(model, tokenizer, faithful=False)(
+        ["", *TEXTS]
+    )
 
 
 def test_scores_are_the_models_log_probability_plus_the_reward(model, tokenizer):
@@ -67,7 +71,7 @@ def test_blank_lines_stay_blank_in_place_and_count_as_progress(model, tokenizer)
     translator, steps = Translator(model, tokenizer, batch_size=1), []
     results = translator.translate(["", TEXTS[0], " \t\r", TEXTS[1], "\ufeff", TEXTS[0]], on_progress=steps.append)
     first, second = translator(TEXTS[:2])
-    assert [result.text for result in results] == ["", first, "", second, "", first]
+    assert [result.text for result in results] == ["", first, " \t\r", second, "\ufeff", first]
     assert [results[i].flags for i in (0, 2, 4)] == [()] * 3
     assert sum(steps) == 6 and len(steps) == 3
     assert translator([]) == [] and len(translator.candidates([])) == 0
@@ -88,7 +92,9 @@ def test_n_best_lists_are_distinct_and_sorted_and_start_with_the_translation(mod
 
 
 def test_certified_translations_carry_bounds_around_their_score(model, tokenizer):
-    translator = Translator(model, tokenizer, length_normalization="none", certify=True, max_new_tokens=6)
+    translator = Translator(
+        model, tokenizer, length_normalization="none", certify=True, max_new_tokens=6, faithful=False
+    )
     for translation in translator.translate(TEXTS[:2]):
         assert translation.certificate.lower_bound == pytest.approx(translation.score, abs=1e-4)
         assert translation.to_dict()["certificate"]["certified"] == translation.certificate.certified

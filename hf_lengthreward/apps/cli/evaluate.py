@@ -154,7 +154,7 @@ def _decode_baseline(
     with console.progress_bar(len(sources), title="baseline") as bar:
         if config is not None:
             return translator(sources, on_progress=bar.update)
-        found = translator.candidates(sources, on_progress=bar.update)
+        found = translator.candidates(sources, faithful=False, on_progress=bar.update)
     return [(line.plain and line.plain.text) or "" for line in found]
 
 

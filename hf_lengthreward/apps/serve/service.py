@@ -117,7 +117,7 @@ class Service:
             own or ([] if in_prefix else all_) for own, in_prefix, all_ in zip(given, named, of_model, strict=True)
         ]
         first = {side: codes[0] for side, codes in zip(sides, offered, strict=True) if codes}
-        translator = Translator(model, tokenizer, config, **{"faithful": True} | options | first)
+        translator = Translator(model, tokenizer, config, **options | first)
         for side, codes, language in zip(sides, offered, translator.languages, strict=True):
             if not codes and not language:
                 flag = side.replace("_", "-")

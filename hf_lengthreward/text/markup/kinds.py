@@ -22,6 +22,8 @@ from . import patterns
 from .message import syntax_places
 
 UNKNOWN = "\ufffd"  # stands for an unknown token in a decoded text
+BARE_AMPERSAND = re.compile(f"(?!{patterns.ENTITY[0]})&")
+_MAY_GO = regex.compile(r"[\p{L}\p{P}+=°\xad]")
 
 
 class Flag(NamedTuple):
@@ -124,11 +126,14 @@ def _as_whole_address(kind: Kind, texts: Comparison) -> Iterator[Span]:
 
 
 def _as_sign(kind: Kind, texts: Comparison) -> Iterator[Span]:
-    """A translation has letters, quotation marks and apostrophes of its own, so those need not come through."""
+    """A translation has letters and punctuation of its own, and may have a word for & or %. Other signs must stay."""
     for span in _as_often(kind, texts):
         character = kind.spelled(texts.source[span.start : span.end])
-        if not character.isalpha() and character not in "\"'‘’“”«»\xad":
+        if not _MAY_GO.fullmatch(character):
             yield span
+        elif character == "&":  # it is lost only if the output has one that is not escaped
+            output, source = (len(BARE_AMPERSAND.findall(text)) for text in (texts.output, texts.source))
+            yield from [span] * (output > source)
 
 
 def _in_order(kind: Kind, texts: Comparison) -> Iterator[Span]:
@@ -183,11 +188,10 @@ def _miscounted(kind: Kind, texts: Comparison, count: Callable[[str, str], int])
         yield from (span for span, text in spans if differs(text))
 
 
-_FAITHFUL = "To repair placeholders, tags, numbers and signs, add --faithful."
 _UNKNOWN_TOKEN = Flag("unknown_token", "characters were lost to the unknown token")
-_PLACEHOLDER = Flag("placeholder", "a placeholder, address or piece of code was lost or changed", _FAITHFUL)
-_TAG = Flag("tag", "a tag or entity was lost or changed", _FAITHFUL)
-_NUMBER = Flag("number", "a number or date was lost, changed or added", _FAITHFUL)
+_PLACEHOLDER = Flag("placeholder", "a placeholder, address or piece of code was lost or changed")
+_TAG = Flag("tag", "a tag or entity was lost or changed")
+_NUMBER = Flag("number", "a number or date was lost, changed or added")
 
 # Where two patterns match at one place, the earlier kind wins. A summary lists the flags in this order too.
 KINDS = (
@@ -222,7 +226,7 @@ KINDS = (
     Kind("currency", Flag("currency", "a currency became another"), Carried.NOT, _same_currency),
     SIGN := Kind(
         "sign",
-        Flag("symbol", "an emoji or sign was lost", _FAITHFUL),
+        Flag("symbol", "an emoji or sign was lost"),
         Carried.HIDDEN,
         _as_often,
         (patterns.SIGN,),

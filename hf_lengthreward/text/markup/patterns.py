@@ -20,6 +20,8 @@ _FILE = rf"\.?{_NAME}(?:\.{_NAME})*+"
 _FOLDER = r"(?<!_)[A-Za-z_][A-Za-z0-9_-]*+(?:\.[A-Za-z0-9]++)*+"
 _IDENTIFIER = r"(?<!_)[A-Za-z_][A-Za-z0-9_]{0,80}+"
 _SNAKE = r"(?<!_)[A-Za-z][A-Za-z0-9]{0,40}+(?:_[A-Za-z0-9]++)++(?!_)"
+_PART = rf"[\w--[{UNSPACED}]]++"  # of a handle or a hashtag
+_NOT_A_NUMBER = rf"(?=\d{{0,20}}+[[\p{{L}}_]--[{UNSPACED}]])"
 _COUNTRY = r"(?<=[A-Za-z0-9]{2}\.)[a-z]{2}"  # any two letters, but not those of "i.e." or "a.m."
 _ENDINGS = (
     f"{_COUNTRY}|com|org|net|edu|gov|mil|int|info|dev|app|biz|pro|xyz|shop|store|site|online|tech|blog|cloud|news|wiki"
@@ -78,7 +80,10 @@ ADDRESS = (
     rf"(?<![./\\-]){_NEW_WORD}(?:{_FOLDER}(?:\\(?![nrtN]){_FOLDER})(?:\\{_FOLDER})*+(?![{{\[])"
     rf"|(?:{_FOLDER}/){{2,}}+(?![\w/])"
     rf"|(?:src|docs?|lib|bin|tests?|config|assets|build|dist|data|static|scripts)(?:/{_FOLDER}){{2,}}+)",
-    rf"{_NEW_WORD}(?<!&)(?:@[A-Za-z_]|#[A-Za-z])[A-Za-z0-9_]*+",
+    # A handle may name a team or a server, and a hashtag is more than a number. In a script without spaces, either
+    # would run on into the sentence, so there it must end at a space.
+    rf"{_NEW_WORD}(?:[@＠]{_NOT_A_NUMBER}{_PART}(?:[-./@]{_PART}){{0,20}}+|[ur]/\w{{3,30}}+(?![/.]\w)(?:-{_PART}){{0,9}}+"
+    rf"|(?<!&)[#＃]{_NOT_A_NUMBER}{_PART}(?:-{_PART}){{0,20}}+)|(?<!\S)[@＠#＃][{UNSPACED}]\w{{0,20}}+(?!\S)",
 )
 IDENTIFIER = (
     rf"(?<![\\/.-]){_NEW_WORD}(?:{_IDENTIFIER}(?:\.{_IDENTIFIER}){{0,8}}+\(\)|{_SNAKE}(?:\.{_IDENTIFIER}){{0,8}}+"
@@ -90,7 +95,8 @@ ESCAPE = (r"""\\['"]""",)
 
 # A quick first test: a text that has none of this, as most prose, matches no pattern in this file.
 HINT = (
-    r"[\x03-\x08\x0e-\x1b\x7f`|<@\\/{%$&#_\[\u20e3\p{So}\p{Extended_Pictographic}]|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
+    r"[\x03-\x08\x0e-\x1b\x7f`|<@＠\\/{%$&#＃_\[\u20e3\p{So}\p{Extended_Pictographic}]"
+    r"|\w\.\w|--|\(\)|(?<!\S)(?::\w|\.\. )"
 )
 
 

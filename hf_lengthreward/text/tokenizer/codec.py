@@ -37,7 +37,7 @@ class Codec:
     def __init__(self, tokenizer: Any, model_config: Any, codes: ModelCodes, prefix: str) -> None:
         self.source_limit = _source_limit(tokenizer, model_config)
         self.end_id: int = tokenizer.eos_token_id or 0
-        self.tokenizer = tokenizer if _LOCK in vars(tokenizer) else _private_copy(tokenizer, codes)
+        self.tokenizer = private_copy(tokenizer, codes)
         self._lock: Lock = getattr(self.tokenizer, _LOCK)
         self._codes = codes
         self._prefix = prefix.removeprefix(codes.tag).lstrip() if codes.tag else prefix
@@ -186,7 +186,7 @@ class Codec:
         if not texts:
             return []
         options |= {"truncation": False, "return_attention_mask": False, "verbose": False}
-        with self._lock, _in_languages(self.tokenizer, self._codes):
+        with in_languages(self.tokenizer, self._codes):
             return list(map(tuple, self.tokenizer(**{side: texts}, **options)["input_ids"]))
 
     def _model_input(self, text: str) -> str:
@@ -206,29 +206,34 @@ def on_one_line(text: str) -> str:
     return _LINE_BREAKS.sub(" ", text).strip()
 
 
-def _private_copy(tokenizer: Any, codes: ModelCodes) -> Any:
+def private_copy(tokenizer: Any, codes: ModelCodes | None = None) -> Any:
+    """A copy that only we use, with a lock. One that is such a copy already is shared."""
+    if _LOCK in vars(tokenizer):
+        return tokenizer
     if tokenizer.is_fast:  # its backend holds the truncation, padding and language of the last call
         clone = copy.deepcopy(tokenizer)
     else:  # copy.copy would read the SentencePiece files again, and they may be gone
         clone = object.__new__(type(tokenizer))
         vars(clone).update(vars(tokenizer))
-    if codes.token_ids:
+    if codes and codes.token_ids:
         clone.src_lang, clone.tgt_lang = codes.source, codes.target
     setattr(clone, _LOCK, Lock())
     return clone
 
 
 @contextmanager
-def _in_languages(tokenizer: Any, codes: ModelCodes) -> Iterator[None]:
+def in_languages(tokenizer: Any, codes: ModelCodes) -> Iterator[Any]:
+    """Have a `private_copy` to oneself, set to these languages."""
     wanted = codes.source, codes.target
-    if not codes.token_ids or (own := (tokenizer.src_lang, tokenizer.tgt_lang)) == wanted:
-        yield
-        return
-    try:
-        tokenizer.src_lang, tokenizer.tgt_lang = wanted
-        yield
-    finally:
-        tokenizer.src_lang, tokenizer.tgt_lang = own
+    with getattr(tokenizer, _LOCK):
+        if not codes.token_ids or (own := (tokenizer.src_lang, tokenizer.tgt_lang)) == wanted:
+            yield tokenizer
+            return
+        try:
+            tokenizer.src_lang, tokenizer.tgt_lang = wanted
+            yield tokenizer
+        finally:
+            tokenizer.src_lang, tokenizer.tgt_lang = own
 
 
 def _source_limit(tokenizer: Any, model_config: Any) -> int:

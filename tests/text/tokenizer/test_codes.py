@@ -66,7 +66,7 @@ def make(kind, folder):
 def test_languages_reach_the_model_as_its_documentation_says(kind, tmp_path):
     (model, tokenizer), (_, source, target) = make(kind, tmp_path), KINDS[kind]
     before = tokenizer(TEXTS).input_ids, getattr(tokenizer, "tgt_lang", None)
-    translator = Translator(model, tokenizer, source_lang=source, target_lang=target, **SEARCH)
+    translator = Translator(model, tokenizer, source_lang=source, target_lang=target, faithful=False, **SEARCH)
     candidates, outputs = translator.candidates(TEXTS), translator(TEXTS)
     lengths = translator.token_lengths(["ab"], target=True)
     assert (tokenizer(TEXTS).input_ids, getattr(tokenizer, "tgt_lang", None)) == before
@@ -182,9 +182,12 @@ def test_madlads_tag_is_put_before_each_source_that_has_none(options, monkeypatc
 def test_a_model_with_several_tags_can_be_run_with_none_as_its_refusal_says(tmp_path, monkeypatch):
     model, tokenizer = make("marian", tmp_path)
     with pytest.raises(InputError, match="give 'none' as the target language"):
-        Translator(model, tokenizer)
-    config = Translator(model, tokenizer, target_lang="none").config
-    assert sources_of(Translator(model, tokenizer, config, **SEARCH), TEXTS, monkeypatch) == tokenizer(TEXTS).input_ids
+        Translator(model, tokenizer, faithful=False)
+    config = Translator(model, tokenizer, target_lang="none", faithful=False).config
+    assert (
+        sources_of(Translator(model, tokenizer, config, faithful=False, **SEARCH), TEXTS, monkeypatch)
+        == tokenizer(TEXTS).input_ids
+    )
 
 
 def test_a_marian_tokenizer_loses_nothing_of_a_faithful_line(tmp_path, monkeypatch):

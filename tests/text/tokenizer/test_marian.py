@@ -33,7 +33,7 @@ def test_text_survives_a_round_trip(scripted, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_typographic_punctuation_is_read_as_ascii_and_any_other_unknown_character_is_flagged(scripted, kind):
-    translator = scripted(lambda source: source.replace("<unk>", ""), kind=kind)
+    translator = scripted(lambda source: source.replace("<unk>", ""), kind=kind, faithful=False)
     results = translator.translate(["I don’t know.", "“No” – he said…", "A ☃ melts", "¿Why", "我在龘工作"])
     assert [each.text for each in results[:2]] == ["I don't know.", '"No" - he said...']
     assert ["unknown_token" in each.flags for each in results] == [False, False, True, True, True]
@@ -48,7 +48,9 @@ def test_a_character_that_the_vocabulary_lacks_does_not_hide_the_rest_of_a_chine
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("tags", [(), TAGS])
 def test_only_the_models_own_tags_are_tags(scripted, kind, tags):
-    translator = scripted(lambda source: source.replace(">>fra<<", "fr:"), kind=kind, tags=tags, target_lang="none")
+    translator = scripted(
+        lambda source: source.replace(">>fra<<", "fr:"), kind=kind, tags=tags, target_lang="none", faithful=False
+    )
     assert translator([">>Do not open the door<<", ">>deu<< Go"]) == [">>Do not open the door<<", ">>deu<< Go"]
     if tags:
         assert translator([">>fra<< >>Stop<< now"]) == ["fr: >>Stop<< now"]

@@ -1,0 +1,107 @@
+"""A `Translator` that takes the keywords of `generate()`, as a pipeline must.
+
+Most of them are options of our search. With any other, such as `do_sample`, each segment goes through `generate()`
+itself. It is then prepared, checked and joined as ever, but a repair that needs a constraint is not tried.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from hf_lengthreward.core.candidates import Candidate, Candidates, SentenceCandidates
+from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.declarations import options_of
+from hf_lengthreward.core.engine.scheduler import sentences_per_batch
+from hf_lengthreward.core.generate.enable import generate_enabled
+from hf_lengthreward.core.options import Correction, Search
+from hf_lengthreward.core.wrappers import inner_model
+
+from .call import Call
+from .segment import Attempt
+from .translator import Translator
+
+_OPTIONS = options_of(Search).keys() | options_of(Correction).keys()
+_LENGTHS = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}  # the former count the decoder's start
+_OF_OUR_SEARCH = {*_OPTIONS, *_LENGTHS, "early_stopping", "num_return_sequences"}
+
+
+def search_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a `Translator` that mean the same as these keywords."""
+    lengths = {ours: keywords[theirs] - 1 for theirs, ours in _LENGTHS.items() if keywords.get(theirs)}
+    return lengths | {name: value for name, value in keywords.items() if name in _OPTIONS and value is not None}
+
+
+def generated(
+    model: Any, config: LengthConfig, sources: Sequence[Sequence[int]], keywords: Mapping[str, Any], batch_size: int
+) -> list[torch.Tensor]:
+    """What `generate()` returns for each source: [outputs, tokens]."""
+    outputs: list[torch.Tensor] = []
+    for start in range(0, len(sources), batch_size):
+        rows = [torch.tensor(ids, device=model.device) for ids in sources[start : start + batch_size]]
+        inputs = {
+            "input_ids": pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id or 0),
+            "attention_mask": pad_sequence(list(map(torch.ones_like, rows)), batch_first=True),
+        }
+        found = generate_enabled(inner_model(model), config, **inputs, **keywords)
+        outputs += getattr(found, "sequences", found).unflatten(0, (len(rows), -1)).cpu().unbind()
+    return outputs
+
+
+@dataclass(frozen=True)
+class Generating:
+    """Gives each source the output of `generate()` that has one rank. The ranks of a call share `known`."""
+
+    config: LengthConfig
+    keywords: Mapping[str, Any]
+    known: dict[tuple[int, ...], torch.Tensor]
+    rank: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeywordCall(Call):
+    generating: Generating
+
+    def run(self, attempts: Sequence[Attempt], on_done: Any = None) -> list[Attempt]:
+        own = self.generating
+        wanted = dict.fromkeys(each.segment.ids for each in attempts if not each.constraints)
+        new, size = [ids for ids in wanted if ids not in own.known], sentences_per_batch(self.model, self.search)
+        own.known.update(zip(new, generated(self.model, own.config, new, own.keywords, size), strict=True))
+        return [each if each.constraints else replace(each, found=self._found(each.segment.ids)) for each in attempts]
+
+    def _found(self, source: tuple[int, ...]) -> Candidates:
+        _, *row = self.generating.known[source][self.generating.rank].tolist()
+        ended = self.codec.end_id in row
+        tokens = tuple(row[: row.index(self.codec.end_id) + 1] if ended else row)
+        # As the only candidate, it needs no score.
+        only = Candidate(tokens, 0.0, cut=not ended, text=self.codec.decode(tokens))
+        return Candidates((SentenceCandidates((only,), len(source), plain=only),), self.search, self.search.scorer)
+
+
+class KeywordTranslator(Translator):
+    """Make it with the `search_options` of the keywords."""
+
+    _generating: Generating | None = None
+
+    def outputs(self, texts: Sequence[str], keywords: Mapping[str, Any]) -> list[tuple[list[str], tuple[str, ...]]]:
+        """For each text, `num_return_sequences` translations, and the flags of the first."""
+        own, count = copy.copy(self), keywords.get("num_return_sequences") or 1
+        others = keywords.keys() - _OF_OUR_SEARCH - (set() if keywords.get("do_sample") else {"do_sample"})
+        if not others:
+            own.search = replace(own.search, early_stopping=keywords.get("early_stopping", own.search.early_stopping))
+            found = own.translate(texts, n_best=count)
+            lists = ([each.text for each in result.n_best or [result]] for result in found)
+            # A blank text, for one, has fewer distinct translations.
+            return [(each + each[-1:] * (count - len(each)), r.flags) for each, r in zip(lists, found, strict=True)]
+        by_rank, known = [], dict[tuple[int, ...], torch.Tensor]()
+        for rank in range(count):
+            own._generating = Generating(self._made_from[1], {**self.codes.generate_kwargs, **keywords}, known, rank)
+            by_rank.append(own.translate(texts))
+        return [([each.text for each in ranks], ranks[0].flags) for ranks in zip(*by_rank, strict=True)]
+
+    def _call(self, search: Search) -> Call:
+        call = super()._call(search)
+        return KeywordCall(**vars(call), generating=self._generating) if self._generating else call
