@@ -38,8 +38,8 @@ each_method = pytest.mark.parametrize("method", METHODS)
     [
         ({"prefix": "w9 "}, ("translate", "atranslate", "candidates", "score", "token_lengths")),
         ({"num_beams": 2}, ("candidates",)),
-        ({"split_sentences": True}, ("translate", "atranslate", "candidates")),
-        ({"faithful": True}, ("translate", "atranslate", "candidates")),
+        ({"split_sentences": False}, ("translate", "atranslate", "candidates")),
+        ({"faithful": False}, ("translate", "atranslate", "candidates")),
         ({"source_lang": "de"}, ()),
     ],
     ids=str,
