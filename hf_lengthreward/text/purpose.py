@@ -23,7 +23,7 @@ class Purpose(Enum):
 
 # In the languages that prompts are most often written in.
 _SUMMARISE = re.compile(
-    r"\bsumm|tl;?dr|zusammenfass|\bfasse\b|\br[eé]sum|riassu|samenvat|резюм|摘要|总结|要約|요약", re.IGNORECASE
+    r"\bsummar|tl;?dr|zusammenfass|\bfasse\b|\br[eé]sum|riassu|samenvat|резюм|摘要|总结|要約|요약", re.IGNORECASE
 )
 _TRANSLATE = re.compile(
     r"translat(?!e \w+ (?:in)?to (?:sql|sparql|python|bash|code)\b)|übersetz|tradu[cizk]|vertaa?l|översätt"
@@ -31,9 +31,15 @@ _TRANSLATE = re.compile(
     re.IGNORECASE,
 )
 _LANGUAGE_PLACE = re.compile(
-    r"\A(?:to ?|2)?([a-z]{2})\W*\Z|[<\[_]2?([a-z]{2}|[a-z]{3}(?=_[A-Z]))(?:[_-]\w+)?[>\]_]|\b(?:in)?to (\w+)|(\w+) ?:"
+    r"\A(?:to ?|2)?([a-z]{2})\W*\Z|[<\[_]2?([a-z]{2}|[a-z]{3}(?=_[A-Z]))(?:[_-]\w+)?[>\]_]"
+    r"|\b(?:in|to|into) (\w+)(?= ?[:.]|\s*\n)|(\w+) ?:"
 )
 _CODE_PAIR = re.compile(r"(?<![a-z])([a-z]{2,3})(?:2|[-_ ]to[-_ ]|[-_]| ?-?> ?)(?=([a-z]{2,3})(?![a-z]))")
+
+_WIDELY_USED = {
+    *("ar", "bn", "cs", "da", "de", "el", "en", "es", "fa", "fi", "fr", "he", "hi", "hu", "id", "it", "ja", "ko"),
+    *("nl", "pl", "pt", "ro", "ru", "sv", "sw", "ta", "th", "tr", "uk", "ur", "vi", "zh"),
+}
 
 _TRANSLATING_TYPES = ("marian", "fsmt", "m2m_100", "nllb-moe")
 _SUMMARISING_TYPES = ("pegasus", "pegasus_x", "bigbird_pegasus", "led")
@@ -44,11 +50,9 @@ _OTHER_NAME = re.compile(r"paraphras|grammar|spelling|question|(?<![a-z])(?:qa|q
 def purpose_of(model_config: Any, task: Task, languages: Languages) -> Purpose:
     """What the caller says counts first: the prompt, and then the languages. After that, what the model says."""
     prompt = (task.prompt_template or SOURCE_FIELD).replace(SOURCE_FIELD, f"{task.prefix} ")
-    # The instruction comes before any examples, whose sentences may have any word.
-    asked = [(_SUMMARISE.search(prompt), Purpose.SUMMARY), (_TRANSLATE.search(prompt), Purpose.TRANSLATION)]
-    labels = _languages_named(prompt)
-    if len(labels) > 1:
+    if len(labels := _languages_named(prompt)) > 1:  # examples of translations, which may have any word in them
         return Purpose.TRANSLATION
+    asked = [(_SUMMARISE.search(prompt), Purpose.SUMMARY), (_TRANSLATE.search(prompt), Purpose.TRANSLATION)]
     if places := {found.start(): purpose for found, purpose in asked if found}:
         return places[min(places)]
     source, target = languages
@@ -56,9 +60,7 @@ def purpose_of(model_config: Any, task: Task, languages: Languages) -> Purpose:
     if source and source == target:
         return Purpose.SUMMARY if own is Purpose.SUMMARY else Purpose.OTHER
     # A summariser may be told just the language that it writes, which is English for those that we recognise.
-    if labels or (target and (source or own is not Purpose.SUMMARY or target.code != "en")):
-        return Purpose.TRANSLATION
-    if _has_code_pair(prompt):
+    if labels or _has_code_pair(prompt) or (target and (source or own is not Purpose.SUMMARY or target.code != "en")):
         return Purpose.TRANSLATION
     is_instructed = any(map(str.isalpha, prompt)) or _needs_prompt(model_config, task)
     return own or (Purpose.OTHER if is_instructed else Purpose.TRANSLATION)
@@ -76,7 +78,8 @@ def _languages_named(prompt: str) -> set[str]:
     codes = set()
     for *tags, goal, label in _LANGUAGE_PLACE.findall(prompt):
         word, tag = goal or label, "".join(tags)
-        if (language := Language.of(word or tag)).name and (tag or language.name.lower() == word.lower()):
+        language = Language.of(word or tag)
+        if language.name and (tag == language.code or len(tag) == 3 or word.lower() == language.name.lower()):
             codes.add(language.code)
     return codes
 
@@ -84,17 +87,17 @@ def _languages_named(prompt: str) -> set[str]:
 def _has_code_pair(text: str) -> bool:
     """As in "en2de" and "en-de". Nearly any three letters are some language's code, so only widely used ones count."""
     pairs = (map(Language.of, pair) for pair in _CODE_PAIR.findall(text.lower()))
-    return any(a != b and len(a.code) == len(b.code) == 2 and a.name and b.name for a, b in pairs)
+    return any(a != b and {a.code, b.code} <= _WIDELY_USED for a, b in pairs)
 
 
 def _of_model(config: Any) -> Purpose | None:
     name, tasks = PurePath(config.name_or_path or "").name.lower(), getattr(config, "task_specific_params", None) or {}
     if config.model_type in _TRANSLATING_TYPES or _TRANSLATE.search(name):
         return Purpose.TRANSLATION
-    if config.model_type in _SUMMARISING_TYPES or _SUMMARISER_NAME.search(name):
-        return Purpose.SUMMARY
     if _OTHER_NAME.search(name):
         return Purpose.OTHER
+    if config.model_type in _SUMMARISING_TYPES or _SUMMARISER_NAME.search(name):
+        return Purpose.SUMMARY
     if _has_code_pair(name):
         return Purpose.TRANSLATION
     return Purpose.SUMMARY if tasks and all(each.startswith("summarization") for each in tasks) else None

@@ -1,3 +1,7 @@
+import re
+import threading
+import time
+
 import datasets
 import pytest
 from transformers.pipelines.pt_utils import KeyDataset
@@ -91,3 +95,65 @@ def test_the_tasks_languages_reach_a_multilingual_model(kind, faithful, tmp_path
     for task, languages in (("translation_de_to_fr", {}), ("translation", {"src_lang": source, "tgt_lang": target})):
         results = hlr.pipeline(task, model, tokenizer=tokenizer, device="cpu")(texts, **options, **languages)
         assert [each["translation_text"].strip() for each in results] == expected
+
+
+@pytest.mark.parametrize("kind", ["m2m100", "nllb", "mbart"])
+@pytest.mark.parametrize("faithful", [None, False])
+def test_threads_with_different_source_languages_do_not_mix(kind, faithful, tmp_path, monkeypatch):
+    (model, tokenizer), (_, first, second), seen = make(kind, tmp_path), KINDS[kind], set()
+    translate, before = hlr.pipeline("translation", model, tokenizer=tokenizer, device="cpu"), tokenizer.src_lang
+    encode = type(tokenizer).__call__
+
+    def slow(self, *args, **kwargs):
+        time.sleep(0.002)  # another thread would now set its own language
+        seen.add((threading.current_thread().name, self.src_lang))
+        return encode(self, *args, **kwargs)
+
+    def work(language):
+        for _ in range(3):
+            translate("the cat", src_lang=language, tgt_lang=second, max_new_tokens=3, faithful=faithful)
+
+    monkeypatch.setattr(type(tokenizer), "__call__", slow)
+    threads = [threading.Thread(target=work, args=(each,), name=each) for each in (first, second)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert seen == {(first, first), (second, second)} and tokenizer.src_lang == before
+
+
+@pytest.fixture(scope="module")
+def german():
+    return hlr.pipeline("translation_en_to_de", "google-t5/t5-small", device="cpu")
+
+
+@pytest.mark.download
+@pytest.mark.parametrize(
+    "keywords",
+    [{}, {"max_length": 400, "num_beams": 2}, {"do_sample": True, "top_k": 1, "num_beams": 1}, {"use_cache": True}],
+    ids=str,
+)
+def test_a_translation_keeps_all_sentences_and_invents_none_whatever_the_keywords(german, keywords):
+    texts = ["The museum is closed. The house is old.\tIt starts at %(time)s. We are sorry.", "", "   "]
+    paragraph, *blank = (each["translation_text"] for each in german(texts, **keywords))
+    assert re.fullmatch(r"Das Museum .*\. Das Haus ist alt\.\t.*%\(time\)s.*\. (Es|Wir) .*", paragraph)
+    assert blank == texts[1:]
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("keywords", [{}, {"use_cache": True}], ids=["our search", "generate()"])
+def test_every_text_gets_as_many_translations_as_were_asked_for(german, keywords):
+    full, blank = german(["Close the door. It is cold.", ""], num_return_sequences=2, **keywords)
+    assert full[0] != full[1] and all("kalt" in each["translation_text"].lower() for each in full)
+    assert blank == [{"translation_text": ""}] * 2
+
+
+@pytest.mark.download
+def test_a_prompt_that_does_not_translate_gets_the_raw_output(german):
+    text = "The museum is closed today. The tickets stay valid."
+    assert german(text, prefix="summarize: ") == german(text, prefix="summarize: ", faithful=False)
+
+
+def test_tokens_cannot_be_repaired(model):
+    with pytest.raises(hlr.InputError, match=r"return_tensors .* faithful=False"):
+        pipe("translation_en_to_de", model)(TEXTS[0], return_tensors=True, faithful=True)

@@ -273,3 +273,39 @@ def test_tags_come_back_nested_as_they_were(scripted, answer):
             assert nesting(entry.text) == nesting(text)
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("source", "read", "written", "expected"),
+    [
+        ("Salt &amp; oil", "Salt & oil", "Salz und Öl", "Salz und Öl"),
+        ("Salt &#38; oil", "Salt & oil", "Salz & Öl", "Salz &#38; Öl"),
+        ("Tea and caf&eacute;", "Tea and café", "Tee & Café", "Tee &amp; Caf&eacute;"),
+        ("See &sect; 5", "See § 5", "Siehe Paragraf 5", "Siehe Paragraf 5"),
+        ("Wait&hellip;", "Wait…", "Warte...", "Warte&hellip;"),
+        ("Infor&shy;mation", "Information", "Auskunft", "Auskunft"),
+        ("It weighs 5&nbsp;kg now", "It weighs 5 kg now", "5 kg wiegt es jetzt", "5&nbsp;kg wiegt es jetzt"),
+    ],
+)
+def test_an_entity_is_read_as_its_sign_and_escaped_again(scripted, source, read, written, expected):
+    (result,) = scripted({read: written}.__getitem__).translate([source])
+    assert (result.text, result.flags) == (expected, ())
+
+
+def test_sentences_end_at_marks_that_are_written_as_entities(scripted):
+    seen = []
+    text = "He said &quot;Stop it.&quot; &Uuml;mit left.&nbsp;We stayed."
+    assert scripted(lambda source: seen.append(source) or source)([text]) == [text]
+    assert seen == ['He said "Stop it."', "Ümit left.", "We stayed."]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("@red-door", "@jean.dupont", "@anna@example.social", "@org/team-a", "@3blue1brown", "u/red-door"),
+        *("#open-house", "#café", "#2024goals", "#東京", "#नमस्ते"),
+    ],
+)
+def test_a_handle_or_hashtag_is_hidden_whole(scripted, name):
+    translator = scripted({"See X1 - we are #1.": "Sieh X1 - wir sind #1."}.__getitem__)
+    assert translator([f"See {name} - we are #1."]) == [f"Sieh {name} - wir sind #1."]
