@@ -99,8 +99,8 @@ def paragraphs(args: argparse.Namespace, translator: hlr.Translator, model: Any,
     sources, references = joined(test)
     print_gain(f"{len(test)} lines, the config", references, translator(sources), tuned(sources))
     sources, references = joined([run for run in test if len(run) > 1])
-    plain = translator(sources)
-    print_gain(f"{len(plain)} paragraphs, the config unsplit", references, plain, tuned(sources, split_sentences=False))
+    plain, whole = translator(sources), tuned(sources, faithful=False, split_sentences=False)
+    print_gain(f"{len(plain)} paragraphs, the config unsplit", references, plain, whole)
     print_gain("splitting alone", references, plain, translator(sources, split_sentences=True))
 
 
@@ -264,7 +264,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"{args.study} needs {' and '.join(missing)}")
     prefix = f"translate English to {LANGUAGES[args.target_lang]}: " if args.prefix is None else args.prefix
     model, tokenizer = hlr.load_model(args.model)
-    study(args, hlr.Translator(model, tokenizer, prefix=prefix, int8=args.int8), model, tokenizer)
+    study(args, hlr.Translator(model, tokenizer, prefix=prefix, int8=args.int8, faithful=False), model, tokenizer)
 
 
 if __name__ == "__main__":

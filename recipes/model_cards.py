@@ -45,7 +45,7 @@ def make_card(model: Any, tokenizer: Any, language: str, args: argparse.Namespac
     result = hlr.tune(model, tokenizer, *sides(tuning), candidate_file=candidate_file, resume=True, **options)
     sources, references = sides(test)
     tuned = hlr.Translator(model, tokenizer, result.recommended)(sources)
-    plain = hlr.Translator(model, tokenizer, **options)(sources)
+    plain = hlr.Translator(model, tokenizer, faithful=False, **options)(sources)
     held_out = HeldOutResult(
         f"NTREX-128 lines {FIRST_HELD_OUT + 1}-{FIRST_HELD_OUT + len(test)}",
         len(test),

@@ -31,7 +31,9 @@ def systems(
     """One decode serves all the scorers. The copy guard needs another."""
     search = replace(result.config, scorer=None, tunings=(), num_beams=num_beams)
     found, guarded = (
-        hlr.Translator(model, tokenizer, search, copy_guard=guard, int8=int8).candidates(sides(pairs)[0])
+        hlr.Translator(model, tokenizer, search, copy_guard=guard, int8=int8, faithful=False).candidates(
+            sides(pairs)[0]
+        )
         for guard in (False, True)
     )
     assert result.config.scorer is not None

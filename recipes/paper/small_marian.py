@@ -55,7 +55,7 @@ def decode(folder: Path, beam: int, tuning: list[Pair], test: list[Pair]) -> dic
     """Tune at this beam, decode the test sentences once, and replay each system."""
     model, tokenizer = hlr.load_model(folder)
     tuned = hlr.tune(model, tokenizer, *sides(tuning), num_beams=beam)
-    found = hlr.Translator(model, tokenizer, tuned.config).candidates(sides(test)[0])
+    found = hlr.Translator(model, tokenizer, tuned.config, faithful=False).candidates(sides(test)[0])
     assert tuned.config.scorer is not None
     chosen: dict[str, list[Any]] = {
         "none": found.best(hlr.LogProbScorer()),

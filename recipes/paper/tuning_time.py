@@ -25,7 +25,7 @@ def measure(model: Any, tokenizer: Any, pairs: list[Pair], num_beams: int, args:
 
     def shortfall(reward: float) -> float:
         search: dict[str, Any] = {"word_reward": reward, "search_ratio": result.config.search_ratio}
-        outputs = hlr.Translator(model, tokenizer, **search, **options)(sources)
+        outputs = hlr.Translator(model, tokenizer, faithful=False, **search, **options)(sources)
         return fmean(len(a.split()) - len(b.split()) for a, b in zip(references, outputs, strict=True))
 
     start = now()

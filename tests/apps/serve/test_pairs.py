@@ -20,7 +20,9 @@ def test_a_multilingual_model_offers_all_its_pairs_under_the_usual_codes(kind, t
     model, tokenizer = make(kind, tmp_path)
     service = Service.of(model, tokenizer, None, faithful=False, **SEARCH)
     assert {"en", "fr", "zh", "ja"} <= set(offered(service)["de"]) and "de" not in offered(service)["de"]
-    expected = Translator(model, tokenizer, source_lang="it", target_lang="es", **SEARCH).translate(TEXTS)
+    expected = Translator(model, tokenizer, source_lang="it", target_lang="es", faithful=False, **SEARCH).translate(
+        TEXTS
+    )
     assert service.texts(TEXTS, service.pairs.find("it", "es")) == expected
     with pytest.raises(InputError, match="does not detect languages"):
         service.pairs.find("auto", "es")
