@@ -22,7 +22,7 @@ from ..models.families import is_replaced
 from ..models.llama import RotaryNetwork, Rotation
 from ..wrappers import inner_model
 from .decoder import CACHE_NAMES, Decoder, ModelInput
-from .generic import learns_prompts
+from .generic import last_scores, learns_prompts
 from .kv_cache import MaskedKVCache
 from .native import NativeDecoder
 
@@ -80,8 +80,8 @@ class _AfterPrompts(DynamicLayer):
 
 
 class GenericCausalDecoder:
-    def __init__(self, model: Any, prefix: SharedPrefix) -> None:
-        self._model, self._prefix, self._device = model, prefix, model.device
+    def __init__(self, model: Any, prefix: SharedPrefix, *, normalize: bool = True) -> None:
+        self._model, self._prefix, self._device, self._normalize = model, prefix, model.device, normalize
         self._accepted = inspect.signature(type(model).forward).parameters
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
@@ -121,7 +121,7 @@ class GenericCausalDecoder:
         kwargs = {name: value for name, value in optional.items() if name in self._accepted}
         kwargs[next(name for name in CACHE_NAMES if name in self._accepted)] = cache
         logits = self._model(input_ids=ids, attention_mask=mask, use_cache=True, return_dict=True, **kwargs).logits
-        return logits[:, -1].to(self._device, torch.float32).log_softmax(-1)
+        return last_scores(logits, self._device, self._normalize)
 
 
 def _cache_of(keys: Keys) -> Cache:

@@ -73,7 +73,8 @@ def choose_decoder(
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (obstacle := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {obstacle}")
-    generic: Maker = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
+    generic: Any = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
+    generic = partial(generic, normalize=normalize)
     reason = _why_generic(model, inputs)
     if reason is None:
         whisper = model.config.model_type == "whisper"

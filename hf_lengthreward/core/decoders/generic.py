@@ -20,8 +20,8 @@ def learns_prompts(model: Any) -> bool:
 
 
 class GenericDecoder:
-    def __init__(self, model: Any) -> None:
-        self._model = inner_model(model)
+    def __init__(self, model: Any, *, normalize: bool = True) -> None:
+        self._model, self._normalize = inner_model(model), normalize
         self._adapter = model if learns_prompts(model) else None
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
@@ -67,7 +67,13 @@ class GenericDecoder:
         )
         outputs = model(**inputs, return_dict=True)
         self._kwargs = next_model_kwargs(model, outputs, self._kwargs)
-        return outputs.logits[:, -1].to(model.device, torch.float32).log_softmax(-1)
+        return last_scores(outputs.logits, model.device, self._normalize)
+
+
+def last_scores(logits: Tensor, device: torch.device, normalize: bool) -> Tensor:
+    """What a step returns, from `forward`'s logits [rows, positions, vocabulary]."""
+    last = logits[:, -1].to(device, torch.float32)
+    return last.log_softmax(-1) if normalize else last.contiguous()
 
 
 def _after_virtual_tokens(adapter: Any, features: dict[str, Tensor]) -> dict[str, Tensor]:

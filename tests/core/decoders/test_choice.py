@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
+import torch
 
 from hf_lengthreward.core.decoders.choice import choose_decoder
+from hf_lengthreward.core.decoders.decoder import ModelInput
 from hf_lengthreward.core.decoders.generic import GenericDecoder
 from hf_lengthreward.core.decoders.native import NativeDecoder
 from hf_lengthreward.core.kernels import products, simd
@@ -22,3 +25,13 @@ def test_a_slower_choice_has_a_cause_and_a_cure_that_works():
     assert (choice.decoder, choice.kernels, type(choice.make())) == ("generic", "torch", GenericDecoder)
     assert [("training mode" in cause, cure) for cause, cure in choice.slowdowns] == [(True, "call model.eval()")]
     assert choose_decoder(model.eval()).decoder == "native"
+
+
+@pytest.mark.parametrize("family", ["marian", "blenderbot-small"])
+@torch.no_grad()
+def test_any_decoder_gives_the_models_own_logits_if_asked(family):
+    model, source = tiny_model(family), ModelInput(source=(5, 6, 7), prompt=(1,))
+    decoder = choose_decoder(model, normalize=False).make()
+    decoder.encode([source])
+    expected = model(torch.tensor([source.source]), decoder_input_ids=torch.tensor([source.prompt])).logits[:, 0]
+    torch.testing.assert_close(decoder.start(np.arange(1)), expected, atol=2e-4, rtol=0)
