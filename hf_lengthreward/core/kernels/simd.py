@@ -110,5 +110,24 @@ class Panels:
         return out
 
 
+class Borrowed(Panels):
+    """The same, to the last bit, from `weights` that follow each other. It reads them where they are."""
+
+    def __init__(self, *weights: Tensor) -> None:
+        assert self.takes(*weights)
+        self._library, self.shape = library, (sum(map(len, weights)), weights[0].shape[1])
+        self._weights = [weight.detach() for weight in weights]  # their memory stays, even if the model is converted
+        parts = ffi.new("Part[]", [(address(weight), len(weight)) for weight in self._weights])
+        borrowed = library.borrow(parts, len(weights), self.shape[1], weights[0].dtype is torch.bfloat16)
+        check(not borrowed)
+        self.packed = ffi.gc(borrowed, library.release)
+
+    @staticmethod
+    def takes(*weights: Tensor) -> bool:
+        dtype, inputs = weights[0].dtype, weights[0].shape[1]
+        alike = all(x.is_cpu and x.is_contiguous() and x.dtype is dtype and x.shape[1] == inputs for x in weights)
+        return alike and len(weights) <= 3 and inputs % 16 == 0 and dtype in (torch.float32, torch.bfloat16)
+
+
 def int8_panels(weight: Tensor) -> Panels:
     return Panels(weight, int8=True)

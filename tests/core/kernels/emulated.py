@@ -79,7 +79,9 @@ class Emulated:
         for (start, size), (place, _) in self._places.items():
             if (after := self._memory[place : place + size]) != before[start, size]:
                 ctypes.memmove(start, after, size)
-        return ffi.cast("Weights *", result) if name == "pack" else result if name == "checksum" else result % 2**32
+        if name in ("pack", "borrow"):
+            return ffi.cast("Weights *", result)
+        return result if name == "checksum" else result % 2**32
 
     def __getattr__(self, name):
         return partial(self._call, name)

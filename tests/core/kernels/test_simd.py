@@ -12,7 +12,7 @@ from hf_lengthreward.core.decoders.kernel_stack import KernelStack, runs_in_c
 from hf_lengthreward.core.decoders.native import NativeDecoder, read_network
 from hf_lengthreward.core.kernels import simd
 from hf_lengthreward.core.kernels.linear import PreparedProduct
-from hf_lengthreward.core.kernels.simd import Panels
+from hf_lengthreward.core.kernels.simd import Borrowed, Panels
 from hf_lengthreward.core.models.network import Activation, Layer, Norm, Stack, Sublayer
 from tests.core.decoders.test_native import largest_error, random_walk
 from tests.tiny import tiny_batch, tiny_model
@@ -30,6 +30,15 @@ def test_a_product_is_right_and_no_row_depends_on_its_neighbours(kernels, output
     whole = kernel(x, bias)
     torch.testing.assert_close(whole, (x.double() @ weight.double().T + bias).float(), atol=2e-4, rtol=0)
     assert no_row_depends_on_its_neighbours(kernel, x, bias, whole)
+
+
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("parts", "inputs"), [((1,), 16), ((64, 5, 62), 48), ((19, 3), 1040)])
+def test_borrowed_weights_give_the_bits_of_packed_ones(kernels, parts, inputs, stored):
+    weights, x = [torch.randn(outputs, inputs).to(stored) for outputs in parts], torch.randn(210, inputs)
+    bias, kernel = torch.randn(sum(parts)), Borrowed(*weights)
+    whole = Panels(torch.cat(weights))(x, bias)
+    assert torch.equal(kernel(x, bias), whole) and no_row_depends_on_its_neighbours(kernel, x, bias, whole)
 
 
 def test_one_weight_that_needs_float32_keeps_them_all_in_float32(kernels):

@@ -4,8 +4,8 @@
 typedef struct {
     const float *queries;
     whole stride, heads, width;  // stride: from one row's queries to the next's
-    const char *pool;  // each slot has the keys of all heads, and then their values
-    whole slot_size, halved;  // halved: whether they are in bfloat16
+    const char *pool;  // each entry has the keys of all heads, and then their values
+    whole entry_size, halved;  // halved: whether they are in bfloat16
     const whole *paths, *spans;  // as in `Rows`; one of the two is null
     whole longest;
     const float *bias;  // null, or [heads, 1, longest] with `paths`, or [heads, longest, longest] with `spans`
@@ -30,8 +30,8 @@ INLINE void prefetch_stored(const char *pool, int halved, const whole *places, w
 
 // Where the key of a row's token `t` starts. Past the row's end, its last token stands in.
 INLINE whole place_of(const Attention *a, whole row, whole t) {
-    if (a->paths) return a->paths[row * a->longest + LEAST(t, a->longest - 1)] * a->slot_size;
-    return (a->spans[2 * row] + LEAST(t, a->spans[2 * row + 1] - 1)) * a->slot_size;
+    if (a->paths) return a->paths[row * a->longest + LEAST(t, a->longest - 1)] * a->entry_size;
+    return (a->spans[2 * row] + LEAST(t, a->spans[2 * row + 1] - 1)) * a->entry_size;
 }
 
 // In place. It goes on with zeros to the end of a vector.
@@ -143,7 +143,8 @@ static int attend(const Sublayer *s, const Rows *rows, const float *projected, f
             if (a.halved) store_bfloat16((uint16_t *)s->keys + place, projected + row * stride + size, 2 * size);
             else memcpy((float *)s->keys + place, projected + row * stride + size, 2 * size * sizeof(float));
         }
-    } else if (s->middle == TO_ITSELF) a.pool = (const char *)(projected + size), a.slot_size = stride, a.halved = 0;
+    } else if (s->middle == TO_ITSELF)
+        a.pool = (const char *)(projected + size), a.entry_size = stride, a.halved = 0;
     in_parallel(attend_rows, &a, rows->count, threads);
     return a.failed;
 }

@@ -25,6 +25,21 @@ INLINE float largest_of(floats a) {
     return MOST(two[0], two[1]);
 }
 
+INLINE void transpose(floats *a) {
+    floats b[8], c[8];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        b[i] = _mm256_permute2f128_ps(a[i], a[i + 4], 0x20), b[i + 4] = _mm256_permute2f128_ps(a[i], a[i + 4], 0x31);
+    }
+    // What is left is to transpose each square of four. Each round interleaves two of its vectors with the other two.
+    UNROLLED for (int round = 0; round < 2; round++) {
+        const floats *from = round ? c : b;
+        UNROLLED for (int i = 0; i < 8; i++) {
+            const floats *pair = from + i / 4 * 4 + i % 4 / 2;
+            (round ? a : c)[i] = i % 2 ? _mm256_unpackhi_ps(pair[0], pair[2]) : _mm256_unpacklo_ps(pair[0], pair[2]);
+        }
+    }
+}
+
 INLINE void store_sums_of_four(float *p, const floats *a) {
     const floats halves = _mm256_hadd_ps(_mm256_hadd_ps(a[0], a[1]), _mm256_hadd_ps(a[2], a[3]));
     _mm_storeu_ps(p, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));

@@ -21,6 +21,17 @@ INLINE floats from_bfloat16(const void *p) {
     return (floats)((bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)) << 16);
 }
 
+// Each round interleaves the first half of the vectors with the second.
+INLINE void transpose(floats *a) {
+    const ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    UNROLLED for (int round = 0; round < 4; round++) {
+        floats b[16];
+        UNROLLED for (int i = 0; i < 16; i++)
+            b[i] = _mm512_permutex2var_ps(a[i / 2], (__m512i)(low + i % 2 * 8), a[i / 2 + 8]);
+        UNROLLED for (int i = 0; i < 16; i++) a[i] = b[i];
+    }
+}
+
 INLINE void store_sums_of_four(float *p, const floats *a) {
     const floats front = _mm512_unpacklo_ps(a[0], a[1]) + _mm512_unpackhi_ps(a[0], a[1]);
     const floats back = _mm512_unpacklo_ps(a[2], a[3]) + _mm512_unpackhi_ps(a[2], a[3]);

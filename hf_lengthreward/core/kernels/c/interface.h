@@ -15,6 +15,14 @@ void use_threads(void (*start_team)(void (*work)(void *), void *data, unsigned t
 
 // A copy of `weight` [outputs, inputs] for `multiply`, or null if there is no memory for it.
 Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whole threads);
+
+// The same without a copy: the caller keeps up to three `parts` [outputs, inputs], which follow each other.
+// They are in bfloat16 if `halved`, and `inputs` is a multiple of 16. A product has the same bits either way.
+typedef struct {
+    const void *weight;
+    whole outputs;
+} Part;
+Weights *borrow(const Part *parts, whole count, whole inputs, whole halved);
 void release(Weights *weights);
 
 // out [rows, outputs] = x [rows, inputs] by the weights, plus the bias, which may be null.
@@ -55,7 +63,7 @@ typedef struct {
     // The rest is for attention.
     whole heads;
     float scale;
-    void *keys;  // of a decoder: [slots or source tokens, keys and values, heads, head width] ...
+    void *keys;  // of a decoder: [cache entries or source tokens, keys and values, heads, head width] ...
     whole halved;  // ... in bfloat16, or else in float32
     const float *position_bias;  // null; a decoder's [heads, 1, length]; an encoder's [heads, longest span, the same]
 } Sublayer;
@@ -65,7 +73,7 @@ typedef struct {
     whole count;
     const whole *spans;  // [count, 2]: the first token of the row's source, and how many it has
     whole longest_span;
-    const whole *paths;  // null in an encoder; else [count, length]: the row's slots, the last for its new token
+    const whole *paths;  // null in an encoder; else [count, length]: the row's cache entries, its new token's last
     whole length;
 } Rows;
 

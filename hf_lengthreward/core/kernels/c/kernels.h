@@ -8,6 +8,7 @@
 //   sum_of, largest_of     over the lanes
 //   any_not_below          whether any lane is not below the other's; NaN is not below anything
 //   store_sums_of_four     `sum_of` for four vectors at once
+//   transpose              a square of LANES vectors, in place
 //   from_bfloat16          loads a vector
 //   store_bytes            stores the lowest byte of each lane
 //   LOWEST_LEVEL           in int8, an input is one of the 256 whole numbers from this one on
@@ -24,6 +25,7 @@ int runs_on_this_cpu(void) { return CPU_HAS_IT; }
 #include "threads.h"
 #include "weights.h"
 #include "products.h"
+#include "borrowed.h"
 #include "checksum.h"
 #include "rows.h"
 #include "top.h"

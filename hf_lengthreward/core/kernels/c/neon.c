@@ -23,6 +23,12 @@ INLINE float largest_of(floats a) { return vmaxvq_f32(a); }
 INLINE int any_not_below(floats a, floats b) { return vminvq_u32(vcltq_f32(a, b)) == 0; }
 INLINE floats from_bfloat16(const void *p) { return (floats)vshll_n_u16(vld1_u16(p), 16); }
 
+INLINE void transpose(floats *a) {
+    const float32x4x2_t even = vzipq_f32(a[0], a[2]), odd = vzipq_f32(a[1], a[3]);
+    a[0] = vzip1q_f32(even.val[0], odd.val[0]), a[1] = vzip2q_f32(even.val[0], odd.val[0]);
+    a[2] = vzip1q_f32(even.val[1], odd.val[1]), a[3] = vzip2q_f32(even.val[1], odd.val[1]);
+}
+
 INLINE void store_sums_of_four(float *p, const floats *a) {
     store(p, vpaddq_f32(vpaddq_f32(a[0], a[1]), vpaddq_f32(a[2], a[3])));
 }

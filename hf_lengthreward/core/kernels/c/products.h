@@ -185,10 +185,13 @@ static void skip_zeros(Product *p, whole threads) {
 
 enum { ADDS = 1, MANY_ZEROS = 2 };  // flags: add to what `out` holds; `x` may be mostly zeros
 
+static int borrowed_product(Product p, whole threads);
+
 static int product(Linear layer, const float *x, whole rows, float *out, int flags, whole threads) {
     const Weights *weights = layer.weights;
     const whole few_threads = threads_for(rows * weights->inputs, threads);
     Product p = {*weights, x, layer.bias, out, rows, flags & ADDS, (char *)x, NULL, NULL};
+    if (!weights->panels) return borrowed_product(p, threads);
     if (weights->kind == INT8) {
         if (!(p.ranges = malloc(rows * (8 + weights->steps * 4) + 1))) return 1;
         p.inputs = (char *)(p.ranges + 2 * rows);

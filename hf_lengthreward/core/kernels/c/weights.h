@@ -8,8 +8,9 @@ enum { FLOAT32, BFLOAT16, INT8 };
 
 struct Weights {
     whole kind, outputs, inputs, steps, is_finite;
-    char *panels;
+    char *panels;  // null if the weights are borrowed
     float *scales, *sums;  // int8: each output's distance between levels, and the sum of its levels
+    Part parts[3];  // if they are borrowed
 };
 
 INLINE whole step_bytes(int kind) { return PANEL * (kind == BFLOAT16 ? 2 : 4); }
@@ -88,8 +89,8 @@ static void pack_panels(void *job, whole first_panel, whole end_panel) {
 Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whole threads) {
     const whole kind = int8 ? INT8 : fit_bfloat16(weight, outputs * inputs) ? BFLOAT16 : FLOAT32;
     const whole steps = int8 ? (inputs + 15) / 16 * 4 : inputs, panels = (outputs + PANEL - 1) / PANEL;
-    const whole header = 64, bytes = panels * steps * step_bytes(kind);  // the panels start at a cache line
-    _Static_assert(sizeof(Weights) <= 64, "the header has no room");
+    const whole header = 128, bytes = panels * steps * step_bytes(kind);  // the panels start at a cache line
+    _Static_assert(sizeof(Weights) <= 128, "the header has no room");
     char *block;
     if (posix_memalign((void **)&block, 64, header + bytes + 2 * outputs * sizeof(float))) return NULL;
     float *scales = (float *)(block + header + bytes);
@@ -97,6 +98,14 @@ Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whol
     *(Weights *)block = (Weights){kind, outputs, inputs, steps, is_finite, block + header, scales, scales + outputs};
     in_parallel(pack_panels, &(Packing){(Weights *)block, weight}, panels, threads);
     return (Weights *)block;
+}
+
+Weights *borrow(const Part *parts, whole count, whole inputs, whole halved) {
+    Weights *w = calloc(1, sizeof(Weights));
+    if (!w) return NULL;
+    w->kind = halved ? BFLOAT16 : FLOAT32, w->inputs = w->steps = inputs;
+    for (whole i = 0; i < count; i++) w->parts[i] = parts[i], w->outputs += parts[i].outputs;
+    return w;
 }
 
 void release(Weights *weights) { free(weights); }
