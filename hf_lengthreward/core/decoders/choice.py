@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from types import MethodType
 from typing import Any
 
 import torch
@@ -13,11 +14,11 @@ from hf_lengthreward.errors import InputError
 
 from ..kernels import simd
 from ..kernels.builds import TORCH
-from ..kernels.linear import plain_product
-from ..kernels.products import best_kernel, int8_pays
+from ..kernels.linear import kernel_for, plain_product
+from ..kernels.products import int8_pays
 from ..models.families import Slowdown, why_not_native
 from ..models.network import Network
-from ..wrappers import inner_model
+from ..wrappers import inner_model, mixed_precision, no_autocast, twin_of
 from .causal import SHORT_PROMPT, GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
 from .compiled import compiled_maker
 from .decoder import CACHE_NAMES, Decoder, ModelInput
@@ -30,7 +31,7 @@ from .whisper import WhisperDecoder, short_clip
 Maker = Callable[[], Decoder]
 
 # The arguments of `forward` that a native decoder reads, or can do without.
-_OF_FORWARD = {"attention_mask", "encoder_outputs", "use_cache", "logits_to_keep", *CACHE_NAMES}
+_OF_FORWARD = {"attention_mask", "encoder_outputs", "inputs_embeds", "use_cache", "logits_to_keep", *CACHE_NAMES}
 _SHORT_SOURCE = ModelInput(source=SHORT_PROMPT.context, prompt=(1,), model_kwargs={"use_cache": False})
 _warned: weakref.WeakKeyDictionary[Any, set[Slowdown]] = weakref.WeakKeyDictionary()
 
@@ -73,8 +74,6 @@ def choose_decoder(
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (obstacle := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {obstacle}")
-    generic: Any = partial(GenericCausalDecoder, inner, SharedPrefix()) if causal else partial(GenericDecoder, model)
-    generic = partial(generic, normalize=normalize)
     reason = _why_generic(model, inputs)
     if reason is None:
         whisper = model.config.model_type == "whisper"
@@ -83,7 +82,8 @@ def choose_decoder(
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
         native, exact = (_gpu_maker(inner, normalize),) * 2 if for_gpu else _native_makers(inner, kind, rounds)
-        trial, reference = short_clip(inner) if whisper else ([SHORT_PROMPT] if causal else inputs, generic)
+        plain = twin_of(inner, forward=MethodType(type(inner).forward, inner)) if mixed_precision(inner) else inner
+        trial, reference = short_clip(plain) if whisper else ([SHORT_PROMPT] if causal else inputs, _generic(plain))
         if not matches_forward(inner, trial, exact, reference):
             reason = Slowdown(f"the native decoder does not compute what this {type(inner).__name__}'s forward does")
         elif for_gpu and compile:
@@ -98,7 +98,13 @@ def choose_decoder(
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
     lost = "compile=True does nothing here, and the" if compile else "the"
     cause = f"{lost} slower generic decoder is used, because {reason.cause}"
-    return Choice(generic, "generic", slowdowns=(reason._replace(cause=cause),))
+    return Choice(_generic(model, normalize), "generic", slowdowns=(reason._replace(cause=cause),))
+
+
+def _generic(model: Any, normalize: bool = True) -> Maker:
+    if model.config.is_encoder_decoder:
+        return partial(GenericDecoder, model, normalize=normalize)
+    return partial(GenericCausalDecoder, inner_model(model), SharedPrefix(), normalize=normalize)
 
 
 def _int8_suits(model: Any) -> bool:
@@ -115,16 +121,20 @@ def _kernels(model: Any, int8: bool) -> tuple[str, tuple[Slowdown, ...]]:
     if simd.build.fault:
         cause, _, cure = simd.build.fault.rpartition(": ")
         return TORCH, (Slowdown(f"hf_lengthreward is running without its fast CPU kernels, because {cause}", cure),)
-    if model.dtype != torch.float32:
-        name = str(model.dtype).removeprefix("torch.")
-        cause = f"this model is in {name} on a CPU, and hf_lengthreward's fast kernels need float32"
+    if model.dtype == torch.float16:
+        cause = "this model is in float16 on a CPU, and hf_lengthreward's fast kernels need float32 or bfloat16"
         return TORCH, (Slowdown(cause, 'call model.float(), or load it with dtype="float32"'),)
-    return simd.build.name if simd.library and best_kernel(int8) else TORCH, ()
+    return simd.build.name if simd.library and kernel_for(model.dtype, int8) else TORCH, ()
 
 
 def _gpu_maker(model: Any, normalize: bool) -> Maker:
     network = cache(partial(read_dense, model))  # a compiled step seldom needs it
-    return lambda: GpuDecoder(model, network(), normalize=normalize)
+
+    def make() -> Decoder:
+        with no_autocast(model.device):
+            return GpuDecoder(model, network(), normalize=normalize)
+
+    return make
 
 
 def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool) -> tuple[Maker, Maker]:

@@ -85,8 +85,8 @@ def _map_tensors(values: Sequence[Any], function: Callable[[list[Tensor]], Tenso
 class Decoder(Protocol):
     """Knows no scorer and no option. A row is one hypothesis; a sentence's rows are adjacent, and may be any number.
 
-    `start` and `step` return next-token log-probabilities [rows, vocabulary] in float32, or the model's logits if it was
-    made with `normalize=False`. The caller may change them in place, and the next step may overwrite them.
+    `start` and `step` return next-token log-probabilities [rows, vocabulary] in float32, or the model's logits if it
+    was made with `normalize=False`. The caller may change them in place, and the next step may overwrite them.
     """
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from hf_lengthreward.errors import InputError
 
+from ..wrappers import no_autocast
 from .decoder import Decoder, ModelInput, is_out_of_memory
 
 # The largest error, as a share of the spread of the scores. Rounding stays well below it, and a wrong layer far above.
@@ -32,7 +33,8 @@ def matches_forward(
     if key not in verdicts:
         sample = min(inputs, key=lambda each: abs(each.size - _TYPICAL_TOKENS))
         try:
-            ours, theirs = _two_steps(native(), sample), _two_steps(generic(), sample)
+            with no_autocast(model.device):
+                ours, theirs = _two_steps(native(), sample), _two_steps(generic(), sample)
         except Exception as error:
             if not (isinstance(error, InputError) or is_out_of_memory(error)):
                 raise

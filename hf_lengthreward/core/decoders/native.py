@@ -3,9 +3,9 @@
 A stepper runs the layers and holds the KV cache, in C or in torch. `OutputLayer` turns its states into scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,14 @@ import torch
 from torch import Tensor
 
 from ..callers import check_in
-from ..kernels import linear, simd
-from ..kernels.linear import PreparedProduct, forget_prepared_weights, forget_replaced_layers
+from ..kernels import simd
+from ..kernels.linear import PreparedProduct, Products, forget_prepared_weights, forget_replaced_layers
+from ..kernels.lora import merged
+from ..kernels.products import Function
 from ..kernels.simd import Panels
 from ..models.families import READERS
 from ..models.network import Network, Product
+from ..wrappers import no_autocast
 from .decoder import ModelInput, batched, source_mask
 from .encoder import CrossAttentionCache, Padding, encode, trimmed
 from .kernel_stack import KernelStack, runs_in_c
@@ -103,16 +106,36 @@ class _TorchStepper:
 
 
 @torch.no_grad()
-def read_network(model: Any, *, int8: bool = False, product: Product | None = None) -> Network:
-    """Describe `model` as it is now. It must be one that `why_not_native` accepts."""
-    if model.device.type != "cpu" or model.dtype != torch.float32:
+def read_network(
+    model: Any, *, int8: bool = False, product: Product | None = None, dtype: torch.dtype | None = None
+) -> Network:
+    """Describe `model` as it is now, with its active adapters. It must be one that `why_not_native` accepts.
+
+    With a `dtype`, the `product` gets layers whose weights are converted to it.
+    """
+    if model.device.type != "cpu" or model.dtype == torch.float16:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
-    network = READERS[type(model).__name__](model, product or partial(linear.product, model, int8=int8))
-    if int8:
-        weight = model.get_output_embeddings().weight.detach().contiguous()
-        network = replace(network, key_type=torch.bfloat16, unrounded_output=weight)
+    make = product or Products(model, int8)
+
+    def of_merged(*layers: Any, bias: Tensor | None = None) -> Function:
+        return make(*(merged(layer, dtype) for layer in layers), bias=bias)
+
+    with no_autocast(model.device):
+        network = READERS[type(model).__name__](model, of_merged)
+        if int8:
+            weight = merged(model.get_output_embeddings()).weight.detach().contiguous()
+            network = replace(network, key_type=torch.bfloat16, unrounded_output=weight)
     return replace(network, encoder=cache(network.encoder))
+
+
+def without_autocast(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(decoder: Any, *arguments: Any) -> Any:
+        with no_autocast(decoder._device):
+            return method(decoder, *arguments)
+
+    return run
 
 
 class NativeDecoder:
@@ -120,6 +143,12 @@ class NativeDecoder:
         self._model, self._network, self._device, self._normalize = model, network, model.device, normalize
         self._predict = OutputLayer(network, normalize)
 
+    def __init_subclass__(cls) -> None:
+        """Autocast is off in every native decoder."""
+        for name in vars(cls).keys() & {"encode", "start", "step"}:
+            setattr(cls, name, without_autocast(getattr(cls, name)))
+
+    @without_autocast
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         features, kwargs = batched(inputs, self._model)
         from_tokens = kwargs.get("encoder_outputs") is None and features.get("input_ids") is not None
@@ -133,6 +162,7 @@ class NativeDecoder:
         self._prompts = np.array([each.prompt for each in inputs])
         return self._mask.sum(1).cpu().numpy()
 
+    @without_autocast
     def start(self, sentences: np.ndarray) -> Tensor:
         rows = torch.from_numpy(sentences).to(self._device)
         encoded, mask = trimmed(self._encoded[rows], self._mask[rows])
@@ -141,6 +171,7 @@ class NativeDecoder:
         self._stepper = stepper(self._network, padding.remove(encoded).float(), padding)
         return self._read(self._prompts[sentences])
 
+    @without_autocast
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
         self._stepper.reorder(parents)
         return self._read(tokens[:, None])

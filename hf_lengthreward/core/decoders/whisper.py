@@ -12,10 +12,11 @@ from .decoder import Decoder, ModelInput, batched
 from .encoder import CrossAttentionCache, Padding, encode
 from .generic import GenericDecoder
 from .kv_cache import MaskedKVCache
-from .native import NativeDecoder
+from .native import NativeDecoder, without_autocast
 
 
 class WhisperDecoder(NativeDecoder):
+    @without_autocast
     def listen(self, features: Tensor) -> Tensor:
         """The encoder's output for a batch of spectrograms."""
         real = _all_real(len(features), features.shape[-1] // 2, self._device)

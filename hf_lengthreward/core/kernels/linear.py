@@ -1,18 +1,22 @@
-"""A model's linear layers as functions, and the store that keeps their prepared weights fresh."""
+"""A model's linear layers as functions, and the store that keeps copies of their weights fresh."""
 
 import weakref
 from dataclasses import dataclass
 from functools import cache
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hf_lengthreward.errors import InputError
 
 from ..forks import Lock
 from . import simd
+from .lora import Linear, Merged, base_of
 from .products import Function, Kernel, Prepare, best_kernel
+from .simd import Borrowed, Panels
+
+# Copies that only save time may take this share of the size of the model, or these bytes if that is more.
+_SHARE_FOR_COPIES, _BYTES_FOR_COPIES = 0.25, 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -50,55 +54,102 @@ def forget_replaced_layers(model: nn.Module) -> None:
             del store[key]
 
 
-def product(model: nn.Module, *layers: nn.Linear, int8: bool, bias: Tensor | None = None) -> Function:
-    """The function that applies `layers` of `model` to one input, joins their outputs, and adds a further `bias`."""
-    weight = layers[0].weight
-    on_cpu = weight.is_cpu and weight.dtype == model.dtype == torch.float32
-    # Even small weights are packed: the last bits of a plain product change with their place in memory.
-    prepare = best_kernel(int8) if on_cpu else None
-    if int8 and prepare is None:
-        raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
-    if prepare is not None:
-        try:
-            return PreparedProduct(_fresh_kernel(model, layers, prepare), joined_bias(layers, bias))
-        except (MemoryError, RuntimeError):  # no room for a second copy
-            if int8:
-                raise
-    return plain_product(*layers, bias=bias)
+def kernel_for(dtype: torch.dtype, int8: bool) -> Prepare | None:
+    """What a CPU multiplies weights of this type with, or None for torch's plain product."""
+    if dtype is torch.bfloat16 and not int8:
+        return Panels if best_kernel(int8) is Panels else None
+    return best_kernel(int8) if dtype is torch.float32 else None
 
 
-def plain_product(*layers: nn.Linear, bias: Tensor | None = None) -> Function:
-    """The same with the model's own weights, and no copy of them."""
-    dtype = layers[0].weight.dtype
+class Products:
+    """Turns the linear layers of `model` into functions, for one call.
+
+    Our kernels read the weights where they are. A copy is kept where there is no other way: for int8, for a layer with
+    an adapter, and for torch's kernels. It is also kept where it is much faster, as long as there is room.
+    """
+
+    def __init__(self, model: nn.Module, int8: bool) -> None:
+        self._model, self._int8 = model, int8
+        self._takes_kernels = int8 or kernel_for(model.dtype, int8) is not None  # type: ignore[arg-type]
+        self._has_relu = any(type(module) is nn.ReLU for module in model.modules())
+        self._room = max(_SHARE_FOR_COPIES * sum(x.nbytes for x in model.parameters()), _BYTES_FOR_COPIES)
+
+    def __call__(self, *layers: Linear, bias: Tensor | None = None) -> Function:
+        """The function that applies `layers` to one input, joins their outputs, and adds a further `bias`."""
+        weight = base_of(layers[0]).weight
+        prepare = kernel_for(weight.dtype, self._int8) if weight.is_cpu and self._takes_kernels else None
+        if self._int8 and (prepare is None or self._model.dtype != torch.float32):
+            raise InputError("int8 needs a float32 model on a CPU, and a build of torch with int8 kernels")
+        # Even small weights get a kernel: the last bits of a plain product change with their place in memory.
+        if prepare is None or (kernel := self._kernel(layers, prepare)) is None:
+            return plain_product(*layers, bias=bias)
+        joined = joined_bias(layers, bias)
+        return PreparedProduct(kernel, None if joined is None else joined.float())
+
+    def _kernel(self, layers: tuple[Linear, ...], prepare: Prepare) -> Kernel | None:
+        weights = [base_of(layer).weight.detach() for layer in layers]
+        key = (*(id(base_of(layer)) for layer in layers), prepare, simd.library)
+        borrows = prepare is Panels and not any(isinstance(x, Merged) for x in layers) and Borrowed.takes(*weights)
+        if not borrows or self._sets_room_aside(weights):
+            try:
+                return _fresh_kernel(self._model, key, layers, prepare)
+            except (MemoryError, RuntimeError):  # the copy does not fit
+                if self._int8:
+                    raise
+        with _lock:
+            _prepared.get(self._model, {}).pop(key, None)
+        return Borrowed(*weights) if borrows else None
+
+    def _sets_room_aside(self, weights: list[Tensor]) -> bool:
+        """A copy pays in two cases, each of which makes a step read far fewer bytes. It changes no bit of a result."""
+        first = weights[0]
+        halves = first.dtype is torch.float32 and not (first[0].numpy().view("u4") & 0xFFFF).any()  # fits bfloat16
+        skips_zeros = self._has_relu and len(weights) == 1 and first.shape[1] > first.shape[0]  # it follows a ReLU
+        size = sum(weight.nbytes for weight in weights) // (1 + halves)
+        if not (halves or skips_zeros) or size > self._room:
+            return False
+        self._room -= size
+        return True
+
+
+def plain_product(*layers: Linear, bias: Tensor | None = None) -> Function:
+    """The same with torch's plain product, and no copy of the weights."""
+    dtype = base_of(layers[0]).weight.dtype
     return lambda x: _plain(x.to(dtype), layers) if bias is None else _plain(x.to(dtype), layers).add_(bias)
 
 
-def joined_bias(layers: tuple[nn.Linear, ...], further: Tensor | None) -> Tensor | None:
+def joined_bias(layers: tuple[Linear, ...], further: Tensor | None) -> Tensor | None:
     if further is None and all(layer.bias is None for layer in layers):
         return None
-    joined = torch.cat(
-        [x.weight.new_zeros(len(x.weight)) if x.bias is None else x.bias.expand(len(x.weight)) for x in layers]
-    )
-    return joined.to(layers[0].weight.dtype) if further is None else joined.to(layers[0].weight.dtype).add_(further)
+    weights = [base_of(layer).weight for layer in layers]
+    parts = zip(layers, weights, strict=True)
+    joined = torch.cat([x.new_zeros(len(x)) if each.bias is None else each.bias.expand(len(x)) for each, x in parts])
+    joined = joined.to(layers[0].dtype if isinstance(layers[0], Merged) else weights[0].dtype)
+    return joined if further is None else joined.add_(further)
 
 
-def _plain(x: Tensor, layers: tuple[nn.Linear, ...]) -> Tensor:
-    outputs = [F.linear(x, layer.weight, layer.bias) for layer in layers]
+def _plain(x: Tensor, layers: tuple[Linear, ...]) -> Tensor:
+    outputs = [layer.forward(x) for layer in layers]
     return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
 
 
-def _fresh_kernel(model: nn.Module, layers: tuple[nn.Linear, ...], prepare: Prepare) -> Kernel:
+def _fresh_kernel(model: nn.Module, key: tuple, layers: tuple[Linear, ...], prepare: Prepare) -> Kernel:
     # Version counters miss writes through `.data`, which is how adapters are merged, so every call reads the weights
     # themselves. That costs about as much as one step of one sentence.
-    checksums = [(layer.weight.shape, _checksum(layer.weight.detach())) for layer in layers]
-    key = (*map(id, layers), prepare, simd.library)
+    checksums = [*map(_checksums, layers)]
     with _lock:
         store = _prepared.setdefault(model, {})
         if key not in store or store[key].checksums != checksums:
             store.pop(key, None)
             weight = (layers[0].weight if len(layers) == 1 else torch.cat([x.weight for x in layers])).detach()
-            store[key] = _Prepared([*map(weakref.ref, layers)], checksums, prepare(weight))
+            store[key] = _Prepared([weakref.ref(base_of(layer)) for layer in layers], checksums, prepare(weight))
         return store[key].kernel
+
+
+def _checksums(layer: Linear) -> tuple:
+    terms = layer.terms if isinstance(layer, Merged) else ()
+    weights = [base_of(layer).weight, *(part.weight for term in terms for part in (term.down, term.up))]
+    return *((x.shape, x.dtype, _checksum(x.detach().float())) for x in weights), *(term.scale for term in terms)
 
 
 def _checksum(weight: Tensor) -> int | bytes:

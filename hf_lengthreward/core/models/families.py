@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from ..internals import attention_implementation, only_captures_outputs
+from ..kernels.lora import is_lora, is_plain_lora
+from ..wrappers import mixed_precision
 from .bart import read_bart, read_whisper
 from .llama import read_llama
 from .network import Network, Product
@@ -26,6 +28,8 @@ READERS: dict[str, Callable[[Any, Product], Network]] = {
     "UMT5ForConditionalGeneration": read_t5,
 }
 _TORCH_PARTS = (nn.Conv1d, nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
+_LORA_PARTS = (nn.Identity, nn.ModuleDict, nn.ParameterDict)
+_LIBRARIES = ("torch.", "transformers.", "peft.tuners.lora.")
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
 _ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -57,27 +61,30 @@ def why_not_native(model: Any) -> Slowdown | None:
     if not (attention := attention_implementation(model)).startswith(_ATTENTION):
         return Slowdown(f"it uses the attention function {attention!r}", 'call model.set_attn_implementation("sdpa")')
     output = model.get_output_embeddings()
-    device = output.weight.device if type(output) is nn.Linear else None
+    device = output.weight.device if type(output) is nn.Linear or is_lora(output) else None
     for name, module in model.named_modules():
-        if fault := _fault(module, home, device):
+        if fault := _fault(module, home, device, in_lora=".lora_" in name):
             return fault._replace(cause=f"{name or 'the model'} {fault.cause}")
     if device is None or device.type == "meta":
         return Slowdown("its weights are not loaded", _ONE_DEVICE)
-    return Slowdown("autocast is on") if torch.is_autocast_enabled(device.type) else None
+    return None
 
 
-def _fault(module: nn.Module, home: str, device: torch.device | None) -> Slowdown | None:
+def _fault(module: nn.Module, home: str, device: torch.device | None, in_lora: bool) -> Slowdown | None:
     kind = type(module)
-    if kind not in _TORCH_PARTS and kind.__module__ not in (home, *_ACTIVATION_HOMES):
+    known = kind in _TORCH_PARTS or kind.__module__ in (home, *_ACTIVATION_HOMES) or (in_lora and kind in _LORA_PARTS)
+    if is_lora(module) and not is_plain_lora(module):
+        return Slowdown("is not plain LoRA on a linear layer", _MERGE)
+    if not (known or is_lora(module)):
         return Slowdown(f"is a {kind.__module__}.{kind.__name__}", _MERGE * kind.__module__.startswith("peft."))
     if module.training:
         return Slowdown("is in training mode", "call model.eval()")
     hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
     if not all(map(only_captures_outputs, hooks)):
         return Slowdown("has hooks", "remove them")
-    if is_replaced(module, "forward"):
+    if is_replaced(module, "forward") and mixed_precision(module) is None:
         return Slowdown("has its forward replaced, as for offloading", _ONE_DEVICE)
-    if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(("torch.", "transformers.")):
+    if not (getattr(inspect.unwrap(kind.forward), "__module__", None) or "").startswith(_LIBRARIES):
         return Slowdown("is of a class whose forward is patched")
     if is_replaced(module, "compute_bias"):
         return Slowdown("has its compute_bias replaced")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -31,7 +31,7 @@ _IN_TORCH: dict[str, Function] = {
 class Product(Protocol):
     """Turns linear layers that share an input into one function."""
 
-    def __call__(self, *layers: nn.Linear, bias: Tensor | None = None) -> Function: ...
+    def __call__(self, *layers: Any, bias: Tensor | None = None) -> Function: ...
 
 
 PositionBias = Callable[[int, int], Tensor]  # (queries, keys) → [heads, the last queries, keys]

@@ -1,13 +1,19 @@
+from functools import wraps
+from types import MethodType
+
 import numpy as np
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 
+import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders.choice import choose_decoder
 from hf_lengthreward.core.decoders.decoder import ModelInput
 from hf_lengthreward.core.decoders.generic import GenericDecoder
 from hf_lengthreward.core.decoders.native import NativeDecoder
 from hf_lengthreward.core.kernels import products, simd
-from tests.tiny import FAMILIES, tiny_model
+from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
 
 @pytest.mark.skipif(not products._known_to_be_fast(), reason="needs our kernels")
@@ -35,3 +41,51 @@ def test_any_decoder_gives_the_models_own_logits_if_asked(family):
     decoder.encode([source])
     expected = model(torch.tensor([source.source]), decoder_input_ids=torch.tensor([source.prompt])).logits[:, 0]
     torch.testing.assert_close(decoder.start(np.arange(1)), expected, atol=2e-4, rtol=0)
+
+
+OPTIONS = {"num_beams": 3, "max_new_tokens": 6, "return_dict_in_generate": True}
+is_native = pytest.mark.filterwarnings("error:the slower generic decoder")
+
+
+@is_native
+@pytest.mark.parametrize("library", [simd.library, None], ids=["c", "torch"])
+@pytest.mark.parametrize("family", ["marian", "t5"])
+def test_under_autocast_a_cpu_decodes_natively_in_float32(family, library, monkeypatch):
+    monkeypatch.setattr(simd, "library", library)
+    model = hlr.enable(tiny_model(family))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = model.generate(**tiny_batch(), **OPTIONS)
+        assert torch.is_autocast_enabled("cpu")
+    expected = tiny_model(family).generate(**tiny_batch(), **OPTIONS, output_scores=True)
+    torch.testing.assert_close(found.sequences_scores, expected.sequences_scores, atol=1e-4, rtol=0)
+
+
+@is_native
+def test_accelerates_mixed_precision_is_native_but_no_other_wrapper_is(request):
+    request.addfinalizer(lambda: AcceleratorState._reset_state(reset_partial_state=True))
+    AcceleratorState._reset_state(reset_partial_state=True)
+    model = Accelerator(mixed_precision="bf16", cpu=True).prepare(tiny_model())
+    assert "forward" in vars(model)
+    expected = tiny_model().generate(**tiny_batch(), **OPTIONS).sequences
+    assert torch.equal(hlr.enable(model).generate(**tiny_batch(), **OPTIONS).sequences, expected)
+    prepared = model.forward.__func__
+    model.forward = MethodType(wraps(prepared)(lambda *args, **options: prepared(*args, **options)), model)
+    assert choose_decoder(model).decoder == "generic"
+
+
+@is_native
+@pytest.mark.parametrize("family", ["marian", "bart", "t5"])
+def test_embeddings_in_place_of_tokens_are_decoded_natively(family):
+    model, batch = tiny_model(family), tiny_batch()
+    batch["inputs_embeds"] = model.get_input_embeddings()(batch.pop("input_ids")).detach() + 0.1
+    expected = model.generate(**batch, **OPTIONS).sequences
+    assert torch.equal(hlr.enable(model).generate(**batch, **OPTIONS).sequences, expected)
+
+
+@pytest.mark.skipif(not products._known_to_be_fast(), reason="needs our kernels")
+@pytest.mark.parametrize("family", ["marian", "t5"])
+def test_bfloat16_weights_run_on_our_kernels_as_their_float32_values_do(family):
+    half, whole = (hlr.enable(tiny_model(family).bfloat16().to(dtype)) for dtype in (torch.bfloat16, torch.float32))
+    assert (choose_decoder(half).kernels, choose_decoder(half).slowdowns) == (simd.build.name, ())
+    found, expected = (model.generate(**tiny_batch(), **OPTIONS).sequences_scores for model in (half, whole))
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)

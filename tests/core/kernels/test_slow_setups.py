@@ -1,8 +1,5 @@
 import warnings
 
-import pytest
-import torch
-
 import hf_lengthreward as hlr
 from hf_lengthreward.core.kernels import simd
 from hf_lengthreward.core.kernels.builds import Build
@@ -17,12 +14,11 @@ def warnings_of(*models):
     return [str(each.message) for each in caught]
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_on_a_cpu_gets_one_warning_whose_cure_works(dtype, monkeypatch):
+def test_float16_on_a_cpu_gets_one_warning_whose_cure_works(monkeypatch):
     monkeypatch.setattr(simd, "build", simd.build._replace(fault=""))
-    model = tiny_model().to(dtype)
+    model = tiny_model().half()
     assert ["call model.float()" in each for each in warnings_of(model, model)] == [True]
-    assert warnings_of(tiny_model().to(dtype).float()) == []
+    assert warnings_of(tiny_model().half().float()) == []
 
 
 def test_missing_kernels_get_one_warning_unless_they_are_turned_off(monkeypatch):

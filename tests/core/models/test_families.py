@@ -71,10 +71,10 @@ CHANGES = {
     "load_state_dict": (lambda model: model.load_state_dict(tiny_model(seed=1).state_dict()), True),
     "a write through .data": (swap_two_rows_through_data, True),
     "a permutation of columns": (reverse_columns_through_data, True),
-    "rounding by .to()": (lambda model: model.to(torch.bfloat16).to(torch.float32), True),
+    "rounding by .to()": (lambda model: model.to(torch.float8_e5m2).to(torch.float32), True),
     "a new layer": (lambda model: setattr(first_layer(model), "fc1", torch.nn.Linear(32, 48).eval()), True),
     "a merged adapter": (lambda model: lora(model).merge_and_unload(), True),
-    "an adapter": (lora, False),
+    "an adapter": (lora, True),
     "a hook": (lambda model: first_layer(model).fc1.register_forward_hook(lambda _, __, out: -out), False),
     "a subclassed layer": (lambda model: setattr(first_layer(model).fc1, "__class__", Doubled), False),
     "a replaced forward": (lambda model: setattr(first_layer(model).fc2, "forward", lambda x: x[..., :32]), False),
@@ -85,10 +85,11 @@ CHANGES = {
     "library", [*dict.fromkeys([simd.library, None])], ids=lambda library: "c" if library else "torch"
 )
 @pytest.mark.parametrize("name", CHANGES)
-def test_a_change_to_the_model_is_never_missed(name, library, monkeypatch):
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16], ids=["borrowed", "copied"])
+def test_a_change_to_the_model_is_never_missed(stored, name, library, monkeypatch):
     monkeypatch.setattr(simd, "library", library)
     change, stays_native = CHANGES[name]
-    model = hlr.enable(tiny_model())
+    model = hlr.enable(tiny_model().to(stored).float())
     before = scores(model)
     change(model)
     assert (why_not_native(model) is None) == stays_native
@@ -121,11 +122,11 @@ def test_asking_for_hidden_states_once_does_not_cost_the_native_decoder():
 
 
 @pytest.mark.skipif(not linear.best_kernel(int8=False), reason="this build of torch prepares no weights")
-def test_weights_are_prepared_once_and_freed_with_the_model_or_by_disable():
+def test_copies_are_made_once_and_freed_with_the_model_or_by_disable():
     def kernels(model):
         return [weakref.ref(kept.kernel) for kept in linear._prepared[model].values()]
 
-    model = hlr.enable(tiny_model())
+    model = hlr.enable(tiny_model().bfloat16().float())
     scores(model)
     first = kernels(model)
     scores(model)
@@ -150,9 +151,9 @@ def test_a_patched_class_or_position_bias_means_the_generic_decoder(monkeypatch)
 
 @pytest.mark.skipif(not linear.best_kernel(int8=False), reason="this build of torch prepares no weights")
 def test_replaced_layers_leave_nothing_behind():
-    model, counts = hlr.enable(tiny_model()), set()
+    model, counts = hlr.enable(tiny_model().bfloat16().float()), set()
     for _ in range(4):
-        first_layer(model).self_attn.v_proj = torch.nn.Linear(32, 32).eval()
+        first_layer(model).self_attn.v_proj = torch.nn.Linear(32, 32).bfloat16().float().eval()
         scores(model)
         counts.add(len(linear._prepared[model]))
     assert len(counts) == 1
@@ -162,3 +163,21 @@ def test_with_no_room_for_packed_weights_the_models_own_are_used(monkeypatch):
     monkeypatch.setattr(linear, "best_kernel", lambda int8: lambda weight: torch.empty(2**60, dtype=torch.uint8))
     model = hlr.enable(tiny_model())
     torch.testing.assert_close(scores(model), transformers_scores(model), atol=1e-4, rtol=0)
+
+
+def copied_bytes(model):
+    kernels = [kept.kernel for kept in linear._prepared.get(model, {}).values()]
+    return sum(2 * kernel.shape[0] * kernel.shape[1] for kernel in kernels)  # in bfloat16
+
+
+@pytest.mark.skipif(linear.best_kernel(int8=False) is not simd.Panels, reason="needs our kernels")
+def test_copies_take_a_quarter_of_the_model_at_most_and_change_no_bit(monkeypatch):
+    plain, model = hlr.enable(tiny_model()), hlr.enable(tiny_model().bfloat16().float())
+    scores(plain)
+    assert copied_bytes(plain) == 0
+    expected, quarter = scores(model), sum(weight.nbytes for weight in model.parameters()) / 4
+    assert copied_bytes(model) > quarter
+    monkeypatch.setattr(linear, "_BYTES_FOR_COPIES", 0)
+    assert torch.equal(scores(model), expected) and 0.9 * quarter < copied_bytes(model) <= quarter
+    monkeypatch.setattr(linear, "_SHARE_FOR_COPIES", 0)
+    assert torch.equal(scores(model), expected) and copied_bytes(model) == 0
