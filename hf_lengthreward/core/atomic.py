@@ -1,13 +1,35 @@
-"""Writes that leave the old file or the new one, never half of either."""
+"""Writes that leave the old file or the new one, never half of either, and that lose nobody's work.
 
+There is one rule: a file that we did not write, or that has changed since we wrote it, is copied before it is replaced.
+
+To know our own files with no list of them, we put a checksum of the content into the fraction of a second of the file's
+modification time. An edit, a checkout or a file system with coarse times loses that mark, which only costs a copy.
+"""
+
+import filecmp
+import logging
 import os
 import shutil
 import uuid
+import zlib
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
+logger = logging.getLogger(__name__)
 
-def write_atomically(path: str | os.PathLike[str], text: str | bytes) -> None:
-    """Replace the file with `text`, in UTF-8. A link is followed, and an existing file keeps its permissions."""
+_SECOND, _TICK = 10**9, 100  # in nanoseconds; Windows keeps no finer time than a tick
+
+
+def write_atomically(
+    path: str | os.PathLike[str], text: str | bytes, *, backup: bool = True, is_edit: bool = False
+) -> None:
+    """Replace the file with `text`, in UTF-8. A link is followed, and an existing file keeps its permissions.
+
+    Args:
+        backup: False for our bookkeeping, such as a checkpoint.
+        is_edit: `text` was made from the old file. So if that was not all ours, the new one is not either.
+    """
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -15,14 +37,55 @@ def write_atomically(path: str | os.PathLike[str], text: str | bytes) -> None:
             file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
-        replace_file(temporary, target)
+        replace_file(temporary, target, backup=backup, is_edit=is_edit)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def replace_file(new: Path, target: Path) -> None:
+def replace_file(new: Path, target: Path, *, backup: bool = True, is_edit: bool = False) -> None:
     if target.exists():
         shutil.copymode(target, new)
+    if backup:
+        copy = None if target.is_file() and _same_bytes(new, target) else back_up(target)
+        if not (is_edit and copy):
+            mark_as_ours(new)
     os.replace(new, target)
+
+
+def back_up(path: Path) -> Path | None:
+    """Copy a file that may hold someone's work. The copy is hidden, so that builds and locale loaders pass over it."""
+    if not path.is_file() or not (status := path.stat()).st_size or status.st_mtime_ns % _SECOND == _mark(path):
+        return None
+    for number in count(1):
+        copy = path.with_name(f".{path.name}.bak" + f".{number}" * (number > 1))
+        if not os.path.lexists(copy):
+            shutil.copy(path, copy)
+            with suppress(PermissionError), open(copy, "ab") as file:
+                os.fsync(file.fileno())
+            break
+        if copy.is_file() and not copy.samefile(path) and _same_bytes(copy, path):
+            break
+    logger.warning("the old %s is kept as %s", path.name, copy)
+    return copy
+
+
+def mark_as_ours(path: Path) -> None:
+    """Its time moves back by less than a second."""
+    with suppress(OSError):
+        status = path.stat()
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - (status.st_mtime_ns - _mark(path)) % _SECOND))
+
+
+def _mark(path: Path) -> int:
+    checksum = 0
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum % (_SECOND // _TICK) * _TICK
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    filecmp.clear_cache()  # it trusts sizes and times
+    return filecmp.cmp(one, other, shallow=False)

@@ -91,6 +91,7 @@ class Job:
             output = FileOutput(self.output, resume=self.resume, restart=self.restart, resumable=resumable)
         with closing(output):
             output.require({**source, **self._identity()})
+            self.call = self.call | output.checkpoint.pinned
             yield output
 
     def _identity(self) -> dict[str, Any]:

@@ -15,15 +15,16 @@ from typing import Any
 
 from xopen import xopen
 
-from hf_lengthreward.core.atomic import replace_file, write_atomically
-from hf_lengthreward.core.options import changed_since
+from hf_lengthreward.core.atomic import back_up, replace_file, write_atomically
+from hf_lengthreward.core.options import changed_since, flag
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.readers.lines import COMPRESSIONS, STANDARD_STREAM, PathName, is_stream
 from hf_lengthreward.text.readers.log import Log, check_version, naming, write_all
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_PINNED = "the keywords that it began with"  # in an identity: those whose defaults have changed since
 _START_AGAIN = "use --restart to start again"
 
 
@@ -76,10 +77,20 @@ class Checkpoint:
             stored = dict(json.loads(path.read_bytes()))
             check_version(stored, FORMAT_VERSION)
             counts = [whole_number(name, stored[name], 0) for name in ("lines", "size", "checksum")]
-            return cls(dict(stored["identity"]), counts[0], counts[1], counts[2], stored["summary"])
+            identity = dict(stored["identity"])
+            if stored["format_version"] == 1:  # both were off by default, and a faithful run always split
+                faithful = identity.setdefault("--faithful", False)
+                split = identity.setdefault("split_sentences", False)
+                identity[_PINNED] = {"faithful": faithful, "split_sentences": split or faithful}
+            return cls(identity, counts[0], counts[1], counts[2], stored["summary"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             reason = error if isinstance(error, InputError) else "it is damaged"
             raise InputError(f"cannot resume from {path}: {reason}; {_START_AGAIN}") from None
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """Keywords for `Translator.translate`, with which the run goes on as it began."""
+        return dict(self.identity.get(_PINNED, {}))
 
 
 class StreamOutput:
@@ -123,6 +134,8 @@ class FileOutput:
         try:
             if not existed:
                 self._record.unlink(missing_ok=True)
+            elif not self._record.exists():  # then it may be a person's file of that name
+                back_up(self._partial)
             if self._record.exists() and not restart:
                 if not resume:
                     raise InputError(f"{self._partial} holds an unfinished run: go on with --resume, or {_START_AGAIN}")
@@ -138,6 +151,8 @@ class FileOutput:
     def require(self, identity: Mapping[str, Any]) -> None:
         """Record part of what decides the output. A resumed run must agree with the one that it goes on with."""
         now, before = json.loads(json.dumps(identity)), self.checkpoint.identity
+        for name in self.checkpoint.pinned:  # only a value that is given can contradict these
+            now = {key: value for key, value in now.items() if value is not None or key not in (name, flag(name))}
         if self.checkpoint.lines and (changed := changed_since(before, now)):
             changes = ", ".join(_change(name, old, now[name]) for name, old in changed.items())
             raise InputError(f"cannot resume {self._partial}, because of a change in {changes}; {_START_AGAIN}")
@@ -152,7 +167,7 @@ class FileOutput:
         self._log.append(data)
         checksum = zlib.crc32(data, before.checksum)
         after = Checkpoint(before.identity, before.lines + len(lines), self._log.size, checksum, summary)
-        write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}))
+        write_atomically(self._record, json.dumps({"format_version": FORMAT_VERSION, **asdict(after)}), backup=False)
         self.checkpoint = after
 
     def finish(self) -> None:
@@ -227,9 +242,9 @@ def _as_lines(texts: Sequence[str]) -> str:
     return "".join(" ".join(text.splitlines()) + "\n" for text in texts)
 
 
-def packed(text: str, path: str) -> bytes:
+def packed(text: str | bytes, path: str) -> bytes:
     """In UTF-8, and compressed if the name says so. Compressed chunks, joined, are one valid file."""
-    data = text.encode(errors="replace")
+    data = text.encode(errors="replace") if isinstance(text, str) else text
     if (kind := Path(path).suffix.lower()[1:]) not in COMPRESSIONS:
         return data
     with xopen(buffer := io.BytesIO(), "wb", threads=0, format=kind) as file:

@@ -250,7 +250,7 @@ def _save(job: Job, document: Format, results: Sequence[Result], plan: UpdatePla
             _warn_of(backup, job, document)
         if new and old.sources and new != old:
             old.between(new).save(target)
-        write_atomically(job.output, packed(text, job.output))
+        write_atomically(job.output, packed(text, job.output), backup=False)
     if new and new != old:
         new.save(target)
 

@@ -58,7 +58,8 @@ class SourceRecord:
 
     def save(self, output: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}
-        write_atomically(record_path(output), json.dumps(stored, indent=1, sort_keys=True, ensure_ascii=False) + "\n")
+        text = json.dumps(stored, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+        write_atomically(record_path(output), text, backup=False)
 
     def between(self, new: "SourceRecord") -> "SourceRecord":
         """What is true both before and after the output is replaced."""
@@ -155,7 +156,7 @@ def back_up(target: Path, document: Format, text: str, inputs: Sequence[str]) ->
             continue
         if not backup.exists() or _work_in(backup, document) <= old | new:
             break
-    write_atomically(backup, content)
+    write_atomically(backup, content, backup=False)
     shutil.copymode(target, backup)
     return backup
 

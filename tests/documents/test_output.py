@@ -37,7 +37,7 @@ def test_the_output_gets_its_name_only_when_it_is_whole():
     assert (Path("out").read_text(), Path("out.partial").read_text()) == ("older\n", "eins\nzwei\n")
     finish(resume=True)
     assert Path("out").read_text() == "eins\nzwei\ndrei\n"
-    assert os.listdir() == ["out"]
+    assert sorted(os.listdir()) == [".out.bak", "out"] and Path(".out.bak").read_text() == "older\n"
 
 
 def test_a_run_can_be_resumed_twice():
@@ -48,8 +48,9 @@ def test_a_run_can_be_resumed_twice():
     assert Path("out").read_text() == "eins\nzwei\nund\ndrei\n"
 
 
-def test_a_checkpoint_of_version_1_is_resumed():
-    shutil.copy(Path(__file__).with_name("checkpoint_v1.json"), "out.partial.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_version_is_resumed(version):
+    shutil.copy(Path(__file__).with_name(f"checkpoint_v{version}.json"), "out.partial.json")
     Path("out.partial").write_bytes(b"eins\nzwei\nand half of a li")
     finish(resume=True)
     assert Path("out").read_text() == "eins\nzwei\ndrei\n"
@@ -77,7 +78,7 @@ def test_an_unfinished_run_is_discarded_only_on_request():
         ("out.partial", "eins\n", "has been changed"),
         ("out.partial", "EINS\nzwei\n", "has been changed"),
         ("out.partial.json", "{", "damaged"),
-        ("out.partial.json", '{"format_version": 2}', "newer version"),
+        ("out.partial.json", '{"format_version": 3}', "newer version"),
     ],
 )
 def test_changed_files_are_not_resumed(name, content, message):
