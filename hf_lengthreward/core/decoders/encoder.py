@@ -142,7 +142,7 @@ class CrossAttentionCache:
         if len(moved):
             places, origins = (torch.from_numpy(x).to(self._bias.device) for x in (moved, sentences[moved]))
             for tensor in (self._bias, *self._keys, *self._values):
-                tensor.index_copy_(0, places, tensor.index_select(0, origins))
+                tensor[places] = tensor.index_select(0, origins)  # MPS has no index_copy_ before torch 2.8
         if len(sentences) < len(self._bias):
             self._bias = self._bias[: len(sentences)]
             self._keys = [keys[: len(sentences)] for keys in self._keys]

@@ -87,7 +87,7 @@ class PooledKVCache:
         if position_bias is not self._bias_from or (self._bias is not None and self._bias.dtype != projected.dtype):
             self._bias = position_bias and position_bias(1, self._index.length).to(projected.dtype).contiguous()
             self._bias_from, self._pattern = position_bias, None
-        pool.index_copy_(0, self._paths[:, -1], parts[:, 1:])
+        pool[self._paths[:, -1]] = parts[:, 1:]  # MPS has no index_copy_ before torch 2.8
         in_place = pool.is_cpu and pool.dtype == torch.float32 and _sparse_products_work()
         attend = self._attend_in_place if in_place else self._attend_to_copy
         return attend(parts[:, 0], pool, scale).reshape(len(parts), -1)

@@ -28,7 +28,7 @@ def _stack(stack: Any, product: Product) -> Stack:
     after_embedding, final = (_norm(getattr(stack, name, None)) for name in ("layernorm_embedding", "layer_norm"))
     scale = getattr(stack, "embed_scale", 1.0)  # in the other families the embedding scales itself
 
-    def embed(ids: Tensor, start: int) -> Tensor:
+    def embed(ids: Tensor, start: int | Tensor) -> Tensor:
         return after_embedding(stack.embed_tokens(ids).float() * scale + _positions(stack.embed_positions, ids, start))
 
     layers = [_layer(layer, product) for layer in stack.layers]
@@ -57,13 +57,14 @@ def _norm(norm: nn.LayerNorm | None) -> Function:
     return Norm(norm.weight.float(), None if norm.bias is None else norm.bias.float(), norm.eps)
 
 
-def _positions(positions: Any, ids: Tensor, start: int) -> Tensor:
-    end = start + ids.shape[1]
+def _positions(positions: Any, ids: Tensor, start: int | Tensor) -> Tensor:
+    """A `start` on the device is [1], for one token a row. The caller must know that it is within the table."""
+    end = 0 if isinstance(start, Tensor) else start + ids.shape[1]
     if isinstance(positions, nn.Embedding):
         table = positions.weight[getattr(positions, "offset", 0) :]
         if end > len(table):
             raise InputError(f"a sequence of {end} tokens is longer than the model's {len(table)} positions")
-        return table[start:end]
+        return table[start] if isinstance(start, Tensor) else table[start:end]
     # M2M100 counts from the padding token's index, skips padding, and has sinusoids for any length.
     table, padding = positions.weights, positions.padding_idx
     if end + padding >= len(table):

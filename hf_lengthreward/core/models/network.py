@@ -113,7 +113,7 @@ class Layer:
 class Stack:
     """An encoder or a decoder. The residual stream is [tokens, width] in float32, whatever the weights are."""
 
-    embed: Callable[[Tensor, int], Tensor]  # (ids [rows, n], the position of the first) → [rows, n, width]
+    embed: Callable[[Tensor, Any], Tensor]  # (ids [rows, n], the position of the first) → [rows, n, width]
     layers: list[Layer]
     final: Function
     norm_first: bool
