@@ -86,9 +86,14 @@ class KeywordTranslator(Translator):
 
     _generating: Generating | None = None
 
+    def _set_up(self, *args: Any) -> None:
+        self._is_carried = True  # as in generate(), a tuned correction gives way to a call with one beam
+        super()._set_up(*args)
+
     def outputs(self, texts: Sequence[str], keywords: Mapping[str, Any]) -> list[tuple[list[str], tuple[str, ...]]]:
         """For each text, `num_return_sequences` translations, and the flags of the first."""
-        own, count = copy.copy(self), keywords.get("num_return_sequences") or 1
+        own, passed = copy.copy(self), keywords.get("generation_config")
+        count = keywords.get("num_return_sequences") or getattr(passed, "num_return_sequences", None) or 1
         others = keywords.keys() - _OF_OUR_SEARCH - (set() if keywords.get("do_sample") else {"do_sample"})
         if not others:
             own.search = replace(own.search, early_stopping=keywords.get("early_stopping", own.search.early_stopping))

@@ -40,6 +40,7 @@ _OWN = (  # the keywords that are not for generate()
     *("prefix", "faithful", "split_sentences", "protect", "glossary", "memory"),
 )
 _OF_TOKENS = ("return_tensors", "decoder_input_ids", "prefix_allowed_tokens_fn", "streamer")  # they need the raw output
+_OF_WHOLE_TEXTS = ("force_words_ids", "stop_strings")  # they would apply to each sentence
 _LENGTHS = {"max_length", "max_new_tokens"}
 _NEW_TOKENS = 256  # where nothing else gives a length
 
@@ -141,8 +142,7 @@ class TextPipeline(tf.Pipeline):
         if task.faithful or task.split_sentences or task.glossary or task.memory or task.protect:
             if of_tokens:
                 raise InputError(f"{of_tokens[0]} works on the model's own tokens, so it needs faithful=False")
-            # Forced words would be forced in every sentence.
-            split = own.get("split_sentences", False if "force_words_ids" in given else None)
+            split = own.get("split_sentences", False if any(map(given.get, _OF_WHOLE_TEXTS)) else None)
             found = self._translated(texts, replace(task, split_sentences=split), codes, settings)
             return [list(map(self.tokenizer.clean_up_tokenization, each)) for each in found] if clean_up else found
         # A batch would pad the tokens.

@@ -106,4 +106,6 @@ def _of_model(config: Any) -> Purpose | None:
 def _needs_prompt(config: Any, task: Task) -> bool:
     """Then each text must bring its own instruction, which splitting would take from all but its first sentence."""
     tasks = getattr(config, "task_specific_params", None) or {}
-    return not task.prefix and (task.chat or any("prefix" in each for each in tasks.values()))
+    return not task.prefix and (
+        task.chat or any(isinstance(each, dict) and "prefix" in each for each in tasks.values())
+    )

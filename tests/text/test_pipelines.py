@@ -154,6 +154,12 @@ def test_a_prompt_that_does_not_translate_gets_the_raw_output(german):
     assert german(text, prefix="summarize: ") == german(text, prefix="summarize: ", faithful=False)
 
 
+@pytest.mark.filterwarnings("ignore:the model's tuned correction")
+def test_a_tuned_pipeline_can_be_called_with_one_beam(model):
+    tuned = pipe("translation_en_to_de", model, faithful=True, length_config=hlr.LengthConfig(hlr.WordRewardScorer(3)))
+    assert tuned(TEXTS, num_beams=1) == pipe("translation_en_to_de", model, faithful=True)(TEXTS, num_beams=1)
+
+
 def test_tokens_cannot_be_repaired(model):
     with pytest.raises(hlr.InputError, match=r"return_tensors .* faithful=False"):
         pipe("translation_en_to_de", model)(TEXTS[0], return_tensors=True, faithful=True)
