@@ -40,6 +40,7 @@ __all__ = [
     "beam_search",
     "disable",
     "enable",
+    "explain",
     "load_model",
     "make_compute_metrics",
     "pipeline",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from .core.checkpoints import load_model
     from .core.config.card import CardDetails
     from .core.generate.enable import beam_search, disable, enable
+    from .core.generate.explain import explain
     from .core.generate.processor import WordRewardLogitsProcessor, word_reward_kwargs
     from .documents.run import translate_file
     from .text.pipelines import pipeline
@@ -74,6 +76,7 @@ else:
         "beam_search": "core.generate.enable",
         "disable": "core.generate.enable",
         "enable": "core.generate.enable",
+        "explain": "core.generate.explain",
         "load_model": "core.checkpoints",
         "make_compute_metrics": "tuning.metrics.corpus",
         "pipeline": "text.pipelines",

@@ -27,10 +27,13 @@ class Whole:
 class Real:
     minimum: float = -math.inf
     above: float = -math.inf
+    maximum: float = math.inf
 
     def check(self, name: str, value: Any) -> float:
         if (number := finite_number(name, value, self.minimum, LARGEST)) <= self.above:
             raise InputError(f"{name} must be above {self.above:g}, not {number:g}")
+        if number > self.maximum:
+            raise InputError(f"{name} must be at most {self.maximum:g}, not {number:g}")
         return number
 
 

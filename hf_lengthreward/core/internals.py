@@ -27,8 +27,10 @@ def start_tokens(config: Any) -> tuple[int, ...] | None:
 
 
 def output_padding(config: Any) -> int:
-    """What beam search pads its outputs with: the end token, if the padding token is 0 or absent."""
+    """What Transformers pads its outputs with. Its beam search takes the end token if the padding token is 0."""
     pad, ends = config._pad_token_tensor, config._eos_token_tensor
+    if config.num_beams == 1 and pad is not None:
+        return int(pad)
     return int(pad or (0 if ends is None else ends.flatten()[0]))
 
 
@@ -55,6 +57,21 @@ def own_loop(model: Any, num_beams: int) -> Callable[..., Any]:
     return model._sample if num_beams == 1 else model._beam_search
 
 
+def has_own_loop(model: Any) -> bool:
+    """Whether the model's class has changed `generate()` or its loop for one beam, as those for speech and music do."""
+    from transformers import GenerationMixin
+
+    names = ("_sample",) if is_whisper(model) else ("_sample", "generate")
+    return any(getattr(type(model), name, None) is not getattr(GenerationMixin, name) for name in names)
+
+
+def ranks_beam_samples() -> bool:
+    """Whether beam sampling sorts the continuations that it has drawn, as our loop does."""
+    from transformers import GenerationMixin
+
+    return "sort" in GenerationMixin._get_top_k_continuations.__code__.co_names
+
+
 class EncoderArguments(dict): ...
 
 
@@ -69,9 +86,9 @@ class PostponedEncoder:
         return EncoderArguments(arguments)
 
 
-def next_model_kwargs(model: Any, outputs: Any, model_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """An encoder-decoder model's arguments for the step after `outputs`."""
-    return model._update_model_kwargs_for_generation(outputs, model_kwargs, is_encoder_decoder=True)
+def next_model_kwargs(model: Any, outputs: Any, model_kwargs: dict[str, Any], tokens: int = 1) -> dict[str, Any]:
+    """A model's arguments for the step after `outputs`, which has added so many `tokens`."""
+    return model._update_model_kwargs_for_generation(outputs, model_kwargs, model.config.is_encoder_decoder, tokens)
 
 
 def own_cache_reordering(model: Any) -> Callable[..., Any] | None:

@@ -32,6 +32,8 @@ DEFAULT_BEAMS = 4
 DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
 FAST = {"beam_margin": 1.0, "merge_suffix": 2}
+_WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+_SAMPLING = {"exact": False, "not_in": ("generate", "tune")}  # generate() has these from Transformers
 SOURCE_FIELD = "{source}"
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 
@@ -118,6 +120,27 @@ class Search:
     bad_words_ids: tuple[tuple[int, ...], ...] | None = option(
         None, Several(Several(Whole(0))), "runs of tokens that never come", stored=True, setting=True, not_in=("flags",)
     )
+    do_sample: bool = option(False, SWITCH, "draw each token at random; the beam then serves only repairs", **_SAMPLING)
+    temperature: float | None = option(None, Real(above=0), "divide the scores by T before a draw", "T", **_SAMPLING)
+    top_k: int | None = option(
+        None, Whole(0), "draw among the best K tokens, else the model's number or 50; 0 is all", "K", **_SAMPLING
+    )
+    top_p: float | None = option(
+        None, Real(above=0, maximum=1), "draw among the best tokens that add up to the probability P", "P", **_SAMPLING
+    )
+    min_p: float | None = option(
+        None,
+        Real(0, maximum=1),
+        "draw among the tokens that are at least P times as likely as the best",
+        "P",
+        **_SAMPLING,
+    )
+    typical_p: float | None = option(
+        None, Real(above=0, maximum=1), "draw among the most typical tokens that add up to P", "P", **_SAMPLING
+    )
+    seed: int | None = option(
+        None, Whole(0), "draw the same samples in every run; else torch's generator decides", "N", **_SAMPLING
+    )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
     compile: bool = option(False, SWITCH, "torch.compile the step, with CUDA graphs on a GPU", decides=False)
     certify: bool = option(
@@ -146,6 +169,8 @@ class Search:
             raise InputError("num_beam_groups above 1 and diversity_penalty above 0 go together: give both")
         if self.int8 and self.compile:
             raise InputError("int8 and compile cannot be used together: the int8 products are compiled already")
+        if not self.do_sample and (idle := [*self.sampling, *["seed"] * (self.seed is not None)]):
+            raise InputError(f"{idle[0]} is for sampling, and does nothing without do_sample=True")
         if self.max_beams is not None and not self.certify:
             raise InputError("max_beams is the budget of certify=True, and does nothing without it")
         if self.certify:
@@ -168,9 +193,19 @@ class Search:
         return given
 
     @property
+    def sampling(self) -> dict[str, Any]:
+        """The given options that shape a sample's distribution, as Transformers' keywords."""
+        return {name: value for name in _WARPERS if (value := getattr(self, name)) is not None}
+
+    @property
     def int8_wanted(self) -> bool | None:
         """None: where it applies."""
         return self.int8 or (None if self.fast and not self.int8_given else False)
+
+    def with_one_beam(self) -> "Search":
+        """A plain search of one beam, which runs the model as this one does."""
+        kept = ("fast", "int8", "int8_given", "compile", "batch_size")
+        return Search(num_beams=1, **{name: getattr(self, name) for name in kept})
 
     @property
     def unstored_facts(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The two things that a model does with requests: `decode` searches, and `token_log_probs` scores given outputs."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -21,8 +22,10 @@ from ..options import Search
 from ..ranks import Ranks
 from ..scorers import BeamScorer, best_reachable
 from ..search.constraint import take_logits
+from ..search.picking import SeededDraw
 from ..search.strategy import Request, search_batch
 from .scheduler import OnDone, Places, Scheduler, Work, max_rows, run_in_batches
+from .settings import warp_for
 
 LONGEST_PROOF = 2**15  # steps
 
@@ -44,15 +47,21 @@ def decode(
         shared: Take turns with other threads and share batches with them, in eval mode. A sentence that cannot be
             decoded then gets no candidates and an `error`, and the others go on.
     """
+    are_samples = any(isinstance(request, _Sample) for request in requests)
+    if search.do_sample and not (are_samples or any(c.needs_beam for each in requests for c in each.constraints)):
+        return _sample(model, requests, search, ranks, on_done, shared)
     leave_the_parents_threads()
     ranks = ranks or Ranks()
-    normalize = not all(take_logits(request.constraints) for request in requests)
-    wishes: dict[str, Any] = {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile}
-    maker = _lazy_maker(model, requests, shared, normalize=normalize, **wishes)
+    wishes = decoder_wishes(requests, search)
+    maker = _lazy_maker(model, requests, shared, **wishes)
     is_foreign = any(constraint.foreign for request in requests for constraint in request.constraints)
+    warp = warp_for(model, search) if are_samples else None
 
-    def run(batch: list[Request], places: Places) -> list[SentenceCandidates]:
+    def run(batch: list[Any], places: Places) -> list[SentenceCandidates]:
         new_decoder = maker()
+        if warp is not None:
+            draw = SeededDraw(warp, [sample.seed for sample in batch])
+            batch = [replace(sample, constraints=(*sample.constraints, draw)) for sample in batch]
         with nullcontext() if is_foreign else torch.inference_mode():
             return search_batch(new_decoder(), batch, np.array(places), search, max_rows(model))
 
@@ -62,8 +71,8 @@ def decode(
         if is_foreign:
             found = run(list(requests), list(range(len(requests))))
         elif shared:
-            work = partial(_past_failures, run)
-            found = run_in_batches(model, requests, search, work, ranks, on_done, kind=("search", normalize))
+            work, kind = partial(_past_failures, run), ("search", wishes["normalize"], are_samples)
+            found = run_in_batches(model, requests, search, work, ranks, on_done, kind=kind)
         else:
             found = run_in_batches(model, requests, search, run, ranks, on_done)
     unbiased = search.replayable and search.beam_style != "competing"
@@ -73,6 +82,38 @@ def decode(
         searched_with=None if unbiased else search.scorer_in_force,
         plain_rule=search.is_drop_in and not search.replayable,
     )
+
+
+def decoder_wishes(requests: Sequence[Request], search: Search) -> dict[str, Any]:
+    """The keywords of `choose_decoder`."""
+    normalize = not all(take_logits(request.constraints) for request in requests)
+    return {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile, "normalize": normalize}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Sample(Request):
+    seed: list[int]
+
+
+def _sample(
+    model: Any, requests: Sequence[Request], search: Search, ranks: Ranks | None, on_done: OnDone, shared: bool
+) -> Candidates:
+    """Draw `n_best` outputs for each request. Each follows from the seed, its source and its number among equals."""
+    seed, count = int(torch.randint(2**62, ())) if search.seed is None else search.seed, search.n_best
+    samples, seen = [], Counter[tuple[int, ...]]()
+    for request in (request for request in requests for _ in range(count)):
+        seen[request.source] += 1
+        own = np.random.SeedSequence([seed, seen[request.source], *request.source]).generate_state(2).tolist()
+        samples.append(_Sample(**vars(request), seed=own))
+
+    def report(places: Iterable[int]) -> None:
+        on_done(place // count for place in places)
+
+    narrow = replace(search.with_one_beam(), do_sample=True, **search.sampling)
+    found = decode(model, samples, narrow, ranks=ranks, on_done=report, shared=shared).sentences if samples else ()
+    groups = (found[first : first + count] for first in range(0, len(found), count))
+    joined = (replace(group[0], candidates=sum((each.candidates for each in group), ())) for group in groups)
+    return Candidates(tuple(joined), search)
 
 
 def _lazy_maker(
@@ -101,7 +142,7 @@ def _past_failures(run: Work, batch: list[Request], places: Places) -> list[Sent
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Pair(Request):
+class _Forced(Request):
     output: Sequence[int]
 
 
@@ -124,7 +165,7 @@ def token_log_probs(
             decoder.encode(batch)
             return _forced(decoder, [pair.output for pair in batch])
 
-    pairs = [_Pair(**vars(request), output=output) for request, output in zip(requests, outputs, strict=True)]
+    pairs = [_Forced(**vars(request), output=output) for request, output in zip(requests, outputs, strict=True)]
     one_row = replace(Search(num_beams=1), batch_size=search.batch_size)
     with Scheduler.of(model).in_eval_mode(model):
         return run_in_batches(model, pairs, one_row, run, ranks, lambda places: None, kind=("scores", search.int8))

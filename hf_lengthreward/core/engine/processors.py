@@ -5,7 +5,8 @@ get the layout of Transformers' own loop: `num_beams` rows for every sentence of
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..internals import allowed_tokens_function
 from ..search.bans import Allow, Ban, ForceEnd, Renormalize
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam, Continuations
+from .warpers import Warp, is_warper
 
 # Exact types, since a subclass may do anything. The value: whether it may raise a log-probability above 0.
 TREATS_ROWS_ALIKE: dict[type, Callable[[Any], bool]] = {
@@ -27,6 +29,7 @@ TREATS_ROWS_ALIKE: dict[type, Callable[[Any], bool]] = {
     tf.RepetitionPenaltyLogitsProcessor: lambda _: False,
     tf.SequenceBiasLogitsProcessor: lambda processor: any(bias > 0 for bias in dict(processor.sequence_bias).values()),
     tf.SuppressTokensAtBeginLogitsProcessor: lambda _: False,
+    tf.TopHLogitsWarper: lambda _: False,
     tf.WhisperTimeStampLogitsProcessor: lambda _: False,
 }
 _READ_TOKENS = (tf.NoRepeatNGramLogitsProcessor, tf.RepetitionPenaltyLogitsProcessor, tf.SequenceBiasLogitsProcessor)
@@ -34,17 +37,26 @@ _READ_TOKENS = (tf.NoRepeatNGramLogitsProcessor, tf.RepetitionPenaltyLogitsProce
 
 @dataclass(frozen=True)
 class Layout:
-    """Spreads the live sentences' rows over the whole call. A finished sentence's rows hold its prompt and padding."""
+    """Spreads the live sentences' rows over the whole call.
+
+    A finished sentence's rows hold its prompt, or with one beam its output, and then padding. With one beam, each of
+    the `copies` that `num_return_sequences` makes of an input counts as a sentence.
+    """
 
     prompts: np.ndarray
     num_beams: int
     padding: int
     device: torch.device
+    copies: int = 1
+    outputs: dict[int, np.ndarray] = field(default_factory=dict)  # place → ids, of those that have finished
+    scores_so_far: list[Tensor] = field(default_factory=list)  # with `output_scores`, those of each step
 
     def ids(self, beam: Beam, ids: np.ndarray) -> Tensor:
         """`ids` is [sentences of the beam, any width, length]."""
         spread = np.full((len(self.prompts), *ids.shape[1:]), self.padding)
         spread[..., : self.prompts.shape[1]] = self.prompts[:, None]
+        for place, output in self.outputs.items():
+            spread[place, :, : len(output)] = output
         spread[beam.batch.places[beam.sentences]] = ids
         return torch.from_numpy(spread).flatten(0, 1).to(self.device)
 
@@ -55,7 +67,17 @@ class Layout:
         return out
 
 
-def as_constraint(processor: Any, layout: Layout | None, max_length: int, drop_in: bool) -> Constraint:
+def as_constraints(
+    processors: Iterable[Any], layout: Layout | None, max_length: int, drop_in: bool
+) -> list[Constraint]:
+    constraints: list[Constraint] = []
+    for warps, group in groupby(processors, is_warper):
+        run = list(group)
+        constraints += [Warp(run)] if warps else [_as_constraint(each, layout, max_length, drop_in) for each in run]
+    return constraints
+
+
+def _as_constraint(processor: Any, layout: Layout | None, max_length: int, drop_in: bool) -> Constraint:
     """The common processors are done in place: Transformers' versions each copy the whole score matrix."""
     kind = type(processor)
     if kind is tf.MinLengthLogitsProcessor:
@@ -71,7 +93,8 @@ def as_constraint(processor: Any, layout: Layout | None, max_length: int, drop_i
     if kind is tf.ForcedEOSTokenLogitsProcessor and processor.max_length == max_length:
         return ForceEnd(processor.eos_token_id.flatten().tolist())
     if kind is tf.PrefixConstrainedLogitsProcessor:
-        return Allow(allowed_tokens_function(processor), overrules=drop_in)
+        allowed_after, copies = allowed_tokens_function(processor), layout.copies if layout else 1
+        return Allow(lambda place, ids: allowed_after(place // copies, ids), overrules=drop_in)
     if kind is tf.InfNanRemoveLogitsProcessor:
         return _RemoveInvalid()
     if kind is tf.LogitNormalization:
@@ -143,9 +166,9 @@ class StopsOnWholeBatch(_Criteria):
         self._criteria, self._layout = tf.StoppingCriteriaList(criteria), layout
 
     def stop(self, step: Continuations) -> Continuations:
-        beam = step.beam
+        beam, scores = step.beam, tuple(self._layout.scores_so_far) or None
         ids = np.concatenate([beam.ids[step.parents], step.tokens[..., None]], axis=-1)
-        stopped = self._criteria(self._layout.ids(beam, ids), None).view(-1, ids.shape[1]).cpu().numpy()
+        stopped = self._criteria(self._layout.ids(beam, ids), scores).view(-1, ids.shape[1]).cpu().numpy()
         stopped = stopped[beam.batch.places[beam.sentences]]
         forced = np.isin(step.tokens, beam.batch.end_tokens)  # an end token is cut only if it was forced
         return replace(step, ends=step.ends | stopped, cut=step.cut & (forced | ~stopped))

@@ -13,11 +13,11 @@ from .. import internals
 from ..declarations import Instance, Several, Whole
 from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer
-from ..search.constraint import Constraint
 from ..search.phrases import ForcedPhrases
 from ..search.strategy import Cap, Request
 from ..wrappers import inner_model
-from .processors import Layout, OutOfTime, StopsOnWholeBatch, after_tokens, as_constraint
+from .processors import Layout, OutOfTime, StopsOnWholeBatch, after_tokens, as_constraints
+from .warpers import Warp, is_warper
 
 TRANSFORMERS_DEFAULT = 20  # its max_length
 _NO_LIMIT = 2**20
@@ -29,7 +29,6 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "cache": (),
     "cache_implementation": ("dynamic", "hybrid"),
     "constraints": (),
-    "do_sample": (False,),
     "dola_layers": (),
     "guidance_scale": (1,),
     "low_memory": (False,),
@@ -46,6 +45,7 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "token_healing": (False,),
     "use_mtp": (False,),
 }
+WITH_ONE_BEAM = ("output_logits", "streamer")  # these it does implement where there is one beam
 
 
 def position_limit(model: Any) -> int | None:
@@ -111,7 +111,7 @@ def blank_request(
             end_tokens += criterion.eos_token_id.flatten().tolist()
         else:
             (clocks if type(criterion) is tf.MaxTimeCriteria else others).append(criterion)
-    constraints: list[Constraint] = [as_constraint(each, layout, max_length, drop_in) for each in processors]
+    constraints = as_constraints(processors, layout, max_length, drop_in)
     if config.force_words_ids is not None:
         constraints.append(ForcedPhrases(_phrases(config.force_words_ids, end_tokens)))
     if others and layout is not None:
@@ -181,8 +181,15 @@ def _in_context(request: Request, context: tuple[int, ...], positions: int | Non
     return replace(request, context=context, prompt=context[-1:], cap=cap, constraints=constraints)
 
 
+def warp_for(model: Any, search: Search) -> Warp:
+    """How `search` shapes the distribution of its samples. What it leaves open is as in the model's `generate()`."""
+    model = inner_model(model)
+    config = internals.prepare_generation_config(model, **search.sampling, do_sample=True, num_beams=1)
+    return Warp(filter(is_warper, internals.logits_processors(model, config, torch.zeros(1, 1, dtype=torch.int64))))
+
+
 def _generation_config(model: Any, given: Mapping[str, Any]) -> Any:
-    # Whatever the model's generation config prefers, this is beam search.
+    # Only the search decides whether to sample, whatever the model's generation config prefers.
     fixed = {"num_return_sequences": 1, "do_sample": False, "cache_implementation": None}
     config = internals.prepare_generation_config(model, **fixed, **given)
     refuse_unsupported(unsupported_options(lambda name: getattr(config, name, None)) + sharding(model))

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import ForcedEOSTokenLogitsProcessor, MaxLengthCriteria
+from transformers import (
+    EosTokenCriteria,
+    ForcedEOSTokenLogitsProcessor,
+    MaxLengthCriteria,
+    MaxTimeCriteria,
+    StoppingCriteriaList,
+    StopStringCriteria,
+)
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_lengthreward.errors import InputError
@@ -27,9 +34,10 @@ from ..options import Search
 from ..scorers import apply_scorer
 from ..search.strategy import Request
 from ..wrappers import twin_of
+from .kv_output import filled_on_use
 
 # What a call on a decoder-only model may pass to `forward`, beside the prompts.
-_OF_TEXT = {"attention_mask", "position_ids", "use_cache", "logits_to_keep", *CACHE_NAMES}
+_OF_TEXT = {"attention_mask", "labels", "position_ids", "use_cache", "logits_to_keep", *CACHE_NAMES}
 _HOLD_MAX_LENGTH = (ForcedEOSTokenLogitsProcessor, MaxLengthCriteria)
 
 
@@ -46,9 +54,18 @@ class LoopInputs:
     model_kwargs: dict[str, Any]
     source_ids: Any = None  # the caller's: the text within each prompt of a decoder-only model
     features: dict[str, Any] | None = None  # the encoder's arguments, if it has not run yet
+    streamer: Any = None
+
+    @property
+    def copies(self) -> int:
+        """How many rows each input has."""
+        return max(self.config.num_beams, self.config.num_return_sequences)
 
     def obstacle(self) -> str | None:
         """Why the engine cannot run this call, if it cannot."""
+        kinds = {type(criterion) for criterion in self.criteria} - {MaxLengthCriteria, MaxTimeCriteria}
+        if self.config.num_beams == 1 and kinds and EosTokenCriteria not in kinds and len(self.prompts) > 1:
+            return "without an eos_token_id, a row goes on after your stopping criteria have stopped it"
         if self.model.config.is_encoder_decoder:
             return None if self.source_ids is None else "source_ids is for decoder-only models"
         if reason := why_not_causal(self.model):
@@ -87,14 +104,15 @@ class LoopInputs:
         if mask.shape == shape:
             return self
         if not (self.model.config.is_encoder_decoder and mask.all()):
-            shapes = [(rows // self.config.num_beams, *rest) for rows, *rest in (mask.shape, shape)]
+            shapes = [(rows // self.copies, *rest) for rows, *rest in (mask.shape, shape)]
             raise InputError("attention_mask has the shape {}, but the input needs {}".format(*shapes))
         ones = {"attention_mask": mask.new_ones(shape)}
         return replace(self, model_kwargs=self.model_kwargs | ones, features=self.features and self.features | ones)
 
     def layout(self) -> Layout:
         prompts = self.prompts[:: self.config.num_beams].cpu().numpy()
-        return Layout(prompts, self.config.num_beams, internals.output_padding(self.config), self.prompts.device)
+        padding, copies = internals.output_padding(self.config), self.copies // self.config.num_beams
+        return Layout(prompts, self.config.num_beams, padding, self.prompts.device, copies)
 
     def requests(self, layout: Layout, search: Search, *, own_caps: bool) -> list[Request]:
         width = layout.prompts.shape[1]
@@ -103,15 +121,18 @@ class LoopInputs:
         )
         if not self.model.config.is_encoder_decoder:
             contexts = self._sources(layout)
-            sources = _sources_in_prompts(self.source_ids, contexts, search, self.config.pad_token_id)
+            source_ids = self.source_ids if layout.num_beams > 1 else None
+            sources = _sources_in_prompts(source_ids, contexts, search, self.config.pad_token_id)
             parts = zip(sources, map(tuple, layout.prompts.tolist()), contexts, strict=True)
             return [replace(blank, source=source, prompt=prompt, context=context) for source, prompt, context in parts]
         # Whisper's layers never read this mask, and its generate() repeats and drops clips without their rows of it.
-        unread = "attention_mask" if is_whisper(self.model) else None
-        requests, kwargs = [], {name: value for name, value in self.model_kwargs.items() if name != unread}
+        # No model is given `labels` while it generates, though `Seq2SeqTrainer` passes them.
+        unread = {"labels", *["attention_mask"] * is_whisper(self.model)}
+        requests, kwargs = [], {name: value for name, value in self.model_kwargs.items() if name not in unread}
+        for_encoder = {name: value for name, value in (self.features or {}).items() if name != "labels"}
         for place, (prompt, source) in enumerate(zip(layout.prompts.tolist(), self._sources(layout), strict=True)):
             row = slice(place * layout.num_beams, place * layout.num_beams + 1)
-            features, model_kwargs = select_rows(self.features or {}, row), select_rows(kwargs, row)
+            features, model_kwargs = select_rows(for_encoder, row), select_rows(kwargs, row)
             requests.append(
                 replace(blank, source=source, prompt=tuple(prompt), features=features, model_kwargs=model_kwargs)
             )
@@ -121,18 +142,39 @@ class LoopInputs:
         if self.source is None or self.source.dim() != 2 or self.source.is_floating_point():
             return [()] * len(layout.prompts)
         mask = self.model_kwargs.get("attention_mask")
-        real = source_mask(self.source, None if mask is None else mask[:: layout.num_beams]).cpu().numpy()
-        return [tuple(ids[kept].tolist()) for ids, kept in zip(self.source.cpu().numpy(), real, strict=True)]
+        real = source_mask(self.source, None if mask is None else mask[:: self.copies]).cpu().numpy()
+        sources = [tuple(ids[kept].tolist()) for ids, kept in zip(self.source.cpu().numpy(), real, strict=True)]
+        return [source for source in sources for _ in range(layout.copies)]
 
     def run_on_transformers(self) -> Any:
         """Finish the call in Transformers' own loop after all."""
-        config, kwargs = self.config, dict(self.model_kwargs)
-        if self.features is not None:
-            copies = max(config.num_beams, config.num_return_sequences)
-            encoded = self.model.get_encoder()(**select_rows(self.features, slice(None, None, copies)))
-            kwargs["encoder_outputs"] = select_rows(encoded, torch.arange(len(self.prompts)) // copies)
-        loop = internals.own_loop(self.model, config.num_beams)
-        return loop(self.prompts, self.processors, self.criteria, config, **kwargs)
+        loop = internals.own_loop(self.model, self.config.num_beams)
+        streams = {} if self.streamer is None else {"streamer": self.streamer}
+        return loop(self.prompts, self.processors, self.criteria, self.config, **streams, **self._encoded_kwargs())
+
+    def cache_after(self, sequences: Tensor) -> dict[str, Any]:
+        """The field of `generate()`'s output that holds the KV cache of the `sequences`, less their last tokens."""
+        name = next((name for name in CACHE_NAMES if self.model_kwargs.get(name) is not None), None)
+
+        @torch.no_grad()
+        def fill(cache: Any) -> None:
+            model, each = self.model, self.config.num_return_sequences
+            rows = torch.arange(len(sequences)) // each * self.copies
+            kwargs = select_rows(self._encoded_kwargs(), rows) | {name: cache}
+            if added := sequences.shape[1] - 1 - self.prompts.shape[1]:
+                kwargs = internals.next_model_kwargs(model, {}, kwargs, added)
+            model(**model.prepare_inputs_for_generation(sequences[:, :-1], is_first_iteration=True, **kwargs))
+
+        sequences = sequences.clone()  # the caller may change its own
+        return {} if name is None else {name: filled_on_use(copy.deepcopy(self.model_kwargs[name]), fill)}
+
+    def _encoded_kwargs(self) -> dict[str, Any]:
+        """The arguments of `forward` as Transformers would have them, with the encoder's output."""
+        if self.features is None:
+            return dict(self.model_kwargs)
+        encoded = self.model.get_encoder()(**select_rows(self.features, slice(None, None, self.copies)))
+        rows = torch.arange(len(self.prompts)) // self.copies
+        return self.model_kwargs | {"encoder_outputs": select_rows(encoded, rows)}
 
 
 def generate_without_encoding(
@@ -143,6 +185,8 @@ def generate_without_encoding(
     Transformers would encode the whole call at once, and repeat the result for each beam. So it runs on a twin of the
     model, whose encoder only hands back its arguments.
     """
+
+    kwargs = _with_stop_strings(model, kwargs)
 
     def custom_generate(
         twin: Any,
@@ -156,8 +200,9 @@ def generate_without_encoding(
     ) -> Any:
         postponed = isinstance(model_kwargs.get("encoder_outputs"), internals.EncoderArguments)
         features = dict(model_kwargs.pop("encoder_outputs")) if postponed else None
-        prepared = generation_config, logits_processor, stopping_criteria
-        return loop(LoopInputs(model, inputs_tensor, input_ids, *prepared, model_kwargs, source_ids, features))
+        prepared = generation_config, logits_processor, stopping_criteria, model_kwargs
+        streamer = kwargs.get("streamer")  # Transformers has sent it the prompts, but does not pass it on
+        return loop(LoopInputs(model, inputs_tensor, input_ids, *prepared, source_ids, features, streamer))
 
     if is_whisper(model):
         twin = _encoding_once(model, int8)
@@ -167,6 +212,16 @@ def generate_without_encoding(
     else:
         twin = model
     return type(model).generate(twin, *args, **{**kwargs, "custom_generate": custom_generate})
+
+
+def _with_stop_strings(model: Any, kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """As a criterion, since Transformers does not pass the tokenizer on when the loop is not its own."""
+    configs = kwargs.get("generation_config"), model.generation_config
+    stops = kwargs.get("stop_strings", next(filter(None, (getattr(c, "stop_strings", None) for c in configs)), None))
+    if stops is None or kwargs.get("tokenizer") is None:
+        return kwargs
+    criteria = [*(kwargs.get("stopping_criteria") or ()), StopStringCriteria(kwargs["tokenizer"], stops)]
+    return {**kwargs, "stopping_criteria": StoppingCriteriaList(criteria), "stop_strings": None}
 
 
 class _RememberingEncoder:

@@ -1,23 +1,34 @@
 """Runs a prepared call on the engine, and returns its candidates in the shape that `generate()` does."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers.generation import GenerateBeamEncoderDecoderOutput
+from transformers.generation import (
+    GenerateBeamDecoderOnlyOutput,
+    GenerateBeamEncoderDecoderOutput,
+    GenerateDecoderOnlyOutput,
+    GenerateEncoderDecoderOutput,
+)
 
 from hf_lengthreward.errors import InputError
 
 from .. import engine
+from ..candidates import Candidate
 from ..engine.processors import Layout
 from ..marian import with_copies
 from ..options import Search
 from ..search.constraint import Constraint
-from ..search.hypotheses import Beam
+from ..search.hypotheses import Beam, Continuations
+from ..search.picking import Argmax, Draw
+from ..search.strategy import Request
 from .inputs import LoopInputs
 from .processor import check_reward_processor
+
+_NEVER = -1e9  # as low as −∞ for a softmax, but 0 times it is no NaN
 
 
 @dataclass
@@ -32,82 +43,160 @@ class BeamSearchOutput(GenerateBeamEncoderDecoderOutput):
     proved_up_to: Tensor | None = None
 
 
-class _Trace(Constraint):
-    """Watches the steps, for `beam_indices` and `scores`."""
+class _Scores(Constraint):
+    """Keeps each step's scores in `steps`, laid out as Transformers has them."""
 
     in_trials = False
 
-    def __init__(self, layout: Layout, keep_scores: bool) -> None:
-        self._layout, self._keep_scores = layout, keep_scores
-        self._prefixes: dict[tuple[int, int], np.ndarray] = {}  # (place, step) → [width, length]
-        self.scores: list[Tensor] = []
+    def __init__(self, layout: Layout, steps: list[Tensor]) -> None:
+        self._layout, self.steps = layout, steps
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
-        layout, step = self._layout, beam.generated.shape[1]
-        keys = ((place, step) for place in beam.batch.places[beam.sentences].tolist())
+        if (step := beam.generated.shape[1]) == len(self.steps):
+            self.steps.append(self._all_finished(log_probs))
+        self._layout.scores(beam, log_probs, self.steps[step])
+        return log_probs
+
+    @torch.inference_mode(False)  # the caller may change them
+    def _all_finished(self, like: Tensor) -> Tensor:
+        """With one beam, `compute_transition_scores` also reads the padding's scores. So padding is certain."""
+        layout = self._layout
+        shape, one_beam = (len(layout.prompts) * layout.num_beams, like.shape[1]), layout.num_beams == 1
+        scores = torch.full(shape, _NEVER if one_beam else -torch.inf, dtype=torch.float32, device=like.device)
+        if one_beam:
+            scores[:, layout.padding : layout.padding + 1] = 0
+        return scores
+
+
+class _Paths(Constraint):
+    """Watches the beams, for `beam_indices`."""
+
+    in_trials = False
+
+    def __init__(self, num_beams: int) -> None:
+        self._num_beams = num_beams
+        self._prefixes: dict[tuple[int, int], np.ndarray] = {}  # (place, step) → [width, length]
+
+    def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        keys = ((place, beam.generated.shape[1]) for place in beam.batch.places[beam.sentences].tolist())
         self._prefixes.update(zip(keys, np.split(beam.ids, beam.starts[1:]), strict=True))
-        if self._keep_scores:
-            if step == len(self.scores):
-                with torch.inference_mode(False):  # the caller may change them
-                    shape = len(layout.prompts) * layout.num_beams, log_probs.shape[1]
-                    self.scores.append(torch.full(shape, -torch.inf, dtype=torch.float32, device=log_probs.device))
-            layout.scores(beam, log_probs, self.scores[step])
         return log_probs
 
     def beam_indices(self, sentence: int, sequence: np.ndarray, length: int) -> list[int]:
         """For each step, the row of `scores` that this sequence took its token from."""
         beams = (self._prefixes[sentence, step] for step in range(length))
         ranks = (int((ids == sequence[: ids.shape[1]]).all(1).argmax()) for ids in beams)
-        return [sentence * self._layout.num_beams + rank for rank in ranks]
+        return [sentence * self._num_beams + rank for rank in ranks]
+
+
+class _Transcript(Constraint):
+    """Watches a search of one beam, for the caller's streamer, processors and stopping criteria."""
+
+    def __init__(self, layout: Layout, streamer: Any) -> None:
+        self._layout, self._streamer, self.foreign = layout, streamer, streamer is not None
+
+    def prune(self, step: Continuations) -> Continuations:
+        layout, beam = self._layout, step.beam
+        places = beam.batch.places[beam.sentences]
+        for row in np.flatnonzero(step.ends).tolist():
+            layout.outputs[int(places[row])] = np.append(beam.ids[row], step.tokens[row])
+        if self._streamer is not None:
+            tokens = np.full(len(layout.prompts), layout.padding)
+            tokens[places] = step.tokens[:, 0]
+            self._streamer.put(torch.from_numpy(tokens))
+        return step
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the engine gets for a call, and the constraints that collect its outputs."""
+
+    search: Search
+    requests: list[Request]
+    layout: Layout
+    kept: dict[str, _Scores]  # by the field of the output
+    paths: _Paths | None = None
+
+
+def job_for(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Job:
+    """With `own_caps`, each sentence's cap follows its length."""
+    settings, layout = inputs.config, inputs.layout()
+    check_reward_processor(inputs.processors, settings, search)
+    as_dict, paths = settings.return_dict_in_generate, None
+    steps = {"logits": [], "scores": layout.scores_so_far}
+    kept = {name: _Scores(layout, steps[name]) for name in steps if as_dict and getattr(settings, f"output_{name}")}
+    last: list[Constraint | None]
+    if settings.num_beams == 1:
+        requests = inputs.requests(layout, Search(), own_caps=own_caps)
+        search = search.with_one_beam()
+        last = [Draw(len(requests), 1) if settings.do_sample else Argmax(), _Transcript(layout, inputs.streamer)]
+    else:
+        theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
+        search = replace(search, n_best=(n_best := settings.num_return_sequences), **theirs)
+        if n_best > max(1, search.num_beams * search.patience):
+            raise InputError(
+                f"num_return_sequences={n_best} is more than the search finds: raise num_beams or patience"
+            )
+        several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
+        if several and settings.output_scores:
+            raise InputError(f"{several} runs the search several times, so it cannot be combined with output_scores")
+        requests = inputs.requests(layout, search, own_caps=own_caps)
+        if search.copy_guard:
+            requests = with_copies(inputs.model, requests)
+        paths = _Paths(search.num_beams) if as_dict and not several else None
+        last = [Draw(len(requests), search.num_beams) if settings.do_sample else None, paths]
+    constraints = tuple(filter(None, [kept.get("logits"), *requests[0].constraints, kept.get("scores"), *last]))
+    return Job(search, [replace(request, constraints=constraints) for request in requests], layout, kept, paths)
 
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
-    """Run a call on the engine. With `own_caps`, each sentence's cap follows its length."""
-    settings, layout = inputs.config, inputs.layout()
-    n_best, as_dict = settings.num_return_sequences, settings.return_dict_in_generate
-    theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
-    search = replace(search, n_best=n_best, **theirs)
-    check_reward_processor(inputs.processors, settings, search)
-    if n_best > max(1, search.num_beams * search.patience):
-        raise InputError(f"num_return_sequences={n_best} is more than the search finds: raise num_beams or patience")
-    several = "certify=True" if search.certify else "num_beam_groups" if search.num_beam_groups > 1 else None
-    if several and settings.output_scores:
-        raise InputError(f"{several} runs the search several times, so it cannot be combined with output_scores")
-    requests = inputs.requests(layout, search, own_caps=own_caps)
-    if search.copy_guard:
-        requests = with_copies(inputs.model, requests)
-    trace = _Trace(layout, bool(settings.output_scores)) if as_dict and not several else None
-    if trace is not None:
-        requests = [replace(request, constraints=(*request.constraints, trace)) for request in requests]
-    found = engine.decode(inputs.model, requests, search)
-    lists = found.n_best(search.scorer_in_force, n_best)
+    """Run a call on the engine."""
+    job = job_for(inputs, search, own_caps=own_caps)
+    found = engine.decode(inputs.model, job.requests, job.search)
+    if inputs.streamer is not None:
+        inputs.streamer.end()
+    n_best, layout = job.search.n_best, job.layout
+    lists = found.n_best(job.search.scorer_in_force, n_best)
     for best in lists:  # where the constraints allow too few outputs, Transformers repeats one too
         best += [(best[0][0], -np.inf)] * (n_best - len(best))
     chosen, scores = zip(*(pair for best in lists for pair in best), strict=True)
 
-    prompts, longest = layout.prompts.repeat(n_best, axis=0), max(len(c.tokens) for c in chosen)
+    longest = max(len(c.tokens) for c in chosen)
     padded = [c.tokens + (layout.padding,) * (longest - len(c.tokens)) for c in chosen]
-    sequences = np.hstack([prompts, np.array(padded, dtype=np.int64)])
+    sequences = np.hstack([layout.prompts.repeat(n_best, axis=0), np.array(padded, dtype=np.int64)])
+    tensor = partial(torch.tensor, dtype=torch.float32, device=layout.device)
+    ids = tensor(sequences, dtype=torch.int64)
+    if not inputs.config.return_dict_in_generate and not search.certify:
+        return ids
 
-    def tensor(values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
-        return torch.tensor(values, dtype=dtype, device=layout.device)
+    fields: dict[str, Any] = {"sequences": ids} | {name: tuple(each.steps) for name, each in job.kept.items()}
+    causal = not inputs.model.config.is_encoder_decoder
+    if layout.num_beams == 1:
+        kind = GenerateDecoderOnlyOutput if causal else GenerateEncoderDecoderOutput
+        return kind(**fields, **inputs.cache_after(ids))
 
-    if not as_dict and not search.certify:
-        return tensor(sequences, torch.int64)
-    output = BeamSearchOutput(
-        sequences=tensor(sequences, torch.int64),
-        sequences_scores=tensor(scores),
-        sequences_log_probs=tensor([c.log_prob for c in chosen]),
-        sequences_cut=tensor([c.cut for c in chosen], torch.bool),
-    )
-    if trace is not None:
-        paths = [trace.beam_indices(i // n_best, sequences[i], len(c.tokens)) for i, c in enumerate(chosen)]
-        output["beam_indices"] = tensor([path + [-1] * (longest - len(path)) for path in paths], torch.int32)
-        if trace.scores:
-            output["scores"] = tuple(trace.scores)
+    fields["sequences_scores"] = tensor(scores)
+    if job.paths is not None:
+        fields["beam_indices"] = tensor(_beam_indices(job.paths, sequences, chosen, n_best), dtype=torch.int32)
+    ours = {
+        "sequences_log_probs": tensor([c.log_prob for c in chosen]),
+        "sequences_cut": tensor([c.cut for c in chosen], dtype=torch.bool),
+    }
     if certificates := [sentence.certificate for sentence in found if sentence.certificate]:
-        output["certified"] = tensor([certificate.certified for certificate in certificates], torch.bool)
-        output["lower_bounds"] = tensor([certificate.lower_bound for certificate in certificates])
-        output["upper_bounds"] = tensor([certificate.upper_bound for certificate in certificates])
-        output["proved_up_to"] = tensor([certificate.proved_up_to for certificate in certificates], torch.long)
+        ours["certified"] = tensor([certificate.certified for certificate in certificates], dtype=torch.bool)
+        ours["lower_bounds"] = tensor([certificate.lower_bound for certificate in certificates])
+        ours["upper_bounds"] = tensor([certificate.upper_bound for certificate in certificates])
+        ours["proved_up_to"] = tensor([certificate.proved_up_to for certificate in certificates], dtype=torch.long)
+    if not (search.is_drop_in and job.kept):
+        return BeamSearchOutput(**fields, **ours)
+    output = (GenerateBeamDecoderOnlyOutput if causal else GenerateBeamEncoderDecoderOutput)(
+        **fields, **inputs.cache_after(ids)
+    )
+    vars(output).update(ours)  # not as keys, which are Transformers' own
     return output
+
+
+def _beam_indices(paths: _Paths, sequences: np.ndarray, chosen: tuple[Candidate, ...], n_best: int) -> list[list[int]]:
+    rows = [paths.beam_indices(i // n_best, sequences[i], len(c.tokens)) for i, c in enumerate(chosen)]
+    longest = max(map(len, rows))
+    return [row + [-1] * (longest - len(row)) for row in rows]

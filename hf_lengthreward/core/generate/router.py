@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from transformers.modeling_outputs import BaseModelOutput
+
 from hf_lengthreward.errors import InputError
 
 from ..config.data import warn_once
@@ -23,14 +25,23 @@ from ..config.in_force import (
 )
 from ..config.length_config import LengthConfig
 from ..declarations import options_of
-from ..engine.settings import TRANSFORMERS_DEFAULT, model_limit, refuse_unsupported, sharding, unsupported_options
+from ..engine.settings import (
+    TRANSFORMERS_DEFAULT,
+    WITH_ONE_BEAM,
+    model_limit,
+    refuse_unsupported,
+    sharding,
+    unsupported_options,
+)
+from ..internals import has_own_loop, ranks_beam_samples
+from ..models.families import Slowdown
 from ..options import Correction, Search, taken_by
 from .inputs import LoopInputs
 
 KEYWORDS = tuple(taken_by("generate"))  # our options among the keywords of `generate()`
 _FILLED_IN = {"num_beam_groups": 1, "diversity_penalty": 0}  # by Transformers, which still knows these two by name
 _DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}  # Transformers'
-_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so Whisper may retry by sampling without them
+_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so they also go with one beam
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,15 @@ class Route:
     settings: Mapping[str, Any] = field(default_factory=dict)  # generation settings to lay over the call's
     own_caps: bool = False  # each sentence's length cap follows its source's length
     insists: bool = False  # the call itself names a correction, so going on without it is an error
+    cure: str = ""  # how a call that is left to Transformers could run on the engine
+
+    @property
+    def slowdown(self) -> Slowdown:
+        return Slowdown(f"generate() runs in Transformers, and no faster, because {self.reason}", self.cure)
+
+    def warn_if_slow(self) -> None:
+        if self.search is None:
+            warn_once(str(self.slowdown))
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,8 @@ class GenerateCall:
     def of(cls, model: Any, kwargs: Mapping[str, Any], config: LengthConfig | None = None) -> "GenerateCall":
         """A `config` stands in for the model's."""
         kwargs, passed, state = dict(kwargs), kwargs.get("generation_config"), enabled_state(model)
+        if (encoded := kwargs.get("encoder_outputs")) is not None:  # Transformers repeats its rows in place
+            kwargs["encoder_outputs"] = BaseModelOutput(*encoded) if isinstance(encoded, tuple) else copy.copy(encoded)
         named = _names_options(kwargs, model.generation_config, passed)
         options = _take_options(kwargs, model.generation_config, passed)
         return cls(
@@ -155,7 +177,7 @@ class PreparedCall(GenerateCall):
         return self.setting("max_new_tokens") is not None or self.setting("max_length") != default
 
     def unsupported(self) -> list[str]:
-        return unsupported_options(self.setting)
+        return unsupported_options(self.setting) + ["do_sample"] * bool(self.setting("do_sample"))
 
     def read_options(self, config: LengthConfig) -> tuple[LengthConfig, Search]:
         """Also refuses what only an enabled model can do."""
@@ -176,35 +198,50 @@ class PreparedCall(GenerateCall):
 def route(call: GenerateCall) -> Route:
     """Decide who runs `call`."""
     tuned, options, own = call.config, call.options, call.model.generation_config
-    if (options or tuned.corrects) and (call.setting("do_sample") or call.given("num_beams") == 1):
+    samples, prepared = call.setting("do_sample"), isinstance(call, PreparedCall)
+    streams = call.setting("streamer") is not None and call.setting("num_beams") in (None, 1)
+    no_beam_search = samples or streams or call.given("num_beams") == 1
+    if (options or tuned.corrects) and no_beam_search:
         if not call.names_options:
             warn_of_no_beam_search()
-            return Route(None, "the call samples or has one beam, and the model's correction is for beam search")
+            if prepared:
+                return Route(None, "custom_generate=beam_search is for beam search", cure="use enable(model)")
+            return route(replace(call, options={}, config=LengthConfig()))
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
     config, search = call.read_options(tuned)
     check_reward(config, own)
 
     # Whatever the caller asked for that Transformers would not do. With none of it, either side may run the call.
     asked = ["force_words_ids"] * (call.setting("force_words_ids") is not None)
-    asked += ["custom_generate=beam_search"] * isinstance(call, PreparedCall)
+    asked += ["custom_generate=beam_search"] * prepared
     optional = search.is_drop_in and not options.get("int8") and not asked
+    needs_beams = bool(asked) or not replace(search, fast=False).is_drop_in
     asked = [*options, *asked]
 
     settings = {name: value for name, value in search.settings(own).items() if call.given(name) is None}
-    unsupported = call.unsupported()
+    default_beams = None if optional else search.num_beams if tuned.corrects else own.num_beams
+    beams = None if no_beam_search else config.num_beams or default_beams
+    one_beam = (beams or call.setting("num_beams")) in (None, 1)
+    unsupported = [name for name in call.unsupported() if needs_beams or not (one_beam and name in WITH_ONE_BEAM)]
+    if samples and (needs_beams or not (one_beam or (search.is_drop_in and ranks_beam_samples()))):
+        unsupported.append("do_sample")
     if optional and unsupported:
-        return Route(None, f"our search does not support {', '.join(unsupported)}", settings)
+        names = " and ".join(f"{name} with several beams" if name in WITH_ONE_BEAM else name for name in unsupported)
+        cure = "pass num_beams=1" if set(unsupported) <= set(WITH_ONE_BEAM) else "leave that out if you can"
+        return Route(None, f"our search does not support {names}", settings, cure=cure)
     refuse_unsupported(unsupported, "" if asked else " under the model's tuned config: disable(model) first")
 
-    default_beams = search.num_beams if tuned.corrects else own.num_beams
-    if num_beams := config.num_beams or (None if optional else default_beams):
-        settings["num_beams"] = num_beams
-    if (num_beams or call.setting("num_beams")) in (None, 1):
-        if optional:
-            return Route(None, "the call has one beam", settings)
-        raise InputError(f"{' and '.join(asked) or 'a length correction'} needs beam search: pass num_beams=2 or more")
-    if optional and call.setting("output_scores") and call.setting("return_dict_in_generate"):
-        return Route(None, "only Transformers' loop gives output_scores for sentences that have finished", settings)
+    if beams:
+        settings["num_beams"] = beams
+    if one_beam:
+        if needs_beams:
+            named = " and ".join(asked) or "a length correction"
+            raise InputError(f"{named} needs beam search: pass num_beams=2 or more")
+        if has_own_loop(call.model):
+            return Route(None, f"{type(call.model).__name__} has a generate() of its own", settings)
+        if search.int8 and "int8" not in options:  # from `enable`, so only where it applies
+            search = replace(search, int8=False, int8_given=False, fast=True)
+        return Route(search.with_one_beam(), "the call has one beam", settings)
 
     own_caps = not (search.is_drop_in or call.gives_length)
     if own_caps and call.setting("max_new_tokens") is None:
@@ -219,16 +256,16 @@ def confirm(chosen: Route, inputs: LoopInputs) -> Route:
     """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
     search, config = chosen.search, inputs.config
     assert search is not None
-    if config.do_sample or config.num_beams == 1:  # as when Whisper retries a window by sampling
-        setting = "do_sample" if config.do_sample else "num_beams=1"
+    if search.num_beams > 1 and config.num_beams == 1:  # Whisper retries a window by sampling
         if not replace(search, fast=False).is_drop_in:
-            refuse_unsupported([setting] * chosen.insists)
+            refuse_unsupported(["do_sample" if config.do_sample else "num_beams=1"] * chosen.insists)
             warn_of_no_beam_search()
-        return Route(None, f"the model's own generate() has set {setting}")
+        chosen = Route(search := search.with_one_beam(), "the model's own generate() has set one beam")
     if obstacle := inputs.obstacle():
-        if not search.is_drop_in or search.int8 or inputs.source_ids is not None:
+        if inputs.source_ids is not None or (config.num_beams > 1 and (not search.is_drop_in or search.int8)):
             raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
-        return Route(None, obstacle)
+        cause, _, cure = obstacle.partition(": ")
+        return Route(None, cause, cure=cure)
     return chosen
 
 

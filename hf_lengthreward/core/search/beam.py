@@ -10,7 +10,7 @@ from hf_lengthreward.errors import DecodingError
 
 from ..decoders.decoder import Decoder
 from ..kernels import simd
-from .constraint import Chain, Proposals
+from .constraint import Chain
 from .hypotheses import Beam, Continuations
 from .rules import Rule
 
@@ -28,7 +28,7 @@ def run_search(decoder: Decoder, sentences: np.ndarray, rules: Sequence[Rule], c
     beam, log_probs = Beam.of_prompts(leader.batch, sentences), decoder.start(sentences)
     while True:
         log_probs = constraints.mask(beam, log_probs)
-        step = constraints.judge(_best_continuations(beam, log_probs, count, constraints.propose(beam, log_probs)))
+        step = constraints.judge(_continuations(beam, log_probs, count, constraints))
         if any(rule.scores_every_ending for rule in rules):
             endings = constraints.judge(_best_endings(beam, log_probs), stops=False)
             for rule in rules:
@@ -114,18 +114,20 @@ def top_continuations(
     return best, (ranks[..., None] * vocabulary + tokens).flatten(1).gather(1, within)
 
 
-def _best_continuations(beam: Beam, log_probs: Tensor, count: int, proposals: Proposals | None) -> Continuations:
-    """Each sentence's best `count`, followed by those of the `proposals` that are not among them."""
-    best, places = best_of_beam(beam, log_probs, count)
-    if (broken := ~(best < np.inf).all(1)).any():
+def _continuations(beam: Beam, log_probs: Tensor, count: int, constraints: Chain) -> Continuations:
+    """What a constraint picks. Else each sentence's best `count`, followed by the proposals that are not among them."""
+    step, proposals = constraints.pick(beam, log_probs), None
+    if step is None:
+        proposals = constraints.propose(beam, log_probs)
+        best, places = best_of_beam(beam, log_probs, count)
+        step = Continuations.of(beam, best, *np.divmod(places, log_probs.shape[-1]))
+    if (broken := ~(step.log_probs < np.inf).all(1)).any():
         sentences = sorted(beam.batch.places[beam.sentences[broken]].tolist())
         raise DecodingError(
             f"the logits are NaN or infinite for sentences {sentences} of the batch: check the weights and the "
             "logits processors, and in half precision try float32",
             sentences,
         )
-    parents, tokens = np.divmod(places, log_probs.shape[-1])
-    step = Continuations.of(beam, best, parents, tokens)
     return step if proposals is None else _with_proposals(step, log_probs, *proposals)
 
 

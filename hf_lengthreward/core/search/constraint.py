@@ -20,6 +20,8 @@ class Constraint:
 
     only_bans = False  # `mask` does nothing but rule tokens out, so it can work on logits as well
     normalizes = False  # `mask` turns logits into log-probabilities
+    needs_logits = False  # the decoder must not normalise, so all the masks before it see logits too
+    needs_beam = False  # it chooses among continuations, which a single sample does not offer
     may_gain = False  # `mask` may raise a log-probability above 0
     foreign = False  # the caller's own code: it may keep state, so it sees one search over the whole call, in order
     in_trials = True  # whether it also applies to a side search, such as the copy guard's greedy one
@@ -36,6 +38,10 @@ class Constraint:
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         """Change the next-token log-probabilities [rows, vocabulary], in place or not."""
         return log_probs
+
+    def pick(self, beam: Beam, log_probs: Tensor) -> Continuations | None:
+        """The only continuations to consider, in place of the best ones. All requests must share this object."""
+        return None
 
     def propose(self, beam: Beam, log_probs: Tensor) -> Proposals | None:
         """Continuations to consider, however low they rank."""
@@ -65,6 +71,9 @@ class Chain:
             log_probs = constraint.mask(beam, log_probs)
         return log_probs
 
+    def pick(self, beam: Beam, log_probs: Tensor) -> Continuations | None:
+        return next(filter(None, (constraint.pick(beam, log_probs) for constraint in self.constraints)), None)
+
     def propose(self, beam: Beam, log_probs: Tensor) -> Proposals | None:
         return _joined(constraint.propose(beam, log_probs) for constraint in self.constraints)
 
@@ -85,8 +94,10 @@ def _joined(proposals: Iterable[Proposals | None]) -> Proposals | None:
     return np.concatenate([rows for rows, _ in found]), np.concatenate([tokens for _, tokens in found])
 
 
-def take_logits(constraints: Iterable[Constraint]) -> bool:
-    """Whether logits give the same result as log-probabilities: bans, then normalisation, as opus-mt has."""
+def take_logits(constraints: Sequence[Constraint]) -> bool:
+    """Whether they need logits, or make the same of them: bans, then normalisation, as opus-mt has."""
+    if any(each.needs_logits for each in constraints):
+        return True
     return next((each.normalizes for each in constraints if not each.only_bans), False)
 
 

@@ -34,7 +34,7 @@ class ForcedPhrases(Constraint):
 
     name = "forced phrases"
     voids_bounds = True
-    in_trials = False
+    in_trials, needs_beam = False, True
 
     def __init__(self, phrases: Sequence[Sequence[Sequence[int]]]) -> None:
         counts = Counter(frozenset(map(tuple, alternatives)) for alternatives in phrases)

@@ -56,6 +56,8 @@ class CopyGuard(Constraint):
     parts of the source may be copied, and a hypothesis is pruned when it has copied too much of the rest.
     """
 
+    needs_beam = True
+
     def __init__(self, sources: Sequence[Sequence[int]], greedy_outputs: Sequence[Sequence[int]]) -> None:
         """Both have each sentence's token ids, in one vocabulary. With one of each, it may be a request's own."""
         self._count = len(sources)
@@ -95,7 +97,7 @@ class SizeLimit(Constraint):
     sizes: Callable[[np.ndarray], np.ndarray]  # of tokens, in any shape
     floor: float = -math.inf  # a log-probability under which a hypothesis is of no use, even if it fits
 
-    in_trials = False
+    in_trials, needs_beam = False, True
 
     def stop(self, step: Continuations) -> Continuations:
         """A sentence must keep something, so where nothing fits, its best continuation ends as a cut one."""

@@ -124,9 +124,7 @@ def test_stop_strings_find_their_tokenizer():
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        {"do_sample": True, "num_beams": 1, "num_return_sequences": 3},
-        {"do_sample": True, "num_beams": 2},
+        {"output_attentions": True},
         {"num_beams": 2, "output_hidden_states": True},
     ],
 )

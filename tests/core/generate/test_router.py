@@ -12,10 +12,12 @@ from tests.tiny import tiny_model
         ({"num_beams": 4}, True, "plain beam search"),
         ({"word_reward": 0.5, "num_beams": 4}, True, "word_reward"),
         ({"num_beams": 4, "force_words_ids": [[5]]}, True, "force_words_ids"),
-        ({}, False, "one beam"),
-        ({"num_beams": 4, "do_sample": True}, False, "do_sample"),
+        ({}, True, "one beam"),
+        ({"do_sample": True, "streamer": object(), "fast": True}, True, "one beam"),
+        ({"num_beams": 4, "do_sample": True}, True, "plain beam search"),
         ({"num_beams": 4, "streamer": object()}, False, "streamer"),
-        ({"num_beams": 4, "output_scores": True, "return_dict_in_generate": True}, False, "output_scores"),
+        ({"num_beams": 4, "output_scores": True, "return_dict_in_generate": True}, True, "plain beam search"),
+        ({"output_attentions": True}, False, "output_attentions"),
     ],
 )
 def test_a_route_says_who_runs_the_call_and_why(call, ours, reason):

@@ -76,7 +76,7 @@ def test_a_setting_does_in_translator_and_in_a_tuned_config_what_it_does_in_tran
     model.generation_config.length_penalty = 0.0  # so that short outputs win
     expected, plain = (transformers_generate(model, **BATCH, **short, num_beams=3, **each) for each in (setting, {}))
     assert tokens(expected) != tokens(plain)
-    found = hlr.Translator(model, tokenizer, num_beams=3, **short, **setting).candidates(texts)
+    found = hlr.Translator(model, tokenizer, num_beams=3, faithful=False, **short, **setting).candidates(texts)
     assert [each.plain.tokens for each in found] == tokens(expected)
 
     hlr.tune(model, tokenizer, texts, texts, num_beams=3, **short, **setting, progress=False).config.save_pretrained(

@@ -41,7 +41,7 @@ def seeded(generate, *args, **options):
 
 @pytest.mark.parametrize("route", [{}, {"custom_generate": hlr.beam_search}])
 @pytest.mark.parametrize("call", [{"num_beams": 1}, {"do_sample": True}, {"do_sample": True, "num_beams": 2}])
-def test_one_beam_and_sampling_go_to_transformers_with_one_warning(call, route):
+def test_one_beam_and_sampling_give_transformers_output_with_one_warning(call, route):
     model = carrying(TUNED) if route else hlr.enable(carrying(TUNED))
     expected = seeded(transformers_generate, model, **BATCH, **call)
     with warned("is for beam search"):

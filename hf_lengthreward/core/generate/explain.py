@@ -1,0 +1,108 @@
+"""`explain`: which path a call of `generate()` would take. It goes the call's own way, up to the first step."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..config.in_force import ENABLED
+from ..decoders.choice import Choice, choose_decoder
+from ..engine.decoding import decoder_wishes
+from ..kernels.builds import TORCH
+from ..models.families import Slowdown
+from ..options import OPTIONS, Search, changed
+from ..wrappers import check_generates, inner_model
+from .enable import beam_search
+from .inputs import LoopInputs, generate_without_encoding
+from .output import job_for
+from .router import GenerateCall, Route, confirm, route
+
+_INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's main input
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How a call would run. Print it, or read its fields."""
+
+    decoder: str  # "native", "gpu", "compiled" or "generic"; or "transformers" if the call is left to Transformers
+    kernels: str  # "torch", or the name of our build, such as "avx2"
+    int8: bool
+    setting: str  # the kind of search, its beams, its length correction and its options
+    slowdowns: tuple[Slowdown, ...]  # each has a `cause` and a `cure`; none if this is the fastest path
+
+    def __str__(self) -> str:
+        rows = [("decoder", self.decoder), ("kernels", self.kernels + ", int8" * self.int8), ("setting", self.setting)]
+        for slowdown in self.slowdowns:
+            rows += [("slower", slowdown.cause), ("cure", slowdown.cure or "none")]
+        return "\n".join(f"{name + ':':9}{value}" for name, value in rows)
+
+
+class _Decided(Exception):
+    """Leaves `generate()` with the explanation. Whisper's would go on to the next window."""
+
+
+def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanation:
+    """Say how `model.generate(inputs, **generate_kwargs)` would run, and generate nothing.
+
+    The inputs may be left out. A call that would be refused raises the same error here.
+    """
+    model = inner_model(model)
+    check_generates(model)
+    custom = generate_kwargs.pop("custom_generate", None)
+    call = GenerateCall.of(model, generate_kwargs | ({} if inputs is None else {"inputs": inputs}))
+    if custom not in (None, beam_search):
+        return _in_transformers(call, Route(None, "the call has a custom_generate of its own", cure="leave it out"))
+    if custom is None and ENABLED not in vars(model):
+        return _in_transformers(call, Route(None, "the model is not enabled", cure="call enable(model)"))
+    chosen = route(call)
+    call = call.with_settings(chosen.settings)
+    if chosen.search is None:
+        return _in_transformers(call, chosen)
+
+    kwargs = call.kwargs | {"streamer": None}  # it would be sent the prompt
+    if all(kwargs.get(name) is None for name in (*_INPUTS, model.main_input_name)):
+        if model.main_input_name != "input_ids":
+            search = chosen.search
+            choice = choose_decoder(model, int8=search.int8_wanted, width=search.num_beams, compile=search.compile)
+            return _in_engine(call, search, choice)
+        ones = torch.ones(1, 1, dtype=torch.int64, device=model.device)
+        kwargs |= {"input_ids": ones, "attention_mask": ones}
+    try:
+        generate_without_encoding(model, (), kwargs, partial(_decide, call, chosen), chosen.search.int8_wanted)
+    except _Decided as decided:
+        return decided.args[0]
+    return _in_transformers(call, Route(None, f"{type(model).__name__}'s generate() has a loop of its own"))
+
+
+def _decide(call: GenerateCall, chosen: Route, inputs: LoopInputs) -> None:
+    inputs = inputs.with_checked_mask()
+    chosen = confirm(chosen, inputs)
+    if chosen.search is None:
+        raise _Decided(_in_transformers(call, chosen))
+    job = job_for(inputs, chosen.search, own_caps=chosen.own_caps)
+    choice = choose_decoder(inputs.model, job.requests, **decoder_wishes(job.requests, job.search))
+    raise _Decided(_in_engine(call, job.search, choice))
+
+
+def _in_engine(call: GenerateCall, search: Search, choice: Choice) -> Explanation:
+    parts = [_kind_of_search(call)]
+    if search.num_beams > 1:
+        parts.append(f"length_penalty={search.length_penalty:g}" if search.scorer is None else repr(search.scorer))
+        parts += [f"{name}={value!r}" for name, value in changed(search).items() if _is_shown(name)]
+    return Explanation(choice.decoder, choice.kernels, choice.int8, ", ".join(parts), choice.slowdowns)
+
+
+def _is_shown(name: str) -> bool:
+    return name not in ("num_beams", "int8") and OPTIONS[name].decides
+
+
+def _in_transformers(call: GenerateCall, chosen: Route) -> Explanation:
+    return Explanation("transformers", TORCH, False, _kind_of_search(call), (chosen.slowdown,))
+
+
+def _kind_of_search(call: GenerateCall) -> str:
+    beams, samples = call.setting("num_beams") or 1, call.setting("do_sample")
+    if beams == 1:
+        return "sampling" if samples else "greedy search"
+    return f"beam {'sampling' if samples else 'search'}, num_beams={beams}"
