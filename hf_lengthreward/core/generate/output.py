@@ -92,8 +92,10 @@ class _Paths(Constraint):
 class _Transcript(Constraint):
     """Watches a search of one beam, for the caller's streamer, processors and stopping criteria."""
 
+    foreign = True
+
     def __init__(self, layout: Layout, streamer: Any) -> None:
-        self._layout, self._streamer, self.foreign = layout, streamer, streamer is not None
+        self._layout, self._streamer = layout, streamer
 
     def prune(self, step: Continuations) -> Continuations:
         layout, beam = self._layout, step.beam
@@ -129,7 +131,9 @@ def job_for(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Job:
     if settings.num_beams == 1:
         requests = inputs.requests(layout, Search(), own_caps=own_caps)
         search = search.with_one_beam()
-        last = [Draw(len(requests), 1) if settings.do_sample else Argmax(), _Transcript(layout, inputs.streamer)]
+        is_watched = inputs.streamer is not None or any(each.foreign for each in requests[0].constraints)
+        last = [Draw(len(requests), 1) if settings.do_sample else Argmax()]
+        last.append(_Transcript(layout, inputs.streamer) if is_watched else None)
     else:
         theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}
         search = replace(search, n_best=(n_best := settings.num_return_sequences), **theirs)

@@ -31,11 +31,11 @@ class Ban(_ByValue):
     only_bans = True
 
     def __init__(self, tokens: Sequence[int], until_length: float = math.inf) -> None:
-        self._tokens, self._until_length = tokens, until_length
+        self.tokens, self.until_length = tokens, until_length
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
-        if beam.ids.shape[1] < self._until_length:
-            known = [token for token in self._tokens if 0 <= token < log_probs.shape[1]]
+        if beam.ids.shape[1] < self.until_length:
+            known = [token for token in self.tokens if 0 <= token < log_probs.shape[1]]
             log_probs[:, known[0] if len(known) == 1 else known] = -torch.inf  # a GPU must wait for a list
         return log_probs
 
@@ -46,12 +46,12 @@ class ForceEnd(_ByValue):
     only_bans = True
 
     def __init__(self, tokens: list[int]) -> None:
-        self._tokens = tokens
+        self.tokens = tokens
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         if (at_cap := _at_cap(beam)).any():
             forced = torch.full_like(log_probs[0], -torch.inf)
-            forced[self._tokens] = 0
+            forced[self.tokens] = 0
             log_probs[np.flatnonzero(at_cap.repeat(beam.widths))] = forced
         return log_probs
 

@@ -25,6 +25,7 @@ class Constraint:
     may_gain = False  # `mask` may raise a log-probability above 0
     foreign = False  # the caller's own code: it may keep state, so it sees one search over the whole call, in order
     in_trials = True  # whether it also applies to a side search, such as the copy guard's greedy one
+    dispensable = False  # it changes no result that is wanted, so the search on a device leaves it out
 
     @property
     def name(self) -> str:

@@ -25,25 +25,25 @@ class Margin(Constraint):
     """
 
     def __init__(self, margin: float) -> None:
-        self._margin = margin
+        self.margin = margin
 
     def prune(self, step: Continuations) -> Continuations:
         live = step.possible & ~step.ends
         best = step.log_probs.ravel()[step.first_alike(live)] if step.states else step.best_of(live)[:, None]
-        return step.without(live & (step.log_probs < best - self._margin))
+        return step.without(live & (step.log_probs < best - self.margin))
 
 
 class Merging(Constraint):
     """Recombination: of a sentence's live hypotheses with the same last `suffix` tokens and states, the best stays."""
 
     def __init__(self, suffix: int) -> None:
-        self._suffix = suffix
+        self.suffix = suffix
 
     def prune(self, step: Continuations) -> Continuations:
-        if step.length <= self._suffix or len(step.beam.ids) == len(step.beam.sentences):
+        if step.length <= self.suffix or len(step.beam.ids) == len(step.beam.sentences):
             return step  # they all differ within the suffix
         live = step.possible & ~step.ends
-        earlier = step.beam.generated[:, step.length - self._suffix :].T[:, step.parents]
+        earlier = step.beam.generated[:, step.length - self.suffix :].T[:, step.parents]
         first = step.first_alike(live, *earlier, step.tokens)
         return step.without(live & (first != np.arange(first.size).reshape(first.shape)))
 

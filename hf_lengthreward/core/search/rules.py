@@ -1,4 +1,7 @@
-"""The beam styles: which hypotheses finish, which go on, and when a sentence stops."""
+"""The beam styles: which hypotheses finish, which go on, and when a sentence stops.
+
+`device.py` has `StandardRule` and `PlainRule` in tensors as well. A test holds the two forms together.
+"""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -31,6 +34,9 @@ class Rule(ABC):
         if self.scores_every_ending:
             self._finish(endings, 1)
 
+    def add(self, sentence: int, candidate: Candidate) -> None:
+        self._found[sentence].setdefault(candidate.tokens, candidate)
+
     def candidates(self, sentence: int) -> tuple[Candidate, ...]:
         return tuple(self._found[sentence].values())
 
@@ -44,8 +50,7 @@ class Rule(ABC):
         finished = step.ends & step.possible & allowed & self.open[sentences, None]
         finished[:, ranks:] = False
         for row, rank in zip(*finished.nonzero(), strict=True):
-            candidate = step.candidate(row, rank)
-            self._found[int(sentences[row])].setdefault(candidate.tokens, candidate)
+            self.add(int(sentences[row]), step.candidate(row, rank))
         return finished
 
 
@@ -74,25 +79,26 @@ class StandardRule(Rule):
     def __init__(self, batch: Batch, search: Search, scorer: BeamScorer | None = None) -> None:
         super().__init__(batch, search.num_beams)
         self.scores_every_ending = search.beam_style == "exhaustive" and len(batch.end_tokens) > 0
-        self._missing = np.full(len(batch.caps), max(1.0, round(search.num_beams * search.patience, 9)))
-        self._least_steps = np.ceil(np.round(search.search_ratio * batch.source_lengths, 9))
-        self._scorer = scorer if scorer is not None and scorer.monotone and batch.never_gains else None
-        self._leaders = self._scorer and _Leaders(batch, self._scorer, search.n_best)
+        self.missing = np.full(len(batch.caps), max(1.0, round(search.num_beams * search.patience, 9)))
+        self.least_steps = np.ceil(np.round(search.search_ratio * batch.source_lengths, 9))
+        self.scorer = scorer if scorer is not None and scorer.monotone and batch.never_gains else None
+        self.n_best = search.n_best
+        self._leaders = self.scorer and _Leaders(batch, self.scorer, self.n_best)
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences, live = step.beam.sentences, step.best_live(self.num_beams)
         finished = self._finish(step, self.num_beams)
-        self._missing[sentences] -= finished.sum(1)
-        enough = self._missing[sentences] <= 0
-        self.open[sentences] &= ~enough | (step.length < self._least_steps[sentences])
+        self.missing[sentences] -= finished.sum(1)
+        enough = self.missing[sentences] <= 0
+        self.open[sentences] &= ~enough | (step.length < self.least_steps[sentences])
 
-        if self._scorer and self._leaders:
+        if self.scorer and self._leaders:
             self._leaders.add(step, finished & ~step.cut)
             to_beat, caps = self._leaders.worst(sentences), self.batch.caps[sentences]
             if to_beat.max() > -np.inf:
-                last_step = np.where(enough, np.minimum(self._least_steps[sentences], caps), caps).astype(np.int64)
+                last_step = np.where(enough, np.minimum(self.least_steps[sentences], caps), caps).astype(np.int64)
                 source_lengths = self.batch.source_lengths[sentences]
-                bound = best_reachable(self._scorer, step.best_of(live), step.length + 1, last_step, source_lengths)
+                bound = best_reachable(self.scorer, step.best_of(live), step.length + 1, last_step, source_lengths)
                 self.open[sentences] &= (bound > to_beat) | (to_beat == -np.inf)
         return live
 
@@ -102,17 +108,17 @@ class PlainRule(Rule):
 
     def __init__(self, batch: Batch, search: Search) -> None:
         super().__init__(batch, search.num_beams)
-        self.scorer, self._early_stopping = LengthNormalizationScorer(search.length_penalty), search.early_stopping
+        self.scorer, self.early_stopping = LengthNormalizationScorer(search.length_penalty), search.early_stopping
         self._leaders = _Leaders(batch, self.scorer, search.num_beams)
 
     def advance(self, step: Continuations) -> np.ndarray:
         sentences, live = step.beam.sentences, step.best_live(self.num_beams)
         self._leaders.add(step, self._finish(step, self.num_beams))
         to_beat = self._leaders.worst(sentences)
-        if self._early_stopping is True:
+        if self.early_stopping is True:
             self.open[sentences] &= to_beat == -np.inf
         elif to_beat.max() > -np.inf:
-            to_the_cap = self._early_stopping == "never" and self.scorer.alpha > 0
+            to_the_cap = self.early_stopping == "never" and self.scorer.alpha > 0
             length = self.batch.caps[sentences] if to_the_cap else step.length
             self.open[sentences] &= apply_scorer(self.scorer, step.best_of(live), length, 0) > to_beat
         return live
