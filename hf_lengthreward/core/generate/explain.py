@@ -16,7 +16,7 @@ from ..wrappers import check_generates, inner_model
 from .enable import beam_search
 from .inputs import LoopInputs, generate_without_encoding
 from .output import job_for
-from .router import GenerateCall, Route, confirm, route
+from .router import GenerateCall, Route, confirm_quietly, route_quietly
 
 _INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's main input
 
@@ -55,7 +55,7 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
         return _in_transformers(call, Route(None, "the call has a custom_generate of its own", cure="leave it out"))
     if custom is None and ENABLED not in vars(model):
         return _in_transformers(call, Route(None, "the model is not enabled", cure="call enable(model)"))
-    chosen = route(call)
+    chosen = route_quietly(call)
     call = call.with_settings(chosen.settings)
     if chosen.search is None:
         return _in_transformers(call, chosen)
@@ -77,7 +77,7 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
 
 def _decide(call: GenerateCall, chosen: Route, inputs: LoopInputs) -> None:
     inputs = inputs.with_checked_mask()
-    chosen = confirm(chosen, inputs)
+    chosen = confirm_quietly(chosen, inputs)
     if chosen.search is None:
         raise _Decided(_in_transformers(call, chosen))
     job = job_for(inputs, chosen.search, own_caps=chosen.own_caps)

@@ -128,6 +128,9 @@ class LoopInputs:
         # Whisper's layers never read this mask, and its generate() repeats and drops clips without their rows of it.
         # No model is given `labels` while it generates, though `Seq2SeqTrainer` passes them.
         unread = {"labels", *["attention_mask"] * is_whisper(self.model)}
+        mask = self.model_kwargs.get("decoder_attention_mask")
+        if mask is not None and mask.shape == self.prompts.shape and mask.all():
+            unread.add("decoder_attention_mask")
         requests, kwargs = [], {name: value for name, value in self.model_kwargs.items() if name not in unread}
         for_encoder = {name: value for name, value in (self.features or {}).items() if name != "labels"}
         for place, (prompt, source) in enumerate(zip(layout.prompts.tolist(), self._sources(layout), strict=True)):

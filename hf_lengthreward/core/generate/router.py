@@ -59,9 +59,10 @@ class Route:
     def slowdown(self) -> Slowdown:
         return Slowdown(f"generate() runs in Transformers, and no faster, because {self.reason}", self.cure)
 
-    def warn_if_slow(self) -> None:
+    def announced(self) -> "Route":
         if self.search is None:
             warn_once(str(self.slowdown))
+        return self
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,16 @@ class PreparedCall(GenerateCall):
 
 
 def route(call: GenerateCall) -> Route:
-    """Decide who runs `call`."""
+    """Decide who runs `call`, and warn once if that is Transformers."""
+    return route_quietly(call).announced()
+
+
+def confirm(chosen: Route, inputs: LoopInputs) -> Route:
+    """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
+    return confirm_quietly(chosen, inputs).announced()
+
+
+def route_quietly(call: GenerateCall) -> Route:
     tuned, options, own = call.config, call.options, call.model.generation_config
     samples, prepared = call.setting("do_sample"), isinstance(call, PreparedCall)
     streams = call.setting("streamer") is not None and call.setting("num_beams") in (None, 1)
@@ -205,8 +215,10 @@ def route(call: GenerateCall) -> Route:
         if not call.names_options:
             warn_of_no_beam_search()
             if prepared:
-                return Route(None, "custom_generate=beam_search is for beam search", cure="use enable(model)")
-            return route(replace(call, options={}, config=LengthConfig()))
+                return Route(
+                    None, "custom_generate=beam_search neither samples nor takes one beam", cure="use enable(model)"
+                )
+            return route_quietly(replace(call, options={}, config=LengthConfig()))
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
     config, search = call.read_options(tuned)
     check_reward(config, own)
@@ -252,8 +264,7 @@ def route(call: GenerateCall) -> Route:
     return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_SPEED)
 
 
-def confirm(chosen: Route, inputs: LoopInputs) -> Route:
-    """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
+def confirm_quietly(chosen: Route, inputs: LoopInputs) -> Route:
     search, config = chosen.search, inputs.config
     assert search is not None
     if search.num_beams > 1 and config.num_beams == 1:  # Whisper retries a window by sampling

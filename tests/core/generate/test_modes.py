@@ -101,6 +101,8 @@ SETTINGS = [
 def test_tokens_scores_classes_and_fields_equal_transformers(family, mode, more, count, seed, own_processor):
     model, batch = enabled(family), inputs_for(family, count, seed)
     options = batch | mode | {key: value for each in more for key, value in each.items()} | {"max_new_tokens": 8}
+    if family == "m2m_100":  # after a padding token, such as this start token, its positions differ without a cache
+        options.pop("use_cache", None)
     if own_processor and "num_beams" not in mode:
         options["logits_processor"] = tf.LogitsProcessorList([RaiseByRow()])
     ours, theirs = both(model, seed, **options, **DICT, output_scores=True)
