@@ -15,7 +15,7 @@ from ..options import OPTIONS, Search, changed
 from ..wrappers import check_generates, inner_model
 from .enable import beam_search
 from .inputs import LoopInputs, generate_without_encoding
-from .output import job_for
+from .output import engine_call
 from .router import GenerateCall, Route, confirm_quietly, route_quietly
 
 _INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's main input
@@ -80,9 +80,9 @@ def _decide(call: GenerateCall, chosen: Route, inputs: LoopInputs) -> None:
     chosen = confirm_quietly(chosen, inputs)
     if chosen.search is None:
         raise _Decided(_in_transformers(call, chosen))
-    job = job_for(inputs, chosen.search, own_caps=chosen.own_caps)
-    choice = choose_decoder(inputs.model, job.requests, **decoder_wishes(job.requests, job.search))
-    raise _Decided(_in_engine(call, job.search, choice))
+    planned = engine_call(inputs, chosen.search, own_caps=chosen.own_caps)
+    choice = choose_decoder(inputs.model, planned.requests, **decoder_wishes(planned.requests, planned.search))
+    raise _Decided(_in_engine(call, planned.search, choice))
 
 
 def _in_engine(call: GenerateCall, search: Search, choice: Choice) -> Explanation:

@@ -110,7 +110,7 @@ class _Transcript(Constraint):
 
 
 @dataclass(frozen=True)
-class Job:
+class EngineCall:
     """All that the engine gets for a call, and the constraints that collect its outputs."""
 
     search: Search
@@ -120,7 +120,7 @@ class Job:
     paths: _Paths | None = None
 
 
-def job_for(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Job:
+def engine_call(inputs: LoopInputs, search: Search, *, own_caps: bool) -> EngineCall:
     """With `own_caps`, each sentence's cap follows its length."""
     settings, layout = inputs.config, inputs.layout()
     check_reward_processor(inputs.processors, settings, search)
@@ -150,17 +150,17 @@ def job_for(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Job:
         paths = _Paths(search.num_beams) if as_dict and not several else None
         last = [Draw(len(requests), search.num_beams) if settings.do_sample else None, paths]
     constraints = tuple(filter(None, [kept.get("logits"), *requests[0].constraints, kept.get("scores"), *last]))
-    return Job(search, [replace(request, constraints=constraints) for request in requests], layout, kept, paths)
+    return EngineCall(search, [replace(request, constraints=constraints) for request in requests], layout, kept, paths)
 
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
     """Run a call on the engine."""
-    job = job_for(inputs, search, own_caps=own_caps)
-    found = engine.decode(inputs.model, job.requests, job.search)
+    planned = engine_call(inputs, search, own_caps=own_caps)
+    found = engine.decode(inputs.model, planned.requests, planned.search)
     if inputs.streamer is not None:
         inputs.streamer.end()
-    n_best, layout = job.search.n_best, job.layout
-    lists = found.n_best(job.search.scorer_in_force, n_best)
+    n_best, layout = planned.search.n_best, planned.layout
+    lists = found.n_best(planned.search.scorer_in_force, n_best)
     for best in lists:  # where the constraints allow too few outputs, Transformers repeats one too
         best += [(best[0][0], -np.inf)] * (n_best - len(best))
     chosen, scores = zip(*(pair for best in lists for pair in best), strict=True)
@@ -173,15 +173,15 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
     if not inputs.config.return_dict_in_generate and not search.certify:
         return ids
 
-    fields: dict[str, Any] = {"sequences": ids} | {name: tuple(each.steps) for name, each in job.kept.items()}
+    fields: dict[str, Any] = {"sequences": ids} | {name: tuple(each.steps) for name, each in planned.kept.items()}
     causal = not inputs.model.config.is_encoder_decoder
     if layout.num_beams == 1:
         kind = GenerateDecoderOnlyOutput if causal else GenerateEncoderDecoderOutput
         return kind(**fields, **inputs.cache_after(ids))
 
     fields["sequences_scores"] = tensor(scores)
-    if job.paths is not None:
-        fields["beam_indices"] = tensor(_beam_indices(job.paths, sequences, chosen, n_best), dtype=torch.int32)
+    if planned.paths is not None:
+        fields["beam_indices"] = tensor(_beam_indices(planned.paths, sequences, chosen, n_best), dtype=torch.int32)
     ours = {
         "sequences_log_probs": tensor([c.log_prob for c in chosen]),
         "sequences_cut": tensor([c.cut for c in chosen], dtype=torch.bool),
@@ -191,7 +191,7 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
         ours["lower_bounds"] = tensor([certificate.lower_bound for certificate in certificates])
         ours["upper_bounds"] = tensor([certificate.upper_bound for certificate in certificates])
         ours["proved_up_to"] = tensor([certificate.proved_up_to for certificate in certificates], dtype=torch.long)
-    if not (search.is_drop_in and job.kept):
+    if not (search.is_drop_in and planned.kept):
         return BeamSearchOutput(**fields, **ours)
     output = (GenerateBeamDecoderOnlyOutput if causal else GenerateBeamEncoderDecoderOutput)(
         **fields, **inputs.cache_after(ids)

@@ -11,7 +11,7 @@ OPTIONS = {"num_beams": 3, "max_new_tokens": 8}
 
 def test_running_out_of_memory_in_the_encoder_of_a_generic_model_splits_the_batch():
     model, sizes = hlr.enable(tiny_model("blenderbot-small")), []
-    translator = hlr.Translator(model, tiny_tokenizer(), **OPTIONS)
+    translator = hlr.Translator(model, tiny_tokenizer(), faithful=False, **OPTIONS)
     expected = model.generate(**tiny_batch(), **OPTIONS), translator(tiny_texts(6))
 
     def cramped(_, args):
@@ -30,7 +30,7 @@ def test_running_out_of_memory_in_the_encoder_of_a_generic_model_splits_the_batc
 def test_both_entrances_read_a_generation_config_alike(family, settings):
     model = tiny_model(family)
     model.generation_config.update(**settings, min_length=4, forced_bos_token_id=9, suppress_tokens=[190])
-    found = hlr.Translator(model, tiny_tokenizer(), **OPTIONS).candidates(tiny_texts(6))
+    found = hlr.Translator(model, tiny_tokenizer(), faithful=False, **OPTIONS).candidates(tiny_texts(6))
     assert [each.plain.tokens for each in found] == tokens(model.generate(**tiny_batch(), **OPTIONS))
 
 
@@ -38,6 +38,6 @@ def test_both_entrances_read_a_generation_config_alike(family, settings):
 def test_translator_runs_an_adapter_that_adds_virtual_tokens(kind):
     model = get_peft_model(tiny_model("t5", d_kv=8), kind(task_type="SEQ_2_SEQ_LM", num_virtual_tokens=3)).eval()
     expected = tokens(model.generate(**tiny_batch(), **OPTIONS))
-    found = hlr.Translator(model, tiny_tokenizer(), **OPTIONS).candidates(tiny_texts(6))
+    found = hlr.Translator(model, tiny_tokenizer(), faithful=False, **OPTIONS).candidates(tiny_texts(6))
     assert [each.plain.tokens for each in found] == expected
     assert expected != tokens(tiny_model("t5", d_kv=8).generate(**tiny_batch(), **OPTIONS))
