@@ -62,7 +62,7 @@ class Call:
         for place, attempt in enumerate(attempts):
             if attempt.search not in searches:
                 searches.append(attempt.search)
-            key = (attempt.segment.ids, attempt.constraints, attempt.cap)
+            key = (attempt.segment.ids, attempt.constraints, attempt.cap, place if attempt.search.do_sample else None)
             groups.setdefault(searches.index(attempt.search), {}).setdefault(key, []).append(place)
         done = list(attempts)
         for index, group in groups.items():
