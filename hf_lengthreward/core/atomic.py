@@ -23,8 +23,8 @@ _SECOND, _TICK = 10**9, 100  # in nanoseconds; Windows keeps no finer time than 
 
 def write_atomically(
     path: str | os.PathLike[str], text: str | bytes, *, backup: bool = True, is_edit: bool = False
-) -> None:
-    """Replace the file with `text`, in UTF-8. A link is followed, and an existing file keeps its permissions.
+) -> Path | None:
+    """Replace the file with `text`, in UTF-8, and return any copy. A link is followed, and permissions are kept.
 
     Args:
         backup: False for our bookkeeping, such as a checkpoint.
@@ -37,21 +37,22 @@ def write_atomically(
             file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
-        replace_file(temporary, target, backup=backup, is_edit=is_edit)
+        return replace_file(temporary, target, backup=backup, is_edit=is_edit)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def replace_file(new: Path, target: Path, *, backup: bool = True, is_edit: bool = False) -> None:
+def replace_file(new: Path, target: Path, *, backup: bool = True, is_edit: bool = False) -> Path | None:
     if target.exists():
         shutil.copymode(target, new)
-    if backup:
-        copy = None if target.is_file() and _same_bytes(new, target) else back_up(target)
-        if not (is_edit and copy):
-            mark_as_ours(new)
+    is_same = backup and target.is_file() and _same_bytes(new, target)
+    copy = back_up(target) if backup and not is_same else None
+    if backup and not (is_edit and copy):
+        mark_as_ours(new)
     os.replace(new, target)
+    return copy
 
 
 def back_up(path: Path) -> Path | None:

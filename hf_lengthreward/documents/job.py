@@ -42,6 +42,7 @@ class Job:
     resume: bool = False
     restart: bool = False
     update: bool = False
+    accept: bool = False
     review: str | None = None
 
     def __post_init__(self) -> None:
@@ -73,6 +74,8 @@ class Job:
         if self.update and not (kind and kind.has_keys):
             keyed = _or([name for name, each in FORMATS.items() if each.has_keys])
             raise InputError(f"--update needs a format with keys ({keyed}); to reuse other translations, see --memory")
+        if self.accept and not self.update:
+            raise InputError("--accept needs --update")
         for name in ("update", "resume", "restart"):
             if getattr(self, name) and is_stream(self.output):
                 raise InputError(f"{flag(name)} needs --output FILE")

@@ -7,6 +7,7 @@ In version 2 each answer has the id of its query. In version 1 answers are known
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.options import flag
 from hf_lengthreward.errors import InputError, whole_number
 from hf_lengthreward.text.language.language import Language, Languages
-from hf_lengthreward.text.markup.message import BrokenMessageError
+from hf_lengthreward.text.markup.message import BrokenMessageError, Message
 from hf_lengthreward.text.markup.rewrite import Answer, Question, is_code, rewritten, with_edges, without_mnemonic
 from hf_lengthreward.text.memory import TranslationMemory
 
@@ -75,15 +76,47 @@ def translation_of(document: Format, unit: Unit, answers: Mapping[str, Answer], 
 
 
 def remembered(unit: Unit, memories: Sequence[TranslationMemory], max_chars: int | None) -> Answer | None:
-    """A memory's translation. A person wrote it in the message's own syntax, so it is not escaped again."""
+    """A memory's translation, if it would run as the source does."""
     for memory in memories:
-        if (text := memory.get(unit.source, unit.context)) and unit.can_hold(text):
+        if (
+            (text := memory.get(unit.source, unit.context))
+            and (text := _as_message(text, unit))
+            and unit.can_hold(text)
+        ):
             answer, limit = Answer(with_edges(unit.source, text), from_memory=True), _limit(unit, max_chars)
             return replace(answer, flags=("over_budget",)) if limit and len(answer.text) > limit else answer
     return None
 
 
+def _as_message(text: str, unit: Unit) -> str:
+    """A memory's text with this syntax's escapes, whether or not it had them. Empty if it cannot be written so."""
+    syntax = unit.syntax
+    try:
+        message = syntax.read(unit.source)
+        if any(part.choice for part in message.parts):  # only a text in the same syntax can have its branches
+            return text if _arguments(syntax.read(text)) == _arguments(message) else ""
+        raws = [part.raw for part in message.parts if part.raw != "%%"]
+        spellings = (re.sub("^%", r"%(?:\\d+\\$)?", re.escape(raw)) for raw in sorted(raws, key=len, reverse=True))
+        split = re.split(f"({'|'.join(spellings)})", text) if raws else [text]  # %2$s may stand for a %s
+        if len(split[1::2]) < len(raws):  # which ones it has, the memory has checked
+            return ""
+        edges = ["", *split[1::2], ""]
+        for at, piece in enumerate(split[::2]):
+            split[2 * at] = syntax.escaped(syntax.unescaped(piece, message), message, *edges[at : at + 2])
+    except ValueError:
+        return ""
+    return "".join(split)
+
+
+def _arguments(message: Message) -> set[str]:
+    own = {part.choice.name if part.choice else re.sub(r"^\{\s*|\s*[,}].*", "", part.raw) for part in message.parts}
+    branches = (branch.message for part in message.parts if part.choice for branch in part.choice.branches)
+    return {name for name in own if name[:1] not in "#'"}.union(*map(_arguments, branches))
+
+
 def _translation(document: Format, unit: Unit, ask: Callable[[Query], Answer], max_chars: int | None) -> Answer:
+    if unit.is_value:
+        return Answer(unit.source)
     try:
         return rewritten(
             unit.source,

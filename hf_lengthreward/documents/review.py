@@ -17,6 +17,7 @@ from hf_lengthreward.text.translation import FLAGS, Translation
 
 from .formats.document import Flagged, Format, Result
 from .formats.suffixes import SHEETS, named_format
+from .merge import Conflict
 from .output import StreamOutput, packed
 from .worker import Chunk
 
@@ -35,15 +36,16 @@ class ReviewRow(NamedTuple):
     confidence: float
 
 
-def review_document(path: str, document: Format, results: Sequence[Result]) -> None:
+def review_document(path: str, document: Format, results: Sequence[Result], conflicts: Sequence[Conflict]) -> None:
     """A cue that does not fit is flagged only once its lines are wrapped, so the format's flags count too."""
-    rows, flagged = [], document.flagged(results)
+    rows = [ReviewRow(each.place, each.source, each.proposal, ["conflict"], 0.0) for each in conflicts]
+    flagged, current = document.flagged(results), {each.place: each.current for each in conflicts}
     for unit, result in zip(document.units, results, strict=True):
-        if isinstance(result, Answer) and (result.confidence is not None or result.flags):
+        if isinstance(result, Answer) and (result.confidence is not None or result.flags) and unit.place not in current:
             flags = result.flags if document.has_keys else sorted(flagged.get(unit.place, ()))
             confidence = min(result.confidence or 0.0, 0.0 if "failed" in flags else 0.5 if flags else 1.0)
             rows.append(ReviewRow(unit.place, unit.source, result.text, flags, confidence))
-    _write(path, rows)
+    _write(path, rows, current)
 
 
 class LineReview:
@@ -76,18 +78,19 @@ class LineReview:
 
     def write(self) -> None:
         if self._path is not None:
-            _write(self._path, (row for row in self._rows if row.source.strip()))
+            _write(self._path, (row for row in self._rows if row.source.strip()), {})
 
     def close(self) -> None:
         if self._waiting is not None:
             self._waiting.unlink(missing_ok=True)
 
 
-def _write(path: str, rows: Iterable[ReviewRow]) -> None:
-    """With a byte-order mark, since it is for a spreadsheet program."""
+def _write(path: str, rows: Iterable[ReviewRow], current: Mapping[str, str]) -> None:
+    """With a byte-order mark, since it is for a spreadsheet program. Conflicts add a column for `current`."""
     ordered = sorted(rows, key=lambda row: row.confidence)
-    cells = [[*row[:3], " ".join(row.flags), f"{row.confidence:.3f}"] for row in ordered]
-    text = "\ufeff" + written_rows([ReviewRow._fields, *cells], "\t" if named_format(path) == "tsv" else ",")
+    cells = [[*row[:3], " ".join(row.flags), f"{row.confidence:.3f}", current.get(row.place, "")] for row in ordered]
+    cells = [each[: 5 + bool(current)] for each in [[*ReviewRow._fields, "current"], *cells]]
+    text = "\ufeff" + written_rows(cells, "\t" if named_format(path) == "tsv" else ",")
     if is_stream(path):
         with closing(StreamOutput(path)) as stream:
             stream.write_text(text)
@@ -151,6 +154,19 @@ def report(lines: Sequence[str], count: int, noun: str) -> None:
     logger.info("translated %s %s%s%s", f"{count:,}", noun, "s" * (count != 1), "" if lines else "; none is flagged")
     for line in lines:
         logger.warning("%s", line)
+
+
+def report_merge(output: str, conflicts: Sequence[Conflict], unpaired: Mapping[str, tuple[int, int]]) -> Flagged:
+    """Say what an update has left for a person to decide, and return it as flags."""
+    for place, lengths in unpaired.items():
+        message = "%s: %s is left as it is, since nothing tells which of its %d items go with which of the input's %d. "
+        logger.warning(message + "Give it the input's length and order, or delete it", output, place, *lengths)
+    for each in conflicts[:MAX_NAMED]:
+        logger.warning("conflict in %s\n  source:   %s\n  current:  %s\n  proposed: %s", *each)
+    if conflicts:
+        message = "%s keeps the current text of %s conflict(s), though it may not fit the source. "
+        logger.warning(message + "Edit it, or add --accept to keep it", output, f"{len(conflicts):,}")
+    return {each.place: {"conflict"} for each in conflicts} | {place: {"unpaired"} for place in unpaired}
 
 
 def _flag_line(flag: str, count: int, total: int, places: Sequence[str], noun: str = "") -> str:

@@ -8,7 +8,7 @@ import json
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -24,13 +24,15 @@ from hf_lengthreward.text.readers.lines import STANDARD_STREAM, PathName, displa
 from hf_lengthreward.text.translation import Translation
 
 from . import journal
-from .formats.document import DocumentOptions, Flagged, Format, Result
+from .formats.document import DocumentOptions, Flagged, Format, Result, Stored
+from .formats.keyed import Keyed
 from .formats.suffixes import FORMATS, format_of, named_format, read_document, read_output
 from .job import Job
 from .journal import Query, queries_of, remembered, translation_of
+from .merge import Merge
 from .output import FileOutput, Output, StreamOutput, check_output, output_files, packed
-from .review import FlagSummary, LineReview, place_lines, report, review_document
-from .update import UNTRANSLATED, SourceRecord, UpdatePlan, back_up, digest, plan_update
+from .record import SourceRecord
+from .review import FlagSummary, LineReview, place_lines, report, report_merge, review_document
 from .worker import Feed, Worker
 
 logger = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ def translate_file(
     *,
     format: str | None = None,
     update: bool = False,
+    accept: bool = False,
     resume: bool = False,
     review: PathName | None = None,
     chunk_lines: int | None = None,
@@ -57,7 +60,8 @@ def translate_file(
 
     Args:
         format: As the command's `--format`; by default, what the names say.
-        update: Keep the output's translations whose sources have not changed.
+        update: Edit the output in place, and translate only what is new or changed.
+        accept: With `update`, take the output's text for each conflict that an earlier update listed.
         resume: Go on with an unfinished run, if there is one. Without this, it is discarded.
         review: A spreadsheet to list the new translations in, the least confident first.
         chunk_lines: How many texts are translated between two checkpoints.
@@ -95,6 +99,7 @@ def translate_file(
             resume=resume,
             restart=not resume,
             update=update,
+            accept=accept,
             review=None if review is None else os.fspath(review),
         )
         return run_job(job, worker, keeps_flags=True)
@@ -158,10 +163,10 @@ def _formatted(kind: str, number: int, source: str, translation: Translation) ->
 
 def _run_document(job: Job, worker: Worker) -> Flagged:
     document, max_chars = read_document(job.path, job.format, job.reading), job.call.get("max_chars")
-    plan = _plan(job, document)
+    merge = _merge(job, document) if isinstance(document, Keyed) and not is_stream(job.output) else None
     if job.settings.get("certify") and any(unit.limit for unit in document.units):
         raise InputError(f"--certify cannot go with the limits of {document.noun}s: it proves for any length")
-    known = _known(document, plan, job)
+    known = _known(document, merge.kept() if merge and job.update else [u.translation for u in document.units], job)
     left = (unit for unit, each in zip(document.units, known, strict=True) if not each)
     queries = queries_of(document, left, max_chars)
     with job.opened(journal.identity(document)) as output:
@@ -171,34 +176,32 @@ def _run_document(job: Job, worker: Worker) -> Flagged:
         if isinstance(output, StreamOutput):
             output.write_text(document.write(results))
         else:
-            _save(job, document, results, plan)
+            _save(job, document, results, merge)
             output.discard()
-    flagged = document.flagged(results)
+    flagged, conflicts = document.flagged(results), merge.conflicts if merge else []
     if job.review is not None:
-        review_document(job.review, document, results)
-    if job.update:
-        logger.info("%s: %s", job.output, plan.summary())
+        review_document(job.review, document, results, conflicts)
+    if merge and job.update:
+        logger.info("%s: %s", job.output, merge.summary())
     pairs = zip(document.units, results, strict=True)
     if reused := {unit.place for unit, each in pairs if isinstance(each, Answer) and each.from_memory}:
         logger.info("%s of the %ss came from a memory", f"{len(reused):,}", document.noun)
     if flagged or not job.update:
         report(place_lines(flagged), len(flagged), document.noun)
-    return flagged
+    return flagged | report_merge(job.output, conflicts, merge.unpaired if merge else {})
 
 
-def _plan(job: Job, document: Format) -> UpdatePlan:
-    if not job.update:
-        return UpdatePlan([unit.translation for unit in document.units])
+def _merge(job: Job, document: Keyed) -> Merge:
+    """Without --update, the record serves only to recognise the old output, should it be restored."""
     target = output_files(job.output)[0]
-    if not target.is_file() or not target.stat().st_size:
-        return plan_update(document, None, SourceRecord())
-    record = SourceRecord() if document.holds_sources else SourceRecord.load(target)
-    return plan_update(document, read_output(job.output, document), record)
+    exists = target.is_file() and target.stat().st_size > 0
+    record = SourceRecord.load(target) if exists and document.keeps_record else SourceRecord()
+    return Merge(document, read_output(job.output, document) if exists and job.update else None, record, job.accept)
 
 
-def _known(document: Format, plan: UpdatePlan, job: Job) -> list[Result | None]:
+def _known(document: Format, kept: Sequence[Stored | None], job: Job) -> list[Result | None]:
     """What needs no model: a translation that is kept, or else the document's own for the same text, or a memory's."""
-    pairs = list(zip(document.units, plan.kept, strict=True))
+    pairs = list(zip(document.units, kept, strict=True))
     approved = ((unit.source, unit.context, kept.text) for unit, kept in pairs if kept and kept.is_final)
     memories = [TranslationMemory(approved if document.updates_itself else ()), *job.memories]
     return [kept or remembered(unit, memories, job.call.get("max_chars")) for unit, kept in pairs]
@@ -235,31 +238,11 @@ def _as_answer(translation: Translation) -> Answer:
     return Answer(translation.text, translation.flags, translation.confidence, translation.from_memory)
 
 
-def _save(job: Job, document: Format, results: Sequence[Result], plan: UpdatePlan) -> None:
-    """Write the output, its backup and its record, in an order in which a crash loses and mislabels nothing."""
-    target, old, new = output_files(job.output)[0], SourceRecord(), None
-    if document.has_keys and not document.holds_sources:
-        with suppress(InputError):  # an update has refused a damaged one by now
-            old = SourceRecord.load(target)
-        pairs = zip(document.units, results, strict=True)
-        sources = {u.key: digest(u.whole) if each.text or not u.source.strip() else UNTRANSLATED for u, each in pairs}
-        new = SourceRecord(digest(document.file.text), sources)
-    if not plan.is_current:
-        text = document.write(results)
-        if backup := back_up(target, document, text, [job.path, *job.other_inputs]):
-            _warn_of(backup, job, document)
-        if new and old.sources and new != old:
-            old.between(new).save(target)
-        write_atomically(job.output, packed(text, job.output), backup=False)
-    if new and new != old:
-        new.save(target)
-
-
-def _warn_of(backup: Path, job: Job, document: Format) -> None:
-    if job.update:
-        advice = "--update replaced or removed some of its translations"
-    elif document.has_keys:
-        advice = "it had other translations. To keep those in place, use --update"
-    else:
-        advice = f"it had other translations. --update cannot keep those, since {document.noun}s have no keys"
-    logger.warning("the old %s is kept as %s: %s", job.output, backup, advice)
+def _save(job: Job, document: Format, results: Sequence[Result], merge: Merge | None) -> None:
+    """The output goes first. After a crash before its record, the next update lists what it cannot account for."""
+    data, record = merge.finish(results) if merge else (document.write(results), None)
+    copy = data is not None and write_atomically(job.output, packed(data, job.output), is_edit=job.update)
+    if copy and merge and not job.update:
+        logger.warning("to keep the translations of an existing output in place, use --update")
+    if record is not None:
+        record.save(output_files(job.output)[0])

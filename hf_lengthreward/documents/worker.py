@@ -192,7 +192,8 @@ class Worker:
         return result
 
     def _carry_out(self, order: str, value: Any, report: Callable[[int], object] | None) -> Any:
-        if order == "load":
+        if self._translator is None:
             self._translator = self.load()
+        if order == "load":
             return self._translator
         return self._translator.translate(value[0], on_progress=report, **value[1])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,10 +12,15 @@ from hf_lengthreward.core.options import OPTIONS, Loaded
 from hf_lengthreward.errors import InputError
 
 from .language.language import Languages
+from .markup.kinds import PLACEHOLDER, find_spans
+from .markup.message import has_choice
+from .markup.patterns import is_positional
 
 logger = logging.getLogger(__name__)
 
 MAX_PAIRS = 5_000_000
+
+_NUMBERED = re.compile(r"%(\d{1,3})\$(.+)")
 
 Pair = tuple[str, str | None, str]  # a source, its context or None if its file has no contexts, and its translation
 
@@ -23,6 +29,7 @@ class TranslationMemory(Loaded):
     def __init__(self, pairs: Iterable[Pair] = ()) -> None:
         self._pairs: dict[str, str] = {}  # by source, or by context and source as gettext joins them
         self.files: list[str] = []  # those that it was read from, which no output may replace
+        self._refused: set[str] = set()  # so that each is reported once
         self.add(pairs)
 
     def add(self, pairs: Iterable[Pair]) -> int:
@@ -45,7 +52,13 @@ class TranslationMemory(Loaded):
     def get(self, text: str, context: str = "") -> str | None:
         """The translation, with no spaces at its edges. A pair with no context serves all but plural forms."""
         source = _normal(text)
-        return self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
+        found = self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
+        if found and not has_choice(source) and _placeholders(found) != _placeholders(source):
+            if source not in self._refused:
+                logger.warning("the memory's %r is not used for %r, since their placeholders differ", found, source)
+            self._refused.add(source)
+            return None
+        return found
 
     def digest(self) -> str:
         return f"{zlib.crc32(repr(self._pairs).encode(errors='replace')):08x}"
@@ -77,6 +90,15 @@ def _of_mapping(mapping: Mapping[Any, Any]) -> Iterator[Pair]:
 
 def _normal(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
+
+
+def _placeholders(text: str) -> tuple[list[str], set[str]]:
+    """Those that take their values by position, in that order, and the others. "%2$s %1$d" takes those of "%d %s"."""
+    found = [text[span.start : span.end] for span in find_spans(text) if span.kind is PLACEHOLDER]
+    numbered = {int(each[1]): f"%{each[2]}" for each in map(_NUMBERED.fullmatch, found) if each}
+    found = [each for each in found if each != "%%" and not each.startswith("\\") and not _NUMBERED.fullmatch(each)]
+    positional = [*filter(is_positional, found), *(numbered[number] for number in sorted(numbered))]
+    return positional, {each for each in found if not is_positional(each)}
 
 
 def _is_plural(context: str) -> bool:

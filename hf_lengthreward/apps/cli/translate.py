@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", default=STANDARD_STREAM, metavar="FILE", help="where to write (default: standard output)")
     add("--format", choices=[*LINES, *FORMATS], help="jsonl adds scores and flags (default: by the files' suffixes)")
     add("--update", action="store_true", help="translate only what is new or changed, and keep the rest of the output")
+    add("--accept", action="store_true", help="with --update: keep the output's text for each conflict that was listed")
     add("--review", metavar="FILE", help="list the new translations in this CSV file, the most doubtful first")
     add(
         "--n-best",
@@ -96,5 +97,5 @@ def _job(args: argparse.Namespace, config: Any) -> Job:
         source_lang=args.source_lang,
         table=dataset,
         other_inputs=other_inputs,
-        **options.given(args, "resume", "restart", "update", "review"),
+        **options.given(args, "resume", "restart", "update", "accept", "review"),
     )

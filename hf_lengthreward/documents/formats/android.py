@@ -3,20 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.language.plurals import CATEGORIES
 from hf_lengthreward.text.markup.passage import Passage, Role, Token
 from hf_lengthreward.text.markup.patterns import ANY_PRINTF
 from hf_lengthreward.text.markup.plurals import plural_sources
 from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE, PRINTF, guessed_syntax
-from hf_lengthreward.text.readers.xml import children, content_tokens, name_of
+from hf_lengthreward.text.readers.xml import COMMENT, ENTITY, children, content_tokens, name_of
 
-from .document import UNREAD_ADVICE, DocumentOptions, Path, Result, Stored, Unit, key_unit, with_unique_keys
+from .document import UNREAD_ADVICE, DocumentOptions, Path, Result, Stored, Unit, step_of
 from .file_text import Edit, FileText
+from .keyed import Node
+from .nested import is_for_millions
+from .values import message_unit
 from .xml import XmlFormat, with_attributes
 
 _SYNTAX = re.compile(r'(?s)\\u([0-9a-fA-F]{4})|\\(.?)|"|[ \t\n\r]+')
@@ -26,99 +28,110 @@ _SPELLINGS = {"\n": r"\n", "\t": r"\t", **{sign: "\\" + sign for sign in "\\\"'@
 _REFERENCE = re.compile(r"\s*[@?]")  # to another resource
 
 
-class _Text(NamedTuple):
-    unit: Unit
-    element: Element
-    passage: Passage
-    plural: Element | None = None  # if its items are to be replaced by the target's
-
-
 class AndroidResources(XmlFormat):
-    noun, suffixes, has_keys = "key", ("xml",), True
+    """A node's `text` is its content as the file spells it, so that markup and references count."""
+
+    noun, suffixes = "key", ("xml",)
+
+    def __init__(self, file: FileText, options: DocumentOptions) -> None:
+        super().__init__(file, options)
+        self._passages: dict[Node, tuple[Element, Passage]] = {}  # what each unit is translated from
 
     def check_root(self, name: str) -> None:
         if name != "resources":
             reason = ".xml files can be read only as Android's <resources>"
             raise InputError(f"{self.file.name} would be damaged, since {reason}: {UNREAD_ADVICE}")
 
+    def read_tree(self) -> Node:
+        resources = [self._resource(each) for each in self.root if each.tag not in (COMMENT, ENTITY)]
+        return self.node(self.root, "", children=resources)
+
+    def _resource(self, element: Element) -> Node:
+        kind = element.get("type", "") if name_of(element) == "item" else name_of(element)
+        step, items = "".join(map(step_of, _path(element))), children(element, "item")
+        if kind == "string":
+            node = self._string(element, step)
+        elif kind == "string-array":
+            strings = [self._string(item, step_of(at)) for at, item in enumerate(items)]
+            node = self.node(element, step, children=strings, is_list=True)
+        elif kind == "plurals":
+            node = self.node(element, step, children=[self._string(i, f"\0{i.get('quantity', '')}") for i in items])
+        else:  # a locale that lacks it gets the default's
+            node = self.node(element, f"{step}#{kind}", is_optional=True)
+        node.traits = ((kind, step),)
+        node.is_dropped = "false" in (element.get("translatable"), self.root.get("translatable"))
+        return node
+
+    def _string(self, element: Element, step: str) -> Node:
+        return self.node(element, step, text=self.content(element))
+
     def find_units(self) -> Iterator[Unit]:
-        return with_unique_keys(unit for unit, *_ in self._texts)
+        for node in self.tree.children or ():
+            path = _path(node.data)
+            if node.text is not None and not node.is_dropped:
+                self._add_unit(node, path, node.data)
+                node.is_optional = not node.units
+            for at, item in enumerate(() if node.is_dropped else node.children or ()):
+                self._add_unit(item, (*path, at) if node.is_list else path, node.data)
+            if node.is_list:
+                node.is_optional = not any(item.units for item in node.children or ())
+            elif node.children:
+                node.children = self._forms(node.children)
+            yield from (unit for _, leaf in node.leaves() for unit in leaf.units)
 
-    def write(self, results: Sequence[Result]) -> str:
-        edits, plurals = list[Edit](), dict[Element, dict[str, str]]()
-        for (unit, element, passage, plural), result in zip(self._texts, results, strict=True):
-            content, tag = getattr(result, "raw", unit.raw), self.start_tag(element)
-            if not isinstance(result, Stored) and result.text not in ("", unit.source):
-                content = self.spelled(element, _escaped(passage.pieces(result.text)))
-            if unit.syntax is not PRINTF and name_of(element) == "string" and result.text.count("%") > 1:
-                tag = tag if content == unit.raw else with_attributes(tag, {"formatted": "false"})  # or it won't build
-            whole = tag + content + self.file.text[slice(*self.places[element][2:])]
-            if plural is None:
-                edits.append((self.places[element].start, self.places[element].end, whole))
-            else:
-                category = unit.context.lstrip("\0")
-                plurals.setdefault(plural, {})[category] = with_attributes(whole, {"quantity": category})
-        return self.edited([*edits, *(edit for each in plurals.items() for edit in self._plural_edits(*each))])
+    def _add_unit(self, node: Node, path: Path, resource: Element) -> None:
+        """None for a reference, or a text that is empty or not to be translated."""
+        element, passage = node.data, Passage(list(self._tokens(node.data)))
+        if passage.source and not _REFERENCE.match(element.text or "") and element.get("translatable") != "false":
+            is_format = resource.get("formatted") != "false"
+            syntax = guessed_syntax("".join(element.itertext())) if is_format else ANY_MESSAGE
+            unit = message_unit(path, passage.source, syntax, node.start, node.text or "")
+            hidden = "".join(self.file.text[token.start : token.end] for token in passage.tokens)
+            node.units = [replace(unit, hidden=hidden, can_hold=passage.accepts)]
+            self._passages[node] = element, passage
 
-    def as_output(self, file: FileText) -> "AndroidResources":
-        """With no language, each item of a plural is a unit as it stands."""
-        return AndroidResources(file, DocumentOptions())
-
-    def translations(self) -> dict[str, Stored]:
-        """References such as @string/other count too: a person may have put one in place of a translation."""
-        strings = {(each.get("name", ""),): self.content(each) for each in children(self.root, "string")}
-        references = (
-            key_unit(path, raw, ANY_MESSAGE, 0, raw) for path, raw in strings.items() if _REFERENCE.match(raw)
-        )
-        return {unit.key: Stored(unit.raw, unit.raw) for unit in references} | super().translations()
-
-    @cached_property
-    def _texts(self) -> list[_Text]:
-        texts = []
-        for resource in self.root if self.root.get("translatable") != "false" else ():
-            name, items = resource.get("name", ""), children(resource, "item")
-            path = (name, resource.attrib["product"]) if "product" in resource.attrib else (name,)
-            if resource.get("translatable") == "false":
-                continue
-            if name_of(resource) == "string" or (name_of(resource), resource.get("type")) == ("item", "string"):
-                texts += self._text(path, resource)
-            elif name_of(resource) == "string-array":
-                texts += [each for at, item in enumerate(items) for each in self._text((*path, at), item, resource)]
-            elif name_of(resource) == "plurals":
-                texts += self._forms(path, resource, items)
-            self.check_count(len(texts))
-        return texts
-
-    def _text(self, path: Path, element: Element, group: Element | None = None) -> list[_Text]:
-        """Nothing for a reference, or a text that is empty or not to be translated."""
-        raw, passage = self.content(element), Passage(list(self._tokens(element)))
-        if not passage.source or _REFERENCE.match(element.text or "") or element.get("translatable") == "false":
-            return []
-        is_format = (element if group is None else group).get("formatted") != "false"
-        syntax = guessed_syntax("".join(element.itertext())) if is_format else ANY_MESSAGE
-        unit = key_unit(path, passage.source, syntax, self.places[element].start, raw)
-        hidden = "".join(self.file.text[token.start : token.end] for token in passage.tokens)
-        return [_Text(replace(unit, hidden=hidden, can_hold=passage.accepts), element, passage)]
-
-    def _forms(self, path: Path, plural: Element, items: list[Element]) -> Iterator[_Text]:
-        texts = {item.get("quantity", ""): each for item in items for each in self._text(path, item, plural)}
+    def _forms(self, items: list[Node]) -> list[Node]:
+        """The target's forms. Those that the source lacks go before `other`."""
+        own = {item.step[1:]: item for item in items if item.units}
+        units, passages = {c: item.units[0] for c, item in own.items()}, {c: self._passages[i] for c, i in own.items()}
         # A plural's number is given to every form, so each is a format string if any is.
-        syntax = PRINTF if any(unit.syntax is PRINTF for unit, *_ in texts.values()) else ANY_MESSAGE
-        sources, forms = {category: unit.source for category, (unit, *_) in texts.items()}, {}
-        if "other" in texts and len(texts) == len(items):
-            forms = plural_sources(sources, syntax, self.options.languages)
-        for category, (source, numbers) in (forms or {each: (each, ()) for each in texts}).items():
-            unit, item, passage, _ = texts[source]
-            unit = replace(unit, key=f"{unit.key}\0{category}", context=f"\0{category}", syntax=syntax, numbers=numbers)
-            yield _Text(replace(unit, is_derived=category not in texts), item, passage, plural if forms else None)
+        syntax = PRINTF if any(unit.syntax is PRINTF for unit in units.values()) else ANY_MESSAGE
+        forms, derived = {}, []
+        if "other" in own and len(own) == len(items):
+            forms = plural_sources({c: unit.source for c, unit in units.items()}, syntax, self.options.languages)
+        for category, item in own.items():
+            item.is_dropped = bool(forms) and category not in forms
+        for category, (source, numbers) in (forms or {each: (each, ()) for each in own}).items():
+            if (node := own.get(category)) is None:
+                node = replace(own["other"], step=f"\0{category}", is_derived=True)
+                node.is_optional = is_for_millions(numbers)
+                derived.append(node)
+            unit = replace(units[source], context=node.step, syntax=syntax, numbers=numbers)
+            node.units, self._passages[node] = [replace(unit, is_derived=node.is_derived)], passages[source]
+        return [each for item in items for each in (*(derived if item is own.get("other") else ()), item)]
 
-    def _plural_edits(self, plural: Element, forms: dict[str, str]) -> Iterator[Edit]:
-        """The forms that the source lacks go before `other`."""
-        items = {item.get("quantity"): item for item in children(plural, "item")}
-        for category, item in items.items():
-            space, place = self.space_before(item), self.places[item]
-            own = [each for each in CATEGORIES if each == category or (category == "other" and each not in items)]
-            yield place.start - len(space), place.end, "".join(space + forms[each] for each in own if each in forms)
+    def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
+        edit = self._with_content(node.data, self, node, results[0])
+        if node.is_derived:
+            return [(node.start, node.end, with_attributes(edit[2], {"quantity": node.step[1:]}))]
+        return [edit]
+
+    def updated(self, old: Node, source: Any, new: Node, results: Sequence[Result], follows: bool) -> list[Edit]:
+        is_kept = isinstance(results[0], Stored) and results[0].raw == old.text
+        return [] if is_kept else [self._with_content(old.data, source, new, results[0])]
+
+    def spelling(self, node: Node) -> str:
+        return node.text or ""
+
+    def _with_content(self, element: Element, source: "AndroidResources", new: Node, result: Result) -> Edit:
+        (unit,), (origin, passage), place = new.units, source._passages[new], self.places[element]
+        content, tag = getattr(result, "raw", unit.raw), re.sub(r"\s*/>\Z", ">", self.start_tag(element))
+        if not isinstance(result, Stored) and result.text not in ("", unit.source):
+            content = source.spelled(origin, _escaped(passage.pieces(result.text)))
+        if unit.syntax is not PRINTF and name_of(element) == "string" and result.text.count("%") > 1:
+            tag = tag if content == unit.raw else with_attributes(tag, {"formatted": "false"})  # or it won't build
+        end_tag = self.file.text[place.inner_end : place.end] or f"</{self.tag_name(element)}>"
+        return place.start, place.end, tag + content + end_tag
 
     def _tokens(self, element: Element) -> Iterator[Token]:
         """White space is one space, and none at the edges, unless it is between quotation marks."""
@@ -140,6 +153,10 @@ class AndroidResources(XmlFormat):
                 yield replace(token, text=text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
             else:  # the model is shown the placeholder that xliff:g marks, so that a plural's number is found
                 yield replace(token, text=token.name) if re.fullmatch(ANY_PRINTF, token.name) else token
+
+
+def _path(resource: Element) -> Path:
+    return (resource.get("name", ""), *filter(None, [resource.get("product")]))
 
 
 def _read(element: Element) -> tuple[Role | None, str]:

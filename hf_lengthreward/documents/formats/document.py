@@ -1,13 +1,13 @@
 """`Format`: what each kind of document must do. It lists its `Unit`s, and writes the file with their translations."""
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.declarations import SWITCH, TEXT, Real, Whole, check_options, option
@@ -26,7 +26,8 @@ UNREAD_ADVICE = "convert it to a format that can be, or add --format lines to tr
 
 Flagged = dict[str, set[str]]  # every cue, message, key or row that was translated, in order, with its flags
 Path = tuple[str | int, ...]  # the keys and indices that lead to a value in a nested format, such as JSON
-Same = TypeVar("Same", bound="Format")
+
+_KEY_SYNTAX = re.compile(r'[.["#]')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +55,9 @@ class Stored:
 
     text: str
     raw: str  # as the file spells it, so that it can be written again byte for byte
-    source: str | None = None  # the `whole` of the unit that it translates, if the format holds that
     is_final: bool = True  # it is not marked as in need of review
     is_stale: bool = False  # it is marked as the translation of an older source
+    marks: tuple[Any, ...] = ()  # what else the format moves with it
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class Unit:
 
     place: str  # as the user knows it: "cue 12", "key menu.open". The forms of one plural share it.
     source: str
-    key: str = ""  # it stays the same when the file changes, and no other unit has it
+    _: KW_ONLY
     context: str = ""  # it tells equal sources apart in a memory
     syntax: Syntax = PLAIN
     limit: int | None = None  # characters
@@ -74,6 +75,7 @@ class Unit:
     raw: str = ""  # how a format that has no place for translations spells the source
     translation: Stored | None = None  # in a format that has a place for one
     is_derived: bool = False  # it is a further plural form, of another unit's source
+    is_value: bool = False  # a program reads it, so it is copied
     hidden: str = ""  # the markup that simple tags stand for in `source`
     can_hold: Callable[[str], bool] = bool  # whether the file has a way to write this translation
 
@@ -93,7 +95,7 @@ class Format(ABC):
     suffixes: ClassVar[tuple[str, ...]]
     family: ClassVar[str] = ""  # for a message, before the names of the formats that take an option
     takes: ClassVar[tuple[str, ...]] = ()  # of the options that not every format has
-    has_keys: ClassVar[bool] = False  # so an earlier output can be updated
+    has_keys: ClassVar[bool] = False  # it is `Keyed`, so an earlier output can be updated
     holds_sources: ClassVar[bool] = False  # beside their translations
     updates_itself: ClassVar[bool] = False  # its input may be its output
 
@@ -140,50 +142,22 @@ class Format(ABC):
         if depth > MAX_DEPTH:
             raise self.file.damaged(offset, f"over the limit of {MAX_DEPTH} levels of nesting")
 
-    # The rest is for updates and backups.
-
-    def as_output(self: Same, file: FileText) -> Same:
-        """Read a file that was written from this one, or from an earlier version of it."""
-        return type(self)(file, self.options)
-
-    def follow(self: Same, earlier: Same) -> None:  # noqa: B027
-        """Called in an update, before `units`, for a format that takes more from the output than its translations."""
-
-    def is_like(self: Same, earlier: Same) -> bool:
-        """False if an update has to write the output again even though no unit has changed."""
-        return True
-
-    def translations(self) -> dict[str, Stored]:
-        """The translations in an output, by their units' keys."""
-        if self.holds_sources:
-            return {unit.key: unit.translation for unit in self.units if unit.translation}
-        own = ((place, unit) for place, unit in enumerate(self.units) if unit.source and not unit.is_derived)
-        return {unit.key if self.has_keys else str(place): Stored(unit.source, unit.raw) for place, unit in own}
-
-    def work(self) -> Iterator[Hashable]:
-        """All in an output that a person may have written. If a new output lacks any of it, the old one is kept."""
-        for key, stored in self.translations().items():
-            yield key, stored.text
-
 
 def key_unit(path: Path, source: str, syntax: Syntax, offset: int, raw: str) -> Unit:
-    """The unit of a nested value. Its key is as in menu.items[2]; a name that has dots or brackets is quoted."""
-    key = "".join(f"[{each}]" if isinstance(each, int) else f".{_quoted(each)}" for each in path).removeprefix(".")
+    """The unit of a nested value."""
+    return Unit(place_of(path), source, syntax=syntax, offset=offset, raw=raw)
+
+
+def place_of(path: Path) -> str:
     shown = "".join(f"[{each}]" if isinstance(each, int) else f".{each[:80]}" for each in path)  # may be a sentence
-    place = "key " + " ".join(shown.removeprefix(".")[-200:].split())
-    return Unit(place, source, key, syntax=syntax, offset=offset, raw=raw)
+    return "key " + " ".join(shown.removeprefix(".")[-200:].split())
 
 
-def with_unique_keys(units: Iterable[Unit]) -> Iterator[Unit]:
-    """Number the repeats of a key, which most formats allow."""
-    seen = Counter[str]()
-    for unit in units:
-        seen[unit.key] += 1
-        yield unit if seen[unit.key] == 1 else replace(unit, key=f"{unit.key}#{seen[unit.key]}")
-
-
-def _quoted(name: str) -> str:
-    return json.dumps(name, ensure_ascii=False) if not name or {*'.["#'} & {*name} else name
+def step_of(name: str | int) -> str:
+    """A part of a key such as menu.items[2]. A name that has dots or brackets is quoted."""
+    if isinstance(name, int):
+        return f"[{name}]"
+    return "." + (json.dumps(name, ensure_ascii=False) if not name or _KEY_SYNTAX.search(name) else name)
 
 
 def library(name: str) -> Any:

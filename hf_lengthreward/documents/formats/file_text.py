@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,12 +25,14 @@ class FileText:
     text: str  # every line ends with LF
     newline: str = "\n"  # as the file had it
     mark: str = ""  # a byte-order mark, if the file was not plain UTF-8: its readers may need one to see that it is now
+    encoding: str = "utf-8"
+    original: str = ""  # the text with its own line ends, if they are mixed
 
     @classmethod
     def read(cls, path: str, encoding: str | None) -> "FileText":
         text = read_text(path, encoding=encoding, max_chars=MAX_CHARS)
-        plain = is_stream(path) or text_encoding(path, encoding) == "utf-8"
-        return cls.of(text if plain else "\ufeff" + text, display_name(path))
+        own = "utf-8" if is_stream(path) else text_encoding(path, encoding)
+        return replace(cls.of(text if own == "utf-8" else "\ufeff" + text, display_name(path)), encoding=own)
 
     @classmethod
     def of(cls, text: str, name: str) -> "FileText":
@@ -39,11 +41,25 @@ class FileText:
             raise InputError(f"{name} is empty")
         if max(text.count("\n"), text.count("\r")) > MAX_LINES:
             raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines: split it")
-        return cls(name, _NEWLINE.sub("\n", text), first[0][-2:] if (first := _NEWLINE.search(text)) else "\n", mark)
+        plain, newline = _NEWLINE.sub("\n", text), first[0][-2:] if (first := _NEWLINE.search(text)) else "\n"
+        return cls(name, plain, newline, mark, original="" if plain.replace("\n", newline) == text else text)
 
     def edited(self, edits: Iterable[Edit]) -> str:
         """The file as it was, but for `edits`, which do not overlap."""
-        return self.part(0, len(self.text), sorted(edits, key=lambda edit: edit[:2])).replace("\n", self.newline)
+        return self.part(0, len(self.text), in_order(edits)).replace("\n", self.newline)
+
+    def patched(self, edits: Iterable[Edit]) -> str:
+        """The same, but each line that is not edited keeps its own line end."""
+        if not self.original:
+            return self.edited(edits)
+        starts = [0, *(found.end() for found in _NEWLINE.finditer(self.original))]
+
+        def place(offset: int) -> int:
+            line = self.line_of(offset) - 1
+            return starts[line] + offset - self.line_starts[line]
+
+        moved = [(place(start), place(end), new.replace("\n", self.newline)) for start, end, new in edits]
+        return FileText(self.name, self.original).edited(moved)
 
     def part(self, start: int, end: int, edits: Sequence[Edit]) -> str:
         """A span of the text, with those of `edits` that lie in it. They are in their order."""
@@ -63,6 +79,11 @@ class FileText:
 
     def damaged(self, offset: int, reason: str) -> InputError:
         return InputError(f"{self.name}, line {self.line_of(offset)}: {reason}")
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Insertions at one place stay in the order in which they were made."""
+    return sorted(edits, key=lambda edit: edit[:2])
 
 
 def character_offsets(text: str) -> Sequence[int]:

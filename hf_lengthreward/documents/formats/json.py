@@ -2,34 +2,36 @@
 
 import json
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
+from hf_lengthreward.text.language.language import Language
 from hf_lengthreward.text.language.plurals import CATEGORIES, source_categories
-from hf_lengthreward.text.markup.plurals import plural_sources
-from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
 
-from .document import MAX_UNITS, DocumentOptions, Format, Path, Result, Stored, Unit, key_unit, with_unique_keys
+from .document import DocumentOptions, Path, Result, Stored, place_of, step_of
 from .file_text import Edit, FileText
+from .keyed import Node, Results
+from .nested import Nested, Plural, shifted
 
-_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{},]|(?P<scalar>[\w.+-]+)')
+MAX_VALUES = 1_000_000  # of any kind
+
+_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<key>\s*:)?|[][{}]|[\w.+-]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_MESSAGES = re.compile(r"@@?[\w.-]+|\$schema")  # ARB's metadata starts with @
 _PLURAL_KEY = re.compile(rf"(.+?_(ordinal_)?)({'|'.join(CATEGORIES)})")  # i18next's
 _COUNT = re.compile(r"\{[-\s]*count\b")
-_OF_AN_EXTENSION = (("message",), ("description",), ("placeholders",))
+_OF_AN_EXTENSION = {"message", "description", "placeholders"}
 
 
-@dataclass(frozen=True)
-class _String:
-    path: Path
-    value: str
-    span: tuple[int, int]
-    key_span: tuple[int, int]
+class _Entry(NamedTuple):
+    name: str | int
+    key_end: int
+    value_start: int
 
 
-class KeyValueJson(Format):
-    noun, suffixes, has_keys = "key", ("json", "arb"), True
+class KeyValueJson(Nested):
+    suffixes, writes_mark = ("json", "arb"), False
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
@@ -38,124 +40,111 @@ class KeyValueJson(Format):
         except json.JSONDecodeError as error:
             raise file.damaged(error.pos, f"not valid JSON ({error.msg})") from None
         except RecursionError:
-            pass  # `_read_strings` names the line
-        self._scalars: list[tuple[Path, str]] = []  # numbers, true, false and null
-        self._strings = list(self._read_strings())
-        self._homes: list[_String] = []  # for each unit: its string, or the one before which a new form goes
-        self._unused: list[_String] = []  # plural forms that the target language lacks
+            pass  # `read_tree` names the line
 
-    def find_units(self) -> Iterator[Unit]:
-        return with_unique_keys(self._found_units())
-
-    def _found_units(self) -> Iterator[Unit]:
-        messages = self._messages()
-        groups: dict[Path, dict[str, _String]] = {}
-        for string in messages:
-            if form := string.path and _PLURAL_KEY.fullmatch(str(string.path[-1])):
-                groups.setdefault((*string.path[:-1], form[1]), {})[form[3]] = string
-        plurals = {each.span: (stem, group) for stem, group in groups.items() for each in group.values()}
-        for string in messages:
-            stem, group = plurals.get(string.span, ((), {}))
-            for unit in self._forms(string, stem, group) if self._is_plural(stem, group) else [self._unit(string)]:
-                self._homes.append(string)
-                yield unit
-
-    def write(self, results: Sequence[Result]) -> str:
-        edits: list[Edit] = [*map(self._removed, self._unused), *self._locale()]
-        for unit, string, result in zip(self.units, self._homes, results, strict=True):
-            text = result.text or unit.source
-            raw = result.raw if isinstance(result, Stored) else json.dumps(text, ensure_ascii=False)
-            if unit.is_derived:
-                edits.append(self._inserted(string, unit.context.lstrip("\0"), raw))
-            elif isinstance(result, Stored) or text != string.value:
-                edits.append((*string.span, raw))
-        return self.file.edited(edits)
-
-    def as_output(self, file: FileText) -> "KeyValueJson":
-        """With no language, each string is a unit as it stands."""
-        return KeyValueJson(file, DocumentOptions())
-
-    def work(self) -> Iterator[Hashable]:
-        """A person may also have set a number or a switch for the language, such as the first day of the week."""
-        yield from super().work()
-        yield from (scalar for scalar in self._scalars if scalar[1] != "null")
-
-    def _unit(self, string: _String) -> Unit:
-        return key_unit(string.path, string.value, ANY_MESSAGE, string.span[0], self.file.text[slice(*string.span)])
-
-    def _messages(self) -> list[_String]:
-        """A browser extension's file has objects in which only `message` is for users."""
-        strings = [each for each in self._strings if not any(_NOT_MESSAGES.fullmatch(str(key)) for key in each.path)]
-        names = {each.path[0] for each in strings if each.path}
-        messages = [each for each in strings if each.path[1:] == ("message",)]
-        is_extension = len(messages) == len(names) and all(each.path[1:2] in _OF_AN_EXTENSION for each in strings)
-        return messages if messages and is_extension else strings
-
-    def _is_plural(self, stem: Path, group: dict[str, _String]) -> bool:
-        """Keys such as step_one, step_two and step_other are none: English has no form for two."""
-        if "other" not in group:
-            return False
-        own = source_categories(self.options.languages.source, ordinal=str(stem[-1]).endswith("_ordinal_"))
-        return _shows_count(group) or (len(group) > 1 and group.keys() <= {"zero", *own})
-
-    def _forms(self, string: _String, stem: Path, group: dict[str, _String]) -> Iterator[Unit]:
-        """The target's form that has this key. Those that the source lacks come before `other`."""
-        own, ordinal = str(string.path[-1]).removeprefix(str(stem[-1])), str(stem[-1]).endswith("_ordinal_")
-        sources = {category: each.value for category, each in group.items() if category != "zero"}
-        forms = plural_sources(sources, ANY_MESSAGE, self.options.languages, ordinal=ordinal)
-        if own == "zero" or not forms:  # i18next takes this one for 0 in every language
-            yield self._unit(string)
-        elif own not in forms and _shows_count(group):
-            self._unused.append(string)
-        elif own not in forms:  # it may be no plural after all
-            yield self._unit(string)
-        for category, (source, numbers) in forms.items():
-            if category == own != "zero" or (own == "other" and category not in group):
-                unit = self._unit(replace(string, path=(*stem[:-1], f"{stem[-1]}{category}")))
-                context = f"\0{stem[-1]}{category}"
-                yield replace(
-                    unit, source=sources[source], numbers=numbers, context=context, is_derived=category != own
-                )
-
-    def _inserted(self, before: _String, key: str, raw: str) -> Edit:
-        start, text = before.key_span[0], self.file.text
-        space = (above := text[max(start - 200, 0) : start])[len(above.rstrip()) :]
-        colon = text[before.key_span[1] : before.span[0]]
-        return start, start, f"{json.dumps(key, ensure_ascii=False)}{colon}{raw},{space or ' '}"
-
-    def _removed(self, string: _String) -> Edit:
-        if comma := re.compile(r"\s*,\s*").match(self.file.text, string.span[1]):
-            return string.key_span[0], comma.end(), ""
-        return self.file.text.rindex(",", 0, string.key_span[0]), string.span[1], ""
-
-    def _locale(self) -> Iterator[Edit]:
-        for string in self._strings:
-            if string.path == ("@@locale",) and (target := self.options.languages.target):
-                yield *string.span, json.dumps(target.locale)
-
-    def _read_strings(self) -> Iterator[_String]:
-        keys: list[str | int] = []
-        key_span, count = (0, 0), 0
-        for token in _TOKEN.finditer(self.file.text):
+    def read_tree(self) -> Node:
+        stack, key, strings = list[Node](), None, 0
+        for count, token in enumerate(_TOKEN.finditer(self.file.text)):
             if token["key"]:
-                keys[-1], key_span = json.loads(token["string"]), token.span("string")
-            elif token["string"]:
-                if _SURROGATE.search(value := json.loads(token[0])):
-                    place = key_unit(tuple(keys), "", ANY_MESSAGE, 0, "").place
+                key = token
+                continue
+            if token[0] in "]}":
+                (node := stack.pop()).end = token.end()
+                if node.is_optional:  # metadata is one value
+                    node.children, node.is_list = None, False
+                continue
+            node, key = self._node(token, key, stack), None
+            if token[0] in "[{":
+                node.children, node.is_list = [], token[0] == "["
+                stack.append(node)
+                self.check_depth(len(stack), token.start())
+            elif token["string"] and not node.is_optional:
+                self.check_count(strings := strings + 1)
+                node.text = json.loads(token[0])
+                if _SURROGATE.search(node.text):
+                    place = place_of(tuple(each.data.name for each in (*stack, node))[1:])
                     raise self.file.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
-                self.check_count(count := count + 1)
-                yield _String(tuple(keys), value, token.span(), key_span)
-            elif token["scalar"]:
-                if len(self._scalars) < MAX_UNITS:
-                    self._scalars.append((tuple(keys), token[0]))
-            elif token[0] in "[{":
-                keys.append(0 if token[0] == "[" else "")
-                self.check_depth(len(keys), token.start())
-            elif token[0] in "]}":
-                keys.pop()
-            elif isinstance(keys[-1], int):
-                keys[-1] += 1
+            if count > 3 * MAX_VALUES:  # a value has up to three tokens
+                raise self.file.damaged(token.start(), f"over the limit of {MAX_VALUES:,} values")
+        return node
 
+    def _node(self, token: re.Match[str], key: re.Match[str] | None, stack: list[Node]) -> Node:
+        siblings = stack[-1].children if stack else None
+        name = json.loads(key["string"]) if key else len(siblings or ())
+        start, key_end = key.span("string") if key else (token.start(), token.start())
+        node = Node(step_of(name), start, token.end(), _Entry(name, key_end, token.start()))
+        node.is_optional = bool(key and _NOT_MESSAGES.fullmatch(name))
+        if siblings is not None:
+            siblings.append(node)
+        return node
 
-def _shows_count(group: dict[str, _String]) -> bool:
-    return any(_COUNT.search(each.value) for each in group.values())
+    def is_message(self, node: Node, path: Path) -> bool:
+        if self._is_extension and path[1:] != ("message",):
+            node.is_optional = True
+        return node.text is not None and not node.is_optional
+
+    @cached_property
+    def _is_extension(self) -> bool:
+        """A browser extension's file has objects in which only `message` is for users."""
+
+        def with_texts(parent: Node) -> dict[str | int, Node]:
+            return {c.data.name: c for c in parent.children or () if any(n.text is not None for _, n in c.leaves())}
+
+        entries = list(map(with_texts, with_texts(self.tree).values()))
+        return bool(entries) and all(
+            "message" in each and each["message"].text is not None and each.keys() <= _OF_AN_EXTENSION
+            for each in entries
+        )
+
+    def plurals_in(self, strings: Mapping[str, Node], parent: Node) -> Iterator[Plural]:
+        """Keys such as step_one, step_two and step_other are none: English has no form for two."""
+        groups: dict[str, dict[str, Node]] = {}
+        for name, node in strings.items():
+            if form := _PLURAL_KEY.fullmatch(name):
+                groups.setdefault(form[1], {})[form[3]] = node
+        for stem, group in groups.items():
+            own = source_categories(self.options.languages.source, ordinal=stem.endswith("_ordinal_"))
+            shows_count = any(_COUNT.search(each.text or "") for each in group.values())
+            if "other" in group and (shows_count or (len(group) > 1 and group.keys() <= {"zero", *own})):
+                yield Plural(stem, group, drops_forms=shows_count)  # with no count, it may be no plural after all
+
+    def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
+        (result,), (name, key_end, start) = results, node.data
+        text = result.text or node.units[0].source
+        raw = result.raw if isinstance(result, Stored) else json.dumps(text, ensure_ascii=False)
+        if node.is_derived:
+            return [(node.start, key_end, json.dumps(name, ensure_ascii=False)), (start, node.end, raw)]
+        return [] if text == node.text else [(start, node.end, raw)]
+
+    def finishing(self, source: "KeyValueJson", edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
+        target, node = self.options.languages.target, self._locale
+        if node and target and (source is self or not self.language.is_like(target)):
+            return [(node.data.value_start, node.end, json.dumps(target.locale))]
+        return []
+
+    @cached_property
+    def _locale(self) -> Node | None:
+        return next((each for each in self.tree.children or () if each.data.name == "@@locale"), None)
+
+    @property
+    def language(self) -> Language:
+        return Language.of(self._locale and self.value(self._locale).strip('"'))
+
+    def value(self, node: Node) -> str:
+        return self.file.text[node.data.value_start : node.end]
+
+    spelling = value
+
+    def separator_in(self, parent: Node) -> str:
+        return self.separator_in_brackets(parent) if parent.children else f",\n{self._indent(parent)}  "
+
+    def first_entries(self, parent: Node, entries: str) -> Edit:
+        indent = self._indent(parent)
+        return parent.data.value_start + 1, parent.end - 1, f"\n{indent}  {entries}\n{indent}"
+
+    def entry(self, parent: Node, source: "KeyValueJson", new: Node, results: Results) -> str:  # type: ignore[override]
+        indent = self.separator_in(parent).partition("\n")[2]
+        return shifted(source.translated(new, results), len(indent) - len(source._indent(new)))
+
+    def _indent(self, node: Node) -> str:
+        return self.space_before(node.start).partition("\n")[2]

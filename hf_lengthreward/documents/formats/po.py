@@ -4,12 +4,11 @@ polib is not used, since it writes every entry anew: it wraps them again, moves 
 """
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from itertools import islice
 from operator import or_
+from typing import Any
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.language.language import Language
@@ -24,11 +23,11 @@ from hf_lengthreward.text.readers.po import (
     header_field,
     plural_context,
     read_entries,
-    unquoted,
 )
 
-from .document import DocumentOptions, Format, Result, Stored, Unit
+from .document import DocumentOptions, Result, Stored, Unit
 from .file_text import Edit, FileText
+from .keyed import Keyed, Node
 
 WIDTH = 76  # of a string's text in a line
 
@@ -57,9 +56,12 @@ _ENGLISH_RULE = re.compile(r"nplurals=2;plural=\(?n!=1\)?;?")
 _MESSAGE_FORMATS = {"java": syntaxes.JAVA, "icu-message": syntaxes.ICU}
 
 
-class Catalogue(Format):
-    noun, suffixes = "message", ("po", "pot")
-    has_keys = holds_sources = updates_itself = True
+class Catalogue(Keyed):
+    """An entry's key has its source, so no translation can come to stand under another, and no record is needed."""
+
+    noun, suffixes, separator = "message", ("po", "pot"), "\n\n"
+    holds_sources = updates_itself = True
+    keeps_record = writes_mark = False
     declared_encoding = staticmethod(declared_charset)
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
@@ -67,64 +69,68 @@ class Catalogue(Format):
         self.check_count(file.text.count("\nmsgid "))
         self._entries = list(read_entries(file.text, file.name))
         self._own_header = self._header = next((e for e in self._entries if not e.id and not e.is_obsolete), None)
-        self._earlier: dict[str, Entry] = {}
-        self._counts: list[tuple[Entry, int]] = []  # each entry that has units, and how many
 
-    def follow(self, earlier: "Catalogue") -> None:
-        """Take the earlier output's header and comments, since translators may have edited them."""
+    def follow(self, output: "Catalogue") -> None:
+        """The output's header decides the plural forms."""
         has_forms = any(text for entry in self._entries if entry.plural for text, _ in entry.forms.values())
-        own, other = (self._stated_forms(), earlier._stated_forms()) if has_forms else (None, None)
+        own, other = (self._stated_forms(), output._stated_forms()) if has_forms else (None, None)
         if own and other and own.numbers != other.numbers:
-            raise InputError(
-                f"{self.file.name} and {earlier.file.name} have different Plural-Forms: make them the same"
-            )
-        self._header = earlier._header or self._header
-        self._earlier = {e.id: e for e in sorted(earlier._entries, key=lambda entry: not entry.is_obsolete) if e.id}
+            raise InputError(f"{self.file.name} and {output.file.name} have different Plural-Forms: make them the same")
+        self._header = output._header or self._header
+
+    def read_tree(self) -> Node:
+        return Node("", 0, len(self.file.text), children=list(map(_node, self._entries)))
 
     def find_units(self) -> Iterator[Unit]:
         check_language(self.file.name, self._stated("Language"), self.options.languages.target)
-        for entry in self._entries:
-            if entry.singular.strip() and not entry.is_obsolete:
-                yield from (units := list(self._units_of(entry)))
-                self._counts.append((entry, len(units)))
+        for node in self.tree.children or ():
+            if node.data.singular.strip() and not node.data.is_obsolete:
+                node.units = list(self._units_of(node.data))
+                yield from node.units
+            else:
+                node.is_optional, node.traits = True, (None, None)
 
-    def write(self, results: Sequence[Result]) -> str:
-        remaining, edits = iter(zip(self.units, results, strict=True)), self._header_edits()
-        for entry, count in self._counts:
-            own = list(islice(remaining, count))
-            if entry.id in self._earlier or any(result != unit.translation for unit, result in own):
-                edits += self._rewritten(entry, [result for _, result in own])
-        live, kept = {e.id for e in self._entries if not e.is_obsolete}, list[str]()
-        for entry in self._entries:  # the output's version of an obsolete entry takes the place of the input's
-            if entry.is_obsolete and entry.id in self._earlier:
-                edits.append((entry.match.start(), entry.match.end(), ""))
-        for entry in self._earlier.values():
-            if entry.id not in live and any(text for text, _ in entry.forms.values()):
-                kept.append(f"\n\n{_as_obsolete(entry)}")
-        end = self._entries[-1].match.end() if self._entries else 0
-        return self.file.edited([*edits, (end, end, "".join(kept))])
+    def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
+        entry, answers = node.data, [each for each in results if isinstance(each, Answer)]
+        if not any(each.text or each.flags for each in answers):
+            return []
+        comments, forms = _rewritten(entry, results, None)
+        return [(entry.start, entry.match.end("comments"), comments), (entry.match.start("forms"), node.end, forms)]
 
-    def translations(self) -> dict[str, Stored]:
-        """Those of obsolete entries too, for a message that comes back."""
-        entries = sorted(self._entries, key=lambda entry: not entry.is_obsolete)
-        return {_key(e, form): stored for e in entries if e.id for form in e.forms if (stored := _stored(e, form))}
+    def stored(self, old: Node, new: Node) -> list[Stored | None]:
+        is_same = old.data.plural == new.data.plural
+        return [_stored(old.data, form) if is_same else None for form in range(len(new.units))]
 
-    def work(self) -> Iterator[Hashable]:
-        for entry in filter(lambda entry: entry.id, self._entries):
-            texts, notes = [text for text, _ in entry.forms.values() if text], _notes(entry)
-            with suppress(ValueError):  # a person may have edited such a comment
-                earlier = [unquoted(line) for line in notes if line.startswith(EARLIER_NOTE)]
-                yield from ((entry.id, text, approved) for text in earlier for approved in (False, True))
-            yield from (
-                (entry.id, text, approved) for text in texts for approved in {False, "fuzzy" not in entry.flags}
-            )
-            yield from ((entry.id, line) for line in notes)
+    def updated(self, old: Node, source: Any, new: Node, results: Sequence[Result], follows: bool) -> list[Edit]:
+        """What comes from the program's code is the input's to say: references, extracted comments and formats."""
+        entry, own = new.data, old.data
+        is_in_place = not own.is_obsolete and own.plural == entry.plural
+        is_kept = is_in_place and list(results) == self.stored(old, new)
+        from_code, had = (sorted(" ".join(line[2:] for line in _from_code(each)).split()) for each in (entry, own))
+        if is_kept and from_code in ([], had) and {*entry.flags} <= {*own.flags, "fuzzy"}:
+            return []
+        comments, forms = _rewritten(entry, results, own)
+        match = (own if is_in_place else entry).match
+        if is_kept:
+            forms = match["forms"]
+        return [(old.start, old.end, comments + match.string[match.end("comments") : match.start("forms")] + forms)]
+
+    def retired(self, old: Node) -> list[Edit] | None:
+        if old.data.is_obsolete:
+            return []
+        return [(old.start, old.end, _as_obsolete(old.data))] if old.text else None
 
     def _units_of(self, entry: Entry) -> Iterator[Unit]:
         place = f"msgid {_shortened(entry.singular)}" + (f" in {_shortened(entry.context)}" if entry.context else "")
-        unit = Unit(place, entry.singular, "", entry.context or "", _syntax(entry), offset=entry.match.end("comments"))
+        unit = Unit(
+            place,
+            entry.singular,
+            context=entry.context or "",
+            syntax=_syntax(entry),
+            offset=entry.match.end("comments"),
+        )
         if entry.plural is None:
-            yield replace(unit, key=_key(entry, 0), translation=_stored(entry, 0))
+            yield replace(unit, translation=_stored(entry, 0))
             return
         is_whole = all(_stored(entry, form) for form in range(max(entry.forms) + 1))
         if is_whole and not self._plural_forms:
@@ -138,7 +144,6 @@ class Catalogue(Format):
             yield replace(
                 unit,
                 source=source,
-                key=_key(entry, form),
                 context=plural_context(entry, form),
                 numbers=numbers,
                 translation=_stored(entry, form),
@@ -146,38 +151,6 @@ class Catalogue(Format):
                     source == other and not _stored(entry, i) for i, (other, _) in enumerate(sources[:form])
                 ),
             )
-
-    def _rewritten(self, entry: Entry, results: Sequence[Result]) -> list[Edit]:
-        """Every form that this entry or the earlier output had stays: in its place, or else in a comment."""
-        old, answers = self._earlier.get(entry.id), [each for each in results if isinstance(each, Answer)]
-        if not results or (not old and not any(each.text or each.flags for each in answers)):
-            return []
-        if not all(each.text for each in answers):  # gettext refuses a plural that has only some of its forms
-            results = [replace(each, text="") if isinstance(each, Answer) else each for each in results]
-            answers = [each for each in results if isinstance(each, Answer)]
-        texts, holders = [each.text for each in results], [each for each in (old, entry) if each]
-        notes = [line for each in holders for line in _notes(each)]
-        for each in holders:
-            if replaced := [text for text, _ in each.forms.values() if text and text not in texts]:
-                notes += [EARLIER_SOURCE_NOTE + line[3:] for line in each.comments if line.startswith("#| ")]
-                notes += [EARLIER_NOTE + _quoted(text) for text in replaced]
-        if raised := dict.fromkeys(flag for each in answers for flag in each.flags):
-            notes.append(FLAGS_NOTE + ", ".join(raised))
-        elif not answers:
-            notes += [line for line in holders[0].comments if line.startswith(FLAGS_NOTE)]
-        fuzzy = any(each.text for each in answers) or not all(getattr(each, "is_final", True) for each in results)
-        flags = ["fuzzy"] * fuzzy + [flag for each in holders[::-1] for flag in each.flags if flag != "fuzzy"]
-        lines = [*dict.fromkeys(notes), *(line for line in entry.comments if line[:2] in ("#.", "#:"))]
-        lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
-        if not any(text for each in holders for text, _ in each.forms.values()):
-            lines += [line for line in entry.comments if line.startswith("#|")]
-        raws = [each.raw if isinstance(each, Stored) else _wrapped(each.text) for each in results]
-        forms = [f"msgstr[{form}]{raw}" for form, raw in enumerate(raws)] if entry.plural else [f"msgstr{raws[0]}"]
-        comments = "".join(f"{line}\n" for line in lines)
-        return [
-            (entry.start, entry.match.end("comments"), comments),
-            (entry.match.start("forms"), entry.match.end(), "\n".join(forms)),
-        ]
 
     @cached_property
     def _language(self) -> Language:
@@ -215,13 +188,17 @@ class Catalogue(Format):
             raise InputError(f"{self.file.name} has plurals, and no Plural-Forms in its header: {remedy}")
         return self._plural_forms
 
-    def _header_edits(self) -> list[Edit]:
-        header, own = self._header, self._own_header
-        has_rule = header_field(header, "Plural-Forms") or any(entry.plural for entry, _ in self._counts)
+    def finishing(self, source: Any, edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
+        header, own = source._full_header(in_utf8), self._own_header
+        return [(own.start, own.match.end(), header) if own else (0, 0, f"{header}\n\n")]
+
+    def _full_header(self, in_utf8: bool) -> str:
+        header = self._header
+        has_rule = header_field(header, "Plural-Forms") or any(e.plural and not e.is_obsolete for e in self._entries)
         forms = self._plural_forms if has_rule and not self._stated("Plural-Forms") else None
         wanted = {"Language": self._language.locale, "Plural-Forms": forms.header if forms else ""}
         wanted = {name: value for name, value in wanted.items() if value and not self._stated(name)}
-        if not header_field(header, "Content-Type").lower().endswith("charset=utf-8"):
+        if in_utf8 and not header_field(header, "Content-Type").lower().endswith("charset=utf-8"):
             wanted["Content-Type"] = "text/plain; charset=UTF-8"
         fields, raw = header.forms[0] if header else ("", "")
         fields = fields and fields.removesuffix("\n") + "\n"
@@ -230,11 +207,46 @@ class Catalogue(Format):
             assert line is not None
             raw = _wrapped(fields := f"{fields[: line.start()]}{name}: {value}\n{fields[line.end() :]}")
         above = header.match.string[header.start : header.match.start("forms")] if header else 'msgid ""\n'
-        return [(own.start, own.match.end(), f"{above}msgstr{raw}") if own else (0, 0, f"{above}msgstr{raw}\n\n")]
+        return f"{above}msgstr{raw}"
 
 
-def _key(entry: Entry, form: int) -> str:
-    return entry.id if entry.plural is None else f"{entry.id}\0{entry.plural}\0{form}"
+def _node(entry: Entry) -> Node:
+    text = "\0".join(text for text, _ in entry.forms.values() if text)
+    node = Node("", entry.start, entry.match.end(), entry, traits=((entry.id, entry.is_obsolete), entry.id))
+    if entry.id:
+        node.text, node.source = text, entry.id
+    return node
+
+
+def _rewritten(entry: Entry, results: Sequence[Result], old: Entry | None) -> tuple[str, str]:
+    """Its comments and its forms. Every form that it or the output had stays: in its place, or else in a comment."""
+    answers = [each for each in results if isinstance(each, Answer)]
+    if not all(each.text for each in answers):  # gettext refuses a plural that has only some of its forms
+        results = [replace(each, text="") if isinstance(each, Answer) else each for each in results]
+        answers = [each for each in results if isinstance(each, Answer)]
+    texts, holders = [each.text for each in results], [each for each in (old, entry) if each]
+    notes = [line for each in holders for line in _notes(each)]
+    for each in holders:
+        if replaced := [text for text, _ in each.forms.values() if text and text not in texts]:
+            notes += [EARLIER_SOURCE_NOTE + line[3:] for line in each.comments if line.startswith("#| ")]
+            notes += [EARLIER_NOTE + _quoted(text) for text in replaced]
+    if raised := dict.fromkeys(flag for each in answers for flag in each.flags):
+        notes.append(FLAGS_NOTE + ", ".join(raised))
+    elif not answers:
+        notes += [line for line in holders[0].comments if line.startswith(FLAGS_NOTE)]
+    fuzzy = any(each.text for each in answers) or not all(getattr(each, "is_final", True) for each in results)
+    flags = ["fuzzy"] * fuzzy + [flag for each in holders[::-1] for flag in each.flags if flag != "fuzzy"]
+    lines = [*dict.fromkeys(notes), *(_from_code(entry) or _from_code(holders[0]))]
+    lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
+    if not any(text for each in holders for text, _ in each.forms.values()):
+        lines += [line for line in entry.comments if line.startswith("#|")]
+    raws = [each.raw if isinstance(each, Stored) else _wrapped(each.text) for each in results]
+    forms = [f"msgstr[{form}]{raw}" for form, raw in enumerate(raws)] if entry.plural else [f"msgstr{raws[0]}"]
+    return "".join(f"{line}\n" for line in lines), "\n".join(forms)
+
+
+def _from_code(entry: Entry) -> list[str]:
+    return [line for line in entry.comments if line[:2] in ("#.", "#:")]
 
 
 def _stored(entry: Entry, form: int) -> Stored | None:
@@ -257,8 +269,6 @@ def _notes(entry: Entry) -> list[str]:
 
 
 def _as_obsolete(entry: Entry) -> str:
-    if entry.is_obsolete:
-        return entry.match.string[entry.start : entry.match.end()]
     comments = [line.replace("#|", "#~|", line.startswith("#|")) for line in entry.comments if line[:2] != "#:"]
     body = entry.match.string[entry.match.end("comments") : entry.match.end()]
     return "\n".join([*comments, *(f"#~ {line.strip()}" for line in body.split("\n") if line.strip())])

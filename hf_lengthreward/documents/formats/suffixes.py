@@ -15,6 +15,7 @@ from .document import UNREAD_ADVICE, DocumentOptions, Format
 from .file_text import MAX_CHARS, FileText
 from .html import WebPage
 from .json import KeyValueJson
+from .keyed import Keyed
 from .markdown import Markdown
 from .po import Catalogue
 from .properties import Properties
@@ -78,7 +79,7 @@ def read_document(path: str, kind: str, options: DocumentOptions) -> Format:
     return FORMATS[kind](FileText.read(path, encoding), options)
 
 
-def read_output(path: str, document: Format) -> Format:
+def read_output(path: str, document: Keyed) -> Keyed:
     """Read an earlier output of `document`. It was written in UTF-8, but a person may have saved it as the input is."""
     declared = declared_encoding(path, document.declared_encoding)
     file = utf8_first(lambda encoding: FileText.read(path, encoding or declared), document.options.encoding)

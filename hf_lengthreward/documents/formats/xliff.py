@@ -1,33 +1,46 @@
 """XLIFF 1.2 and 2.0. A unit that gets no new target stays byte for byte as it is."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.markup.passage import Role
 from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
-from hf_lengthreward.text.readers.xml import NEEDS_REVIEW, UNITS, XliffSegment, check_target_language, children, name_of
+from hf_lengthreward.text.readers.xml import (
+    NEEDS_REVIEW,
+    UNITS,
+    XliffSegment,
+    check_target_language,
+    children,
+    name_of,
+    still_open,
+)
 
-from .document import DocumentOptions, Result, Stored, Unit, with_unique_keys
+from .document import DocumentOptions, Result, Stored, Unit, step_of
 from .file_text import Edit, FileText
+from .keyed import Node
 from .xml import XmlFormat, with_attributes
 
-_INHERITED = ("original", "translate", "locked", "maxwidth", "size-unit")
+_INHERITED = ("translate", "locked", "maxwidth", "size-unit")
 _OF_THE_HOLDER = ("approved", "state", "subState")  # the attributes in which it says how far its target has come
+_AS_IT_IS = Stored("", "")  # the output has translated the unit in its own way
+
+_Marked = tuple[str, dict[str, str | None]]  # a <target>, and the attributes for its holder
 
 
 class Xliff(XmlFormat):
     noun, suffixes = "unit", ("xlf", "xliff")
-    has_keys = holds_sources = updates_itself = True
+    holds_sources = updates_itself = True
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
         self._is_version_1 = self.root.get("version", "1").startswith("1")
         self._heads = children(self.root, "file") if self._is_version_1 else [self.root]  # these name the languages
-        self._earlier: dict[str, XliffSegment] = {}
+        self._segments: dict[Node, list[XliffSegment]] = {}  # those of its units
         for head in self._heads:
             check_target_language(file.name, head, options.languages.target)
 
@@ -35,72 +48,119 @@ class Xliff(XmlFormat):
         if name != "xliff":
             raise InputError(f"{self.file.name} is not XLIFF, whose root is <xliff>")
 
-    def follow(self, earlier: "Xliff") -> None:
-        super().follow(earlier)
-        self._earlier = {unit.key: segment for unit, (_, segment) in zip(earlier.units, earlier._segments, strict=True)}
-
     def find_units(self) -> Iterator[Unit]:
         if not (self._is_version_1 or self.root.get("trgLang") or self.options.languages.target):
             raise InputError(f"{self.file.name} has no trgLang, which its targets need: give --target-lang")
-        return with_unique_keys(unit for unit, _ in self._segments)
+        return super().find_units()
 
-    def write(self, results: Sequence[Result]) -> str:
-        target = self.options.languages.target.tag
-        unnamed = [head for head in self._heads if target and not head.get("target-language", head.get("trgLang"))]
-        edits = [self.attribute_edit(head, {"target-language": target}) for head in unnamed if head is not self.root]
-        for unit, (_, segment), result in zip(self.units, self._segments, results, strict=True):
-            if isinstance(result, Stored) and result is not unit.translation:
-                marks = {name: self._earlier[unit.key].holder.get(name) for name in _OF_THE_HOLDER}
-                edits += self._filled(segment, result.raw, marks)
-            elif not isinstance(result, Stored) and result.text:
-                edits += self._translated(segment, result.text)
-        return self.edited(edits, **{"trgLang": target} if self.root in unnamed else {})
+    def read_tree(self) -> Node:
+        return self._node(self.root, "", {})
 
-    def work(self) -> Iterator[Hashable]:
-        """An approval is work too, and so is a note."""
-        for unit, (_, segment) in zip(self.units, self._segments, strict=True):
-            if unit.translation:
-                yield from ((unit.key, unit.translation.text, each) for each in {False, segment.is_approved})
-        notes = (element for element in self.places if name_of(element) in ("note", "alt-trans"))
-        yield from ("".join(note.itertext()) for note in notes)
-
-    @cached_property
-    def _segments(self) -> list[tuple[Unit, XliffSegment]]:
-        found = []
-        for element, inherited in self._units_in(self.root, {}):
-            name, holders = element.get("id", ""), [element] if self._is_version_1 else children(element, "segment")
-            for number, holder in enumerate(holders, 1):
-                segment, several = XliffSegment(holder, self.places), len(holders) > 1
-                unit = self._unit(segment, name + f"/{holder.get('id', number)}" * several, inherited)
-                is_locked = inherited.get("translate") == "no" or inherited.get("locked") in ("true", "locked", "yes")
-                if unit.translation and is_locked:
-                    found.append((replace(unit, translation=replace(unit.translation, is_stale=False)), segment))
-                elif unit.translation or (unit.source.strip() and not is_locked and not segment.is_approved):
-                    found.append((replace(unit, limit=self._limit(element, segment, inherited, several)), segment))
-            self.check_count(len(found))
-        return found
-
-    def _units_in(self, element: Element, inherited: Mapping[str, str]) -> Iterator[tuple[Element, Mapping[str, str]]]:
+    def _node(self, element: Element, step: str, inherited: Mapping[str, str]) -> Node:
         own = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
-        if name_of(element) == "file" and not self._is_version_1:
-            own["original"] = own.get("id", "")
         inherited = {**inherited, **{name: own[name] for name in _INHERITED if name in own}}
         if name_of(element) in UNITS:
-            yield element, inherited
-        for child in children(element, "file", "body", "group", *UNITS):
-            yield from self._units_in(child, inherited)
+            return self._unit_node(element, inherited)
+        nodes = []
+        for at, child in enumerate(children(element, "file", "body", "group", *UNITS)):
+            kind, name = name_of(child), child.get("id") or child.get("original") or child.get("resname", "")
+            node = self._node(child, step_of(name) if kind == "group" else step_of(at) * bool(at), inherited)
+            node.traits = node.traits or ((kind, name), kind if kind == "file" else None)  # a tool may rename a file
+            nodes.append(node)
+        return self.node(element, step, children=nodes)
 
-    def _unit(self, segment: XliffSegment, name: str, inherited: Mapping[str, str]) -> Unit:
-        (source, text), passage, offset = segment.texts(), segment.passage, self.places[segment.holder].start
+    def _unit_node(self, element: Element, inherited: Mapping[str, str]) -> Node:
+        name, holders = element.get("id", ""), [element] if self._is_version_1 else children(element, "segment")
+        is_locked = inherited.get("translate") == "no" or inherited.get("locked") in ("true", "locked", "yes")
+        found, several, opened = [], len(holders) > 1, {}
+        if several:  # a marker may reach over segments
+            parts = children(element, "segment", "ignorable")
+            opened = dict(
+                zip(
+                    parts,
+                    accumulate(parts, lambda ids, part: still_open(part, ids), initial=frozenset[str]()),
+                    strict=False,
+                )
+            )
+        for number, holder in enumerate(holders, 1):
+            segment = XliffSegment(holder, self.places, opened.get(holder, frozenset()))
+            unit = self._unit(segment, name + f"/{holder.get('id', number)}" * several)
+            is_settled = is_locked or (segment.is_approved and segment.target is not None)  # even if it is empty
+            if unit.translation and is_locked:
+                found.append((replace(unit, translation=replace(unit.translation, is_stale=False)), segment))
+            elif unit.translation or (unit.source.strip() and not is_settled):
+                found.append((replace(unit, limit=self._limit(element, segment, inherited, several)), segment))
+        node = self.node(element, step_of(name), units=[unit for unit, _ in found], source=self._source(element))
+        node.text = "\n".join(unit.translation.text for unit in node.units if unit.translation)
+        node.traits = (name, node.source), node.source, name
+        self._segments[node] = [segment for _, segment in found]
+        self.check_count(len(self._segments))
+        return node
+
+    def _source(self, element: Element) -> str:
+        """The same however a tool has segmented or indented it."""
+        holders = [element] if self._is_version_1 else children(element, "segment", "ignorable")
+        return " ".join("".join(_outline(source) for each in holders for source in children(each, "source")).split())
+
+    def _unit(self, segment: XliffSegment, name: str) -> Unit:
+        (source, text), offset = segment.texts(), self.places[segment.holder].start
         if segment.source is None:
             raise self.file.damaged(offset, f"unit {name} has no <source>")
-        hidden = "".join(f"\0{token.name}" for token in passage.tokens if token.role is not Role.TEXT)
-        key, stored = repr((inherited.get("original", ""), name)), None
+        stored = None
         if text and segment.target is not None:
-            stored = Stored(text, self.raw(segment.target), source + hidden, segment.is_final, segment.is_stale)
-        place = f"unit {' '.join(name[:200].split())}"
-        unit = Unit(place, source, key, syntax=ANY_MESSAGE, offset=offset, translation=stored)
-        return replace(unit, hidden=hidden, can_hold=passage.accepts)
+            marks = tuple(map(segment.holder.get, _OF_THE_HOLDER))
+            stored = Stored(text, self.raw(segment.target), segment.is_final, segment.is_stale, marks)
+        place, can_hold = f"unit {' '.join(name[:200].split())}", segment.passage.accepts
+        return Unit(place, source, syntax=ANY_MESSAGE, offset=offset, translation=stored, can_hold=can_hold)
+
+    def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
+        edits = []
+        for unit, segment, result in zip(node.units, self._segments[node], results, strict=True):
+            if result.text and result != unit.translation:
+                edits += self._with_target(segment, *self._target(segment, result, self, segment))
+        return edits
+
+    def stored(self, old: Node, new: Node) -> list[Stored | None]:
+        if len(old.units) == len(new.units):
+            return [unit.translation for unit in old.units]
+        is_done = old.source == new.source and (old.text or not old.units)  # in other segments, or settled as empty
+        return [_AS_IT_IS if is_done else None] * len(new.units)
+
+    def updated(self, old: Node, source: Any, new: Node, results: Sequence[Result], follows: bool) -> list[Edit]:
+        name = {"id": new.data.get("id")} if old.data.get("id") != new.data.get("id") else {}
+        is_same = old.source == new.source
+        if is_same and all(each in (_AS_IT_IS, None) for each in _unless_own(results, old)):
+            return [self.attribute_edit(old.data, name)] * bool(name)
+        if len(old.units) != len(new.units):
+            return [(old.start, old.end, source.translated(new, {new: results}))]
+        edits = [] if self._is_version_1 else [self.attribute_edit(old.data, name)]
+        pairs = zip(self._segments[old], source._segments[new], _unless_own(results, old), strict=True)
+        for segment, origin, result in pairs:
+            if result is None and is_same:
+                continue
+            if result is None:  # a person's text, which now stands under another source
+                target, marks = self._for_review(self.raw(segment.target))  # type: ignore[arg-type]
+            else:
+                target, marks = self._target(segment, result, source, origin)
+            edits += self._with_target(segment, target, marks | (name if self._is_version_1 else {}))
+            if not is_same:
+                edits += self._with_source(segment, source, origin)
+        return edits
+
+    def _with_source(self, segment: XliffSegment, source: "Xliff", origin: XliffSegment) -> list[Edit]:
+        """In 1.2, a <seg-source> goes with its <source>."""
+        (first, *rest), new = (children(each.holder, "source", "seg-source") for each in (segment, origin))
+        start, end = self.places[first].start, self.places[[first, *rest][-1]].end
+        return [(start, end, self.space_before(start).join(map(source.raw, new)))]
+
+    def finishing(self, source: Any, edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
+        target = self.options.languages.target.tag
+        unnamed = [head for head in self._heads if target and self._is_version_1 and not head.get("target-language")]
+        named = [self.attribute_edit(head, {"target-language": target}) for head in unnamed]
+        return [*named, *super().finishing(source, edits, in_utf8)]
+
+    def root_attributes(self) -> dict[str, str]:
+        return {} if self._is_version_1 or self.root.get("trgLang") else {"trgLang": self.options.languages.target.tag}
 
     def _limit(self, unit: Element, segment: XliffSegment, inherited: Mapping[str, str], several: bool) -> int | None:
         """The most characters for a translation. It is raised by the size of the tags, which users will not see.
@@ -121,25 +181,43 @@ class Xliff(XmlFormat):
     def _counts_characters(self) -> bool:
         return any(element.get("generalProfile") == "xliff:codepoints" for element in self.places)
 
-    def _translated(self, segment: XliffSegment, text: str) -> list[Edit]:
-        assert segment.source is not None
-        name = re.split(r"[\s/>]", self.start_tag(segment.source))[0][1:].removesuffix("source").removesuffix("seg-")
-        tag = f"<{name}target>" if segment.target is None else re.sub(r"/>\Z", ">", self.start_tag(segment.target))
-        marks = {"xml:space": segment.source.get("http://www.w3.org/XML/1998/namespace}space")}
-        if self._is_version_1:
-            marks |= {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
-        target = (
-            f"{with_attributes(tag, marks)}{self.spelled(segment.source, segment.passage.pieces(text))}</{name}target>"
+    def _target(self, segment: XliffSegment, result: Result, source: "Xliff", origin: XliffSegment) -> _Marked:
+        """The <target> for a segment of this file, with the inline codes of `origin` in `source`."""
+        if isinstance(result, Stored):
+            return result.raw, dict(zip(_OF_THE_HOLDER, result.marks, strict=True))
+        if not result.text:
+            return "", dict.fromkeys(_OF_THE_HOLDER)
+        assert segment.source is not None and origin.source is not None
+        name = self.tag_name(segment.source).removesuffix("source").removesuffix("seg-") + "target"
+        tag = f"<{name}>" if segment.target is None else re.sub(r"/>\Z", ">", self.start_tag(segment.target))
+        tag = with_attributes(tag, {"xml:space": origin.source.get("http://www.w3.org/XML/1998/namespace}space")})
+        target, marks = self._for_review(
+            f"{tag}{source.spelled(origin.source, origin.passage.pieces(result.text))}</{name}>"
         )
-        return self._filled(
-            segment, target, {} if self._is_version_1 else {"state": "translated", "subState": NEEDS_REVIEW}
-        )
+        return with_attributes(target, {"state-qualifier": "mt-suggestion"} if self._is_version_1 else {}), marks
 
-    def _filled(self, segment: XliffSegment, target: str, marks: Mapping[str, str | None]) -> list[Edit]:
+    def _for_review(self, target: str) -> _Marked:
+        if self._is_version_1:
+            return with_attributes(target, {"state": "needs-review-translation"}), {"approved": None}
+        return target, {"state": "translated", "subState": NEEDS_REVIEW}
+
+    def _with_target(self, segment: XliffSegment, target: str, marks: Mapping[str, str | None]) -> list[Edit]:
         assert segment.source is not None
         if segment.target is None:
-            end = self.places[segment.source].end
-            edit = end, end, self.space_before(segment.source) + target
+            start, *_, end = self.places[segment.source]
+            edit = end, end, target and self.space_before(start) + target
         else:
             edit = self.places[segment.target].start, self.places[segment.target].end, target
         return [self.attribute_edit(segment.holder, marks), edit]
+
+
+def _outline(element: Element) -> str:
+    """Its text, with the ids of its inline codes."""
+    inner = (f"<{each.get('id', '')}>{_outline(each)}</>{each.tail or ''}" for each in element)
+    return (element.text or "") + "".join(inner)
+
+
+def _unless_own(results: Sequence[Result], old: Node) -> list[Result | None]:
+    """None for each translation that the entry has already."""
+    own = [unit.translation for unit in old.units] if len(old.units) == len(results) else [None] * len(results)
+    return [None if result == stored else result for result, stored in zip(results, own, strict=True)]

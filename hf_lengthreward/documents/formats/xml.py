@@ -13,11 +13,13 @@ import regex
 from hf_lengthreward.text.markup.passage import Token
 from hf_lengthreward.text.readers.xml import COMMENT, ENTITY, Place
 
-from .document import DocumentOptions, Format
+from .document import DocumentOptions
 from .file_text import Edit, FileText, character_offsets
+from .keyed import Keyed, Node
 
 _ENCODING = re.compile(r"""\s*<\?xml\s[^<>]{0,200}?encoding\s*=\s*["']([\w.-]+)""")
 _ATTRIBUTE = regex.compile(r"""\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
+_COMMENT = regex.compile(r"[ \t]*+<!--(?:(?!-->).)*+-->(?=[ \t]*+\n)")
 _START_TAG = regex.compile(rf"(?P<head><[^\s/>]++(?:{_ATTRIBUTE.pattern})*+)\s*+/?>")
 
 
@@ -34,12 +36,11 @@ def with_attributes(tag: str, values: Mapping[str, str | None]) -> str:
     return kept + "".join(f" {name}={quoteattr(value)}" for name, value in left.items() if value) + tag[len(head) :]
 
 
-class XmlFormat(Format):
+class XmlFormat(Keyed):
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
         self.places: dict[Element, Place] = {}
         self.root = self._parsed()
-        self._namespaces: dict[str, str] = {}  # those that an earlier output declares
 
     @staticmethod
     def declared_encoding(head: bytes) -> str | None:
@@ -50,8 +51,11 @@ class XmlFormat(Format):
     def check_root(self, name: str) -> None:
         """Refuse a file whose root is not this format's, before the rest of it is parsed."""
 
-    def follow(self, earlier: Any) -> None:
-        self._namespaces = earlier._declared_namespaces()
+    def node(self, element: Element, step: str, **fields: Any) -> Node:
+        """It takes in a comment that follows on its line."""
+        start, *_, end = self.places[element]
+        comment = _COMMENT.match(self.file.text, end)
+        return Node(step, start, comment.end() if comment else end, element, **fields)
 
     def raw(self, element: Element) -> str:
         return self.file.text[self.places[element].start : self.places[element].end]
@@ -62,10 +66,23 @@ class XmlFormat(Format):
     def start_tag(self, element: Element) -> str:
         return self.file.text[self.places[element].start : self.places[element].inner_start]
 
-    def space_before(self, element: Element) -> str:
-        """Its line break and indentation."""
-        above = self.file.text[max(self.places[element].start - 200, 0) : self.places[element].start]
-        return above[max(len(above.rstrip()), above.rfind("\n")) :]
+    def separator_in(self, parent: Node) -> str:
+        if parent.children:
+            return self.space_before(parent.children[-1].start)
+        return f"{self._margin(parent)}    "
+
+    def first_entries(self, parent: Node, entries: str) -> Edit:
+        place, entries = self.places[parent.data], self.separator_in(parent) + entries + self._margin(parent)
+        if place.inner_start == place.end:  # it is written as <name/>
+            return place.end - 2, place.end, f">{entries}</{self.tag_name(parent.data)}>"
+        return place.inner_start + len(self.content(parent.data).rstrip()), place.inner_end, entries
+
+    def _margin(self, node: Node) -> str:
+        return "\n" + self.space_before(node.start).partition("\n")[2]
+
+    def tag_name(self, element: Element) -> str:
+        """With its prefix."""
+        return re.split(r"[\s/>]", self.start_tag(element), maxsplit=1)[0][1:]
 
     def attribute_edit(self, element: Element, values: Mapping[str, str | None]) -> Edit:
         return *self.places[element][:2], with_attributes(self.start_tag(element), values)
@@ -79,14 +96,21 @@ class XmlFormat(Format):
             for each in pieces
         )
 
-    def edited(self, edits: list[Edit], **of_root: str) -> str:
-        """A translation that is kept from an earlier output may need one of its namespaces."""
-        missing = self._namespaces.keys() - self._declared_namespaces().keys()
-        of_root |= {name: self._namespaces[name] for name in sorted(missing)}
-        edits = [*edits, self.attribute_edit(self.root, of_root)]
-        if (found := _ENCODING.match(self.file.text)) and found[1].lower() != "utf-8":
-            edits = [*edits, (*found.span(1), "UTF-8")]
-        return self.file.mark + self.file.edited(edits)
+    def finishing(self, source: Any, edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
+        """An entry that came from the input may need one of its namespaces."""
+        own, values = self._declared_namespaces(), self.root_attributes()
+        for name, value in source._declared_namespaces().items():
+            if name not in own and any(f"{name[len('xmlns:') :]}:" in new for *_, new in edits):
+                values[name] = value
+        end = self.places[self.root].start + len(head := _START_TAG.match(self.start_tag(self.root))["head"])
+        done = [(self.places[self.root].start, end, with_attributes(f"{head}>", values)[:-1])]
+        if in_utf8 and (found := _ENCODING.match(self.file.text)) and found[1].lower() != "utf-8":
+            done.append((*found.span(1), "UTF-8"))
+        return done
+
+    def root_attributes(self) -> dict[str, str]:
+        """Those that a translation must add."""
+        return {}
 
     def _declared_namespaces(self) -> dict[str, str]:
         attributes = _ATTRIBUTE.findall(self.start_tag(self.root))

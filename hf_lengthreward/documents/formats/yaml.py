@@ -5,23 +5,22 @@ The text is read as the parser's events, so no object is built. A page's front m
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import groupby, islice
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
 
 import regex
 import yaml
 
-from hf_lengthreward.text.language.language import Language
+from hf_lengthreward.text.language.language import NEUTRAL, Language
 from hf_lengthreward.text.language.plurals import source_categories
-from hf_lengthreward.text.markup.plurals import plural_sources
-from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
 
-from .document import DocumentOptions, Format, Path, Result, Stored, Unit, key_unit, with_unique_keys
+from .document import DocumentOptions, Format, Path, Result, Stored, step_of
 from .file_text import Edit, FileText
+from .keyed import Node, Results
+from .nested import Nested, Plural, shifted
 
 MAX_REPEATED = 1_000_000  # values that aliases stand for
 
@@ -32,6 +31,9 @@ _RESOLVER = yaml.resolver.Resolver()
 _OTHER_TYPE = re.compile(r"[yYnN]|:\w+|[-+.\d][\d_.]*[eE][-+]?\d+|0o\d+")  # to Ruby, Go or YAML 1.2, unless quoted
 _ANCHOR_AND_TAG = regex.compile(r"(?:[&!]\S*\s*(?:#.*\s*)*)*")
 _TAIL = regex.compile(r"(?m).*(?:\n[ \t]*+(?:#.*)?$)*+\n?")  # up to the next line that has a value
+_BEFORE_DASH = regex.compile(r"(?:\s++|#.*+|[&!]\S*+)*+")
+_EMPTY = regex.compile(r" ?[\[{][^\]}]*+.")
+_COMMENT = re.compile(r"[ \t]+#.*")
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4}){0,2}")
 
 
@@ -44,7 +46,6 @@ class YamlString:
     style: str  # its quote, or the | or > of a block, or nothing
     frame: tuple[str, str]  # a small document around it, in which a spelling reads as it would in its place
     is_key: bool = False
-    key_start: int = 0
 
     def edit(self, text: str, *spellings: str) -> Edit:
         """With the first spelling that reads as `text`: one that is given, one in its own style, or one in quotes."""
@@ -54,11 +55,6 @@ class YamlString:
         if self.style in ("|", ">") and raw[0] not in "|>":
             raw += "".join(re.findall(r"[ \t]#.*", self.raw.partition("\n")[0]))
         return self.start, self.start + len(self.raw), raw
-
-    def sibling(self, key: str, text: str, *spellings: str) -> Edit:
-        """Another entry before this one, in its style."""
-        gap = ", " if self.frame == _IN_FLOW else "\n" + self.frame[0].removesuffix("k: ")
-        return self.key_start, self.key_start, f"{key}: {self.edit(text, *spellings)[2]}{gap}"
 
     def _in_its_style(self, text: str) -> str:
         if self.style in ("|", ">") and (indent := re.search(r"\n( *)\S", self.raw)):
@@ -75,53 +71,131 @@ class YamlString:
         return False
 
 
+class _Entry(NamedTuple):
+    name: str | int
+    value_start: int
+    is_in_brackets: bool
+    string: YamlString | None = None  # its value
+    key: YamlString | None = None  # at the root
+    has_brackets: bool = False
+
+
 @dataclass
 class _Collection:
     event: Any
+    node: Node
     size_before: int
     is_data: bool  # it is no key, and has no type of its own
     path: Path = ()
     children: int = 0
     key: Any = None  # the event of the last one
+    inherited: list[str] = field(default_factory=list)  # the steps of the entries that << brings in
 
 
 def yaml_strings(document: Format, start: int, end: int) -> Iterator[YamlString]:
-    """The string values in a span of the file, and the keys at the root of each of its YAML documents."""
-    text = document.file.text[start:end]
-    try:
-        yield from _strings(document, text, start)
-    except yaml.MarkedYAMLError as error:
-        at = start + (error.problem_mark.index if error.problem_mark else 0)
-        raise document.file.damaged(min(at, end - 1), f"not valid YAML ({error.problem})") from None
-    except yaml.reader.ReaderError as error:
-        at = start + text.find(chr(error.character))
-        raise document.file.damaged(at, f"not valid YAML ({error.reason})") from None
+    """The string values in a span of the file."""
+    root = _Reader(document, start, end).read()
+    return (node.data.string for _, node in root.leaves() if node.data.string)
 
 
-def _strings(document: Format, text: str, offset: int) -> Iterator[YamlString]:
-    stack, documents = list[_Collection](), 0
-    size, repeated, sizes = 0, 0, dict[str | None, int]()  # in values, as if each alias were written out
-    for event in yaml.parse(text, _LOADER):
-        documents += isinstance(event, yaml.DocumentEndEvent)
-        if isinstance(event, yaml.CollectionEndEvent):
-            closed = stack.pop()
-            sizes[closed.event.anchor] = size - closed.size_before
-        if not isinstance(event, yaml.NodeEvent):
-            continue
-        assert event.start_mark is not None
-        at, parent = offset + event.start_mark.index, stack[-1] if stack else None
-        path, is_key = _place(parent, event) if parent else ((documents,) * bool(documents), False)
-        is_data, size = parent is None or parent.is_data, size + 1
+class _Reader:
+    """From the parser's events to a node whose children are the YAML documents."""
+
+    def __init__(self, document: Format, start: int, end: int, *, is_output: bool = False) -> None:
+        self.document, self.text, self.offset, self.is_output = (
+            document,
+            document.file.text[start:end],
+            start,
+            is_output,
+        )
+        self.documents, self.stack = list[Node](), list[_Collection]()
+        self.anchors: dict[str, Node] = {}
+        self.size, self.repeated, self.sizes = 0, 0, dict[str | None, int]()  # in values, with aliases written out
+        self.strings = 0
+
+    def read(self) -> Node:
+        start, end = self.offset, self.offset + len(self.text)
+        try:
+            for event in yaml.parse(self.text, _LOADER):
+                if isinstance(event, yaml.NodeEvent):
+                    self._open(event)
+                elif isinstance(event, yaml.CollectionEndEvent):
+                    self._close(self.stack.pop(), event)
+        except yaml.MarkedYAMLError as error:
+            at = start + (error.problem_mark.index if error.problem_mark else 0)
+            raise self.document.file.damaged(min(at, end - 1), f"not valid YAML ({error.problem})") from None
+        except yaml.reader.ReaderError as error:
+            at = start + self.text.find(chr(error.character))
+            raise self.document.file.damaged(at, f"not valid YAML ({error.reason})") from None
+        return Node("", start, end, _Entry("", start, False), children=self.documents)
+
+    def _open(self, event: Any) -> None:
+        at, parent = self.offset + event.start_mark.index, self.stack[-1] if self.stack else None
+        path, is_key = _place(parent, event) if parent else ((len(self.documents),) * bool(self.documents), False)
+        is_data, self.size = not is_key and (parent is None or parent.is_data), self.size + 1
+        entry = _Entry(path[-1] if path else "", at, bool(parent and parent.event.flow_style))
+        if is_data and _is_string(event):
+            self.document.check_count(self.strings + 1)
+            self.strings += 1
+            entry = entry._replace(string=_string(event, parent, path, False, self.text, self.offset))
+        if parent and len(self.stack) == 1 and isinstance(parent.key, yaml.ScalarEvent):
+            entry = entry._replace(key=_string(parent.key, parent, path, True, self.text, self.offset))
+        node = Node(step_of(path[-1]) if path else "", self._start(event, parent), self._end(event, entry), entry)
+        node.text = entry.string and entry.string.value
+        if is_data:
+            (self.documents if parent is None else parent.node.children).append(node)  # type: ignore[union-attr]
         if isinstance(event, yaml.AliasEvent):
-            size, repeated = size + sizes.get(event.anchor, 0), repeated + sizes.get(event.anchor, 0)
-            if repeated > MAX_REPEATED:
-                raise document.file.damaged(at, f"its aliases are over the limit of {MAX_REPEATED:,} values")
-        elif isinstance(event, yaml.CollectionStartEvent):
-            is_plain = event.tag in (None, f"{_STANDARD}map", f"{_STANDARD}seq")
-            stack.append(_Collection(event, size, is_data and is_plain and not is_key, path))
-            document.check_depth(len(stack), at)
-        elif is_data and (len(stack) == 1 if is_key else _is_string(event)):
-            yield _string(event, parent, path, is_key, text, offset)
+            self._alias(event.anchor or "", at)
+        elif event.anchor:
+            self.anchors[event.anchor] = node
+        if isinstance(event, yaml.CollectionStartEvent):
+            is_data &= event.tag in (None, f"{_STANDARD}map", f"{_STANDARD}seq")
+            if is_data:
+                node.children, node.is_list = [], isinstance(event, yaml.SequenceStartEvent)
+                node.data = entry._replace(has_brackets=bool(event.flow_style))
+            self.stack.append(_Collection(event, node, self.size, is_data, path))
+            self.document.check_depth(len(self.stack), at)
+        elif parent:
+            parent.node.end = node.end
+
+    def _close(self, closed: _Collection, event: Any) -> None:
+        self.sizes[closed.event.anchor] = self.size - closed.size_before
+        if closed.event.flow_style:
+            closed.node.end = self._end(event, closed.node.data)
+        if (own := closed.node.children) is not None and closed.inherited:  # an update must not hide these
+            steps, at = {*closed.inherited} - {each.step for each in own}, own[-1].start
+            own += [Node(step, at, at, _Entry("", at, False), is_derived=True) for step in sorted(steps)]
+        if self.stack:
+            self.stack[-1].node.end = closed.node.end
+
+    def _alias(self, anchor: str, at: int) -> None:
+        self.size, self.repeated = (each + self.sizes.get(anchor, 0) for each in (self.size, self.repeated))
+        if self.repeated > MAX_REPEATED:
+            raise self.document.file.damaged(at, f"its aliases are over the limit of {MAX_REPEATED:,} values")
+        if self.is_output and anchor not in self.anchors:
+            raise self.document.file.damaged(at, f"the alias *{anchor} has no anchor")
+        holder = next((each for each in self.stack[-2:] if getattr(each.key, "value", "") == "<<"), None)
+        if self.is_output and holder:
+            holder.inherited += [each.step for each in self.anchors[anchor].children or ()]
+
+    def _start(self, event: Any, parent: _Collection | None) -> int:
+        """An entry starts with its key or its dash."""
+        if parent is None or (parent.event.flow_style and parent.key is None):
+            return self.offset + event.start_mark.index
+        if parent.key is not None:
+            return self.offset + parent.key.start_mark.index
+        after = parent.node.end - self.offset if parent.children > 1 else parent.event.start_mark.index
+        return self.offset + _BEFORE_DASH.match(self.text, after).end()
+
+    def _end(self, event: Any, entry: _Entry) -> int:
+        """With a comment on its line. Only a block that keeps its last line breaks has any."""
+        start, end = event.start_mark.index, event.end_mark.index
+        if getattr(event, "style", None) in ("|", ">"):
+            raw = self.text[start:end]
+            end = start + len(raw.removesuffix("\n") if re.match(r"[^#\n]*[|>]\d?\+", raw) else raw.rstrip("\n"))
+        elif not entry.is_in_brackets and (comment := _COMMENT.match(self.text, end)):
+            end = comment.end()
+        return self.offset + end
 
 
 def _place(parent: _Collection, event: Any) -> tuple[Path, bool]:
@@ -144,8 +218,7 @@ def _string(event: Any, parent: _Collection | None, path: Path, is_key: bool, te
         dash = text.rfind("-", 0, event.start_mark.index) if parent and not parent.key else 0
         column = parent.key.start_mark.column if parent and parent.key else dash - text.rfind("\n", 0, dash) - 1
         frame = " " * column + "k: ", _TAIL.match(text, start + len(raw))[0]
-    key_start = offset + parent.key.start_mark.index if parent and parent.key else 0
-    return YamlString(path, event.value, offset + start, raw, event.style or "", frame, is_key, key_start)
+    return YamlString(path, event.value, offset + start, raw, event.style or "", frame, is_key)
 
 
 def _is_string(event: Any) -> bool:
@@ -155,66 +228,114 @@ def _is_string(event: Any) -> bool:
     return bool(event.style) or not (is_other or _OTHER_TYPE.fullmatch(event.value))
 
 
-class KeyValueYaml(Format):
-    noun, suffixes, has_keys = "key", ("yml", "yaml"), True
+class KeyValueYaml(Nested):
+    suffixes = ("yml", "yaml")
 
-    def __init__(self, file: FileText, options: DocumentOptions) -> None:
+    def __init__(self, file: FileText, options: DocumentOptions, source: "KeyValueYaml | None" = None) -> None:
         super().__init__(file, options)
-        self._strings, self._roots = list[YamlString](), list[YamlString]()
-        for string in yaml_strings(self, 0, len(file.text)):
-            (self._roots if string.is_key else self._strings).append(string)
-            self.check_count(len(self._strings))
+        self._documents = _Reader(self, 0, len(file.text), is_output=source is not None).read()
+        documents = self._documents.children or []
         # In Rails, all of a file is under the name of its language. That is no part of a unit's key.
-        source = options.languages.source.code or "en"
-        self._is_under_locale = len(self._roots) == 1 and self._locale().code == source
+        roots = [each for each in (documents[0].children or () if len(documents) == 1 else ()) if each.data.key]
+        if source is None:
+            found = [
+                each
+                for each in roots[: len(roots) == 1]
+                if _language(each).code == (options.languages.source.code or "en")
+            ]
+        else:
+            wanted = options.languages.target
+            found = [each for each in roots if _language(each) and (len(roots) == 1 or _language(each).is_like(wanted))]
+        self._locale: Node | None = found[0] if found and (source is None or source._locale) else None
+        self._is_output = source is not None
 
-    def find_units(self) -> Iterator[Unit]:
-        return with_unique_keys(unit for unit, _ in self._texts)
+    def read_tree(self) -> Node:
+        documents = self._documents.children or []
+        root = self._locale or (documents[0] if len(documents) == 1 else self._documents)
+        if self._is_output and root.children is None and not self.value(root).partition("#")[0].strip():
+            root.children = []
+        return root
 
-    def write(self, results: Sequence[Result]) -> str:
-        edits, target = [], self.options.languages.target
-        if self._is_under_locale and target:
-            edits.append(self._roots[0].edit(target.tag))
-        for (unit, string), result in zip(self._texts, results, strict=True):
-            text, spellings = result.text or unit.source, [result.raw] if isinstance(result, Stored) else []
-            if unit.is_derived:
-                edits.append(string.sibling(unit.context.lstrip("\0"), text, *spellings))
-            elif spellings or text != string.value:
-                edits.append(string.edit(text, *spellings))
-        return self.file.mark + self.file.edited(edits)
+    def plurals_in(self, strings: Mapping[str, Node], parent: Node) -> Iterator[Plural]:
+        """No form is removed: unless it is told the target's rules, Rails asks for `zero` and `one` in any language."""
+        own = {"zero", *source_categories(self.options.languages.source)}
+        if "other" in strings and len(strings) > 1 and strings.keys() <= own:
+            yield Plural("", strings, falls_back=True)
+
+    def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
+        (result,) = results
+        text = result.text or node.units[0].source
+        if text == node.text and not node.is_derived:
+            return []
+        edit = node.data.string.edit(text, *[result.raw] if isinstance(result, Stored) else [])
+        return [(node.start, node.end, f"{node.data.name}: {edit[2]}") if node.is_derived else edit]
+
+    def finishing(self, source: "KeyValueYaml", edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
+        target = self.options.languages.target
+        if self._locale and target and (source is self or not self.language.is_like(target)):
+            return [self._locale.data.key.edit(target.tag)]
+        return []
 
     def as_output(self, file: FileText) -> "KeyValueYaml":
-        """With no language, each string is a unit as it stands."""
-        output = KeyValueYaml(file, DocumentOptions())
-        output._is_under_locale = self._is_under_locale and len(output._roots) == 1 and bool(output._locale())
-        return output
+        return KeyValueYaml(file, self.options, self)
 
-    @cached_property
-    def _texts(self) -> list[tuple[Unit, YamlString]]:
-        """With each unit: its string, or the one before which a new plural form goes."""
-        texts = list[tuple[Unit, YamlString]]()
-        plural_keys = {"zero", *source_categories(self.options.languages.source)}
-        for _, siblings in groupby(self._strings, lambda each: each.path[:-1]):
-            strings = list(siblings)
-            group = {str(each.path[-1]): each for each in strings if each.path}
-            is_plural = "other" in group and len(strings) == len(group) > 1 and group.keys() <= plural_keys
-            texts += self._forms(group) if is_plural else ((self._unit(each), each) for each in strings)
-        return texts
+    @property
+    def language(self) -> Language:
+        return _language(self._locale) if self._locale else NEUTRAL
 
-    def _forms(self, group: dict[str, YamlString]) -> Iterator[tuple[Unit, YamlString]]:
-        """No form is removed: unless it is told the target's rules, Rails asks for `zero` and `one` in any language."""
-        sources = {category: each.value for category, each in group.items() if category != "zero"}
-        forms = plural_sources(sources, ANY_MESSAGE, self.options.languages)
-        for own, string in group.items():
-            if own == "zero" or own not in forms:
-                yield self._unit(string), string
-            for category, (source, numbers) in forms.items():
-                if category == own != "zero" or (own == "other" and category not in group):
-                    unit = self._unit(replace(string, path=(*string.path[:-1], category), value=sources[source]))
-                    yield replace(unit, numbers=numbers, context=f"\0{category}", is_derived=category != own), string
+    def value(self, node: Node) -> str:
+        return self.file.text[node.data.value_start : node.end]
 
-    def _unit(self, string: YamlString) -> Unit:
-        return key_unit(string.path[self._is_under_locale :], string.value, ANY_MESSAGE, string.start, string.raw)
+    def spelling(self, node: Node) -> str:
+        return node.data.string.raw
 
-    def _locale(self) -> Language:
-        return Language.of(self._roots[0].value if _LOCALE.fullmatch(self._roots[0].value) else None)
+    def separator_in(self, parent: Node) -> str:
+        if self._has_brackets(parent):
+            return self.separator_in_brackets(parent) if parent.children else ", "
+        return "\n---\n" if parent is self._documents and parent.children else "\n" + " " * self._column_in(parent)
+
+    def first_entries(self, parent: Node, entries: str) -> Edit:
+        if parent is self._documents:  # there are only comments
+            return super().first_entries(parent, entries)
+        if not parent.data.has_brackets:
+            return parent.end, parent.end, self.separator_in(parent) + entries
+        start, end = _EMPTY.search(self.file.text, max(parent.data.value_start - 1, 0)).span()
+        if self._has_brackets(parent):
+            return end - 1, end - 1, entries
+        return start, parent.end, self.file.text[end : parent.end] + self.separator_in(parent) * bool(start) + entries
+
+    def entry(self, parent: Node, source: "KeyValueYaml", new: Node, results: Results) -> str:  # type: ignore[override]
+        text, column = source.translated(new, results), source.column(new.start)
+        if self._has_brackets(parent) and not new.data.is_in_brackets:
+            try:
+                value = yaml.compose(" " * column + text + "\n", yaml.SafeLoader)
+            except yaml.YAMLError:
+                return text  # it has an alias, and the check of the whole file will tell whether it fits
+            return _in_brackets(value)[1:-1]
+        if new.data.is_in_brackets and not self._has_brackets(parent):
+            text = "- " * parent.is_list + re.sub(r"\n", "\n  ", text)
+            column = 0
+        return shifted(text, self._column_in(parent) - column)
+
+    def _has_brackets(self, parent: Node) -> bool:
+        """An empty pair of them gives way to a block, where that can stand."""
+        return parent.data.has_brackets and bool(parent.children or parent.data.is_in_brackets)
+
+    def _column_in(self, parent: Node) -> int:
+        if first := next((each for each in parent.children or () if not each.is_derived), None):
+            return self.column(first.start)
+        return self.column(parent.start) + 2 if parent.step else 0
+
+
+def _language(root: Node) -> Language:
+    return Language.of(root.data.key.value if _LOCALE.fullmatch(root.data.key.value) else None)
+
+
+def _in_brackets(value: yaml.Node) -> str:
+    """A block, on one line."""
+    if isinstance(value, yaml.MappingNode):
+        return "{" + ", ".join(f"{_in_brackets(key)}: {_in_brackets(each)}" for key, each in value.value) + "}"
+    if isinstance(value, yaml.SequenceNode):
+        return "[" + ", ".join(map(_in_brackets, value.value)) + "]"
+    is_plain = not getattr(value, "style", None) and re.fullmatch(r"[\w .~+-]*", value.value)
+    return value.value if is_plain else json.dumps(value.value, ensure_ascii=False)

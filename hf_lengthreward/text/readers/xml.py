@@ -1,7 +1,7 @@
 """The XML files of translation tools: the segments of XLIFF 1.2 and 2.0, and the pairs of TMX."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -22,6 +22,7 @@ NEEDS_REVIEW = "mt:needs-review"  # as a subState, since 2.0 has no such state
 _NO_TRANSLATION = ("new", "needs-translation", "initial")
 _SIDES = {"bx": Role.OPENS, "bpt": Role.OPENS, "sc": Role.OPENS, "sm": Role.OPENS}
 _SIDES |= {"ex": Role.CLOSES, "ept": Role.CLOSES, "ec": Role.CLOSES, "em": Role.CLOSES}
+_PROTECTED = ("protected", "x-protected", "x-notrans")  # as the mtype of a <mrk> in 1.2
 _ANGULAR = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")  # the id of the placeholder for a tag
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
@@ -69,6 +70,7 @@ class XliffSegment:
 
     holder: Element  # <trans-unit> in 1.2, <segment> in 2.0
     places: Mapping[Element, Place]  # may be empty if the file will not be written again
+    opened: frozenset[str] = frozenset()  # see `_segment_tokens`
 
     def __post_init__(self) -> None:
         parts = {name_of(child): child for child in self.holder}
@@ -105,7 +107,45 @@ class XliffSegment:
         return self.is_approved or not (doubted or self.is_stale or self.state.startswith("needs-"))
 
     def _tokens(self, element: Element | None) -> Iterator[Token]:
-        return iter(()) if element is None else content_tokens(element, self.places, _inline_code)
+        return iter(()) if element is None else _segment_tokens(element, self.places, self.opened)
+
+
+def _segment_tokens(element: Element, places: Mapping[Element, Place], opened: Iterable[str] = ()) -> Iterator[Token]:
+    """Those of a source or a target. What stands between <sm translate="no"/> and its <em/> is one code.
+
+    `opened` has the ids of such markers in earlier segments of the unit, which have not ended yet.
+    """
+    inside, place = set(opened), places.get(element, Place())
+    if not inside and not len(element):
+        return content_tokens(element, places, _inline_code)
+    starts = {each.get("id", "") for each in element.iter() if _starts_protection(each)}
+    tokens, start, name = [], place.inner_start, min(inside, default="")
+    for token in content_tokens(element, places, _inline_code):
+        if token.role is Role.OPENS and token.name in starts:
+            start, name = (start, name) if inside else (token.start, token.name)
+            inside.add(token.name)
+        elif not inside:
+            tokens.append(token)
+        elif token.role is Role.CLOSES and token.name in inside:
+            inside.remove(token.name)
+            tokens += [Token(Role.WORD, start, token.end, name=name)] * (not inside)
+    return iter(tokens + [Token(Role.WORD, start, place.inner_end, name=name)] * bool(inside))
+
+
+def still_open(holder: Element, opened: frozenset[str]) -> frozenset[str]:
+    """`opened`, for the segment after this one."""
+    codes = [each for source in children(holder, "source") for each in source.iter()]
+    ended = {each.get("startRef") for each in codes if name_of(each) == "em"}
+    return (opened | {each.get("id", "") for each in codes if _starts_protection(each)}) - ended
+
+
+def _starts_protection(code: Element) -> bool:
+    return name_of(code) == "sm" and _says_not_to_translate(code)
+
+
+def _says_not_to_translate(code: Element) -> bool:
+    """In 1.2, the attribute is that of another namespace, such as its:translate."""
+    return any(name.rpartition("}")[2] == "translate" and value == "no" for name, value in code.attrib.items())
 
 
 def check_target_language(name: str, element: Element, target: Language) -> None:
@@ -125,7 +165,7 @@ def _inline_code(code: Element) -> tuple[Role | None, str]:
         return Role.OPENS if side[1] == "START" else Role.CLOSES, side[2]
     if code.get("ctype") == "lb" or code.get("subType") == "xlf:lb":
         return Role.BREAK, name
-    if kind in ("g", "pc", "mrk") and code.get("mtype") != "protected" and code.get("translate") != "no":
+    if kind in ("g", "pc", "mrk") and code.get("mtype") not in _PROTECTED and not _says_not_to_translate(code):
         return None, name
     return _SIDES.get(kind, Role.ASIDE if kind == "it" else Role.WORD), name
 

@@ -33,13 +33,23 @@ def test_the_model_reads_and_writes_text_with_no_escapes(run, content, asked, ex
     assert (stub.asked, output) == ([asked], string(expected))
 
 
-def test_references_and_what_is_not_translatable_stay(read):
+def test_references_stay_and_what_is_not_translatable_is_left_out(run):
     text = resources(
         '<string name="a" translatable="false">No</string><string name="b">?attr/no</string><string name="c"/>',
         '<string-array name="d"><item>@string/a</item><item>Yes</item></string-array><color name="e">red</color>',
         '<string-array name="f" translatable="false"><item>No</item></string-array>',
     )
-    assert read("android", text).asked == ["Yes"]
+    stub, output, _ = run("android", text)
+    assert stub.asked == ["Yes"] and [each.get("name") for each in ElementTree.fromstring(output)] == [*"bcde"]
+    assert run("android", text.replace("<resources", '<resources translatable="false"'))[1].count("name=") == 0
+
+
+def test_an_update_removes_a_copy_of_what_is_not_translatable_but_not_an_override(tmp_path):
+    copy, theirs = (f'<string name="{name}" translatable="false">{text}</string>' for name, text in ("ax", "bz"))
+    (source := tmp_path / "en.xml").write_text(resources(copy, theirs.replace(">z", ">y")))
+    (output := tmp_path / "de.xml").write_text(resources(copy, theirs))
+    translate_file(Stub({}), source, output, update=True)
+    assert output.read_text() == resources(theirs)
 
 
 def test_signs_of_per_cent_in_a_plain_string_do_not_stop_the_build(through):

@@ -54,7 +54,8 @@ word
 def test_the_identity_gives_the_same_bytes(run, path, newline):
     text = path.read_text("utf-8").replace("\n", newline)
     stub, output, flags = run(named_format(path.name), text)
-    assert stub.asked and (output, flags) == (text, {})
+    left_out = f'    <string name="mode" translatable="false">dark</string>{newline}'  # of Android's resources
+    assert stub.asked and (output, flags) == (text.replace(left_out, ""), {})
 
 
 @pytest.mark.parametrize("kind", SAMPLES)

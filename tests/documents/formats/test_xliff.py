@@ -120,7 +120,7 @@ def test_an_update_in_place_replaces_a_stale_target_and_keeps_it_in_the_backup(t
     for model in (loud, {}):
         translate_file(Stub(model), path, path, update=True)
     assert path.read_text() == text.replace(' state="needs-translation">Alt', f"{MARKS}>NEW")
-    assert (tmp_path / "de.xlf.bak").read_text() == text
+    assert (tmp_path / ".de.xlf.bak").read_text() == text
 
 
 def test_an_update_keeps_approvals_and_the_namespaces_of_a_reviewers_tool(tmp_path):
@@ -130,3 +130,65 @@ def test_an_update_keeps_approvals_and_the_namespaces_of_a_reviewers_tool(tmp_pa
     translate_file(Stub(loud), source, output, update=True)
     expected = version_1(done, unit(2, "Go", f"<target{MARKS}>GO</target>"))
     assert output.read_text() == expected.replace("><file", ' xmlns:t="tool"><file')
+
+
+KEEP = '<x:sm id="m" translate="no"/>'
+END = '<x:em startRef="m"/>'
+
+
+@pytest.mark.parametrize(
+    ("sources", "asked"),
+    [
+        ([f"open {KEEP}Green House{END} today"], ["open {0} today"]),
+        ([f'open {KEEP}Green <x:pc id="1">House</x:pc>{END} today'], ["open {0} today"]),
+        (['open <x:sm id="m" type="term"/>it<x:em startRef="m"/>'], ["open <g0>it</g0>"]),
+        (['open <x:mrk id="m" translate="no">Green House</x:mrk>'], ["open {0}"]),
+        ([f"open {KEEP}Green.", "Green House.", f"House{END} today"], ["open {0}", "{0} today"]),
+    ],
+)
+def test_what_a_marker_protects_is_kept_even_across_segments(run, sources, asked):
+    segments = "".join(f"<x:segment><x:source>{each}</x:source></x:segment>" for each in sources)
+    stub, output, _ = run("xliff", version_2(f'<x:unit id="1">{segments}</x:unit>'), loud)
+    expected = [re.sub(r"\b(open|today|it)\b", lambda word: word[0].upper(), each) for each in sources]
+    assert (stub.asked, re.findall("<x:target>(.*?)</x:target>", output)) == (asked, expected)
+
+
+@pytest.mark.parametrize("mark", ['mtype="protected"', 'mtype="x-notrans"', 'xmlns:its="its" its:translate="no"'])
+def test_version_1_has_its_own_ways_to_protect_a_text(read, mark):
+    assert read("xliff", version_1(unit(1, f"Open <mrk {mark}>Green House</mrk>"))).asked == ["Open {0}"]
+
+
+def updated(tmp_path, source, output, model=loud):
+    (tmp_path / "en.xlf").write_text(source), (tmp_path / "de.xlf").write_text(output)
+    translate_file(Stub(model), tmp_path / "en.xlf", tmp_path / "de.xlf", update=True)
+    return (tmp_path / "de.xlf").read_text()
+
+
+def test_a_renamed_unit_keeps_its_translation_its_approval_and_its_notes(tmp_path):
+    rest = "Up", "<target>Auf</target><note>checked</note>", ' approved="yes"'
+    assert updated(tmp_path, version_1(unit(2, "Up")), version_1(unit(1, *rest)), {}) == version_1(unit(2, *rest))
+    moved = updated(tmp_path, version_1(f"<group>{unit(3, 'Up')}</group>"), version_1(unit(2, *rest)), {})
+    assert moved == version_1(f"<group>{unit(3, 'Up', '<target>Auf</target>', rest[2])}</group>")
+
+
+@pytest.mark.parametrize("in_input", ["", ' approved="yes"'])
+def test_an_approved_unit_whose_source_changes_is_translated_and_marked_for_review(tmp_path, in_input):
+    old = version_1(unit(1, "Up", '<target state="final">Auf</target>', ' approved="yes"'))
+    new = updated(tmp_path, version_1(unit(1, "Down", more=in_input)), old)
+    assert new == version_1(unit(1, "Down", f"<target{MARKS}>DOWN</target>"))
+
+
+def test_a_source_that_a_tool_has_changed_in_place_is_translated_again(tmp_path):
+    (path := tmp_path / "de.xlf").write_text(version_1(unit(1, "Up", "<target>Auf</target>", ' approved="yes"')))
+    translate_file(Stub({}), path, path, update=True)
+    path.write_text(path.read_text().replace("Up", "Down"))
+    translate_file(Stub(loud), path, path, update=True)
+    assert path.read_text() == version_1(unit(1, "Down", f"<target{MARKS}>DOWN</target>"))
+
+
+def test_a_unit_that_a_tool_has_segmented_is_left_as_it_is(tmp_path):
+    def segments(*parts):
+        return version_2('<x:unit id="1">' + "".join(f"<x:segment>{each}</x:segment>" for each in parts) + "</x:unit>")
+
+    old = segments(*(f"<x:source>{a}</x:source><x:target>{b}</x:target>" for a, b in [("A. ", "C. "), ("B.", "D.")]))
+    assert updated(tmp_path, segments("<x:source>A. B.</x:source>"), old, {}) == old

@@ -52,7 +52,7 @@ def test_an_update_sees_through_the_locale_and_another_indentation(tmp_path):
     (source := tmp_path / "en.yml").write_text("en:\n    a: One\n    b: Two\n    c: Three\n")
     (output := tmp_path / "de.yml").write_text("de:\n a: 'Eins'\n b: |\n  Zwei\n")
     translate_file(Stub(loud, "en", "de"), source, output, update=True)
-    assert output.read_text() == "de:\n    a: 'Eins'\n    b: \"Zwei\\n\"\n    c: THREE\n"
+    assert output.read_text() == "de:\n a: 'Eins'\n b: |\n  Zwei\n c: THREE\n"
 
 
 def test_a_root_en_is_a_locale_even_if_the_source_language_is_not_known(through):
