@@ -27,7 +27,7 @@ def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthCon
         del options["num_beams"]
     base = config or LengthConfig()
     beams = (untuned(base, options.get("num_beams")) if to_tune else base).with_options(**options).num_beams
-    if beams is not None and (getattr(args, "n_best", None) or 1) > beams:
+    if beams is not None and (getattr(args, "n_best", None) or 1) > beams and not getattr(args, "do_sample", None):
         raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
     if getattr(args, "total_budget", None) is None:
         refuse(args, "needs --total-budget", "budget_unit")

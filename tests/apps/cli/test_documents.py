@@ -44,7 +44,7 @@ def test_the_command_and_the_call_write_the_same_document(translate, model_folde
     over = [place for place, flags in flagged.items() if "over_budget" in flags]
     assert run.status == 0 and over[0].startswith(place) and f"length budget): {', '.join(over)}\n" in run.err
     assert sorted(os.listdir()) == sorted(
-        [*FILES, "out.gz", "called", *[".out.gz.sources", ".called.sources"] * ("json" in name)]
+        [*FILES, "out.gz", "called", *[".out.gz.sources", ".called.sources"] * (name in ("in.json", "in.csv"))]
     )
 
 
