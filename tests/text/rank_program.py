@@ -10,7 +10,7 @@ from hf_lengthreward import Translator
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 TEXTS = ["", *tiny_texts(35)]  # 18 batches, so two rounds, and the last batch is not full
-OPTIONS = {"word_reward": 0.5, "batch_size": 2, "max_new_tokens": 8}
+OPTIONS = {"faithful": False, "word_reward": 0.5, "batch_size": 2, "max_new_tokens": 8}
 
 
 def results(translator):

@@ -122,7 +122,7 @@ def test_a_number_that_would_overflow_a_score_is_refused(option):
 
 def test_words_are_banned_by_their_spelling_and_a_tuned_config_keeps_their_tokens():
     model, tokenizer, texts, short = tiny_model("t5"), tiny_tokenizer(), tiny_texts(6), {"max_new_tokens": 9}
-    assert "w190" in " ".join(hlr.Translator(model, tokenizer, **short)(texts))
+    assert "w190" in " ".join(hlr.Translator(model, tokenizer, faithful=False, **short)(texts))
     config = hlr.tune(model, tokenizer, texts, texts, **short, bad_words=["w190", "w31 w31"], progress=False).config
     assert config.bad_words_ids == ((190,), (31, 31))
-    assert "w190" not in " ".join(hlr.Translator(model, tokenizer, config, **short)(texts))
+    assert "w190" not in " ".join(hlr.Translator(model, tokenizer, config, faithful=False, **short)(texts))
