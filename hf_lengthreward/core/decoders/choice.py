@@ -31,13 +31,14 @@ from .whisper import WhisperDecoder, short_clip
 Maker = Callable[[], Decoder]
 
 # The arguments of `forward` that a native decoder reads, or can do without.
-_OF_FORWARD = {"attention_mask", "encoder_outputs", "inputs_embeds", "use_cache", "logits_to_keep", *CACHE_NAMES}
+_MASKS = {"attention_mask", "decoder_attention_mask"}
+_OF_FORWARD = {*_MASKS, "encoder_outputs", "inputs_embeds", "use_cache", "logits_to_keep", *CACHE_NAMES}
 _SHORT_SOURCE = ModelInput(source=SHORT_PROMPT.context, prompt=(1,), model_kwargs={"use_cache": False})
 _warned: weakref.WeakKeyDictionary[Any, set[Slowdown]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Choice:
+class DecoderChoice:
     """How a model's steps will run."""
 
     make: Maker  # gives a decoder for each batch
@@ -65,7 +66,7 @@ def choose_decoder(
     normalize: bool = True,
     width: int = 1,
     compile: bool = False,
-) -> Choice:
+) -> DecoderChoice:
     """Look at the model once, for all the batches of `inputs`. The default stands for any call on token ids.
 
     `int8=None` means int8 where it pays. A caller that will normalise the scores itself may ask for logits.
@@ -77,7 +78,9 @@ def choose_decoder(
     reason = _why_generic(model, inputs)
     if reason is None:
         whisper = model.config.model_type == "whisper"
+        padded = inputs[0].model_kwargs.get("decoder_attention_mask") is not None
         for_gpu = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
+        for_gpu = for_gpu and not padded
         rounds = not for_gpu and (_int8_suits(inner) if int8 is None else int8)
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
@@ -87,18 +90,18 @@ def choose_decoder(
         if not matches_forward(inner, trial, exact, reference):
             reason = Slowdown(f"the native decoder does not compute what this {type(inner).__name__}'s forward does")
         elif for_gpu and compile:
-            return Choice(compiled_maker(inner, native, width, normalize), "compiled")
+            return DecoderChoice(compiled_maker(inner, native, width, normalize), "compiled")
         elif for_gpu:
-            return Choice(native, "gpu")
+            return DecoderChoice(native, "gpu")
         else:
             kernels, slowdowns = _kernels(inner, rounds)
             idle = Slowdown(f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most")
-            return Choice(native, "native", kernels, rounds, slowdowns + (idle,) * compile)
+            return DecoderChoice(native, "native", kernels, rounds, slowdowns + (idle,) * compile)
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
     lost = "compile=True does nothing here, and the" if compile else "the"
     cause = f"{lost} slower generic decoder is used, because {reason.cause}"
-    return Choice(_generic(model, normalize), "generic", slowdowns=(reason._replace(cause=cause),))
+    return DecoderChoice(_generic(model, normalize), "generic", slowdowns=(reason._replace(cause=cause),))
 
 
 def _generic(model: Any, normalize: bool = True) -> Maker:
@@ -146,13 +149,15 @@ def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool) -
 def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> Slowdown | None:
     if not model.config.is_encoder_decoder and has_window(model):
         return Slowdown("its attention has a sliding window")
-    known = _OF_FORWARD | ({"decoder_attention_mask"} if model.config.model_type == "whisper" else set())
-    others = [name for name, value in inputs[0].model_kwargs.items() if value is not None and name not in known]
+    others = [name for name, value in inputs[0].model_kwargs.items() if value is not None and name not in _OF_FORWARD]
     if others:
         return Slowdown(f"the call has {', '.join(sorted(others))}", "leave that out if you can")
     masks = (each.model_kwargs.get("attention_mask") for each in inputs if not each.source)
     if any(mask is not None and not mask.any() for mask in masks):
         return Slowdown("the call has an empty source", "leave it out")
+    prompts = ((each.prompt, each.model_kwargs.get("decoder_attention_mask")) for each in inputs)
+    if any(mask is not None and not (mask.shape[1:] == (len(ids),) and mask.any()) for ids, mask in prompts):
+        return Slowdown("the call's decoder_attention_mask hides a whole prompt, or has another shape")
     if learns_prompts(model):
         return Slowdown("it has a prompt-learning adapter")
     return why_not_native(inner_model(model))

@@ -67,35 +67,46 @@ class KVIndex:
 class PooledKVCache:
     """Self-attention in torch, over one pool for each layer."""
 
-    def __init__(self, decoder: Stack, index: KVIndex, device: torch.device) -> None:
-        self._decoder, self._index, self._device = decoder, index, device
+    def __init__(self, decoder: Stack, index: KVIndex, device: torch.device, hidden: np.ndarray | None = None) -> None:
+        """`hidden` [rows, n] is true at those of the first tokens that nothing may attend to."""
+        self._decoder, self._index, self._device, self._hidden = decoder, index, device, hidden
         self._pools: dict[int, Tensor] = {}  # layer → [entries, keys and values, heads, head width]
+
+    def reorder(self, rows: np.ndarray) -> None:
+        self._index.reorder(rows)
+        self._hidden = None if self._hidden is None else self._hidden[rows]
 
     def extend(self) -> None:
         """Begin a step."""
         self._index.extend()
         self._paths = torch.from_numpy(self._index.paths).to(self._device)
-        self._bias: Tensor | None = None  # [heads, 1, length]
-        self._bias_from: PositionBias | None = None
+        self._bias: Tensor | None = None  # [rows or 1, heads or 1, 1, length]
+        self._bias_from: tuple[PositionBias | None, torch.dtype] | None = None
         self._pattern: Tensor | None = None
 
     def attend(self, layer: int, scale: float, projected: Tensor) -> Tensor:
         """Store the new keys and values, and attend to each row's past. `projected` is [rows, 3 · width]."""
         parts = projected.unflatten(-1, (3, self._decoder.heads, -1))
         pool = self._pools[layer] = self._index.grown(self._pools[layer] if layer in self._pools else parts[:0, 1:])
-        position_bias = self._decoder.bias_of(layer)
-        if position_bias is not self._bias_from or (self._bias is not None and self._bias.dtype != projected.dtype):
-            self._bias = position_bias and position_bias(1, self._index.length).to(projected.dtype).contiguous()
-            self._bias_from, self._pattern = position_bias, None
+        if (origin := (self._decoder.bias_of(layer), projected.dtype)) != self._bias_from:
+            self._bias, self._bias_from, self._pattern = self._new_bias(*origin), origin, None
         pool[self._paths[:, -1]] = parts[:, 1:]  # MPS has no index_copy_ before torch 2.8
         in_place = pool.is_cpu and pool.dtype == torch.float32 and _sparse_products_work()
         attend = self._attend_in_place if in_place else self._attend_to_copy
         return attend(parts[:, 0], pool, scale).reshape(len(parts), -1)
 
+    def _new_bias(self, position_bias: PositionBias | None, dtype: torch.dtype) -> Tensor | None:
+        length = self._index.length
+        bias = position_bias(1, length).to(dtype).contiguous()[None] if position_bias else None
+        if self._hidden is None:
+            return bias
+        hidden = torch.from_numpy(np.pad(self._hidden, ((0, 0), (0, length)))[:, None, None, :length]).to(self._device)
+        mask = hidden.to(dtype) * (torch.finfo(dtype).min / 2)  # finite, since padding may see nothing at all
+        return mask if bias is None else mask + bias
+
     def _attend_to_copy(self, query: Tensor, pool: Tensor, scale: float) -> Tensor:
         keys, values = pool[self._paths].permute(2, 0, 3, 1, 4)  # each [rows, heads, length, head width]
-        bias = None if self._bias is None else self._bias[None]
-        return F.scaled_dot_product_attention(query[:, :, None], keys, values, bias, scale=scale)
+        return F.scaled_dot_product_attention(query[:, :, None], keys, values, self._bias, scale=scale)
 
     def _attend_in_place(self, query: Tensor, pool: Tensor, scale: float) -> Tensor:
         """Read the pool where it lies: a sampled product for the scores, and a weighted bag for the values."""
@@ -105,7 +116,7 @@ class PooledKVCache:
         if self._pattern is None:  # one row for each head of each row, one column for each head of each entry
             columns = (self._paths[:, None, :] * 2 * heads + torch.arange(heads)[:, None]).flatten()
             starts = torch.arange(0, len(columns) + 1, self._index.length)
-            bias = query.new_zeros(()) if self._bias is None else self._bias[:, 0]
+            bias = query.new_zeros(()) if self._bias is None else self._bias[:, :, 0]
             biases, shape = bias.expand(rows, heads, self._index.length).flatten(), (rows * heads, len(keys))
             self._pattern = torch.sparse_csr_tensor(starts, columns, biases.contiguous(), shape, check_invariants=False)
         scores = torch.sparse.sampled_addmm(self._pattern, query.reshape(-1, head_width), keys.T, alpha=scale).values()

@@ -5,7 +5,7 @@ A stepper runs the layers and holds the KV cache, in C or in torch. `OutputLayer
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class _KernelStepper:
         self._sources = []
         for memory in (layer.memory for layer in layers if layer.memory):
             check_in()
-            self._sources.append(memory(encoded).to(network.key_type))
+            self._sources.append(_in_type(memory, encoded, network.key_type))
         self._pools = [encoded.new_empty(0, 2 * size, dtype=network.key_type) for size in self._stack.sizes]
         self.index = KVIndex(len(self._spans))
 
@@ -90,15 +90,20 @@ class _KernelStepper:
         return self._stack.step(x, self._spans, self.index.paths, self._sources, self._pools)
 
 
+def _in_type(function: Function, x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Converts a few rows at a time, so that their memory is reused: fresh pages cost more than the product does."""
+    return function(x) if dtype is x.dtype else torch.cat([function(part).to(dtype) for part in x.split(128)])
+
+
 class _TorchStepper:
-    def __init__(self, network: Network, encoded: Tensor, padding: Padding) -> None:
+    def __init__(self, network: Network, encoded: Tensor, padding: Padding, hidden: np.ndarray | None) -> None:
         self._decoder, self.index = network.decoder, KVIndex(len(padding.mask))
         self._source_cache = CrossAttentionCache(network.decoder, encoded, padding)
-        self._cache = PooledKVCache(network.decoder, self.index, encoded.device)
+        self._cache = PooledKVCache(network.decoder, self.index, encoded.device, hidden)
 
     def reorder(self, parents: np.ndarray) -> None:
         self._source_cache.reorder(parents)
-        self.index.reorder(parents)
+        self._cache.reorder(parents)
 
     def run(self, x: Tensor) -> Tensor:
         self._cache.extend()
@@ -160,6 +165,8 @@ class NativeDecoder:
         source, self._mask = trimmed(source.to(self._device), mask.to(self._device))
         self._encoded = encode(self._network.encoder(), source, self._mask) if from_tokens else source
         self._prompts = np.array([each.prompt for each in inputs])
+        shown = kwargs.get("decoder_attention_mask")
+        self._hidden = None if shown is None else ~shown.bool().cpu().numpy()  # the padding in the prompts
         return self._mask.sum(1).cpu().numpy()
 
     @without_autocast
@@ -167,7 +174,9 @@ class NativeDecoder:
         rows = torch.from_numpy(sentences).to(self._device)
         encoded, mask = trimmed(self._encoded[rows], self._mask[rows])
         padding = Padding(mask)
-        stepper = _KernelStepper if runs_in_c(self._network.decoder) else _TorchStepper
+        hidden = None if self._hidden is None else self._hidden[sentences]
+        in_c = hidden is None and runs_in_c(self._network.decoder)
+        stepper: Any = _KernelStepper if in_c else partial(_TorchStepper, hidden=hidden)
         self._stepper = stepper(self._network, padding.remove(encoded).float(), padding)
         return self._read(self._prompts[sentences])
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..config.in_force import ENABLED
-from ..decoders.choice import Choice, choose_decoder
+from ..decoders.choice import DecoderChoice, choose_decoder
 from ..engine.decoding import decoder_wishes
 from ..kernels.builds import TORCH
 from ..models.families import Slowdown
@@ -85,7 +85,7 @@ def _decide(call: GenerateCall, chosen: Route, inputs: LoopInputs) -> None:
     raise _Decided(_in_engine(call, planned.search, choice))
 
 
-def _in_engine(call: GenerateCall, search: Search, choice: Choice) -> Explanation:
+def _in_engine(call: GenerateCall, search: Search, choice: DecoderChoice) -> Explanation:
     parts = [_kind_of_search(call)]
     if search.num_beams > 1:
         parts.append(f"length_penalty={search.length_penalty:g}" if search.scorer is None else repr(search.scorer))

@@ -103,13 +103,18 @@ class Products:
     def _sets_room_aside(self, weights: list[Tensor]) -> bool:
         """A copy pays in two cases, each of which makes a step read far fewer bytes. It changes no bit of a result."""
         first = weights[0]
-        halves = first.dtype is torch.float32 and not (first[0].numpy().view("u4") & 0xFFFF).any()  # fits bfloat16
+        halves = all(map(_seems_to_fit_bfloat16, weights))
         skips_zeros = self._has_relu and len(weights) == 1 and first.shape[1] > first.shape[0]  # it follows a ReLU
         size = sum(weight.nbytes for weight in weights) // (1 + halves)
         if not (halves or skips_zeros) or size > self._room:
             return False
         self._room -= size
         return True
+
+
+def _seems_to_fit_bfloat16(weight: Tensor) -> bool:
+    """Float32 weights that were trained in bfloat16 do. A few rows tell; packing looks at them all."""
+    return weight.dtype is torch.float32 and not (weight.numpy()[:: len(weight) // 4 + 1].view("u4") & 0xFFFF).any()
 
 
 def plain_product(*layers: Linear, bias: Tensor | None = None) -> Function:

@@ -8,12 +8,13 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
 import hf_lengthreward as hlr
+from hf_lengthreward.core.decoders import kv_cache
 from hf_lengthreward.core.decoders.choice import choose_decoder
 from hf_lengthreward.core.decoders.decoder import ModelInput
 from hf_lengthreward.core.decoders.generic import GenericDecoder
 from hf_lengthreward.core.decoders.native import NativeDecoder
 from hf_lengthreward.core.kernels import products, simd
-from tests.tiny import FAMILIES, tiny_batch, tiny_model
+from tests.tiny import FAMILIES, PAD, tiny_batch, tiny_model
 
 
 @pytest.mark.skipif(not products._known_to_be_fast(), reason="needs our kernels")
@@ -89,3 +90,17 @@ def test_bfloat16_weights_run_on_our_kernels_as_their_float32_values_do(family):
     assert (choose_decoder(half).kernels, choose_decoder(half).slowdowns) == (simd.build.name, ())
     found, expected = (model.generate(**tiny_batch(), **OPTIONS).sequences_scores for model in (half, whole))
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+
+
+@is_native
+@pytest.mark.parametrize("sparse", [True, False])
+@pytest.mark.parametrize("family", ["marian", "m2m_100", "t5", "umt5"])
+def test_padded_decoder_prompts_are_decoded_natively(family, sparse, monkeypatch):
+    monkeypatch.setattr(kv_cache, "_sparse_products_work", lambda: sparse)
+    mask = torch.tensor([[0, 0, 1], [1, 1, 1], [1, 0, 1], [1, 1, 0]])
+    call = tiny_batch(4) | OPTIONS | {"decoder_input_ids": torch.tensor([[PAD, 8, 9]] * 4), "output_scores": True}
+    model = tiny_model(family)
+    expected, unmasked = model.generate(**call, decoder_attention_mask=mask), model.generate(**call)
+    found = hlr.enable(model).generate(**call | {"output_scores": False}, decoder_attention_mask=mask)
+    torch.testing.assert_close(found.sequences_scores, expected.sequences_scores, atol=1e-4, rtol=0)
+    assert torch.equal(found.sequences, expected.sequences) and not torch.equal(found.sequences, unmasked.sequences)

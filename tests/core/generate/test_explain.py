@@ -12,7 +12,7 @@ from tests.tiny_causal import tiny_causal, tiny_prompts
 from tests.tiny_whisper import WINDOW, tiny_whisper
 
 BATCH = tiny_batch(2) | {"max_new_tokens": 3}
-MASKED = {"decoder_input_ids": torch.tensor([[PAD, 9]] * 2), "decoder_attention_mask": torch.tensor([[0, 1], [1, 1]])}
+MASKED = {"decoder_input_ids": torch.tensor([[PAD, 9]] * 2), "decoder_attention_mask": torch.tensor([[0, 0], [1, 1]])}
 RIGHT_PADDED = {name: tensor.flip(1) for name, tensor in tiny_prompts(2).items()} | {"max_new_tokens": 3}
 
 

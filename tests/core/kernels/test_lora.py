@@ -9,10 +9,12 @@ from peft import IA3Config, LoraConfig, get_peft_model
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders.choice import choose_decoder
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_dense
-from hf_lengthreward.core.decoders.native import NativeDecoder, read_network
+from hf_lengthreward.core.decoders.native import NativeDecoder, OutputLayer, read_network
 from hf_lengthreward.core.kernels import linear
 from tests.core.decoders.test_native import largest_error, random_walk
 from tests.tiny import tiny_batch, tiny_model
+from tests.tiny_causal import tiny_causal
+from tests.tiny_whisper import tiny_whisper
 
 OPTIONS = {"num_beams": 3, "max_new_tokens": 6}
 MAKERS = {
@@ -104,3 +106,16 @@ def test_int8_rounds_the_adapted_weights():
 def test_with_no_room_for_the_merged_weights_the_adapter_still_applies(monkeypatch):
     monkeypatch.setattr(linear, "_fresh_kernel", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert largest_error(adapted().get_base_model(), tiny_batch(), steps=3) < 3e-4
+
+
+@pytest.mark.parametrize("kind", ["seq2seq", "causal", "whisper"])
+def test_generate_on_a_peft_model_is_native_and_gives_pefts_tokens(kind, monkeypatch):
+    base, inputs, task = {
+        "seq2seq": (tiny_model, tiny_batch(3), "SEQ_2_SEQ_LM"),
+        "causal": (tiny_causal, {"input_ids": torch.tensor([[5, 6, 7], [9, 8, 7]])}, "CAUSAL_LM"),
+        "whisper": (tiny_whisper, {"input_features": torch.arange(2.0 * 8 * 40).sin().view(2, 8, -1)}, None),
+    }[kind]
+    model, starts = get_peft_model(base(), config(task_type=task)).eval(), []
+    expected = model.generate(**inputs, **OPTIONS)
+    monkeypatch.setattr(OutputLayer, "__call__", lambda *args, own=OutputLayer.__call__: starts.append(1) or own(*args))
+    assert torch.equal(hlr.enable(model).generate(**inputs, **OPTIONS), expected) and len(starts) > 3

@@ -5,7 +5,7 @@
 // With more they are rows: the inputs are transposed once, and each weight is spread over a vector.
 #define TILE_OUTPUTS MOST(4, LANES / 2)
 #define TILE_VECTORS 3  // of rows
-#define BLOCK_VECTORS (192 / LANES)
+#define BLOCK_VECTORS 18  // so many stay in the cache while they meet every panel
 
 INLINE whole weight_bytes(int kind) { return step_bytes(kind) / PANEL; }
 
