@@ -142,7 +142,9 @@ class Search:
         None, Whole(0), "draw the same samples in every run; else torch's generator decides", "N", **_SAMPLING
     )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
-    compile: bool = option(False, SWITCH, "torch.compile the step, with CUDA graphs on a GPU", decides=False)
+    compile: bool | None = option(
+        None, SWITCH, "run each step as a CUDA graph; on, except in threads of your own", decides=False
+    )
     certify: bool = option(
         False, SWITCH, "widen the beam until the output is proved the best, within a budget", not_in=("tune",)
     )
@@ -168,7 +170,7 @@ class Search:
         if (self.num_beam_groups > 1) != (self.diversity_penalty > 0):
             raise InputError("num_beam_groups above 1 and diversity_penalty above 0 go together: give both")
         if self.int8 and self.compile:
-            raise InputError("int8 and compile cannot be used together: the int8 products are compiled already")
+            raise InputError("int8 and compile cannot be used together: int8 is for a CPU, and compile for a GPU")
         if not self.do_sample and (idle := [*self.sampling, *["seed"] * (self.seed is not None)]):
             raise InputError(f"{idle[0]} is for sampling, and does nothing without do_sample=True")
         if self.max_beams is not None and not self.certify:

@@ -143,8 +143,6 @@ class Translator:
     @shows_call_options
     async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
         """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
-        if self.search.compile:
-            raise InputError("compile=True compiles anew in each thread, so atranslate cannot use it")
         device = self.model.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 

@@ -252,8 +252,3 @@ loop.run_forever()
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=PATIENCE)
     assert (run.returncode, run.stdout) == (0, "left\n")
-
-
-def test_atranslate_refuses_a_compiled_step(model):
-    with pytest.raises(InputError, match="compiles anew in each thread"):
-        asyncio.run(Translator(model, tiny_tokenizer(), compile=True).atranslate(FIRST))

@@ -33,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
         raise InputError(f"serve needs the extra hf-lengthreward[serve]: pip install {' '.join(missing)}")
-    options.refuse(args, "cannot pause a long request for a short one", "compile")
     if launched_ranks() > 1:
         raise InputError("a server is one process: start one for each GPU, with its own --device and --port")
     from ..serve.server import bound_socket, run_server

@@ -4,7 +4,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -18,13 +18,13 @@ from ..kernels.linear import kernel_for, plain_product
 from ..kernels.products import int8_pays
 from ..models.families import Slowdown, why_not_native
 from ..models.network import Network
-from ..wrappers import inner_model, mixed_precision, no_autocast, twin_of
+from ..wrappers import inner_model, mixed_precision, twin_of
 from .causal import SHORT_PROMPT, GenericCausalDecoder, NativeCausalDecoder, SharedPrefix, has_window, why_not_causal
-from .compiled import compiled_maker
 from .decoder import CACHE_NAMES, Decoder, ModelInput
 from .first_use import matches_forward
 from .generic import GenericDecoder, learns_prompts
-from .gpu import WIDEST, GpuDecoder, read_dense
+from .gpu import WIDEST, GpuDecoder, read_in_place
+from .graphs import RECORDERS
 from .native import NativeDecoder, read_network
 from .whisper import WhisperDecoder, short_clip
 
@@ -34,6 +34,7 @@ Maker = Callable[[], Decoder]
 _MASKS = {"attention_mask", "decoder_attention_mask"}
 _OF_FORWARD = {*_MASKS, "encoder_outputs", "inputs_embeds", "use_cache", "logits_to_keep", *CACHE_NAMES}
 _SHORT_SOURCE = ModelInput(source=SHORT_PROMPT.context, prompt=(1,), model_kwargs={"use_cache": False})
+_NO_GRAPHS = Slowdown(f"compile=True does nothing here: it needs CUDA, a text encoder, and {WIDEST} beams at most")
 _warned: weakref.WeakKeyDictionary[Any, set[Slowdown]] = weakref.WeakKeyDictionary()
 
 
@@ -42,7 +43,7 @@ class DecoderChoice:
     """How a model's steps will run."""
 
     make: Maker  # gives a decoder for each batch
-    decoder: str  # "native", "gpu", "compiled" or "generic"
+    decoder: str  # "native", "gpu" or "generic"
     kernels: str = TORCH  # or the name of our build, such as "avx2"
     int8: bool = False
     slowdowns: tuple[Slowdown, ...] = ()
@@ -65,7 +66,7 @@ def choose_decoder(
     int8: bool | None = False,
     normalize: bool = True,
     width: int = 1,
-    compile: bool = False,
+    compile: bool | None = None,
 ) -> DecoderChoice:
     """Look at the model once, for all the batches of `inputs`. The default stands for any call on token ids.
 
@@ -75,28 +76,24 @@ def choose_decoder(
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (obstacle := why_not_causal(model)):
         raise InputError(f"hf_lengthreward's beam search cannot run this model: {obstacle}")
-    reason = _why_generic(model, inputs)
+    reason, no_graphs = _why_generic(model, inputs), (_NO_GRAPHS,) if compile else ()
     if reason is None:
         whisper = model.config.model_type == "whisper"
         padded = inputs[0].model_kwargs.get("decoder_attention_mask") is not None
-        for_gpu = (compile or inner.device.type != "cpu") and width <= WIDEST and not (int8 or causal or whisper)
-        for_gpu = for_gpu and not padded
+        for_gpu = inner.device.type != "cpu" and width <= WIDEST and not (int8 or causal or whisper or padded)
         rounds = not for_gpu and (_int8_suits(inner) if int8 is None else int8)
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
-        native, exact = (_gpu_maker(inner, normalize),) * 2 if for_gpu else _native_makers(inner, kind, rounds)
+        native, exact = [_gpu_maker(inner, normalize, compile)] * 2 if for_gpu else _native_makers(inner, kind, rounds)
         plain = twin_of(inner, forward=MethodType(type(inner).forward, inner)) if mixed_precision(inner) else inner
         trial, reference = short_clip(plain) if whisper else ([SHORT_PROMPT] if causal else inputs, _generic(plain))
         if not matches_forward(inner, trial, exact, reference):
             reason = Slowdown(f"the native decoder does not compute what this {type(inner).__name__}'s forward does")
-        elif for_gpu and compile:
-            return DecoderChoice(compiled_maker(inner, native, width, normalize), "compiled")
         elif for_gpu:
-            return DecoderChoice(native, "gpu")
+            return DecoderChoice(native, "gpu", slowdowns=() if inner.device.type in RECORDERS else no_graphs)
         else:
             kernels, slowdowns = _kernels(inner, rounds)
-            idle = Slowdown(f"compile=True does nothing here: it needs a text encoder, and {WIDEST} beams at most")
-            return DecoderChoice(native, "native", kernels, rounds, slowdowns + (idle,) * compile)
+            return DecoderChoice(native, "native", kernels, rounds, slowdowns + no_graphs)
     if int8:
         raise InputError(f"int8 needs the native decoder, which cannot run this model: {reason}")
     lost = "compile=True does nothing here, and the" if compile else "the"
@@ -130,14 +127,8 @@ def _kernels(model: Any, int8: bool) -> tuple[str, tuple[Slowdown, ...]]:
     return simd.build.name if simd.library and kernel_for(model.dtype, int8) else TORCH, ()
 
 
-def _gpu_maker(model: Any, normalize: bool) -> Maker:
-    network = cache(partial(read_dense, model))  # a compiled step seldom needs it
-
-    def make() -> Decoder:
-        with no_autocast(model.device):
-            return GpuDecoder(model, network(), normalize=normalize)
-
-    return make
+def _gpu_maker(model: Any, normalize: bool, graphs: bool | None) -> Maker:
+    return partial(GpuDecoder, model, read_in_place(model), normalize=normalize, graphs=graphs)
 
 
 def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool) -> tuple[Maker, Maker]:

@@ -1,102 +1,121 @@
-"""The decoder for GPUs and for `torch.compile`: rectangular tensors, a preallocated KV cache, and few operations.
+"""The decoder for GPUs: the model's own weights, rectangular tensors, and a step that a CUDA graph can hold.
 
-`step` is a pure function of those tensors. It appends the keys of a sentence's hypotheses to that sentence's columns of
-the cache, and a mask says which columns are a hypothesis's own past. So reordering the beam moves a mask and no keys.
-`GpuDecoder` does the bookkeeping on the host: which place each row has, and when the buffers grow or shrink.
+`BeamCache.advance` appends the keys of a sentence's hypotheses to that sentence's columns of a preallocated KV cache,
+and a mask says which columns are a hypothesis's own past. So reordering the beam moves a mask and no keys.
+The search on the device drives a `BeamCache` itself. For the loop on the host, `GpuDecoder.step` does.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..kernels.linear import joined_bias
+from ..kernels.linear import joined_bias, plain_product
 from ..kernels.products import Function
 from ..models.network import Network, Norm, Stack, Sublayer
-from .decoder import sentence_spans
+from ..wrappers import no_autocast
+from .decoder import ModelInput, sentence_spans
 from .encoder import trimmed
+from .graphs import Repeated, graphs_for
 from .native import NativeDecoder, read_network
 
 WIDEST = 32  # a row's attention costs width · length, so wider beams are better off with `NativeDecoder`
-_ALIGNED = 32  # fused attention wants lengths that are multiples of 8, and builds a plan for each length
+BLOCK = 128  # a row of logits is padded to whole blocks of so many
+FEW_ROWS = 128  # a step for so many takes about as long as launching it, so it does not pay to drop fewer
+_ALIGNED = 8  # tensor cores and fused attention want sizes that are multiples of this
 _SUBLAYERS = ("self_attention", "cross_attention", "feed_forward")
 
-ByLayer = Tensor | list[Tensor]  # for each layer: [keys and values, sentences, heads, length, head width]
 
+class BeamCache:
+    """The keys and values of some sentences, with `width` rows each. A row's place is `sentence · width + rank`."""
 
-class Shape(NamedTuple):
-    sentences: int
-    width: int  # rows of each
-    source: int
-    columns: int
+    def __init__(self, decoder: Stack, encoded: Tensor, real: Tensor, prompts: Tensor, width: int, limit: int) -> None:
+        """Reads all of the prompts but their last token. The model's table of positions has `limit` entries."""
+        self._decoder, self._limit = decoder, limit
+        encoded = encoded.masked_fill(~real[..., None], 0)
+        # For each layer, [sentences, source, keys and values]
+        self._source = [layer.memory(encoded) for layer in decoder.layers if layer.memory]
+        padded = F.pad(real, (0, -real.shape[1] % _ALIGNED))  # or attention would pad the mask at every call
+        self._source_mask = torch.where(padded, 0.0, -torch.inf).to(self._source[0].dtype)[:, None, None]
+        self.position = prompts.new_zeros(1)  # how many tokens each row has read, as the device counts ...
+        self.used = prompts.shape[1] - 1  # ... and as the host does. Whoever runs `advance` adds 1.
+        self._allocate(width)
+        self._unread = list(decoder.embed(prompts, 0)[:, None].expand(-1, width, -1, -1).flatten(0, 1).unbind(1))
+        places = torch.arange(len(self.mask), device=prompts.device)
+        for _ in range(self.used):
+            self.advance(places, places)
 
-    @property
-    def tokens(self) -> int:
-        """How many tokens' keys the buffers hold. Their memory is proportional to this."""
-        return self.sentences * (self.source + self.columns)
+    def _allocate(self, width: int) -> None:
+        decoder, like, sentences = self._decoder, self._source[0], len(self._source_mask)
+        # Attention reads the empty columns too, and a new length means a new graph. Many rows mind the first more.
+        growth = max(16, self.used // 2, min(64, 32 * FEW_ROWS // (sentences * width)))
+        length = min((self.used + growth) // _ALIGNED * _ALIGNED, max(self._limit, self.used + 1))
+        self.width, self.length, head_width = width, length, like.shape[-1] // (2 * decoder.heads)
+        self._past = like.new_zeros(len(decoder.layers), 2, sentences, decoder.heads, length, width, head_width)
+        self.mask = like.new_full((sentences * width, length, width), -torch.inf)  # 0 at the row's own past
+        self._own = like.new_full((width, width), -torch.inf).fill_diagonal_(0).repeat(sentences, 1)[:, None]
+        # Each position bias for the last position, [heads, 1, length]. An earlier one reads it further to the right.
+        makers = dict.fromkeys(map(decoder.bias_of, range(len(decoder.layers))))
+        self._biases = [bias(1, length).to(like.dtype) for bias in makers if bias]
+        self._bias_columns = torch.arange(length * width, device=like.device) // width + (length - 1)
 
+    def advance(self, tokens: Tensor, parents: Tensor) -> Tensor:
+        """The decoder's last states, once each place holds the row at its place in `parents` and then its token.
 
-class Buffers(NamedTuple):
-    source: ByLayer
-    source_mask: Tensor  # [sentences, 1, 1, source]: 0, or −∞ at padding
-    past: ByLayer
-    past_mask: Tensor  # [sentences · width, columns]: 0 at the row's own past, else −∞
-
-    @classmethod
-    def of(cls, shape: Shape, layers: int, like: Tensor, *, apart: bool = False) -> "Buffers":
-        """`like` is [..., heads, any length, head width].
-
-        With `apart`, each layer has a tensor of its own, which `torch.compile` needs to write to it without a copy.
+        The first call reads the end of the prompt in place of `tokens`, so it is not one to capture.
         """
+        decoder, position, sentences = self._decoder, self.position, len(self._source_mask)
+        if self._unread:
+            x = self._unread.pop(0).contiguous()
+        else:  # past the table of positions, the family must extend it or refuse
+            x = decoder.embed(tokens[:, None], position if self.length <= self._limit else self.used)[:, 0]
+        self.mask.copy_(self.mask.index_select(0, parents))
+        self.mask[:, position] = self._own
+        masks = [self.mask.view(sentences, 1, self.width, -1)]
+        if self._biases:
+            columns = (self._bias_columns - position).clamp_max_(self.length - 1)
+            masks = [masks[0] + bias.index_select(2, columns) for bias in self._biases]
 
-        def by_layer(length: int) -> ByLayer:
-            size = 2, shape.sentences, like.shape[-3], length, like.shape[-1]
-            return [like.new_zeros(size) for _ in range(layers)] if apart else like.new_zeros(layers, *size)
+        def to_past(layer: int, scale: float, projected: Tensor) -> Tensor:
+            past, parts = self._past[layer], projected.view(sentences, 1, self.width, 3, decoder.heads, -1)
+            past[:, :, :, position] = parts[:, :, :, 1:].permute(3, 0, 4, 1, 2, 5)  # MPS may have no index_copy_
+            return _attend(past.flatten(3, 4), masks[layer % len(masks)], scale, projected.chunk(3, dim=1)[0])
 
-        source_mask = like.new_zeros(shape.sentences, 1, 1, shape.source)
-        past_mask = like.new_full((shape.sentences * shape.width, shape.columns), -torch.inf)
-        return cls(by_layer(shape.source), source_mask, by_layer(shape.columns), past_mask)
+        def to_source(layer: int, scale: float, queries: Tensor) -> Tensor:
+            both = self._source[layer].unflatten(-1, (2, decoder.heads, -1)).permute(2, 0, 3, 1, 4)
+            return _attend(both, self._source_mask[..., : both.shape[3]], scale, queries)
 
+        x = decoder.final(decoder.run(x, to_past, to_source))
+        position.add_(1)
+        return x
 
-class Plan(NamedTuple):
-    """Whole numbers that come from the host, all in one transfer. A place is `sentence · width + rank`."""
+    def is_outgrown(self, sentences: int) -> bool:
+        """Whether it is time for `moved`, with so many sentences left. That copies all their keys."""
+        spare = len(self.mask) - sentences * self.width
+        return self.used == self.length or spare >= max(FEW_ROWS, len(self.mask) / 4)
 
-    tokens: Tensor  # [places]
-    parents: Tensor  # [places]: places of the last step
-    columns: Tensor  # [width]: where this step's keys go
-    wanted: Tensor  # [rows]: the places whose scores the search wants
-    positions: Tensor  # [columns to read]: the step that wrote each
-
-
-def step(
-    network: Network, buffers: Buffers, plan: Plan, x: Tensor, biases: Sequence[Tensor], normalize: bool
-) -> tuple[Tensor, Tensor]:
-    """The scores and the new `past_mask`. `biases` are [heads, 1, columns to read]: none, one, or one a layer."""
-    decoder, sentences, width = network.decoder, len(buffers.source_mask), len(plan.columns)
-    own = plan.columns.expand(sentences, width)[..., None]
-    past_mask = buffers.past_mask.index_select(0, plan.parents).unflatten(0, (sentences, width)).scatter_(2, own, 0)
-    read = past_mask[:, None, :, : len(plan.positions)]
-    masks = [read + bias for bias in biases] or [read]
-
-    def to_past(layer: int, scale: float, projected: Tensor) -> Tensor:
-        past, parts = buffers.past[layer], projected.view(sentences, width, 3, decoder.heads, -1)
-        past.index_copy_(3, plan.columns, parts[:, :, 1:].permute(2, 0, 3, 1, 4))
-        queries = projected[:, : projected.shape[1] // 3]
-        return _attend(past[..., : read.shape[-1], :], masks[layer % len(masks)], scale, queries)
-
-    def to_source(layer: int, scale: float, queries: Tensor) -> Tensor:
-        return _attend(buffers.source[layer], buffers.source_mask, scale, queries)
-
-    x = decoder.run(x, to_past, to_source)
-    logits = network.output(decoder.final(x.index_select(0, plan.wanted)))
-    return logits.log_softmax(-1, dtype=torch.float32) if normalize else logits.float(), past_mask.flatten(0, 1)
+    def moved(self, kept: Tensor, width: int) -> "BeamCache":
+        """A cache of the `kept` sentences with new room, and a `width` that is no smaller."""
+        new, used, old_width = copy.copy(self), self.used, self.width
+        new._source = [each.index_select(0, kept) for each in self._source]
+        new._source_mask = self._source_mask.index_select(0, kept)
+        new._allocate(width)
+        for to, origin in zip(new._past, self._past, strict=True):  # by layer, so that what passes is small
+            to[..., :used, :old_width, :] = origin[..., :used, :, :].index_select(1, kept)
+        masks = self.mask.unflatten(0, (-1, old_width))[:, :, :used].index_select(0, kept)
+        new.mask.unflatten(0, (-1, width))[:, :old_width, :used, :old_width] = masks
+        return new
 
 
 def _attend(both: Tensor, mask: Tensor, scale: float, queries: Tensor) -> Tensor:
+    """`both` is [keys and values, sentences, heads, length, head width]. A sentence's rows are its queries."""
     _, sentences, heads, _, head_width = both.shape
     query = queries.view(sentences, -1, heads, head_width).transpose(1, 2)
     mixed = F.scaled_dot_product_attention(query, both[0], both[1], mask, scale=scale)
@@ -104,166 +123,143 @@ def _attend(both: Tensor, mask: Tensor, scale: float, queries: Tensor) -> Tensor
 
 
 class GpuDecoder(NativeDecoder):
-    """Gives each sentence the same number of places, so that all tensors are rectangular.
+    """Gives each sentence the same number of places. One with fewer rows fills its spare places with its first row."""
 
-    A sentence with fewer rows fills its spare places with its first row. A finished sentence keeps its places until
-    half of the sentences have finished, since shrinking the cache copies all its keys.
-    """
+    def __init__(self, model: Any, network: Network, *, normalize: bool = True, graphs: bool | None = None) -> None:
+        super().__init__(model, network, normalize=normalize)
+        self.device, self.normalize, self.vocabulary = self._device, normalize, network.vocabulary
+        self._graphs = graphs_for(model, graphs)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The context for all its work. On recent GPUs torch prefers cuDNN's attention, which plans for each shape.
+
+        The switch is one for all threads. Only the thread that turns it off turns it on, so it ends as it began.
+        """
+        switches = torch.backends.cuda
+        turns_off = switches.cudnn_sdp_enabled() and switches.math_sdp_enabled()  # the latter takes any input
+        try:
+            if turns_off:
+                switches.enable_cudnn_sdp(False)
+            with no_autocast(self.device):
+                yield
+        finally:
+            if turns_off:
+                switches.enable_cudnn_sdp(True)
+
+    def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        with self.running():
+            return super().encode(inputs)
+
+    def new_cache(self, sentences: np.ndarray, width: int) -> BeamCache:
+        sent = torch.from_numpy(np.column_stack([sentences, self._prompts[sentences]])).to(self.device)
+        encoded, real = trimmed(self._encoded[sent[:, 0]], self._mask[sent[:, 0]])
+        limit = getattr(self._model.config, "max_position_embeddings", None) or 2**62
+        return BeamCache(self._network.decoder, encoded, real, sent[:, 1:], width, limit)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """[rows, whole blocks] in the weights' type, with −∞ past the vocabulary. Both searches get theirs here."""
+        logits = self._network.output(states)
+        missing = -logits.shape[1] % BLOCK
+        return F.pad(logits, (0, missing), value=-torch.inf) if missing else logits
+
+    def repeated(self, cache: BeamCache, state: Sequence[Tensor], kind: tuple) -> Repeated:
+        """For a step that advances `cache` and changes `state`."""
+        return Repeated(self._graphs, [cache.mask, cache.position, *state], (cache.mask.dtype, *kind))
 
     def start(self, sentences: np.ndarray) -> Tensor:
-        decoder, rows = self._network.decoder, torch.from_numpy(sentences).to(self._device)
-        encoded, real = trimmed(self._encoded[rows], self._mask[rows])
-        encoded = encoded.masked_fill(~real[..., None], 0)
-        source = [
-            layer.memory(encoded).unflatten(-1, (2, decoder.heads, -1)).permute(2, 0, 3, 1, 4)
-            for layer in decoder.layers
-            if layer.memory
-        ]
-        source_mask = torch.where(real, 0.0, -torch.inf).to(source[0].dtype)[:, None, None]
-        self._buffers = Buffers(source, source_mask, [each[..., :0, :] for each in source], source_mask[:, 0, 0, :0])
-        self._shape, self._source_length = Shape(len(sentences), 1, real.shape[1], 0), real.shape[1]
+        with self.running():
+            self._use(self.new_cache(sentences, 1))
         self._places = np.arange(len(sentences))  # each row's place
-        self._positions = np.zeros(0, dtype=np.int64)  # each column's step
-        self._length, prompts = 0, self._prompts[sentences]
-        for end in range(prompts.shape[1]):
-            scores = self._advance(prompts[:, : end + 1], 0, np.arange(len(sentences)))
-        return scores
+        return self.step(self._prompts[sentences, -1], self._places)
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
-        return self._advance(tokens[:, None], self._length, parents)
-
-    def _advance(self, ids: np.ndarray, start: int, parents: np.ndarray) -> Tensor:
-        """Read the last of each row's `ids`, the first of which is at position `start`."""
-        owners, ranks = np.divmod(self._places[parents], self._shape.width)
+        owners, ranks = np.divmod(self._places[parents], self._cache.width)
         starts, widths = sentence_spans(owners)
-        old, kept, used = self._shape, owners[starts], len(self._positions)
-        new = self._shape_for(Shape(len(kept), int(widths.max()), self._source_length, used + int(widths.max())))
-        moves = self._must_move(new)
-        homes, old_width = (np.arange(len(kept)), max(old.width, new.width)) if moves else (kept, old.width)
+        homes, width = owners[starts], max(self._cache.width, int(widths.max()))
+        with self.running():
+            if width > self._cache.width or self._cache.is_outgrown(len(homes)):
+                self._use(self._cache.moved(torch.from_numpy(homes).to(self.device), width))
+                homes = np.arange(len(homes))
+            cache, sentences = self._cache, np.arange(len(self._cache.mask) // width)
+            self._places = homes.repeat(widths) * width + np.arange(len(owners)) - starts.repeat(widths)
+            rows = np.zeros((len(sentences), width), dtype=np.int64)  # each place's row
+            rows[homes] = starts[:, None]
+            rows.flat[self._places] = np.arange(len(owners))
+            origins = (sentences * width)[:, None].repeat(width, axis=1)
+            origins[homes] += ranks[rows[homes]]
+            plan = [tokens[rows].ravel(), origins.ravel(), np.resize(self._places, rows.size)]
+            self._plan.copy_(torch.from_numpy(np.stack(plan)))
+            self._repeated.run(self._advance, cache.length - cache.used)
+            cache.used += 1
+            logits = self.logits(self._states.index_select(0, self._plan[2, : len(owners)]))
+            scores = logits[:, : self.vocabulary].float().contiguous()
+            return log_softmax_(scores) if self.normalize else scores
 
-        self._places = homes.repeat(widths) * new.width + np.arange(len(owners)) - starts.repeat(widths)
-        rows = np.zeros((new.sentences, new.width), dtype=np.int64)  # each place's row
-        rows[homes] = starts[:, None]
-        rows.flat[self._places] = np.arange(len(owners))
-        sources = (np.arange(new.sentences) * old_width)[:, None].repeat(new.width, axis=1)
-        sources[homes] += ranks[rows[homes]]
-        self._positions = np.concatenate([self._positions, np.full(new.width, self._length)])
-        self._shape, self._length = new, self._length + 1
+    def _use(self, cache: BeamCache) -> None:
+        self._cache = cache
+        self._plan = cache.position.new_zeros(3, len(cache.mask))  # tokens, parents, and the places that are rows
+        self._states = self._encoded.new_zeros(len(cache.mask), self._encoded.shape[-1], dtype=torch.float32)
+        self._repeated = self.repeated(cache, [self._states], ("states",))
 
-        wanted, read = self._sizes(len(owners))
-        positions = np.pad(self._positions, (0, read - len(self._positions)))
-        parts = [ids[rows], sources, used + np.arange(new.width), np.resize(self._places, wanted), positions, kept]
-        joined = torch.from_numpy(np.concatenate([part.ravel() for part in parts])).to(self._device)
-        *plan, sentences = joined.split([part.size for part in parts])
-        if moves:
-            self._move(sentences, old.width, used, new._replace(width=old_width))
-        return self._run(Plan(*plan), start)[: len(owners)]
-
-    def _run(self, plan: Plan, start: int) -> Tensor:
-        scores, past_mask = step(self._network, self._buffers, plan, *self._inputs(plan, start), self._normalize)
-        self._buffers = self._buffers._replace(past_mask=past_mask)
-        return scores
-
-    def _inputs(self, plan: Plan, start: int) -> tuple[Tensor, Sequence[Tensor]]:
-        """What depends on the position: the embedded tokens, and the position biases."""
-        decoder = self._network.decoder
-        x = decoder.embed(plan.tokens.view(len(plan.parents), -1), start)[:, -1].contiguous()
-        makers = dict.fromkeys(map(decoder.bias_of, range(len(decoder.layers))))
-        dtype = self._buffers.past_mask.dtype
-        return x, [bias(1, self._length).index_select(2, plan.positions).to(dtype) for bias in makers if bias]
-
-    def _shape_for(self, needed: Shape) -> Shape:
-        now = self._shape
-        if needed.columns <= now.columns and 2 * needed.sentences > now.sentences:
-            return now._replace(width=needed.width)
-        columns = now.columns if needed.columns <= now.columns else _aligned(max(2 * needed.columns, 96))
-        return needed._replace(source=_aligned(needed.source), columns=columns)
-
-    def _must_move(self, new: Shape) -> bool:
-        return new._replace(width=self._shape.width) != self._shape
-
-    def _sizes(self, rows: int) -> tuple[int, int]:
-        """How many rows of scores to compute, and how many columns to read."""
-        return rows, _aligned(len(self._positions))
-
-    def _allocate(self, shape: Shape) -> Buffers:
-        return Buffers.of(shape, len(self._network.decoder.layers), self._buffers.source[0])
-
-    def _move(self, sentences: Tensor, width: int, used: int, shape: Shape) -> None:
-        """Copy `used` columns of these sentences, `width` rows each, to the first places of buffers of a new shape."""
-        old, new, count, length = self._buffers, self._allocate(shape), len(sentences), self._source_length
-        _copy(new.source, old.source, sentences, length)
-        _copy(new.past, old.past, sentences, used)
-        new.source_mask[:count, ..., length:] = -torch.inf
-        new.source_mask[:count, ..., :length] = old.source_mask[sentences, ..., :length]
-        masks = new.past_mask.unflatten(0, (shape.sentences, shape.width))
-        masks[:count, :width, :used] = old.past_mask.unflatten(0, (len(old.source_mask), width))[sentences, :, :used]
-        self._buffers = new
+    def _advance(self) -> None:
+        self._states.copy_(self._cache.advance(self._plan[0], self._plan[1]))
 
 
-def _copy(new: ByLayer, old: ByLayer, sentences: Tensor, length: int) -> None:
-    at_once = isinstance(new, Tensor) and isinstance(old, Tensor)
-    pairs: Any = [(new, old)] if at_once else zip(new, old, strict=True)
-    for to, origin in pairs:
-        to[..., : len(sentences), :, :length, :] = origin[..., :length, :].index_select(-4, sentences)
-
-
-def _aligned(length: int) -> int:
-    return -(-length // _ALIGNED) * _ALIGNED
-
-
-@dataclass(frozen=True)
-class Dense:
-    """Layers that share an input, as one product."""
-
-    weight: Tensor
-    bias: Tensor | None
-
-    @classmethod
-    def of(cls, *layers: nn.Linear, bias: Tensor | None = None) -> "Dense":
-        weight = layers[0].weight if len(layers) == 1 else torch.cat([layer.weight for layer in layers])
-        return cls(weight, layers[0].bias if len(layers) == 1 and bias is None else joined_bias(layers, bias))
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+def log_softmax_(scores: Tensor) -> Tensor:
+    """In float32, and in place if `scores` is of that type."""
+    if scores.dtype is torch.float16 or scores.is_mps:  # CUDA reads float16 without a copy, but not bfloat16
+        return scores.log_softmax(-1, dtype=torch.float32)
+    scores = scores.float()
+    return torch.log_softmax(scores, -1, out=scores)
 
 
 @torch.no_grad()
-def read_dense(model: Any) -> Network:
-    """The network in as few operations as eager torch allows. It is read at every call, so it is never stale."""
-    network = read_network(model, product=Dense.of)
-    return replace(network, decoder=_folded(network.decoder))
+def read_in_place(model: Any) -> Network:
+    """The network over the model's own weights. It copies no matrix, so it is cheap to read at every call."""
+    output = model.get_output_embeddings()
+
+    def product(*layers: Any, bias: Tensor | None = None) -> Function:
+        # An adapter needs its own forward, and MPS is not to be trusted with a strided `out`.
+        if layers[0] is output and type(output) is nn.Linear and not output.weight.is_mps:
+            return partial(_padded_product, output.weight.detach(), joined_bias(layers, bias))
+        return plain_product(*layers, bias=bias)
+
+    network = read_network(model, product=product)
+    return replace(network, decoder=_in_weights_type(network.decoder, model.dtype))
 
 
-class _FoldedStack(Stack):
-    """Its `x` is in the weights' type and already holds the bias of `last`, so one operation does both additions."""
+def _padded_product(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    """The tensor cores' best path needs aligned sizes, and opus-mt has 65,001 tokens or so.
 
-    def apply(self, sublayer: Sublayer, x: Tensor, middle: Function) -> Tensor:
-        assert isinstance(sublayer.last, Dense)
-        return sublayer.norm(x.addmm_(middle(sublayer.first(x)), sublayer.last.weight.T))
-
-
-def _folded(stack: Stack) -> Stack:
-    """Saves an operation in each sublayer of a model that normalises after it, such as Marian.
-
-    The bias of `last` moves into the bias of the norm before the sublayer. `first` must not see it, so its own bias is
-    changed to take it out again.
+    A padded weight would be a copy. So the output is padded, and the last few tokens get a product of their own.
     """
-    parts: list[Any] = [getattr(layer, name) for layer in stack.layers for name in _SUBLAYERS]
-    products = [product for part in parts for product in (part.first, part.last)]
-    if stack.norm_first or any(each.bias is None or each.weight.dtype != products[0].weight.dtype for each in products):
+    x, size = x.to(weight.dtype), len(weight)
+    logits, aligned = x.new_empty(len(x), size + -size % BLOCK), size - size % _ALIGNED
+    for part in (slice(0, aligned), slice(aligned, size)):
+        if part.start < part.stop and bias is None:
+            torch.mm(x, weight[part].T, out=logits[:, part])
+        elif part.start < part.stop and bias is not None:
+            torch.addmm(bias[part], x, weight[part].T, out=logits[:, part])
+    logits[:, size:].fill_(-torch.inf)
+    return logits
+
+
+class _StackInHalf(Stack):
+    def apply(self, sublayer: Sublayer, x: Tensor, middle: Function) -> Tensor:
+        return sublayer.norm(sublayer.last(middle(sublayer.first(x))).add_(x).to(x.dtype))
+
+
+def _in_weights_type(stack: Stack, dtype: torch.dtype) -> Stack:
+    """Where each sublayer ends in a norm, as in Marian, the residual stream needs no float32 and no conversions."""
+    if stack.norm_first or dtype is torch.float32:
         return stack
-    dtype, shifts = products[0].weight.dtype, [part.last.bias for part in parts]
 
-    def fold(part: Any, next_shift: Tensor | int) -> Sublayer:
-        first = Dense(part.first.weight, torch.addmv(part.first.bias, part.first.weight, part.last.bias, alpha=-1))
-        norm = Norm(part.norm.weight.to(dtype), (part.norm.bias + next_shift).to(dtype), part.norm.eps)
-        return Sublayer(norm, first, Dense(part.last.weight, None), part.scale)
+    def converted(part: Any) -> Sublayer:
+        return replace(part, norm=Norm(part.norm.weight.to(dtype), part.norm.bias.to(dtype), part.norm.eps))
 
-    folded = map(fold, parts, [*shifts[1:], 0])
-    layers = [replace(layer, **{name: next(folded) for name in _SUBLAYERS}) for layer in stack.layers]  # type: ignore[arg-type]
-    changes: dict[str, Any] = {
-        "layers": layers,
-        "embed": lambda ids, start: (stack.embed(ids, start) + shifts[0]).to(dtype),
-    }
-    return _FoldedStack(**vars(stack) | changes)
+    def changes(layer: Any) -> dict[str, Any]:
+        return {name: converted(getattr(layer, name)) for name in _SUBLAYERS}
+
+    layers = [replace(layer, **changes(layer)) for layer in stack.layers]
+    return _StackInHalf(lambda ids, start: stack.embed(ids, start).to(dtype), layers, stack.final, False, stack.heads)

@@ -53,7 +53,7 @@ def decode(
     leave_the_parents_threads()
     ranks = ranks or Ranks()
     wishes = decoder_wishes(requests, search)
-    maker = _lazy_maker(model, requests, shared, **wishes)
+    maker = _lazy_maker(model, requests, **wishes)
     is_foreign = any(constraint.foreign for request in requests for constraint in request.constraints)
     warp = warp_for(model, search) if are_samples else None
 
@@ -116,17 +116,14 @@ def _sample(
     return Candidates(tuple(joined), search)
 
 
-def _lazy_maker(
-    model: Any, requests: Sequence[Request], shared: bool, **wishes: Any
-) -> Callable[[], Callable[[], Decoder]]:
+def _lazy_maker(model: Any, requests: Sequence[Request], **wishes: Any) -> Callable[[], Callable[[], Decoder]]:
     """The model is looked at in its own turn, and not at all if another caller's batch takes these requests along."""
 
     def look() -> Callable[[], Decoder]:
         with on_check_in(lambda: None):  # a batch that came in between would start the same first-use check
             return decoder_maker(model, requests, **wishes)
 
-    # On a GPU a maker holds a copy of some weights, which many calls that wait for their next batch must not keep.
-    return look if shared and model.device.type != "cpu" else cache(look)
+    return cache(look)
 
 
 def _past_failures(run: Work, batch: list[Request], places: Places) -> list[SentenceCandidates]:
@@ -156,7 +153,7 @@ def token_log_probs(
     if not requests:
         return []
     leave_the_parents_threads()
-    maker = _lazy_maker(model, requests, shared=True, int8=search.int8)
+    maker = _lazy_maker(model, requests, int8=search.int8)
 
     def run(batch: list[Any], places: Places) -> list[list[float]]:
         new_decoder = maker()

@@ -25,8 +25,8 @@ import torch
 from hf_lengthreward.errors import InputError
 
 from ..callers import Caller, check_in, on_check_in
-from ..decoders.compiled import shrink_graphs
 from ..decoders.decoder import is_out_of_memory
+from ..decoders.graphs import forget_graphs
 from ..forks import Lock
 from ..options import Search
 from ..ranks import Ranks
@@ -162,7 +162,7 @@ def _in_halves(work: Work, model: Any, search: Search, batch: list[Request], pla
             raise
         cause = str(error).partition("\n")[0]
     # Only out here has the traceback let go of the failed attempt's tensors.
-    shrink_graphs(model)
+    forget_graphs(model)
     if len(batch) == 1:
         raise MemoryError(
             f"sentence {places[0]} of the batch does not fit in memory on its own with {search.num_beams} beams: "
@@ -183,7 +183,6 @@ class Order:
     kind: Any  # one order's `work` may do the requests of any other of an equal kind
     room: int  # how many requests like these fill a batch
     level: int
-    can_pause: bool = True
     caller: Caller = field(default_factory=Caller.current)
     is_withdrawn: bool = False
     outcome: list[Any] | BaseException | None = None
@@ -210,8 +209,7 @@ def _order(model: Any, batch: list[Request], places: Places, search: Search, wor
     slowness = first.size * max(1, len(batch) * search.num_beams / (FEW_ROWS * max_rows(model)))
     level = SLOWEST if search.certify else bisect_left(LEVELS, slowness)
     kind = kind, id(model), search, dtype, threads, len(first.prompt), first.end_tokens
-    # The compiled steps of one thread share their buffers, so a second batch would overwrite the first one's.
-    return Order(batch, places, as_the_caller_would, kind, _room(size, first.size), level, not search.compile)
+    return Order(batch, places, as_the_caller_would, kind, _room(size, first.size), level)
 
 
 def _autocast_dtype(device: str) -> torch.dtype | None:
@@ -407,7 +405,7 @@ class Scheduler:
         self._changed.notify_all()
 
     def _give_way(self, group: list[Order]) -> None:
-        if self._waiting and group[0].can_pause:
+        if self._waiting:
             with self._changed:
                 quick = self._start_group()
                 if quick and _is_main_thread():
@@ -427,7 +425,7 @@ def _is_main_thread() -> bool:
 class _BetweenSteps(Constraint):
     """Checks in after each step, and ends the sentences that nobody waits for any more."""
 
-    only_bans = True
+    only_bans = dispensable = True
 
     def __init__(self, owners: dict[int, Order]) -> None:
         self._owners, self._orders = owners, set(owners.values())

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..config.in_force import ENABLED, Enabled, config_for, stored_config
 from ..config.length_config import LengthConfig
-from ..decoders.compiled import forget_graphs
+from ..decoders.graphs import forget_graphs
 from ..kernels.linear import forget_prepared_weights
 from ..options import shows_options
 from ..wrappers import check_generates, inner_model

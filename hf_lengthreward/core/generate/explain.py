@@ -25,7 +25,7 @@ _INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's m
 class Explanation:
     """How a call would run. Print it, or read its fields."""
 
-    decoder: str  # "native", "gpu", "compiled" or "generic"; or "transformers" if the call is left to Transformers
+    decoder: str  # "native", "gpu" or "generic"; or "transformers" if the call is left to Transformers
     kernels: str  # "torch", or the name of our build, such as "avx2"
     int8: bool
     setting: str  # the kind of search, its beams, its length correction and its options

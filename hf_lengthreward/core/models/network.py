@@ -48,7 +48,7 @@ class Norm:
     centered: bool = True
 
     def __call__(self, x: Tensor) -> Tensor:
-        if not torch.compiler.is_compiling() and simd.takes(x) and self.runs_in_c(x.shape[-1]):
+        if simd.takes(x) and self.runs_in_c(x.shape[-1]):
             return simd.normalize(x, self.fields())
         if self.centered:
             return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)

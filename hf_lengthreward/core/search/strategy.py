@@ -11,6 +11,7 @@ from ..options import CAP_MARGIN, CAP_RATIO, Search
 from .beam import run_search
 from .certified import certified_search
 from .constraint import Chain, Constraint, of_batch
+from .device import search_on_device
 from .hypotheses import Batch
 from .pruning import CopyGuard, Diversity, Margin, Merging
 from .rules import CompetingRule, PlainRule, Rule, StandardRule
@@ -59,8 +60,13 @@ def search_batch(
     if search.num_beam_groups > 1:
         return _in_groups(decoder, batch, constraints, search)
     rules = _rules_of(search, batch)
-    run_search(decoder, np.arange(len(requests)), rules, constraints)
+    _search_all(decoder, rules, constraints)
     return [_found(rules, sentence) for sentence in range(len(requests))]
+
+
+def _search_all(decoder: Decoder, rules: Sequence[Rule], constraints: Chain) -> None:
+    if not search_on_device(decoder, rules, constraints):
+        run_search(decoder, np.arange(len(rules[0].batch.caps)), rules, constraints)
 
 
 def _in_groups(decoder: Decoder, batch: Batch, constraints: Chain, search: Search) -> list[SentenceCandidates]:
@@ -92,7 +98,7 @@ def _constraints_of(search: Search, decoder: Decoder, batch: Batch, requests: Se
 def _greedy(decoder: Decoder, batch: Batch, requests: Sequence[Request]) -> list[tuple[int, ...]]:
     rule = StandardRule(batch, Search(num_beams=1))
     constraints = of_batch([[each for each in request.constraints if each.in_trials] for request in requests])
-    run_search(decoder, np.arange(len(requests)), [rule], Chain(constraints))
+    _search_all(decoder, [rule], Chain(constraints))
     return [rule.candidates(sentence)[0].tokens for sentence in range(len(requests))]
 
 

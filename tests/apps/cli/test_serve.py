@@ -58,6 +58,5 @@ def test_a_published_client_uses_a_real_server_which_logs_no_text_and_ends_on_si
 
 
 def test_serve_refuses_what_cannot_work_before_it_loads_a_model(cli, monkeypatch):
-    assert "--compile cannot pause a long request" in cli("serve --model none --compile").err
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "needs the extra hf-lengthreward[serve]" in cli("serve --model none").err

@@ -4,12 +4,11 @@ import copy
 import json
 import warnings
 from functools import partial
-from itertools import pairwise
 
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.decoders.gpu import GpuDecoder
+from hf_lengthreward.core.decoders import graphs
 from tests.core.decoders.pretend_device import DEVICE, PretendDevice
 from tests.tiny import EOS, PAD, tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_causal import tiny_causal, tiny_prompts
@@ -18,6 +17,8 @@ from tests.tiny_whisper import WINDOW, tiny_whisper
 OPUS_MT = {"bad_words_ids": [[PAD]], "forced_eos_token_id": EOS, "renormalize_logits": True}
 CASES = {
     "plain": ("marian", OPUS_MT),
+    "greedy": ("marian", OPUS_MT | {"num_beams": 1}),
+    "repetition": ("bart", {"repetition_penalty": 1.3, "bad_words_ids": [[5, 6], [7]], "search_ratio": 1.0}),
     "a norm first": ("m2m_100", {"forced_bos_token_id": 7}),
     "position biases": ("umt5", {"word_reward": 0.5}),
     "ragged": ("t5", {"beam_margin": 1.5, "merge_suffix": 2}),
@@ -33,7 +34,7 @@ CASES = {
 def generate(model, options, device, batch=None):
     batch = {name: tensor.to(device) for name, tensor in (batch or tiny_batch(4)).items()}
     output = hlr.enable(copy.deepcopy(model).to(device)).generate(
-        **batch, **{"num_beams": 3, "max_new_tokens": 5} | options
+        **batch, **{"num_beams": 3, "max_new_tokens": 6} | options
     )
     output = getattr(output, "sequences", output)
     assert output.device == device
@@ -45,18 +46,26 @@ def translate(model, device):
     return translator(tiny_texts(4))
 
 
-def count_steps(model, mode):
-    """From each call of the decoder's `step` to the next, so with the constraints and the top-k."""
-    marks, step = [], GpuDecoder.step
+def count_steps(model, mode, **options):
+    """What 8 more steps cost, and the whole call. No hypothesis ends before the cap."""
+    model = hlr.enable(copy.deepcopy(model).to(DEVICE))
+    batch = {name: tensor.to(DEVICE) for name, tensor in tiny_batch(4).items()}
+    costs = []
+    for steps in (6, 8, 16):  # the first call has the checks
+        before = mode.counts.copy()
+        model.generate(**batch, **OPUS_MT | {"num_beams": 4} | options, min_new_tokens=steps, max_new_tokens=steps)
+        costs.append(mode.counts - before)
+    return {"step": {name: count / 8 for name, count in (costs[2] - costs[1]).items()}, "call": costs[2]}
 
-    def marked(decoder, *arguments):
-        marks.append((mode.counts.copy(), decoder._buffers.past))
-        return step(decoder, *arguments)
 
-    GpuDecoder.step = marked
-    generate(model, OPUS_MT | {"num_beams": 4, "max_new_tokens": 33, "word_reward": 0.5, "patience": 30}, DEVICE)
-    # The first mark is of the check against forward, and the last step meets the cap.
-    return [dict(after - before, moved=old is not new) for (before, old), (after, new) in pairwise(marks[1:])]
+def bytes_for_each_logit(dtype, mode, **options):
+    """All the memory that a call takes, for a model that is little else than its vocabulary."""
+    model = tiny_model("marian", vocab_size=20_001, d_model=8, decoder_layers=1).to(dtype).to(DEVICE)
+    batch = {name: tensor.to(DEVICE) for name, tensor in tiny_batch(8).items()}
+    mode.peak_bytes = 0
+    hlr.enable(model).generate(**batch, **options | {"num_beams": 4, "max_new_tokens": 2})
+    peak, mode.peak_bytes = mode.peak_bytes, None
+    return peak / (8 * 4 * 20_001)
 
 
 def refuses_a_stray_tensor():
@@ -67,8 +76,16 @@ def refuses_a_stray_tensor():
     return False
 
 
+def refuses_a_wait_in_a_graph(mode):
+    try:
+        mode.record(lambda: torch.ones(2, device=DEVICE).cpu(), DEVICE)
+    except RuntimeError as error:
+        return "not permitted" in str(error)
+    return False
+
+
 if __name__ == "__main__":
-    warnings.filterwarnings("error", "the native decoder")
+    warnings.filterwarnings("error", "the native decoder|this model runs without")
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     models = {family: tiny_model(family) for family in {family for family, _ in CASES.values()}}
     runs = {name: partial(generate, models[family], options) for name, (family, options) in CASES.items()}
@@ -80,6 +97,21 @@ if __name__ == "__main__":
     here = {name: run(torch.device("cpu")) for name, run in runs.items()}
     deep = tiny_model("marian", decoder_layers=6).half()
     with torch.no_grad(), PretendDevice() as mode:
-        outputs = {name: (run(DEVICE), here[name]) for name, run in runs.items()}
-        found = {"steps": count_steps(deep, mode), "refuses_a_stray_tensor": refuses_a_stray_tensor()}
+        found = {"refuses_a_stray_tensor": refuses_a_stray_tensor()}
+        outputs = {f"{name}, as on MPS": (runs[name](DEVICE), here[name]) for name in ("plain", "ragged")}
+        graphs.RECORDERS[DEVICE.type] = lambda: mode.record
+        outputs |= {name: (run(DEVICE), here[name]) for name, run in runs.items()}
+        found["refuses_a_wait"] = refuses_a_wait_in_a_graph(mode)
+        ways = {
+            "beam": {},
+            "greedy": {"num_beams": 1},
+            "plain": {"compile": False},
+            "host": {"beam_style": "exhaustive"},
+        }
+        found["costs"] = {way: count_steps(deep, mode, **options) for way, options in ways.items()}
+        found["bytes"] = {
+            f"{dtype} {options}": bytes_for_each_logit(dtype, mode, **options)
+            for dtype in (torch.float16, torch.bfloat16, torch.float32)
+            for options in (OPUS_MT, {"renormalize_logits": True, "repetition_penalty": 1.2, "no_repeat_ngram_size": 2})
+        }
     print(json.dumps(found | {"outputs": outputs}))

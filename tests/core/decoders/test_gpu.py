@@ -4,23 +4,25 @@ import gc
 import json
 import subprocess
 import sys
+import threading
 import warnings
 import weakref
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.decoders import compiled
-from hf_lengthreward.core.decoders.gpu import Buffers, GpuDecoder, read_dense
-from tests.core.decoders.test_native import CUDA, largest_error, random_walk
+from hf_lengthreward.core.decoders import gpu, graphs
+from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
+from tests.core.decoders.test_native import CUDA, largest_error, random_walk, started
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
 
 def gpu_decoder(model):
-    return GpuDecoder(model, read_dense(model))
+    return GpuDecoder(model, read_in_place(model))
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -62,110 +64,180 @@ def test_a_pretend_device_gives_the_cpus_outputs_and_refuses_a_stray_tensor(pret
         assert there == here, name
 
 
-def test_a_step_of_opus_mts_shape_has_100_operations_at_most_and_one_transfer_each_way(pretended):
-    steps = pretended["steps"]
-    usual = [step for step in steps if not step["moved"]]
-    assert len(usual) > 0.85 * len(steps) > 25
-    assert all(step["operations"] <= 100 for step in usual)
-    assert sum(step["operations"] for step in steps) <= 100 * len(steps)
-    assert all((step["uploads"], step["downloads"]) == (1, 1) for step in steps)
+def test_a_step_of_opus_mts_shape_is_one_launch_and_the_host_waits_at_every_fourth(pretended):
+    assert pretended["refuses_a_wait"]
+    for way in ("beam", "greedy"):
+        assert pretended["costs"][way]["step"] == {"replays": 1, "downloads": 0.25}
+        assert pretended["costs"][way]["call"]["captures"] == 1
+
+
+def test_a_step_without_a_graph_sends_nothing_and_has_190_operations_at_most(pretended):
+    step = pretended["costs"]["plain"]["step"]
+    assert step.pop("operations") <= 190
+    assert step == {"downloads": 0.25}
+
+
+def test_the_loop_on_the_host_replays_the_layers(pretended):
+    step = pretended["costs"]["host"]["step"]
+    assert step["replays"] == 1 and step["operations"] < 30
+
+
+def test_cudnns_attention_is_off_in_a_call(pretended):
+    assert not any(costs["call"].get("cuDNN allowed") for costs in pretended["costs"].values())
+
+
+def test_a_call_holds_under_8_bytes_for_each_logit(pretended):
+    assert len(pretended["bytes"]) == 6
+    assert all(4 < held < 8 for held in pretended["bytes"].values()), pretended["bytes"]
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_the_switch_of_cudnns_attention_ends_as_it_began(was_on):
+    switches = torch.backends.cuda
+    before = switches.cudnn_sdp_enabled()
+    try:
+        switches.enable_cudnn_sdp(was_on)
+        with pytest.raises(ZeroDivisionError), gpu_decoder(tiny_model()).running():
+            raise ZeroDivisionError
+        assert switches.cudnn_sdp_enabled() is was_on
+    finally:
+        switches.enable_cudnn_sdp(before)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize(("family", "size"), [("marian", 301), ("marian", 256), ("t5", 264), ("t5", 7)])
+@torch.no_grad()
+def test_logits_are_padded_to_whole_blocks(family, size, device):
+    model = tiny_model(family, vocab_size=size).to(device)
+    states = torch.randn(3, 32, device=device)
+    logits = gpu_decoder(model).logits(states)
+    assert logits.shape[1] % gpu.BLOCK == 0 and logits[:, size:].isneginf().all()
+    assert torch.allclose(logits[:, :size], model.lm_head(states) + getattr(model, "final_logits_bias", 0), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["marian", "madlad"])
+def test_no_matrix_is_copied_so_none_is_stale(family):
+    model = tiny_model(family)
+    decoder = gpu_decoder(model)
+    for weight in model.parameters():
+        if weight.dim() == 2:
+            weight.data.mul_(0.9)
+    assert largest_error(model, tiny_batch(), make=lambda _: decoder, steps=2) < 2e-4
+
+
+def test_a_cache_has_no_spare_sentence_and_shrinks_once_a_quarter_have_finished():
+    decoder, _ = started(tiny_model(), tiny_batch(260), np.zeros((260, 1), dtype=int), make=gpu_decoder)
+    cache = decoder.new_cache(np.arange(260), 4)
+    assert len(cache.mask) == 260 * 4
+    assert not cache.is_outgrown(196) and cache.is_outgrown(195)
+
+
+@pytest.fixture
+def use_recorder(monkeypatch):
+    """Gives the CPU graphs, which are made by the function that a test passes."""
+    return lambda record: monkeypatch.setitem(graphs.RECORDERS, "cpu", lambda: lambda step, device: record(step))
+
+
+def raising(error):
+    def record(step):
+        raise error
+
+    return record
+
+
+def first_time_only(step):
+    """As if the step had a value of the host's frozen into it."""
+    left = [step]
+    return lambda: left and left.pop()()
+
+
+@pytest.mark.parametrize(
+    ("record", "messages"),
+    [
+        (lambda step: step, []),
+        (first_time_only, ["other results"]),
+        (raising(RuntimeError("operation not permitted")), ["RuntimeError: operation not permitted"]),
+        (raising(torch.OutOfMemoryError("CUDA out of memory")), []),
+    ],
+)
+def test_a_graph_that_fails_is_given_up_with_one_warning(record, messages, use_recorder):
+    tried, model = [], tiny_model()
+    use_recorder(lambda step: tried.append(1) or record(step))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert all(largest_error(model, tiny_batch(), make=gpu_decoder, steps=6) < 2e-4 for _ in range(2))
+    assert len(caught) == len(messages) and all(x in str(y.message) for x, y in zip(messages, caught, strict=True))
+    assert len(tried) == 1 if messages else len(tried) >= 2
+
+
+def test_threads_of_the_callers_own_capture_only_on_request(use_recorder):
+    use_recorder(lambda step: step)
+    model, answers = tiny_model(), []
+
+    def ask():
+        answers.append([graphs.graphs_for(model, wanted) is not None for wanted in (None, True, False)])
+
+    ask()
+    for name in ("hf_lengthreward scheduler", "a caller's"):
+        thread = threading.Thread(target=ask, name=name)
+        thread.start()
+        thread.join()
+    assert answers == [[True, True, False], [True, True, False], [False, True, False]]
+
+
+def test_a_cache_is_freed_with_its_decoder_without_the_garbage_collector():
+    gc.disable()
+    try:
+        decoder, _ = started(tiny_model(), tiny_batch(2), np.zeros((2, 1), dtype=int), make=gpu_decoder)
+        held = weakref.ref(decoder._cache.mask)
+        del decoder
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 OPTIONS = {"num_beams": 3, "max_new_tokens": 12, "word_reward": 0.5}
 
 
-@pytest.fixture
-def graphs(monkeypatch):
-    """Every graph that is traced. They run as they are, since generating code for one takes half a minute."""
-    traced = []
-    backend = partial(lambda graph, inputs, **options: traced.append(graph) or graph.forward)
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    return traced
-
-
-@pytest.mark.filterwarnings("error:compile=True")
-@pytest.mark.parametrize("family", ["marian", "umt5"])
-def test_a_compiled_search_equals_the_eager_one_and_keeps_its_graph_when_weights_change(family, graphs):
-    model = hlr.enable(tiny_model(family))
-    for seed in range(3):
-        batch = tiny_batch(3 + seed, seed)
-        assert torch.equal(model.generate(**batch, **OPTIONS, compile=True), model.generate(**batch, **OPTIONS))
-        model.load_state_dict(tiny_model(family, seed + 1).state_dict())
-    if torch.__version__ < "2.7":
-        pytest.xfail("torch 2.6 compiles again")
-    assert len(graphs) == 1
-
-
-@pytest.mark.filterwarnings("error:compile=True")
-def test_searches_of_any_shape_share_a_bounded_number_of_graphs(monkeypatch):
-    shapes = set()
-
-    def watched(function, **options):
-        return lambda *given: shapes.add((given[1].past_mask.shape, given[2].columns.shape)) or function(*given)
-
-    monkeypatch.setattr(torch, "compile", watched)
-    model = hlr.enable(tiny_model("t5"))
-    sizes = [(2, 9, 70), *((beams, count, 5) for beams in (3, 4, 5, 6) for count in (1, 2, 9)), (7, 2, 70), (2, 1, 5)]
-    for beams, count, length in sizes:
-        options = tiny_batch(count) | {"num_beams": beams, "max_new_tokens": length, "min_new_tokens": length - 3}
-        assert torch.equal(model.generate(**options, compile=True), model.generate(**options))
-    assert 4 < len(shapes) <= compiled.MOST_GRAPHS == 12
-
-
-@pytest.mark.parametrize(
-    ("fault", "message"), [(lambda scores: scores.roll(1, 1), "other scores"), (lambda _: 1 / 0, "ZeroDivisionError")]
-)
-def test_a_compiled_step_that_fails_is_given_up_with_one_warning(fault, message, monkeypatch):
-    monkeypatch.setattr(torch, "compile", lambda function, **options: lambda *given: fault(function(*given)))
-    model = hlr.enable(tiny_model())
-    expected = model.generate(**tiny_batch(), **OPTIONS)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        warnings.simplefilter("ignore", DeprecationWarning)  # torch's own, when its compiler is first imported
-        assert all(torch.equal(model.generate(**tiny_batch(), **OPTIONS, compile=True), expected) for _ in range(2))
-    assert [message in str(each.message) for each in caught] == [True]
-
-
-@pytest.mark.filterwarnings("error:compile=True")
-def test_when_memory_runs_out_the_compiled_steps_buffers_are_freed_and_made_smaller(monkeypatch):
-    held, allocate, compilations = [], Buffers.of, []
-
-    def within_20_sentences(shape, *arguments, apart=False):
-        gc.collect(1)
-        if apart and shape.sentences + sum(len(mask()) for mask in held if mask() is not None) > 20:
-            raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
-        buffers = allocate(shape, *arguments, apart=apart)
-        held.extend([weakref.ref(buffers.source_mask)] * apart)
-        return buffers
-
-    monkeypatch.setattr(torch, "compile", lambda function, **options: compilations.append(function) or function)
-    monkeypatch.setattr(Buffers, "of", within_20_sentences)
-    model = hlr.enable(tiny_model())
-
-    def is_right(count):
-        options = tiny_batch(count) | OPTIONS
-        return torch.equal(model.generate(**options, compile=True), model.generate(**options))
-
-    assert is_right(8) and is_right(8)
-    assert is_right(36)  # a cache for 64 sentences and one for 32 do not fit
-    assert held[0]() is None
-    assert [len(mask()) for mask in held if mask() is not None] == [16]
-    count = len(compilations)
-    assert is_right(36) and len(compilations) == count
-
-
 def test_compile_says_where_it_cannot_apply():
-    with pytest.warns(UserWarning, match="compile=True does nothing"):
-        hlr.enable(tiny_model("blenderbot-small")).generate(**tiny_batch(1), **OPTIONS, compile=True)
+    for family in ("marian", "blenderbot-small"):
+        model = hlr.enable(tiny_model(family))
+        with pytest.warns(UserWarning, match="compile=True does nothing"):
+            output = model.generate(**tiny_batch(1), **OPTIONS, compile=True)
+        assert torch.equal(output, model.generate(**tiny_batch(1), **OPTIONS))
     with pytest.raises(hlr.InputError, match="int8 and compile"):
         hlr.enable(tiny_model()).generate(**tiny_batch(1), **OPTIONS, compile=True, int8=True)
 
 
+def on_cuda(count, seed=0):
+    return {name: tensor.cuda() for name, tensor in tiny_batch(count, seed).items()}
+
+
 @pytest.mark.gpu
-@pytest.mark.filterwarnings("error:compile=True")
-@pytest.mark.parametrize("family", ["marian", "t5"])
-def test_cuda_graphs_give_the_eager_outputs(family):
-    model = hlr.enable(tiny_model(family).cuda())
+@pytest.mark.filterwarnings("error:this model runs without")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("options", [OPTIONS, OPTIONS | {"beam_style": "exhaustive"}, {"max_new_tokens": 12}])
+@pytest.mark.parametrize(("family", "sizes"), [("marian", {}), ("t5", {"d_kv": 8})])
+def test_cuda_graphs_are_replayed_and_give_the_plain_outputs(family, sizes, options, dtype, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
+    model = hlr.enable(tiny_model(family, **sizes).to("cuda", dtype))
     for seed in range(3):
-        batch = {name: tensor.cuda() for name, tensor in tiny_batch(5, seed).items()}
-        assert torch.equal(model.generate(**batch, **OPTIONS, compile=True), model.generate(**batch, **OPTIONS))
+        call = on_cuda(5 + seed, seed) | options
+        assert torch.equal(model.generate(**call), model.generate(**call, compile=False))
+        model.load_state_dict(tiny_model(family, seed + 1, **sizes).state_dict())
+    assert len(replays) > 6
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("error:this model runs without")
+def test_cuda_graphs_work_in_a_thread_keep_no_more_memory_and_leave_the_generator_alone():
+    model, random_state, reserved = hlr.enable(tiny_model().cuda()), torch.cuda.get_rng_state(), []
+    expected = model.generate(**on_cuda(5), **OPTIONS, compile=False)
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(30):
+            assert torch.equal(thread.submit(model.generate, **on_cuda(5), **OPTIONS, compile=True).result(), expected)
+            reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[9]
+    assert torch.equal(torch.cuda.get_rng_state(), random_state)
+    assert torch.rand(2, device="cuda").isfinite().all()

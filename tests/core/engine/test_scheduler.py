@@ -128,13 +128,6 @@ def test_a_batch_that_came_in_between_gives_way_to_a_still_quicker_one(desk):
     assert steps == ["wxyz", "klm", "a", "a", "klm", "wxyz"]
 
 
-def test_a_batch_that_cannot_pause_runs_to_its_end(desk):
-    steps = []
-    desk.on_step = steps.append
-    desk.in_order("wxyz", "a", can_pause=False)
-    assert steps == ["wxyz", "wxyz", "a", "a"]
-
-
 def test_a_quick_batch_that_finds_no_memory_beside_a_slow_one_tries_again_after_it(desk):
     def lack_memory(batch):
         if batch == "a" and desk.batches.count("a") == 1:

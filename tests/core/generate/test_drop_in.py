@@ -16,10 +16,8 @@ from tests.tiny import EOS, FAMILIES, PAD, tiny_batch, tiny_model, tiny_tokenize
 @pytest.fixture
 def decoders_run(monkeypatch):
     """The decoders that our loop has run on."""
-    decoders, run_search = [], strategy.run_search
-    monkeypatch.setattr(
-        strategy, "run_search", lambda d, *args: (decoders.append(type(d).__name__), run_search(d, *args))
-    )
+    decoders, search = [], strategy._search_all
+    monkeypatch.setattr(strategy, "_search_all", lambda d, *args: (decoders.append(type(d).__name__), search(d, *args)))
     return decoders
 
 

@@ -8,7 +8,7 @@ from peft import IA3Config, LoraConfig, get_peft_model
 
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders.choice import choose_decoder
-from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_dense
+from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
 from hf_lengthreward.core.decoders.native import NativeDecoder, OutputLayer, read_network
 from hf_lengthreward.core.kernels import linear
 from tests.core.decoders.test_native import largest_error, random_walk
@@ -19,7 +19,7 @@ from tests.tiny_whisper import tiny_whisper
 OPTIONS = {"num_beams": 3, "max_new_tokens": 6}
 MAKERS = {
     "native": None,
-    "gpu": lambda model: GpuDecoder(model, read_dense(model)),
+    "gpu": lambda model: GpuDecoder(model, read_in_place(model)),
     "no copy": lambda model: NativeDecoder(model, read_network(model, product=linear.plain_product)),
 }
 
