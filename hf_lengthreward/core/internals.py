@@ -65,8 +65,8 @@ def has_own_loop(model: Any) -> bool:
     return any(getattr(type(model), name, None) is not getattr(GenerationMixin, name) for name in names)
 
 
-def ranks_beam_samples() -> bool:
-    """Whether beam sampling sorts the continuations that it has drawn, as our loop does."""
+def sorts_beam_samples() -> bool:
+    """Whether beam sampling sorts the continuations that it has drawn. Version 5.17 does not."""
     from transformers import GenerationMixin
 
     return "sort" in GenerationMixin._get_top_k_continuations.__code__.co_names

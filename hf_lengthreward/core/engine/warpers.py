@@ -44,6 +44,7 @@ class Warp(Constraint):
         return " and ".join(type(each).__name__ for each in self._warpers)
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        log_probs = log_probs.contiguous()
         if type(self._top_k) is tf.TopKLogitsWarper and simd.takes(log_probs):
             k, (rows, vocabulary) = self._top_k.top_k, log_probs.shape
             if k + _SPARE < vocabulary // 4:

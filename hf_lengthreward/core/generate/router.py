@@ -33,7 +33,7 @@ from ..engine.settings import (
     sharding,
     unsupported_options,
 )
-from ..internals import has_own_loop, ranks_beam_samples
+from ..internals import has_own_loop
 from ..models.families import Slowdown
 from ..options import Correction, Search, taken_by
 from .inputs import LoopInputs
@@ -235,7 +235,7 @@ def route_quietly(call: GenerateCall) -> Route:
     beams = None if no_beam_search else config.num_beams or default_beams
     one_beam = (beams or call.setting("num_beams")) in (None, 1)
     unsupported = [name for name in call.unsupported() if needs_beams or not (one_beam and name in WITH_ONE_BEAM)]
-    if samples and (needs_beams or not (one_beam or (search.is_drop_in and ranks_beam_samples()))):
+    if samples and (needs_beams or not (one_beam or search.is_drop_in)):
         unsupported.append("do_sample")
     if optional and unsupported:
         names = " and ".join(f"{name} with several beams" if name in WITH_ONE_BEAM else name for name in unsupported)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..internals import sorts_beam_samples
 from .constraint import Constraint
 from .hypotheses import Batch, Beam, Continuations
 
@@ -39,6 +40,7 @@ class Draw(Constraint):
 
     def __init__(self, sentences: int, num_beams: int) -> None:
         self._sentences, self.needs_logits = sentences, num_beams == 1
+        self._sorts = num_beams > 1 and sorts_beam_samples()
 
     def pick(self, beam: Beam, log_probs: Tensor) -> Continuations:
         batch = beam.batch
@@ -50,7 +52,14 @@ class Draw(Constraint):
         ranks, tokens = np.divmod(places, log_probs.shape[1])
         parents = beam.starts[:, None] + np.minimum(ranks, beam.widths[:, None] - 1)
         step = Continuations.of(beam, totals, parents, tokens)
-        return step if count == 1 else step.in_order(np.argsort(-totals, axis=1, kind="stable"))
+        return step.in_order(np.argsort(-totals, axis=1, kind="stable")) if self._sorts else step
+
+    def prune(self, step: Continuations) -> Continuations:
+        """Unless they were sorted, an ending counts if it was among the first drawn. The likeliest others go on."""
+        if self._sorts or (num_beams := step.beam.batch.num_beams) == 1:
+            return step
+        step = step.without(step.ends & (np.arange(step.tokens.shape[1]) >= num_beams))
+        return step.in_order(np.lexsort((-step.log_probs, ~(step.ends & step.possible))))
 
 
 class SeededDraw(Constraint):
@@ -79,7 +88,7 @@ def _on_host(scores: Tensor, tokens: Tensor) -> tuple[np.ndarray, np.ndarray]:
 def _multinomial(
     beam: Beam, scores: Tensor, sentences: int, count: int, generator: torch.Generator | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each sentence of the beam, the totals of `count` draws, and their `rank · vocabulary + token`."""
+    """For each sentence of the beam, the totals of `count` draws in their order, and their `rank · vocabulary + token`."""
     rows, filled = beam.padded_rows(beam.batch.num_beams)
     so_far = scores.new_tensor(np.where(filled, beam.log_probs[rows], -np.inf))
     totals = scores[torch.from_numpy(rows).to(scores.device)].add_(so_far[..., None]).flatten(1)
@@ -114,6 +123,7 @@ def _race(
         uniform = (bits[runners] & (2**_FRACTION_BITS - 1)) * 2.0**-_FRACTION_BITS
         times = np.log(-np.log1p(-uniform)) - totals
         first = np.argpartition(times, count - 1)[:count] if len(times) > count else np.arange(len(times))
+        first = first[times[first].argsort()]
         found[at, : len(first)], drawn[at, : len(first)] = totals[first], runners[first]
     return found, drawn
 
@@ -131,4 +141,4 @@ def _races_like_torch() -> bool:
     beam = Beam.of_prompts(Batch(places, places[:, None], places, places, places), places)
     scores = torch.arange(7 * 301, dtype=torch.float32, device="cpu").sin().view(7, -1)
     mine, expected = _race(beam, scores, 7, 2, ours)[1], _multinomial(beam, scores, 7, 2, theirs)[1]
-    return np.array_equal(np.sort(mine), np.sort(expected)) and ours.get_state().equal(theirs.get_state())
+    return np.array_equal(mine, expected) and ours.get_state().equal(theirs.get_state())
