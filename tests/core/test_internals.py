@@ -66,6 +66,11 @@ def test_the_next_steps_arguments_hold_the_cache(model):
     assert [each.get_seq_length() for each in kwargs.values() if isinstance(each, tf.Cache)] == [1]
 
 
+def test_only_a_class_that_changes_generate_has_a_loop_of_its_own(model):
+    assert not internals.has_own_loop(model)
+    assert internals.has_own_loop(object.__new__(tf.MusicgenForCausalLM))
+
+
 def test_only_a_model_with_a_cache_of_its_own_form_reorders_it(model):
     assert internals.own_cache_reordering(model) is None
     assert internals.own_cache_reordering(tf.XLNetLMHeadModel) is not None

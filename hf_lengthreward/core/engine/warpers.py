@@ -37,7 +37,8 @@ class Warp(Constraint):
 
     def __init__(self, warpers: Iterable[Any]) -> None:
         self._warpers = list(warpers)
-        self._top_k = next((each for each in self._warpers if type(each) is not tf.TemperatureLogitsWarper), None)
+        first = next((each for each in self._warpers if type(each) is not tf.TemperatureLogitsWarper), None)
+        self._top_k: int = first.top_k if type(first) is tf.TopKLogitsWarper else 0
 
     @property
     def name(self) -> str:
@@ -45,8 +46,8 @@ class Warp(Constraint):
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         log_probs = log_probs.contiguous()
-        if type(self._top_k) is tf.TopKLogitsWarper and simd.takes(log_probs):
-            k, (rows, vocabulary) = self._top_k.top_k, log_probs.shape
+        if self._top_k and simd.takes(log_probs):
+            k, (rows, vocabulary) = self._top_k, log_probs.shape
             if k + _SPARE < vocabulary // 4:
                 ones = np.ones(rows, dtype=np.int64)
                 best, places = simd.top(log_probs, 0 * ones, np.arange(rows), ones, k + _SPARE)

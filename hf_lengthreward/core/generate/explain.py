@@ -1,7 +1,7 @@
 """`explain`: which path a call of `generate()` would take. It goes the call's own way, up to the first step."""
 
 from dataclasses import dataclass
-from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,9 +14,9 @@ from ..models.families import Slowdown
 from ..options import OPTIONS, Search, changed
 from ..wrappers import check_generates, inner_model
 from .enable import beam_search
-from .inputs import LoopInputs, generate_without_encoding
+from .inputs import LoopInputs
 from .output import engine_call
-from .router import GenerateCall, Route, confirm_quietly, route_quietly
+from .router import GenerateCall, Route, listener
 
 _INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's main input
 
@@ -39,7 +39,7 @@ class Explanation:
 
 
 class _Decided(Exception):
-    """Leaves `generate()` with the explanation. Whisper's would go on to the next window."""
+    """Leaves `generate()` with the explanation, before its first step."""
 
 
 def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanation:
@@ -47,42 +47,40 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
 
     The inputs may be left out. A call that would be refused raises the same error here.
     """
-    model = inner_model(model)
-    check_generates(model)
-    custom = generate_kwargs.pop("custom_generate", None)
-    call = GenerateCall.of(model, generate_kwargs | ({} if inputs is None else {"inputs": inputs}))
+    check_generates(host := inner_model(model))
+    kwargs = generate_kwargs | ({} if inputs is None else {host.main_input_name: inputs})
+    custom, calls = kwargs.get("custom_generate"), [GenerateCall.of(host, kwargs)]
     if custom not in (None, beam_search):
-        return _in_transformers(call, Route(None, "the call has a custom_generate of its own", cure="leave it out"))
-    if custom is None and ENABLED not in vars(model):
-        return _in_transformers(call, Route(None, "the model is not enabled", cure="call enable(model)"))
-    chosen = route_quietly(call)
-    call = call.with_settings(chosen.settings)
-    if chosen.search is None:
-        return _in_transformers(call, chosen)
+        return _in_transformers(calls[0], Route(None, "the call has a custom_generate of its own", cure="leave it out"))
+    if custom is None and ENABLED not in vars(host):
+        return _in_transformers(calls[0], Route(None, "the model is not enabled", cure="call enable(model)"))
+    has_inputs = any(kwargs.get(name) is not None for name in (*_INPUTS, host.main_input_name))
+    if not has_inputs and host.main_input_name == "input_ids":
+        ones = torch.ones(1, 1, dtype=torch.int64, device=host.device)
+        kwargs, has_inputs = kwargs | {"input_ids": ones, "attention_mask": ones}, True
+    if kwargs.get("streamer") is not None:
+        kwargs["streamer"] = SimpleNamespace(put=lambda prompts: None)
 
-    kwargs = call.kwargs | {"streamer": None}  # it would be sent the prompt
-    if all(kwargs.get(name) is None for name in (*_INPUTS, model.main_input_name)):
-        if model.main_input_name != "input_ids":
-            search = chosen.search
-            choice = choose_decoder(model, int8=search.int8_wanted, width=search.num_beams, compile=search.compile)
-            return _in_engine(call, search, choice)
-        ones = torch.ones(1, 1, dtype=torch.int64, device=model.device)
-        kwargs |= {"input_ids": ones, "attention_mask": ones}
+    def hear(chosen: Route, basis: GenerateCall | LoopInputs) -> None:
+        if isinstance(basis, GenerateCall):
+            calls.append(basis.with_settings(chosen.settings))
+        if (search := chosen.search) is None:
+            raise _Decided(_in_transformers(calls[-1], chosen))
+        if isinstance(basis, LoopInputs):
+            planned = engine_call(basis, search, own_caps=chosen.own_caps)
+            choice = choose_decoder(basis.model, planned.requests, **decoder_wishes(planned.requests, planned.search))
+            raise _Decided(_in_engine(calls[-1], planned.search, choice))
+        if not has_inputs:
+            raise _Decided(_in_engine(calls[-1], search, choose_decoder(host, **decoder_wishes((), search))))
+
+    before = listener.set(hear)
     try:
-        generate_without_encoding(model, (), kwargs, partial(_decide, call, chosen), chosen.search.int8_wanted)
+        model.generate(**kwargs)
     except _Decided as decided:
         return decided.args[0]
-    return _in_transformers(call, Route(None, f"{type(model).__name__}'s generate() has a loop of its own"))
-
-
-def _decide(call: GenerateCall, chosen: Route, inputs: LoopInputs) -> None:
-    inputs = inputs.with_checked_mask()
-    chosen = confirm_quietly(chosen, inputs)
-    if chosen.search is None:
-        raise _Decided(_in_transformers(call, chosen))
-    planned = engine_call(inputs, chosen.search, own_caps=chosen.own_caps)
-    choice = choose_decoder(inputs.model, planned.requests, **decoder_wishes(planned.requests, planned.search))
-    raise _Decided(_in_engine(call, planned.search, choice))
+    finally:
+        listener.reset(before)
+    return _in_transformers(calls[-1], Route(None, f"{type(host).__name__}'s generate() has a loop of its own"))
 
 
 def _in_engine(call: GenerateCall, search: Search, choice: DecoderChoice) -> Explanation:

@@ -110,6 +110,8 @@ class LoopInputs:
         return replace(self, model_kwargs=self.model_kwargs | ones, features=self.features and self.features | ones)
 
     def layout(self) -> Layout:
+        if not len(self.prompts):
+            raise InputError("the batch is empty: pass at least one input")
         prompts = self.prompts[:: self.config.num_beams].cpu().numpy()
         padding, copies = internals.output_padding(self.config), self.copies // self.config.num_beams
         return Layout(prompts, self.config.num_beams, padding, self.prompts.device, copies)

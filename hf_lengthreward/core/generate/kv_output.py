@@ -10,7 +10,8 @@ _FILL = "_hf_lengthreward_fill"
 def filled_on_use(empty: Any, fill: Callable[[Any], None]) -> Any:
     """The `empty` cache of Transformers, to which `fill` is applied as soon as anything looks into it."""
     vars(empty)[_FILL] = fill
-    empty.__class__ = _unfilled(type(empty))
+    kind: type = type(empty)
+    empty.__class__ = _unfilled(kind)
     return empty
 
 

@@ -5,7 +5,8 @@ tensors. Both return a `Route`, and raise `InputError` for a call that neither s
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -59,10 +60,14 @@ class Route:
     def slowdown(self) -> Slowdown:
         return Slowdown(f"generate() runs in Transformers, and no faster, because {self.reason}", self.cure)
 
-    def announced(self) -> "Route":
-        if self.search is None:
-            warn_once(str(self.slowdown))
-        return self
+
+def _warn_if_slow(chosen: Route, basis: object) -> None:
+    if chosen.search is None:
+        warn_once(str(chosen.slowdown))
+
+
+# Hears each decision, with the `GenerateCall` or the `LoopInputs` that it rests on. `explain` sets its own.
+listener: ContextVar[Callable[[Route, Any], None]] = ContextVar("listener", default=_warn_if_slow)
 
 
 @dataclass(frozen=True)
@@ -198,15 +203,19 @@ class PreparedCall(GenerateCall):
 
 def route(call: GenerateCall) -> Route:
     """Decide who runs `call`, and warn once if that is Transformers."""
-    return route_quietly(call).announced()
+    chosen = _route(call)
+    listener.get()(chosen, call)
+    return chosen
 
 
 def confirm(chosen: Route, inputs: LoopInputs) -> Route:
     """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
-    return confirm_quietly(chosen, inputs).announced()
+    chosen = _confirm(chosen, inputs)
+    listener.get()(chosen, inputs)
+    return chosen
 
 
-def route_quietly(call: GenerateCall) -> Route:
+def _route(call: GenerateCall) -> Route:
     tuned, options, own = call.config, call.options, call.model.generation_config
     samples, prepared = call.setting("do_sample"), isinstance(call, PreparedCall)
     streams = call.setting("streamer") is not None and call.setting("num_beams") in (None, 1)
@@ -218,7 +227,7 @@ def route_quietly(call: GenerateCall) -> Route:
                 return Route(
                     None, "custom_generate=beam_search neither samples nor takes one beam", cure="use enable(model)"
                 )
-            return route_quietly(replace(call, options={}, config=LengthConfig()))
+            return _route(replace(call, options={}, config=LengthConfig()))
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
     config, search = call.read_options(tuned)
     check_reward(config, own)
@@ -264,7 +273,7 @@ def route_quietly(call: GenerateCall) -> Route:
     return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_SPEED)
 
 
-def confirm_quietly(chosen: Route, inputs: LoopInputs) -> Route:
+def _confirm(chosen: Route, inputs: LoopInputs) -> Route:
     search, config = chosen.search, inputs.config
     assert search is not None
     if search.num_beams > 1 and config.num_beams == 1:  # Whisper retries a window by sampling

@@ -88,7 +88,7 @@ def _on_host(scores: Tensor, tokens: Tensor) -> tuple[np.ndarray, np.ndarray]:
 def _multinomial(
     beam: Beam, scores: Tensor, sentences: int, count: int, generator: torch.Generator | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each sentence of the beam, the totals of `count` draws in their order, and their `rank · vocabulary + token`."""
+    """For each live sentence, the totals of `count` draws in their order, and their `rank · vocabulary + token`."""
     rows, filled = beam.padded_rows(beam.batch.num_beams)
     so_far = scores.new_tensor(np.where(filled, beam.log_probs[rows], -np.inf))
     totals = scores[torch.from_numpy(rows).to(scores.device)].add_(so_far[..., None]).flatten(1)

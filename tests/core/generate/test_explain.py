@@ -1,5 +1,6 @@
 import warnings
 
+import peft
 import pytest
 import torch
 
@@ -14,6 +15,11 @@ from tests.tiny_whisper import WINDOW, tiny_whisper
 BATCH = tiny_batch(2) | {"max_new_tokens": 3}
 MASKED = {"decoder_input_ids": torch.tensor([[PAD, 9]] * 2), "decoder_attention_mask": torch.tensor([[0, 0], [1, 1]])}
 RIGHT_PADDED = {name: tensor.flip(1) for name, tensor in tiny_prompts(2).items()} | {"max_new_tokens": 3}
+
+
+def prefix_tuned():
+    settings = peft.PrefixTuningConfig(task_type="SEQ_2_SEQ_LM", num_virtual_tokens=3)
+    return peft.get_peft_model(tiny_model("t5", d_kv=8), settings).eval()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +38,7 @@ RIGHT_PADDED = {name: tensor.flip(1) for name, tensor in tiny_prompts(2).items()
             "output_logits with several beams",
         ),
         (tiny_model, BATCH | {"output_hidden_states": True}, "transformers", "output_hidden_states"),
+        (prefix_tuned, BATCH, "generic", "generic decoder"),
         (tiny_causal, RIGHT_PADDED, "transformers", "not padded on the left"),
     ],
 )

@@ -240,6 +240,11 @@ def test_the_callers_arguments_are_not_changed(mode):
     assert pickle.dumps(options) == before
 
 
+def test_an_empty_batch_is_refused():
+    with pytest.raises(hlr.InputError, match="batch is empty"):
+        enabled("t5").generate(tiny_batch()["input_ids"][:0], max_new_tokens=2)
+
+
 def test_encoder_outputs_may_be_a_tuple():
     model, batch = enabled("t5"), tiny_batch()
     options = {"attention_mask": batch["attention_mask"], "max_new_tokens": 6}
