@@ -8,8 +8,9 @@ import re
 import unicodedata
 from bisect import bisect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from itertools import accumulate, groupby, pairwise
 
 import regex
 
@@ -39,7 +40,17 @@ _TRAILS_OFF = re.compile(r" ?(?:\.\.\.|…)\Z")
 _TAKES_UP = re.compile(r"(?:\.\.\.|…) ?")
 _LEADS_ON = re.compile(r"(?:[,、，،]|(?<!\S)[a-z]{1,3}|\.)\Z")  # a comma, a short word, or an abbreviation's full stop
 _SOUND = re.compile(r"\[[^][]+\]|\([^()]+\)")  # as in [door slams]
+# When a word is spoken: a time of WebVTT, or SubStation's karaoke. WebVTT's spans then belong with the times.
+_TIME = re.compile(r"<\d{1,4}:[\d:.]{1,20}>|\{(?=\\)(?=[^{}]*\\[kK][fot]?\d)[^{}]*\}")
+_SPAN = r"<c(?:\.[\w.-]{1,80})?>"
+_TIME_OR_SPAN = re.compile(rf"({_TIME.pattern}|{_SPAN}|</c>)")
+_EMPTY_SPAN = re.compile(rf"{_SPAN}({_TIME.pattern})?( ?)</c>")
+_LATE_SPAN_END = re.compile(r"((?: |</?[ibu]>){1,9})((?:</c>)+)")
+_WORD_PARTS = re.compile(rf"((?:{TAG})*)((?:(?!{TAG})[^ ])*)(.*)")
 _SET_APART = re.compile(r"[][()♪♫]|\{\\an")
+
+# The tags of a text's times, by their places: the share of its words before them, and whether that is inside a word.
+Times = dict[tuple[Fraction, bool], str]
 
 
 def visible(text: str) -> str:
@@ -120,25 +131,65 @@ def _awkwardness(word: str, language: Language) -> int:
     return 20 if len(word) <= 3 or is_title(word, language) else 14
 
 
+def _without_times(text: str, language: Language) -> tuple[str, Times]:
+    if not _TIME.search(text):
+        return text, {}
+    pieces, plain, places = _TIME_OR_SPAN.split(text), "", []
+    for piece in pieces[::2]:
+        plain += piece.lstrip(" ") if plain[-1:] in " " else piece
+        places.append(len(plain))
+    words = _words(plain, language) or [""]
+    starts = list(accumulate(map(len, words[:-1]), initial=0))
+    times = {(Fraction(0), False): ""}  # the first word may start with the cue
+    for tag, at in zip(pieces[1::2], places, strict=False):
+        number = bisect(starts, at) - 1
+        inside = Fraction(_letter_count(plain[starts[number] : at]), _letter_count(words[number]) or 1)
+        place = (number + inside) / len(words), 0 < inside < 1
+        times[place] = times.get(place, "") + tag
+    return plain.rstrip(" "), times
+
+
+def _letter_count(text: str) -> int:
+    return sum(map(str.isalnum, visible(text)))
+
+
+def _with_times(text: str, times: Times, language: Language) -> str:
+    """Each time goes to the word that is as far into `text` as its own was into the source. All stay, in order.
+
+    A word starts at its first time. Those of syllables divide it, and the others pass before the next word.
+    """
+    words = [*_words(text, language), ""]
+    for number, group in groupby(times, lambda place: int(place[0] * (len(words) - 1))):
+        places, (before, word, after) = list(group), _WORD_PARTS.findall(words[number])[0]
+        letters, count = regex.findall(rf"{ENTITY}|\X", word), 1 + sum(is_syllable for _, is_syllable in places[1:])
+        cuts = [-(-len(letters) * part // count) for part in range(len(places) + 1)]
+        parts = (times[place] + "".join(letters[a:b]) for place, (a, b) in zip(places, pairwise(cuts), strict=True))
+        words[number] = before + "".join(parts) + after
+    return _LATE_SPAN_END.sub(r"\2\1", _EMPTY_SPAN.sub(r"\1\2", "".join(words)))
+
+
 @dataclass(frozen=True)
 class Turn:
     before: str
     text: str  # on one line
     after: str
+    times: Times = field(default_factory=dict)  # these are taken out, so that the model reads a sentence
 
-    def around(self, text: str) -> str:
+    def around(self, text: str, language: Language) -> str:
         """Dots that lead on to the next cue take the place of a comma."""
-        return self.before + (text.rstrip(",、，") if _TAKES_UP.match(self.after) else text) + self.after
+        whole = self.before + (text.rstrip(",、，") if _TAKES_UP.match(self.after) else text) + self.after
+        return _with_times(whole, self.times, language) if self.times else whole
 
 
-def turns_of(lines: Sequence[str]) -> list[Turn]:
+def turns_of(lines: Sequence[str], language: Language) -> list[Turn]:
     """A line that starts with a dash or a voice starts a turn."""
     groups: list[list[str]] = []
     for line in lines or [""]:
         if not groups or _NEW_SPEAKER.match(line):
             groups.append([])
         groups[-1].append(line.strip(" \t"))
-    return [_framed(joined(_REOPENED.sub("\n", "\n".join(group)).split("\n"))) for group in groups]
+    texts = (joined(_REOPENED.sub("\n", "\n".join(group)).split("\n")) for group in groups)
+    return [_framed(*_without_times(text, language)) for text in texts]
 
 
 def marks_sentences(last_turns: Sequence[Turn], language: Language) -> bool:
@@ -185,7 +236,7 @@ def balanced(parts: Sequence[str]) -> list[str]:
     return done
 
 
-def _framed(text: str) -> Turn:
+def _framed(text: str, times: Times) -> Turn:
     """Split the dashes and tags at its edges off a text. A tag whose partner is inside the text stays in it."""
     leading, start, end = [], 0, len(text)
     while found := _LEADING.match(text, start):
@@ -206,4 +257,4 @@ def _framed(text: str) -> Turn:
             end = tag.end()
     if _SOUND.fullmatch(text, start, end):
         start, end = start + 1, end - 1
-    return Turn(text[:start], text[start:end], text[end:])
+    return Turn(text[:start], text[start:end], text[end:], times)

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.markup.patterns import STAND_IN, stand_ins
 from hf_lengthreward.text.markup.rewrite import has_words
 
@@ -44,7 +45,6 @@ BREAK_SLACK = 3  # characters that a line stays short by, since it must end with
 
 _ODD_TAG = re.compile(rf"(?!</?(?:[ibu]|font(?: [^<>]*)?)>)(?:{TAG})", re.IGNORECASE)  # not HTML's
 _MARKUP = re.compile(f"({TAG}|{ENTITY}|{STAND_IN.pattern})")
-_TIMED_WORD = re.compile(r"<\d+:[\d:.]+>|\\[kK][fo]?\d")
 
 # SubRip and WebVTT
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[,.:](\d{1,4}))?"
@@ -84,7 +84,8 @@ class Subtitles(Format):
 
     def __init__(self, file: FileText, options: DocumentOptions) -> None:
         super().__init__(file, options)
-        self._cues = list(map(self._with_turns, self.find_cues()))
+        cues = list(self.find_cues())
+        self._cues = list(map(self._with_turns, cues, [None, *cues]))
         self._sentences = self._grouped()  # for each unit, the turns that it was joined from
         self._tags: list[dict[str, str]] = []  # for each unit, the tags that the model is not shown, by their stand-ins
         self._rooms = [self._rooms_of(cue) for cue in self._cues]
@@ -124,11 +125,15 @@ class Subtitles(Format):
                 flagged[cue.place].add("over_budget")
         return flagged
 
-    def _with_turns(self, cue: Cue) -> Cue:
+    def _with_turns(self, cue: Cue, last: Cue | None) -> Cue:
         """Find the cue's turns, and share its lines among them. Spare lines go to the longest turns."""
+        check_in()
         if sum(len(line) + 1 for line in cue.lines) - 1 > MAX_CUE_CHARS:
             raise self.file.damaged(cue.span[0], f"this cue is over the limit of {MAX_CUE_CHARS:,} characters")
-        cue.turns = turns = turns_of(cue.lines)
+        language = self.options.languages.source
+        cue.turns = turns = turns_of(cue.lines, language)
+        if turns[-1].times and cue.lines[1:] and last and _rolls(last, cue):  # only the new line is being spoken
+            cue.turns = turns = turns_of(cue.lines[:1], language) + turns_of(cue.lines[1:], language)
         each, spare = divmod(max(self.options.max_lines, len(turns)), len(turns))
         longest = sorted(range(len(turns)), key=lambda turn: -len(turns[turn].text))[:spare]
         cue.line_counts = [each + (turn in longest) for turn in range(len(turns))]
@@ -174,6 +179,7 @@ class Subtitles(Format):
 
     def _shared(self, unit: Unit, turns: list[TurnIndex], hidden: dict[str, str], translation: str) -> list[str]:
         """A part of the translation for each turn. A cue that no word is left for goes on showing the one before."""
+        check_in()
         tags = iter(hidden.values())  # in their first order, which keeps times rising and pairs nested
         own = set(_MARKUP.findall(unit.source))
         parts = _MARKUP.split(" ".join(filter(None, re.split(r"[ \t\r\n]+", translation))))
@@ -186,9 +192,10 @@ class Subtitles(Format):
         return parts + parts[-1:] * (len(shares) - len(parts))
 
     def _wrapped(self, cue: Cue, texts: dict[int, str]) -> list[str]:
+        check_in()
         lines = []
         for place, (turn, count) in enumerate(zip(cue.turns, cue.line_counts, strict=True)):
-            text = turn.around(texts.get(place, turn.text))
+            text = turn.around(texts.get(place, turn.text), self.options.languages.target)
             lines += wrap(text, self.options.max_line_chars, count, self.options.languages.target)
         return lines
 
@@ -209,12 +216,13 @@ def _without_odd_tags(text: str) -> tuple[str, dict[str, str]]:
 
 
 def _may_share(first: Cue, second: Cue) -> bool:
-    """Words may not move between cues that are far apart, have times of their own, or roll a line upwards."""
-    rolls = visible(first.lines[-1]).strip() == visible(second.lines[0]).strip()
-    timed = any(map(_TIMED_WORD.search, first.lines + second.lines))
-    return (
-        first.start < second.start <= first.end + MAX_PAUSE and first.voice == second.voice and not rolls and not timed
-    )
+    """Words may not move between cues that are far apart, or roll a line upwards."""
+    is_near = first.start < second.start <= first.end + MAX_PAUSE
+    return is_near and first.voice == second.voice and not _rolls(first, second)
+
+
+def _rolls(first: Cue, second: Cue) -> bool:
+    return bool(first.lines) and visible(first.lines[-1]).strip() == visible(second.lines[0]).strip()
 
 
 class SubRip(Subtitles):

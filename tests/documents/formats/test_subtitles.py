@@ -131,12 +131,57 @@ def test_a_long_pause_ends_a_sentence(read):
 @pytest.mark.parametrize(
     ("cues", "texts"),
     [
-        (["so we\nwent", "went\nhome"], ["so we went", "went home"]),
-        (["so <00:00:01.000>we", "went"], ["so {0}we", "went"]),
+        (["so we\nwent", "went\nhome."], ["so we went", "went home."]),
+        (["so<00:01.000><c> we</c>", "so we\nwent<00:03.000><c> home.</c>"], ["so we", "so we", "went home."]),
     ],
 )
-def test_rolling_and_timed_words_stay_in_their_cues(read, cues, texts):
+def test_rolling_words_stay_in_their_cues(read, cues, texts):
     assert read("vtt", vtt(*cues)).asked == texts
+
+
+def karaoke(text):
+    return f"[Script Info]\n\n[Events]\nDialogue: 0,0:00:01.00,0:00:04.00,Default,,0,0,0,,{text}\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "written"),
+    [
+        ("a<1><c> red</c><2><c> door</c>", "eine rote Tür", "eine <1><c>rote</c> <2><c>Tür</c>"),
+        ("<c><1>a </c><c><2>red </c><c><3>door</c>", "rote Tür", "<c><1>rote</c><2> <c><3>Tür</c>"),
+        ("<v Ann><1>a <2>red <3>door<4>", "una puerta muy muy roja", "<v Ann><1>una <2>puerta muy <3>muy roja<4>"),
+        ("a<1><c> red</c><2><c> door</c>", "rote Tür", "rote<1> <2><c>Tür</c>"),
+        ("<c.x>a<1><c> red</c></c><c.y><2> door</c>", "eine rote Tür", "<c.x>eine <1><c>rote</c></c> <c.y><2>Tür</c>"),
+        ("a <1>red <2>door", "红色的门", "红<1>色<2>的门"),
+        (r"{\k1}a {\kf2}red {\ko3\b1}door", "eine rote Tür", r"{\k1}eine {\kf2}rote {\ko3\b1}Tür"),
+        (r"{\an8\K9}{\k1}a {\k2}red{\k5} {\k3}door", "eine rote Tür", r"{\an8\K9}{\k1}eine {\k2}rote {\k5}{\k3}Tür"),
+        (r"{\k1}a {\k2}r{\k3}ed {\k4}door", "eine rote Tür", r"{\k1}eine {\k2}ro{\k3}te {\k4}Tür"),
+        (r"{\k1}a {\k2}red {\k3}door", "Tür", r"{\k1}Tür{\k2}{\k3}"),
+    ],
+)
+def test_timed_words_are_translated_as_a_sentence_and_get_their_times_in_order(run, source, answer, written):
+    kind, file = (
+        ("ass", karaoke) if "{" in source else ("vtt", lambda text: vtt(re.sub(r"<(\d)", r"<00:01.\g<1>00", text)))
+    )
+    stub, output, flags = run(kind, file(source), lambda _: answer)
+    assert (stub.asked, output, flags) == (["a red door"], file(written), {})
+
+
+def test_a_timed_sentence_may_run_over_cues_which_keep_their_own_times(through):
+    cues = vtt("When <00:00.500>it <00:01.000>rains,", "we <00:03.000>stay.")
+    output, _ = through("vtt", cues, {"When it rains, we stay.": "Wenn es regnet, bleiben wir."})
+    assert output == vtt("Wenn <00:00.500>es <00:01.000>regnet,", "bleiben <00:03.000>wir.")
+
+
+@settings(max_examples=60)
+@given(
+    syllables=st.lists(st.sampled_from(["la", "la ", " lo", " ", "", "♪ ", r"\N", "語"]), max_size=12),
+    answer=st.lists(st.sampled_from(["a", "Haus", "é", "語語"]), min_size=1, max_size=9).map(" ".join),
+)
+def test_karaoke_keeps_every_time_and_every_letter(run, syllables, answer):
+    source = "".join(rf"{{\k{number}}}{each}" for number, each in enumerate(["so", *syllables]))
+    stub, output, _ = run("ass", karaoke(source), lambda _: answer, max_line_chars=99)
+    assert re.findall(r"\{.*?\}", output) == re.findall(r"\{.*?\}", source)
+    assert answer in pysubs2.SSAFile.from_string(output, format_="ssa")[0].plaintext and "{" not in "".join(stub.asked)
 
 
 @pytest.mark.parametrize(
