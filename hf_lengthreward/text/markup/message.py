@@ -71,7 +71,7 @@ class Message:
 
 MAX_DEPTH = 20
 
-_CHOICE = r"\{\s*(?P<name>[^\s{},]+)\s*,\s*(?P<kind>plural|selectordinal|select|choice)\s*,\s*(?:offset:\s*\d+)?"
+_CHOICE = r"\{\s*(?P<name>[^\s{},]+)\s*,\s*(?P<kind>(?i:plural|selectordinal|select|choice))\s*,\s*(?:offset:\s*\d+)?"
 _HAS_CHOICE = re.compile(_CHOICE)
 _TOKEN = re.compile(
     rf"(?P<choice>{_CHOICE})|(?P<syntax>'[{{}}#](?:[^']|'')*(?:'|\Z)|\{{[^{{}},]*,[^{{}}]*\}})"
@@ -112,11 +112,15 @@ def _message(source: str, at: int, names: Iterator[str], within: tuple[str, ...]
     """The message that starts at `at`, and where it ends."""
     if len(within) > MAX_DEPTH:
         raise BrokenMessageError(f"it is over the limit of {MAX_DEPTH} choices within each other")
-    message = Message(within=within)
+    message, closed_early = Message(within=within), False
     while True:
         if source.startswith("'#", at) and not message.in_plural:  # there, # is no syntax that could be quoted
             message.pieces.append("'")
             at += 1
+        if source.startswith("}", at) and not within and not closed_early:  # it closes nothing, so it is text
+            message.pieces.append(Part("}", next(names)))
+            at += 1
+            continue
         token = _TOKEN.match(source, at)
         if not token or (token[0] == "|" and within[-1:] == ("choice",)):
             return message, at
@@ -124,8 +128,9 @@ def _message(source: str, at: int, names: Iterator[str], within: tuple[str, ...]
         if token["text"] or (token["number"] and not message.in_plural):
             message.pieces.append(token[0])
         elif token["choice"]:
-            message.pieces.append(Part(token[0], next(names), choice := Select(token["name"], token["kind"])))
+            message.pieces.append(Part(token[0], next(names), choice := Select(token["name"], token["kind"].lower())))
             at = _branches(source, at, choice, names, (*within, choice.kind))
+            closed_early = choice.kind != "choice" and all(branch.key != "other" for branch in choice.branches)
         else:
             message.pieces.append(Part(token[0], token["argument"] or next(names)))
 

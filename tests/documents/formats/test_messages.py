@@ -163,3 +163,23 @@ def test_a_form_is_removed_only_from_a_plural_that_shows_its_count(through):
 def test_a_text_for_one_number_is_neither_dropped_nor_overridden(through, branches, target, expected):
     output, _ = through("json", f'["{{n, plural, {branches} other{{# cats}}}}"]', target_lang=target)
     assert output == f'["{{n, plural, {expected} other{{# cats}}}}"]'
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("{n, PLURAL, one {# cat} other {# cats}}", "2 CATS"),
+        ("the {n, SelectOrdinal, two {#nd} other {#th}} of {s, SELECT, a {mine} other {yours}}", "THE 2ND OF MINE"),
+        ("a } and {n, plural, one {# cat} other {# cats}} too :}", "A } AND 2 CATS TOO :}"),
+        ("{n, plural, other {cats}}} it's '}' ok", "CATS} IT'S } OK"),
+    ],
+)
+def test_icus_keywords_may_be_in_capitals_and_a_brace_that_closes_nothing_is_text(through, source, shown):
+    output, flags = through("json", json.dumps([source]), str.upper)
+    assert MessageFormat(source, "en").format({"n": 2, "s": "a"}).upper() == shown
+    assert (MessageFormat(json.loads(output)[0], "en").format({"n": 2, "s": "a"}), flags) == (shown, {})
+
+
+def test_a_plural_that_is_closed_before_its_last_branch_is_refused(through):
+    with pytest.raises(InputError, match="has no partner"):
+        through("json", '["{n, plural, one {cat}} other {cats}}"]')
