@@ -19,6 +19,9 @@ logger = logging.getLogger(__name__)
 MOST_LISTED = 60  # codes in a message
 NO_TAG = "none"  # as the target language of a model that has tags: put none before the sources
 _TAG = re.compile(r">>([^<>\s]+)<<|<2([^<>\s]+)>")
+_LIKE_A_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}(?:_\w+)?")  # gsw_Latn, de_CH
+# A language, and the variety of it that models have, where that is not the one that CLDR takes for the language.
+_VARIETIES = ({"ps", "pbt"}, {"qu", "quy"}, {"ff", "fuv"}, {"tmh", "taq"}, {"ak", "tw"})
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def resolve_codes(config: Task | LengthConfig, tokenizer: Any, generation_config
     """
     if tags := _tags(tokenizer):
         return _tagged(config, tags)
-    token_ids = _language_tokens(tokenizer)
+    token_ids = _language_tokens(tokenizer, config.source_lang, config.target_lang)
     if not token_ids:
         _check_reaches_model(config, tokenizer)
         return ModelCodes(config.source_lang, config.target_lang)
@@ -130,14 +133,18 @@ def _check_reaches_model(config: Task | LengthConfig, tokenizer: Any) -> None:
         warn_once(f"the target language {config.target_lang!r} cannot reach this model, which has no codes: {does}")
 
 
-def _language_tokens(tokenizer: Any) -> dict[str, int]:
+def _language_tokens(tokenizer: Any, *named: str | None) -> dict[str, int]:
     if _is_a(tokenizer, "M2M100Tokenizer"):
         return dict(tokenizer.lang_code_to_id)
     if not _is_a(tokenizer, "MBartTokenizer", "MBart50Tokenizer", "NllbTokenizer"):
         return {}
-    # The special tokens too, since people add languages of their own when they fine-tune.
-    codes = [*getattr(tokenizer, "lang_code_to_id", ()), *tokenizer.all_special_tokens]
-    token_ids = {code: tokenizer.convert_tokens_to_ids(code) for code in codes if code[:1].isalpha()}
+    # People add languages of their own when they fine-tune, as special tokens or as plain ones. They add words too.
+    named, codes = (*named, tokenizer.src_lang, tokenizer.tgt_lang), list(getattr(tokenizer, "lang_code_to_id", ()))
+    for token in tokenizer.added_tokens_decoder.values():
+        is_named = token.content in named and token.content not in tokenizer.special_tokens_map.values()
+        if is_named or _LIKE_A_CODE.fullmatch(token.content) or (token.special and token.content[:1].isalpha()):
+            codes.append(token.content)
+    token_ids = {code: tokenizer.convert_tokens_to_ids(code) for code in codes}
     return {code: token for code, token in token_ids.items() if token != tokenizer.unk_token_id}
 
 
@@ -160,13 +167,22 @@ def best_code(code: str, codes: Collection[str]) -> str | None:
     """The model's code of that language and script: for the same region if it has one, and else for no region."""
     if code in codes or not (wanted := Language.of(code)):
         return code if code in codes else None
-    same = {each: own for each in sorted(codes) if (own := Language.of(each)).is_like(wanted)}
-    same = {each: own for each, own in same.items() if own.script == wanted.script}
+    known = {each: Language.of(each) for each in sorted(codes)}
+    like = {each: own for each, own in known.items() if own.is_like(wanted)}
+    like = like or {each: own for each, own in known.items() if {own.code, wanted.code} in _VARIETIES}
+    same = {each: own for each, own in like.items() if _written(own) == _written(wanted)}
+    if not same and len(like) == 1 and (code.isalpha() or code.lower() == wanted.name.lower()):
+        return next(iter(like))  # no script was asked for, and the model has just one
     for region in (wanted.region, ""):
         if found := [each for each, own in same.items() if own.region == region]:
             # cmn_Hans says more than cmn.
             return max(found, key=lambda each: (same[each].code == wanted.code, wanted.script in each))
     return next(iter(same)) if len(same) == 1 and not wanted.region else None
+
+
+def _written(language: Language) -> str:
+    """NLLB has Hangul for Korean, and CLDR its mixture with Chinese characters."""
+    return "Kore" if language.script == "Hang" else language.script
 
 
 def _near_matches(code: str, codes: Collection[str]) -> list[str]:

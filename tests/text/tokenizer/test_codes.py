@@ -13,6 +13,7 @@ from hf_lengthreward import Translator
 from hf_lengthreward.core import engine
 from hf_lengthreward.core.candidates import Candidate, Candidates, SentenceCandidates
 from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.tokenizer.codes import offered_codes
 from tests.tiny import tiny_model, tiny_tokenizer
 
 TEXTS = ["the cat sat", "a dog ran far away", "hello"]
@@ -122,6 +123,12 @@ def test_an_unknown_code_is_refused_with_near_matches(kind, options, message, tm
         *(("nllb", given, "fra_Latn") for given in ("fr", "French", "français", "fr_XX", "fr-CA")),
         ("nllb", "zh", "zho_Hans"),
         ("nllb", "zh-TW", "zho_Hant"),
+        *(
+            ("nllb", *pair)
+            for pair in (("ps", "pbt_Arab"), ("qu", "quy_Latn"), ("Fula", "fuv_Latn"), ("ko", "kor_Hang"))
+        ),
+        ("nllb", "Santali", "sat_Beng"),
+        ("m2m100", "pbt_Arab", "ps"),
         ("mbart", "de", "de_DE"),
         ("m2m100", "deu_Latn", "de"),
         ("marian", "pt-BR", "por"),
@@ -129,6 +136,23 @@ def test_an_unknown_code_is_refused_with_near_matches(kind, options, message, tm
 )
 def test_any_code_or_name_picks_the_models_own(kind, given, code, tmp_path):
     assert Translator(*make(kind, tmp_path), target_lang=given).config.target_lang == code
+
+
+@pytest.mark.parametrize("kind", ["mbart", "mbart50", "nllb"])
+@pytest.mark.parametrize(
+    ("token", "given", "is_special"),
+    [("gsw_Latn", "Swiss German", False), ("gsw_CH", "gsw", True), ("<ch>", "<ch>", False)],
+)
+def test_a_language_that_the_user_added_is_accepted(kind, token, given, is_special, tmp_path, monkeypatch):
+    model, tokenizer = make(kind, tmp_path)
+    tokenizer.add_tokens(["word"])
+    tokenizer.add_special_tokens({"extra_special_tokens": [token]}) if is_special else tokenizer.add_tokens([token])
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    added, options = tokenizer.convert_tokens_to_ids(token), {"faithful": False, **SEARCH}
+    translator = Translator(model, tokenizer, source_lang=given, target_lang="fr", **options)
+    assert added in sources_of(translator, ["a cat"], monkeypatch)[0]
+    assert Translator(model, tokenizer, source_lang="fr", target_lang=given, **options).config.target_lang == token
+    assert "word" not in offered_codes(tokenizer, model.generation_config)[0]
 
 
 def test_languages_that_the_model_and_tokenizer_name_are_used_and_recorded(tmp_path, caplog):
