@@ -79,7 +79,25 @@ def _load_weights(name: str, revision: str | None, dtype: Any) -> Any:
     if path := first_file(name, revision, GENERATION_CONFIG_NAME):
         read_json(path, f"{name}/{GENERATION_CONFIG_NAME}")  # Transformers would pass over a damaged one
     first_file(name, revision, *_WEIGHTS)
-    return auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
+    model = auto.from_pretrained(name, revision=revision, dtype=dtype, trust_remote_code=False)
+    check_embeddings(model)
+    return model
+
+
+def check_embeddings(model: Any) -> None:
+    """Refuse a T5 model that Transformers 5.17 has loaded wrongly, such as MADLAD-400.
+
+    If a checkpoint stores its embeddings only under the decoder's name, or the encoder's, that version fills the other
+    side's from the output layer. The model then writes nonsense.
+    """
+    if not tf.__version__.startswith("5.17.") or not isinstance(model, tf.T5ForConditionalGeneration):
+        return
+    encoder, decoder = (side.embed_tokens.weight is model.lm_head.weight for side in (model.encoder, model.decoder))
+    if encoder != decoder:
+        raise InputError(
+            f"Transformers {tf.__version__} has loaded {model.name_or_path or 'this model'} with the wrong embeddings: "
+            'upgrade with pip install "transformers>=5.18", and load it again'
+        )
 
 
 def _load_tokenizer(name: str, revision: str | None) -> Any:

@@ -5,8 +5,10 @@ import peft
 import pytest
 import torch
 import transformers as tf
+from safetensors.torch import load_file, save_file
 
 from hf_lengthreward import Translator, load_model
+from hf_lengthreward.core import checkpoints
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.scorers import WordRewardScorer
 from hf_lengthreward.errors import InputError
@@ -114,3 +116,20 @@ def test_code_in_a_models_folder_is_not_run(tmp_path):
 def test_a_model_that_cannot_be_reached_is_refused_in_one_line(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert "cannot load the model nobody/nothing" in refusal("nobody/nothing")
+
+
+@pytest.mark.parametrize("stored_as", ["decoder.embed_tokens", "encoder.embed_tokens", "shared"])
+def test_a_t5_that_transformers_5_17_ties_wrongly_is_refused_with_the_way_out(stored_as, tmp_path, monkeypatch):
+    """MADLAD-400 stores its embeddings as the decoder's, beside an output layer of its own."""
+    (model := tiny_model("t5")).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    weights = {name: each for name, each in load_file(tmp_path / "model.safetensors").items() if "embed_" not in name}
+    weights[f"{stored_as}.weight"] = weights.pop("shared.weight")
+    save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
+    tied = {f"{name}.weight": "shared.weight" for name in ("lm_head", "encoder.embed_tokens", "decoder.embed_tokens")}
+    monkeypatch.setattr(tf.T5ForConditionalGeneration, "_tied_weights_keys", tied)  # in that version's order
+    monkeypatch.setattr(checkpoints.tf, "__version__", "5.17.0")
+    if stored_as == "shared":
+        assert torch.equal(load_model(tmp_path)[0].encoder.embed_tokens.weight, model.shared.weight)
+    else:
+        assert 'pip install "transformers>=5.18"' in refusal(tmp_path)
