@@ -3,15 +3,16 @@
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.markup.passage import Role, Token, text_tokens
 
 from .document import library
 
-ATTRIBUTES = ("title", "alt", "placeholder", "aria-label")
 # A text token's name says where it stands: between tags, in an unquoted value, or else it is the value's quote.
+# In a page within an attribute, that attribute's quote follows.
 BETWEEN_TAGS, UNQUOTED = ">", "="
 
 _BLOCKS = re.compile(
@@ -25,6 +26,21 @@ _CONTENT = {
     **dict.fromkeys(("code", "kbd", "samp", "tt", "var", "pre", "math", "textarea", "xmp", "plaintext"), Role.WORD),
     **dict.fromkeys(("script", "style", "svg", "iframe", "noembed", "noframes", "rt", "rp"), Role.ASIDE),
 }
+# The attributes that HTML and ARIA have for text: those of every element, and those of some.
+_TEXT_ATTRIBUTE = re.compile(
+    "title|alt|placeholder|aria-(?:(?:braille)?(?:label|roledescription)|description|placeholder|(?:value|...index)text)"
+)
+_OWN_TEXT = {
+    "th": "abbr",
+    "a": "download",
+    "area": "download",
+    "optgroup": "label",
+    "option": "label",
+    "track": "label",
+    "iframe": "srcdoc",
+}
+_TEXT_META = re.compile(r"(?i)application-name|keywords|description|(?:og|twitter):(?:title|description|image:alt)")
+_FILE_SUFFIX = re.compile(r"(?:\.\w{1,8}){0,2}\Z")
 _ICON_FONT = re.compile(r"(?<!\S)material-(?:icons|symbols)")  # its text is the name of a picture
 # After these, the tokenizer would take tags for text: it assumes that scripts run, and that a page is not XHTML.
 _NOT_RAW = re.compile(r"(?i)(?<=<)(?:n(?=oscript)|[sti](?=(?:cript|tyle|itle|extarea|frame)[^<>]*/>))")
@@ -45,6 +61,7 @@ def html_tokens(text: str, offset: int = 0) -> Iterator[Token]:
     tokens = library("turbohtml").tokenize(_NOT_RAW.sub("x", text), capture_source=True)
     placed = chain(((lines[each.line - 1] + each.col, each) for each in tokens), [(len(text), None)])
     for (start, token), (end, _) in pairwise(placed):
+        check_in()
         assert token is not None
         if token.tag:
             raw = text[start : start + len(token.source)]
@@ -69,10 +86,54 @@ def value_spans(tag: str, offset: int) -> dict[str, tuple[int, int, str]]:
 
 def escaped_html(text: str, how: str) -> str:
     """A tag may be in a table of Markdown, where a bar would end the cell."""
-    text = html.escape(text, quote=False)
-    if how == BETWEEN_TAGS:
-        return text
-    return text.replace("|", "&#124;").replace(*(("'", "&#39;") if how == "'" else ('"', "&quot;")))
+    for level in how:
+        text = html.escape(text, quote=False)
+        if level != BETWEEN_TAGS:
+            text = text.replace("|", "&#124;").replace(*(("'", "&#39;") if level == "'" else ('"', "&quot;")))
+    return text
+
+
+def _text_attribute(name: str, attributes: dict[str, str]) -> str | None:
+    """The attribute that is a text on this element, but not on all."""
+    if name == "meta":
+        kinds = (attributes.get(each, "").strip() for each in ("name", "property", "itemprop"))
+        return "content" if any(map(_TEXT_META.fullmatch, kinds)) else None
+    if name == "input":  # a form sends the value of a submit button that has a name
+        kind = attributes.get("type", "").lower()
+        return "value" if kind in ("button", "reset") or (kind == "submit" and not attributes.get("name")) else None
+    return _OWN_TEXT.get(name)
+
+
+def _own_texts(raw: str, start: int, name: str, attributes: dict[str, str]) -> Iterator[list[Token]]:
+    own = _text_attribute(name, attributes)
+    wanted = [each for each, value in attributes.items() if value and (each == own or _TEXT_ATTRIBUTE.fullmatch(each))]
+    spans = value_spans(raw, 0) if wanted else {}
+    for each in filter(spans.__contains__, wanted):
+        first, last, how = spans[each]
+        if each == "srcdoc":
+            yield _inner_page(raw[first:last], start + first, how)
+            continue
+        kept = _FILE_SUFFIX.search(raw, first, last).start() if each == "download" else last  # type: ignore[union-attr]
+        suffix = [Token(Role.ASIDE, start + kept, start + last)] * (kept < last)
+        yield [*text_tokens(raw[first:kept], start + first, html.unescape, how), *suffix]
+
+
+def _inner_page(value: str, start: int, quote: str) -> list[Token]:
+    """The tokens of a frame's page, with their places in the outer one. Its options stay, since forms send them."""
+    if quote == UNQUOTED or "srcdoc" in value.lower():
+        return []
+    pieces = [(each.start(), html.unescape(each[0])) for each in re.finditer(r"(?s)&#?\w{1,32};|.", value)]
+    places = [*(start + at for at, piece in pieces for _ in piece), start + len(value)]
+
+    def placed(token: Token) -> Token:
+        token = replace(token, start=places[token.start], end=places[token.end])
+        if not isinstance(token, Tag):
+            return replace(token, name=token.name + quote) if token.role is Role.TEXT else token
+        texts = tuple([*map(placed, text)] for text in token.texts if all(each.name != UNQUOTED for each in text))
+        is_sent = token.name == "option" and "value" not in token.attributes
+        return replace(token, texts=texts, content=Role.WORD if is_sent else token.content)
+
+    return [*map(placed, html_tokens("".join(piece for _, piece in pieces)))]
 
 
 def _tag(raw: str, start: int, name_size: int, attributes: dict[str, str], closes_itself: bool) -> Tag:
@@ -84,8 +145,6 @@ def _tag(raw: str, start: int, name_size: int, attributes: dict[str, str], close
     content = Role.ASIDE if _ICON_FONT.search(classes) else _CONTENT.get(name)
     if content is None and translates is not None:
         content = Role.TEXT if translates else Role.WORD
-    wanted = role is not Role.CLOSES and any(map(attributes.get, ATTRIBUTES))
-    spans = sorted(span for each, span in value_spans(raw, 0).items() if each in ATTRIBUTES) if wanted else []
-    texts = tuple(list(text_tokens(raw[a:b], start + a, html.unescape, how)) for a, b, how in spans)
+    texts = () if role is Role.CLOSES else tuple(_own_texts(raw, start, name, attributes))
     role, is_block = Role.BREAK if name == "br" else role, bool(_BLOCKS.fullmatch(name))
     return Tag(role, start, start + len(raw), "", name, is_block, content, translates, texts, attributes)

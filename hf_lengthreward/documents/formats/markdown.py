@@ -14,6 +14,7 @@ import regex
 
 from hf_lengthreward.text.markup.passage import LINK, TEMPLATES, Role, Token, text_tokens, without_templates
 
+from .anchors import ENDS_HEADING, HEADING
 from .document import library
 from .file_text import Edit, character_offsets
 from .html_tags import Tag, html_tokens
@@ -109,8 +110,9 @@ class _MarkdownTokens:
                 self.tokens.append(Token(Role.ASIDE, start, end, name=kind))
             elif kind == "InlineHtml":  # a paragraph goes on, whatever the tag is
                 tag = next(html_tokens(self.text[start:end], start))
-                is_block = isinstance(tag, Tag) and tag.is_block
-                self._add(replace(tag, end=end, **{"role": Role.BREAK, "is_block": False} if is_block else {}))  # type: ignore[arg-type]
+                if isinstance(tag, Tag) and tag.is_block:  # a textarea stays a pair, so that its content is kept
+                    tag = replace(tag, role=tag.role if tag.name == "textarea" else Role.BREAK, is_block=False)
+                self._add(replace(tag, end=end))
             else:
                 self._add(Token(_ROLES[kind], start, end) if kind in _ROLES else _edge(start))
 
@@ -138,7 +140,7 @@ class _MarkdownTokens:
         elif element in ("Link", "Image"):
             self._add(Token(Role.OPENS, start, start + 1 + (element == "Image"), name=LINK))
         else:
-            self.tokens.append(_edge(start))
+            self.tokens.append(_edge(start, HEADING * (element == "Heading")))
 
     def _end(self, element: str, first: int, details: Any, start: int, end: int) -> None:
         opener = self.tokens[first]
@@ -156,6 +158,8 @@ class _MarkdownTokens:
                 self.tokens[first:] = [Tag(Role.ASIDE, start, end, texts=(self.tokens[first:],))]
         elif element == "HtmlBlock":
             self.tokens[first + 1 :] = self._html([each for each in self.tokens[first:] if each.name == "Html"])
+        elif element == "Heading":
+            self.tokens.append(_edge(start, ENDS_HEADING))
         else:
             self.tokens[first if element == "CodeBlock" else len(self.tokens) :] = [_edge(start)]
 
@@ -171,8 +175,8 @@ class _MarkdownTokens:
         yield _edge(start)
 
 
-def _edge(at: int) -> Tag:
-    return Tag(Role.ASIDE, at, at, is_block=True)
+def _edge(at: int, name: str = "") -> Tag:
+    return Tag(Role.ASIDE, at, at, name=name, is_block=True)
 
 
 def _tokens_of(text: str, labels: Labels, check_depth: Callable[[int, int], None]) -> Iterator[Token]:

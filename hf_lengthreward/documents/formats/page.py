@@ -7,22 +7,25 @@ import re
 from abc import abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.markup.passage import LINK, Passage, Role, Token, pairs_in
 from hf_lengthreward.text.markup.syntaxes import PLAIN
 
+from .anchors import anchor_edits, inner_links
 from .cues import joined
 from .document import Format, Result, Unit, key_unit
-from .file_text import Edit
+from .file_text import Edit, FileText
 from .html_tags import UNQUOTED, Tag, escaped_html
 from .yaml import YamlString, yaml_strings
 
 _SPACE = re.compile(r"[ \t\n\r\f]+")
+_IN_ATTRIBUTE = ('"', "'", UNQUOTED)
+_VALUE = re.compile(r"(?i)(?:.*[:\[])?(?:ng-?)?value\]?")  # also as a framework binds it: :value, [ngValue]
 _NO_TAG = Tag(Role.TEXT, 0, 0)
 _STYLES = re.compile(r"[biusq]|em|strong|span|font|small|big|mark|ins|del|abbr|cite|dfn|su[bp]|Emphasis|Strong")
 _FRONT_MATTER = re.compile(
@@ -143,6 +146,11 @@ def _merged(tokens: Sequence[Token]) -> Iterator[Token]:
         yield from own
 
 
+def _ends_option(tag: Tag) -> bool:
+    """Within a paragraph of Markdown, these tags are no blocks."""
+    return tag.is_block or tag.name in ("option", "optgroup", "select", "datalist")
+
+
 class Page(Format):
     noun = "text"
 
@@ -185,7 +193,33 @@ class Page(Format):
         pairs = zip(self._front, results, strict=False)
         front = [string.edit(new.text) for string, new in pairs if new.text not in ("", string.value)]
         edits = self._edits(results[len(self._front) :], [*front, *self.own_edits(results)])
-        return self.file.mark + self.file.edited(edits)
+        return self.file.mark + self._with_anchors(self.file.edited(edits))
+
+    def _with_anchors(self, output: str) -> str:
+        if not any(inner_links(self.tokens, self.file)):
+            return output
+        new = type(self)(FileText.of(output, self.file.name), self.options)
+        return new.file.edited(anchor_edits(self.tokens, self.file, new.tokens, new.file))
+
+    def _option_values(self, changed: Sequence[tuple[int, int]]) -> Iterator[Edit]:
+        """A form sends the text of an `<option>` that has no value. One whose text changes gets that as its value."""
+        tags = [at for at, token in enumerate(self.tokens) if isinstance(token, Tag) and _ends_option(token)]
+        for first, last in pairwise([*tags, len(self.tokens)]):
+            tag, inner = self.tokens[first], self.tokens[first + 1 : last]
+            assert isinstance(tag, Tag)
+            if tag.name != "option" or not inner or self.file.text.startswith("</", tag.start):
+                continue
+            run = bisect_right(changed, tag.end, key=lambda span: span[1])
+            has_value = any(_VALUE.fullmatch(name) for name in tag.attributes)
+            if not has_value and run < len(changed) and changed[run][0] < inner[-1].end:
+                value = _SPACE.sub(" ", "".join(map(self._in_value, inner))).strip(" ")
+                yield tag.end - 1, tag.end - 1, f' value="{value}"'
+
+    def _in_value(self, token: Token) -> str:
+        if token.role is Role.TEXT:
+            return escaped_html(token.text, '"')
+        is_template = not isinstance(token, Tag) and token.role in (Role.WORD, Role.BREAK)
+        return self.file.text[token.start : token.end] * is_template
 
     def _edits(self, results: Sequence[Result], others: Iterable[Edit]) -> list[Edit]:
         """The edits for the runs' results, with `others`. An edit that lies inside a run becomes part of that run's."""
@@ -193,6 +227,7 @@ class Page(Format):
         changed = [
             (*run.span, run, new.text) for run, new in pairs if new.text.strip() and new.text != run.passage.source
         ]
+        others = [*others, *self._option_values([each[:2] for each in changed if each[2].how[-1] not in _IN_ATTRIBUTE])]
         edits: list[Edit] = []
         for start, end, run, text in sorted([*((a, b, None, c) for a, b, c in others), *changed], key=lambda e: e[1]):
             first = bisect_right(edits, start, key=lambda edit: edit[1])
@@ -217,10 +252,6 @@ class Page(Format):
             if isinstance(piece, str):
                 parts[at] = escaped(_SPACE.sub(" ", piece), parts[at - 1], parts[at + 1])
         return "".join(parts)
-
-    def work(self) -> Iterator[Hashable]:
-        """A person may have changed a link or a piece of code too."""
-        return iter(self.file.text.split("\n"))
 
     @cached_property
     def _front(self) -> list[YamlString]:

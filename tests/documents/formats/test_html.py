@@ -104,3 +104,60 @@ def test_only_elements_that_are_closed_count_as_nesting(read):
     assert len(read("html", "<p><font>Old style" * 150).asked) == 150
     with pytest.raises(InputError, match="line 101: over the limit of 100 levels"):
         read("html", "<div>\n" * 101 + "</div>" * 101)
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        *(f'<meta name="{name}" content="@">' for name in ("Description", "keywords", "twitter:image:alt")),
+        '<meta content="@" property="og:title">',
+        *(f'<input type="{kind}" value="@">' for kind in ("SUBMIT", "button", "reset")),
+        '<input type="button" name="go" value="@">',
+        *(f'<{name} label="@">' for name in ("optgroup", "option", "track")),
+        '<th abbr="@">',
+        '<a download="@.tar.gz">',
+        '<div aria-roledescription="@" aria-labelledby="red">',
+    ],
+)
+def test_translatable_attributes_are_translated(through, tag):
+    assert through("html", tag.replace("@", "red car"), loud) == (tag.replace("@", "RED CAR"), {})
+
+
+def test_what_a_program_reads_or_a_form_sends_is_not_translated(read):
+    page = """<meta name=viewport content="width=device-width"><meta property=og:type content=website>
+    <input type=submit name=action value=Save><input value=Paris><input type=radio value=red><button value=go></button>
+    <td abbr=red></td><textarea name=note>Dear all</textarea><input type=hidden value=secret>"""
+    assert read("html", page).asked == []
+
+
+@pytest.mark.parametrize("kind", ["html", "markdown"])
+@pytest.mark.parametrize(
+    ("options", "written"),
+    [
+        ("<option>Red</option>", '<option value="Red">RED</option>'),
+        (
+            "<option selected> Dark\n red <OPTION>Blue",
+            '<option selected value="Dark red"> DARK RED <OPTION value="Blue">BLUE',
+        ),
+        ('<option>Big "red"<!-- x -->', '<option value="Big &quot;red&quot;">BIG "RED"<!-- x -->'),
+        ("<option>Size {{ n }}", '<option value="Size {{ n }}">SIZE {{ n }}'),
+        ("<option value=''>Any<option :value=x>One", "<option value=''>ANY<option :value=x>ONE"),
+    ],
+)
+def test_an_option_still_sends_its_old_text(through, kind, options, written):
+    page = "Pick <select name=c>@</select>" if kind == "markdown" else "<select name=c>@</select>"
+    assert through(kind, page.replace("@", options), loud)[0] == page.replace("Pick", "PICK").replace("@", written)
+
+
+def test_what_keeps_its_text_gets_no_value(through):
+    page = "<select><option>12<option translate=no>Red</option><option>XL</select>"
+    assert through("html", page, loud)[0] == page
+    assert through("markdown", "Say <textarea>hello</textarea> now", loud)[0] == "SAY <textarea>hello</textarea> NOW"
+
+
+@pytest.mark.parametrize("opener", ["<", "&lt;"])
+def test_a_frames_own_page_is_translated_and_escaped_twice(run, opener):
+    inner = "<p title=&quot;@&quot;>@<script>go()</script><select><option>Red</select>".replace("<", opener)
+    page = f'<iframe srcdoc="{inner}"></iframe>'
+    stub, output, _ = run("html", page.replace("@", "Tea &amp;amp; cake"), lambda _: "<b> & c")
+    assert (stub.asked, output) == (["Tea & cake"] * 2, page.replace("@", "&amp;lt;b&amp;gt; &amp;amp; c"))
