@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.atomic import mark_as_ours, write_atomically
 from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate, SentenceCandidates
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.options import Search, Task, changed_since, stored_values
@@ -99,6 +99,8 @@ class CandidateFile:
             log.append(line if b"".join(log.blocks(log.size - 1)) == b"\n" else b"\n" + line)
         self._size = log.size
         self.sentences |= sentences
+        if not self.missing:
+            mark_as_ours(self.path)
 
     def candidates(self) -> Candidates:
         """The whole decode, in the order of `pairs`."""
@@ -138,8 +140,9 @@ class CandidateFile:
 
     def _identity(self) -> dict[str, Any]:
         """All that decides the candidates. The config's scorer and its earlier tunings do not."""
-        texts = stored_values(self.config, Task)
-        return self.meta | vars(self.pairs) | texts | stored_values(self.search) | {"scorer": self.searched_with}
+        texts = stored_values(self.config, Task) | {"split_sentences": bool(self.config.split_sentences)}
+        meta = {name: value for name, value in self.meta.items() if name != "sketch"}  # the checksum says more
+        return meta | vars(self.pairs) | texts | stored_values(self.search) | {"scorer": self.searched_with}
 
 
 def check_candidate_file(path: PathName) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import random
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import islice
 from typing import Any
@@ -17,32 +18,21 @@ from .replay import Replay, texts_of
 logger = logging.getLogger(__name__)
 
 _WINDOW, _FARTHEST_SHIFT = 30, 5  # in lines, for `shift_warning`
+_MOST_TASKS = 10  # a large set is sampled for enough rows to give this many tasks their limit
 _SAMPLE = 100  # the lines that `swap_warning` looks at
 
 
 def tuning_pairs(
-    data: Any,
-    references: Any = None,
-    *,
-    limit: int | None = None,
-    length_ratio: float | None = None,
-    tokenizer: Any = None,
-    prefix: str = "",
-    **columns: Any,
+    data: Any, references: Any = None, *, length_ratio: float | None = None, tokenizer: Any = None, **columns: Any
 ) -> Pairs:
-    """At most `limit` pairs, blank ones included, from texts, tuples of texts, or a dataset's rows.
+    """The pairs, blank ones included, of texts, tuples of texts, or a dataset's rows.
 
     With a `length_ratio`, only references that the caller names are taken; with none, the ratio is to the sources.
-    With a `tokenizer`, rows may be tokenised. They lose `prefix`, because tuning adds it again. `columns` are the
-    column names and languages of `pairs_from_dataset`.
+    With a `tokenizer`, rows may be tokenised. `columns` are the column names and languages of `pairs_from_dataset`.
     """
     if isinstance(data, Pairs):
         data, references = data.sources, data.references or None
-    if isinstance(data, Mapping):
-        raise InputError(f"give one split of the dataset, not all of {', '.join(map(str, data))}")
-    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or is_indexed(data)):
-        raise InputError(f"sources must be a list of texts or a dataset, not {data!r:.60}")
-    rows = _rows(data, limit if references is None else None)
+    rows = read_rows(data)
     with_references = length_ratio is None or references is not None or columns.get("reference_column") is not None
     if not rows or not isinstance(rows[0], Mapping):
         if columns.get("source_column") or columns.get("reference_column"):
@@ -50,14 +40,18 @@ def tuning_pairs(
         pairs = _from_texts(rows, references)
     elif references is not None:
         raise InputError("a dataset holds its own references: name their column with reference_column")
-    elif tokenizer is not None and "input_ids" in rows[0] and not columns.get("source_column"):
-        pairs = _from_tokens(rows, tokenizer, prefix)
+    elif tokenizer is not None and are_tokenised(rows, columns):
+        pairs = _from_tokens(rows, tokenizer)
     else:
         pairs = pairs_from_dataset(rows, with_references=with_references, **columns)
-    pairs = Pairs(pairs.sources, pairs.references if with_references else []).subset(_spread(len(pairs), limit))
+    pairs = Pairs(pairs.sources, pairs.references if with_references else [])
     if not pairs.filled():
         raise InputError("there is nothing to tune on: " + ("every pair has a blank side" if pairs else "no sources"))
     return pairs
+
+
+def are_tokenised(rows: Sequence[Any], columns: Mapping[str, Any]) -> bool:
+    return isinstance(rows[0], Mapping) and "input_ids" in rows[0] and not columns.get("source_column")
 
 
 def is_indexed(data: Any) -> bool:
@@ -65,16 +59,16 @@ def is_indexed(data: Any) -> bool:
     return isinstance(data, Sized) and hasattr(data, "__getitem__")
 
 
-def _rows(data: Any, limit: int | None) -> list[Any]:
+def read_rows(data: Any, limit: int | None = None) -> list[Any]:
+    """With a `limit`, the start of a stream or a sample of a large set. Even steps could miss one of its tasks."""
+    if isinstance(data, Mapping):
+        raise InputError(f"give one split of the dataset, not all of {', '.join(map(str, data))}")
+    if isinstance(data, str | bytes) or not (isinstance(data, Iterable) or is_indexed(data)):
+        raise InputError(f"sources must be a list of texts or a dataset, not {data!r:.60}")
     if isinstance(data, Iterable) and (limit is None or not is_indexed(data)):
         return list(islice(data, limit))
-    return [data[i] for i in _spread(len(data), limit)]
-
-
-def _spread(count: int, limit: int | None) -> list[int]:
-    """Evenly spaced indices: a set that is sorted by length or by topic is still represented fairly."""
-    kept = min(count, limit or count)
-    return [i * count // kept for i in range(kept)]
+    count = min(len(data), _MOST_TASKS * (limit or len(data)))
+    return [data[i] for i in sorted(random.Random(0).sample(range(len(data)), count))]
 
 
 def _from_texts(rows: Sequence[Any], references: Any) -> Pairs:
@@ -92,7 +86,7 @@ def _is_texts(row: Any) -> bool:
     return isinstance(row, list | tuple) and bool(row) and all(isinstance(text, str) for text in row)
 
 
-def _from_tokens(rows: Sequence[Mapping[str, Any]], tokenizer: Any, prefix: str) -> Pairs:
+def _from_tokens(rows: Sequence[Mapping[str, Any]], tokenizer: Any) -> Pairs:
     if "labels" not in rows[0]:
         raise InputError(f"a tokenised dataset needs `labels` to tune on; its columns are {', '.join(rows[0])}")
     control = {*tokenizer.all_special_ids, *getattr(tokenizer, "lang_code_to_id", {}).values()}
@@ -112,7 +106,7 @@ def _from_tokens(rows: Sequence[Mapping[str, Any]], tokenizer: Any, prefix: str)
             len(rows),
         )
     references = [tokenizer.decode(content(row["labels"]), skip_special_tokens=True) for row in rows]
-    return Pairs([text.lstrip().removeprefix(prefix.strip()).strip() for text in sources], [references])
+    return Pairs([text.strip() for text in sources], [references])
 
 
 def shift_warning(pairs: Pairs, skipped: int = 0) -> str | None:

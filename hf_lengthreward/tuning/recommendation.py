@@ -1,7 +1,8 @@
 """Which setting to use, and why. `tune`, the callback, the report and the model card all take their advice from here.
 
 The settings are lined up from the simplest, plain generate(), to the most involved. A later one replaces the best so
-far only if it is reliably better on held-out lines. No model is needed here.
+far only if it is reliably better on held-out lines. Where `Translator` would split the lines by default, that default
+comes first instead, and `generate()`, which cannot split, gets a choice of its own. No model is needed here.
 """
 
 import hashlib
@@ -32,11 +33,16 @@ def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
     gain, weighed, needed = tuned.gain, {}, None
     if method.length_ratio is not None:
         found = recommended = _record(tuned, tuned, method, _verdict_as_asked(tuned, method.length_ratio))
+        if replay.default:  # the ratio must hold for sentences that are split, too
+            best = method.tune(replay.default)
+            recommended = replace(
+                _record(best, tuned, method, _verdict_as_asked(best, method.length_ratio)), unsplit=found
+            )
     else:
         settings, metric = _settings_to_compare(tuned, method), method.deciding_metric(replay)
         best, recommended, needed = _choose(settings, tuned, method, metric)
         whole_lines = [each for each in settings if not each.config.split_sentences]
-        if best.config.split_sentences and whole_lines:  # generate() cannot split, so it needs a choice of its own
+        if best.config.split_sentences and whole_lines:
             recommended = replace(recommended, unsplit=_choose(whole_lines, tuned, method, metric)[1])
         found = recommended
         if best is not tuned:
@@ -44,8 +50,12 @@ def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
         weighed = {option: _weighed(option, settings, best, metric) for option in replay.trials}
         if gain and (best is not tuned or method.name != "auto"):  # "auto" has a wider interval of its own
             gain = best.gain_over(settings[0], metric)
-    asked = method.keep_reward and best is not tuned
-    if asked:
+    asked = method.keep_reward and best is not tuned and method.length_ratio is None
+    if asked and replay.default and best.config.split_sentences:
+        best, metric = method.tune(replay.default), method.deciding_metric(replay)
+        verdict, gain = _verdict_only_tuned(best, settings[0], metric), best.gain_over(settings[0], metric)
+        recommended = replace(_record(best, tuned, method, verdict), unsplit=found)
+    elif asked:
         best, gain, recommended = tuned, tuned.gain, found
     skipped = replay.origin.skipped
     notes = [
@@ -99,9 +109,20 @@ def _choose(
     settings: Sequence[Setting], tuned: Setting, method: Method, metric: str
 ) -> tuple[Setting, TuningRecord, int | None]:
     """The best setting, its record for the config, and the lines needed if there are too few to tell."""
-    best, plain = best_of(settings, metric), settings[0]
-    verdict, needed = _verdict_keep(settings, metric) if best is plain else (_verdict_use(best, plain, metric), None)
+    order, plain, needed = default_first(settings), settings[0], None
+    best = best_of(order, metric)
+    if best is order[0] and best is plain:
+        verdict, needed = _verdict_keep(settings, metric)
+    else:
+        verdict = _verdict_use(best, plain, order[0], metric)
     return best, _record(best, tuned, method, verdict), needed
+
+
+def default_first(settings: Sequence[Setting]) -> list[Setting]:
+    """The order for `best_of`. What `Translator` does with no config comes first, so nothing that is worse can win."""
+    default = settings[0].replay.default
+    first = [each for each in settings if each.replay is default][:1]
+    return [*first, *(each for each in settings if each not in first)]
 
 
 def best_of(settings: Sequence[Setting], metric: str) -> Setting:
@@ -139,10 +160,17 @@ def lines_needed(gain: Gain, lines: int) -> int | None:
     return math.ceil(needed / unit) * unit
 
 
-def _verdict_use(best: Setting, plain: Setting, metric: str) -> str:
+def _verdict_use(best: Setting, plain: Setting, default: Setting, metric: str) -> str:
     """What `best` gains over plain generate(), and how much of that it would gain with no tuned scorer."""
-    verdict = f"Use beam {best.config.num_beams} with {best.name}. {_measured(best, plain, metric)}"
-    if not best.gain_over(plain, metric).reliable:
+    beam, gain = f"Use beam {best.config.num_beams}", best.gain_over(default, metric)
+    if default is not plain and not best.config.split_sentences and gain.reliable:
+        verdict = f"{beam} with whole lines{f' and {best.name}' * (best is not plain)}."
+        verdict += f" On held-out lines, it scores {gain} against the default, which splits them into sentences."
+        return verdict if best is plain else f"{verdict} {_measured(best, plain, metric)}"
+    verdict = f"{beam} with {best.name}{', which is the default' * (best is default)}. {_measured(best, plain, metric)}"
+    if best is default:
+        return f"{verdict} No other setting is reliably better."
+    if not gain.reliable:
         return f"{verdict} It is recommended because it decodes faster and scores no lower."
     untuned = Setting.untuned(best.replay)
     if best.scorer == untuned.scorer or untuned.name == plain.name:
@@ -159,8 +187,13 @@ def _verdict_keep(settings: Sequence[Setting], metric: str) -> tuple[str, int | 
         return f"{verdict} One line cannot show a gain. Tune on at least {FEWEST_LINES} lines.", FEWEST_LINES
     gains = {other.name: other.gain_over(plain, metric) for other in others}
     gains |= {f"the method {name!r}": gain for name, gain in plain.compared.items()}
-    name, gain = max(gains.items(), key=lambda item: item[1].high)
+    name, gain = max(gains.items(), key=lambda item: (item[1].reliable, item[1].high))
+    if gain.reliable:  # its folds each had a scorer of their own
+        verdict += f" On held-out lines, {name} scores {gain}. But once it is tuned on all lines, it loses on them."
+        return verdict, None
     verdict += f" No setting is reliably better. The runner-up is {name}. On held-out lines, it scores {gain}."
+    if gain.low > 0:
+        verdict += f" That is {gain.verdict}."
     if needed := lines_needed(gain, count):
         size = f"{max(gain.value, WORTHWHILE_GAIN):.1f} {gain.metric_name}"
         verdict += f" {count:,} lines are too few to tell. About {needed:,} lines are enough to show a gain of {size}."
@@ -185,7 +218,7 @@ def _measured(setting: Setting, plain: Setting, metric: str) -> str:
 
 
 def _baseline(plain: Setting) -> str:
-    return "plain generate()" + " of each sentence" * plain.config.split_sentences
+    return "plain generate()" + " of each sentence" * bool(plain.config.split_sentences)
 
 
 def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> TuningRecord:
@@ -194,6 +227,9 @@ def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> T
     rows = {"none": Setting(replay, LogProbScorer()), "plain": Setting(replay, None)}
     rows |= {"search": Setting.untuned(replay)} if replay.has_own_search else {}
     rows |= {"tuned": tuned} if setting is tuned else {"tuned": tuned, "recommended": setting}
+    # A config decides about splitting only if the two ways were compared, or if the user chose one.
+    was_tried = "split_sentences" in replay.trials
+    compared: dict[str, Any] = {"split_sentences": bool(setting.config.split_sentences)} if was_tried else {}
     return TuningRecord(
         num_beams=replay.candidates.search.num_beams,
         scorer=setting.scorer,
@@ -201,13 +237,14 @@ def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> T
         model=replay.origin.model,
         revision=replay.origin.revision,
         weights=replay.origin.weights,
+        sketch=replay.origin.sketch,
         data_fingerprint=hashlib.sha256(json.dumps(vars(replay.pairs)).encode()).hexdigest()[:16],
         sentences=len(replay),
         scores={name: replay.scores(row.replay.outputs(row.scorer)) for name, row in rows.items()},
         signature=replay.references.signature() if replay.pairs.references else "",
         tuned_scorer=tuned.scorer,
         verdict=verdict,
-        **search_options(setting.config),
+        **search_options(setting.config) | compared,
     )
 
 

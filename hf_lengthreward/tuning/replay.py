@@ -17,6 +17,7 @@ from hf_lengthreward.core.candidates import Candidate, Candidates
 from hf_lengthreward.core.config.data import changed_options
 from hf_lengthreward.core.config.in_force import with_plain_search
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.declarations import Real, Several
 from hf_lengthreward.core.options import CAP_MARGIN, CAP_RATIO, Task, stored_values
 from hf_lengthreward.core.scorers import (
     BeamScorer,
@@ -57,6 +58,8 @@ class Origin:
     max_new_tokens: int | None = None  # the caller's cap
     int8: bool = False
     weights: str | None = None  # "dtype:checksum"
+    sketch: tuple[float, ...] | None = None
+    splits: bool = True  # whether `Translator` splits this task's lines by default
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
@@ -68,6 +71,8 @@ class Origin:
             whole_number(name, known[name], 0)
         if not all(isinstance(known.get(name, ""), str) for name in ("model", "revision", "weights")):
             raise InputError("model, revision and weights must be texts")
+        if "sketch" in known:
+            known["sketch"] = Several(Real()).check("sketch", known["sketch"])
         known["own_scorer"] = scorer_from_dict(meta.get("own_scorer")) or LengthNormalizationScorer()
         return cls(**known)
 
@@ -140,6 +145,11 @@ class Replay:
     def has_own_search(self) -> bool:
         """Whether the search differs from Transformers', so that it may gain something even with no tuned scorer."""
         return not self.is_plain and not self.decode_again
+
+    @property
+    def default(self) -> "Replay | None":
+        """The trial that decodes as `Translator` does by default, with sentences split and losses repaired."""
+        return self.trials.get("split_sentences") if self.origin.splits else None
 
     def outputs(self, scorer: BeamScorer | None) -> list[Candidate]:
         if scorer not in self._outputs:
@@ -260,7 +270,8 @@ def describe(scorer: BeamScorer | None) -> str:
 
 def describe_config(config: LengthConfig, own_scorer: BeamScorer) -> str:
     """What it changes about the model's own beam search, as in "copy_guard and word reward 0.400"."""
-    options = changed_options(config, "search_ratio").replace("=True", "")
+    options = changed_options(replace(config, split_sentences=config.split_sentences or None), "search_ratio")
+    options = options.replace("=True", "")
     if options and config.scorer in (None, own_scorer):
         return options
     return " and ".join(filter(None, [options, describe(config.scorer)]))

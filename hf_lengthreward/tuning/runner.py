@@ -1,7 +1,7 @@
 """The part of tuning that needs the model: decode a development set, and keep the decode in a file if asked.
 
-After the first decode come the trials. Each decodes the set again with one more option that could help, such as
-`split_sentences`. Whether it does help is for `recommendation` to say.
+The first decode is of whole lines, with no repairs, as in `generate()`. Then come the trials. Each decodes the set
+again with one more option that could help, such as `split_sentences`. `recommendation` says whether it does.
 """
 
 import time
@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 from huggingface_hub import constants
 from tqdm.auto import tqdm
 
 from hf_lengthreward.core.candidates import Candidates, SentenceCandidates
 from hf_lengthreward.core.checkpoints import settings_identity, weights_identity
-from hf_lengthreward.core.config.data import changed_options, tunings_that_hold, untuned
-from hf_lengthreward.core.config.in_force import config_for, with_plain_search
+from hf_lengthreward.core.config.data import changed_options, untuned, with_earlier
+from hf_lengthreward.core.config.in_force import unchecked_config, with_plain_search
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.config.sketch import sketch_of
 from hf_lengthreward.core.declarations import SWITCH
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length, own_scorer, position_limit
@@ -28,23 +30,28 @@ from hf_lengthreward.core.internals import COMMIT_HASH
 from hf_lengthreward.core.options import OPTIONS, taken_by
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.scorers import BeamScorer, WordRewardScorer
+from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.checks import is_copy
 from hf_lengthreward.text.language.sentences import sentences
+from hf_lengthreward.text.purpose import Purpose
 from hf_lengthreward.text.readers.lines import PathName
 from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.text.tasks import for_task
 from hf_lengthreward.text.translator import Translator
 
 from .candidate_file import CandidateFile, OtherWorkError
 from .methods import Method
 from .metrics.statistics import corpus_value
-from .recommendation import best_of
+from .recommendation import best_of, default_first
 from .replay import Origin, Replay, Setting, texts_of, trial_file
+from .tasks import cue_of, with_cues
 
 _COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # batches between two writes to a candidate file
 _SUMMARY = 0.5  # references shorter than this share of their sources are summaries, which splitting would ruin
 _WORTH_A_DECODE = 0.1  # the BLEU that the copy guard must gain on the copies before it is tried on all lines
+_PLAIN_WORDS = regex.compile(r"\p{L}[\p{L}\p{M} ,.;:?!'-]*")
 
 Known = Mapping[int, SentenceCandidates]  # lines that need no decoding, by their place in the set
 Progress = Callable[[int], Any]
@@ -79,9 +86,10 @@ class Runner:
         if competing and path is not None:
             raise InputError("beam_style='competing' decodes again for each reward, so it has no candidates to keep")
         base = self._replay(config, path)
-        if self.method.is_judged(base) and not competing:
-            if not config.split_sentences and self.options.get("split_sentences") is None:
-                self._try_splitting(base, path)
+        judged = self.method.is_judged(base)
+        if config.split_sentences is None and not competing and (judged or base.origin.splits):
+            self._try_splitting(base, path)
+        if judged and not competing:
             if not config.copy_guard and self.options.get("copy_guard") is None:
                 self._try_the_copy_guard(base, path)
             if check_fast:
@@ -90,8 +98,9 @@ class Runner:
 
     def _search_config(self, config: Any, options: Mapping[str, Any]) -> LengthConfig:
         """The config to decode with: `config` or the model's own, with the options applied and a `search_ratio`."""
-        old, pairs, method = config_for(self.model, config), self._pairs, self.method
-        new = untuned(old, options.get("num_beams")).with_options(**options)
+        old, pairs, method = unchecked_config(self.model, config), self._pairs, self.method
+        own = for_task(old, options, self.tokenizer, self.model.generation_config, quiet=True)
+        new = untuned(own, options.get("num_beams")).with_options(**options)
         ratio_given = options.get("search_ratio") is not None or new.search_ratio > 0
         settings = new.search(self.model.generation_config.num_beams)
         if settings.num_beams == 1:
@@ -102,18 +111,22 @@ class Runner:
         # Transformers' own loop has no search_ratio, and a tuned length_penalty should carry over to it.
         if not ratio_given and new.beam_style != "competing" and method.name != "average":
             new = replace(new, search_ratio=_search_ratio(translator, pairs, method.length_ratio or 1.0))
-        return replace(new, tunings=tunings_that_hold(old, new, self._origin))
+        new = replace(new, cue=cue_of(self.model, self.tokenizer, new))
+        return with_earlier(new, with_cues(old, self.model, self.tokenizer), self._origin)
 
     def _try_splitting(self, base: Replay, path: PathName | None) -> None:
-        """Only the lines with several sentences are decoded again."""
+        """Decode as `Translator` does by default, if any line has several sentences. Plain lines are known already."""
         translator = self._translator(base.config)
         language, lengths = translator.languages.source, translator.token_lengths
         several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
         if not several:
             return
-        pairs = base.pairs.subset(several)
-        if sum(lengths(pairs.references[0], target=True)) < _SUMMARY * sum(lengths(pairs.sources, target=False)):
-            return
+        if (pairs := base.pairs.subset(several)).references:
+            sources, references = lengths(pairs.sources, target=False), lengths(pairs.references[0], target=True)
+            if sum(references) < _SUMMARY * sum(sources) and not base.origin.splits:
+                return
+        if base.origin.splits:
+            several = sorted({*several, *_open_to_repair(base)})
         single = sorted(set(range(len(base))).difference(several))
         self._trial("split_sentences", base, base, path, {i: base.candidates[i] for i in single})
         if single:
@@ -170,7 +183,7 @@ class Runner:
     ) -> Replay:
         """One decode. A trial gives the lines that are `known`; a `baseline` supplies plain generate()'s outputs."""
         pairs, competing = self._pairs, config.beam_style == "competing"
-        search = replace(config, scorer=WordRewardScorer(self.method.start) if competing else None, tunings=())
+        search = replace(config.bare(), scorer=WordRewardScorer(self.method.start) if competing else None)
         started, settings, ranks = time.perf_counter(), config.search(), Ranks(self.accelerator)
         stored, decoded = None, dict(known or {})
         if path is not None:
@@ -204,7 +217,9 @@ class Runner:
                 return self._candidates(range(len(pairs)), replace(search, scorer=scorer), advance)
 
         seconds = None if resumed else time.perf_counter() - started
-        return Replay(pairs, config, candidates, self._origin, decodes, seconds, decode_again if competing else None)
+        return Replay(
+            pairs, config, candidates, self._origin_of(config), decodes, seconds, decode_again if competing else None
+        )
 
     @cached_property
     def _lines(self) -> list[int]:
@@ -228,7 +243,11 @@ class Runner:
             max_new_tokens=self.options.get("max_new_tokens"),
             int8=self.options.get("int8", False),
             weights=weights_identity(model),
+            sketch=sketch_of(inner_model(model)),
         )
+
+    def _origin_of(self, config: LengthConfig) -> Origin:
+        return replace(self._origin, splits=self._translator(config).purpose is Purpose.TRANSLATION)
 
     def _chunks(self, missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
         """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
@@ -240,10 +259,12 @@ class Runner:
 
     def _candidates(self, places: Sequence[int], config: LengthConfig, advance: Progress | None = None) -> Candidates:
         texts, numbers = [self._pairs.sources[i] for i in places], [self._lines[i] + 1 for i in places]
-        return self._translator(config).candidates(texts, line_numbers=numbers, on_progress=advance)
+        # Only the trial of splitting, and those on top of it, get the repairs that go with it by default.
+        faithful = None if config.split_sentences and not self.options.get("split_sentences") else False
+        return self._translator(config).candidates(texts, faithful=faithful, line_numbers=numbers, on_progress=advance)
 
     def _translator(self, config: LengthConfig) -> Translator:
-        config = replace(config, tunings=())
+        config = config.bare()
         if config not in self._translators:  # kept, because making one copies the tokenizer
             if len(self._translators) > 2:
                 self._translators.clear()
@@ -260,7 +281,7 @@ class Runner:
         unstored = {name: each for name, each in taken_by("tune").items() if each.decides and not each.stored}
         meta = {name: self.options.get(name, each.default) for name, each in unstored.items()}
         meta |= config.search(int8=meta["int8"], int8_given="int8" in self.options).unstored_facts
-        meta |= self._origin.to_dict() | settings_identity(self.model, self.tokenizer)
+        meta |= self._origin_of(config).to_dict() | settings_identity(self.model, self.tokenizer)
         create = partial(CandidateFile.create, path, self._pairs, config, config.search(), meta)
         try:
             return create(resume=self.resume)
@@ -276,10 +297,18 @@ class Runner:
             yield bar.update
 
 
+def _open_to_repair(base: Replay) -> Iterator[int]:
+    """The lines that `faithful` may change: those with more than plain words, and those whose output looks wrong."""
+    for place, (source, output) in enumerate(zip(base.pairs.sources, base.outputs(None), strict=True)):
+        is_plain = _PLAIN_WORDS.fullmatch(source) and not source.isupper()
+        if not is_plain or output.cut or not 0.5 < len(output.text or "") / len(source) < 2:
+            yield place
+
+
 def _best_decode(base: Replay) -> Replay:
     """Judged with the model's own scorer, so that the same trials are run whatever the method is."""
-    decodes = [base, *base.trials.values()]
-    return best_of(list(map(Setting.untuned, decodes)), Method().deciding_metric(base)).replay
+    settings = list(map(Setting.untuned, [base, *base.trials.values()]))
+    return best_of(default_first(settings), Method().deciding_metric(base)).replay
 
 
 def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> float:

@@ -1,22 +1,28 @@
-"""What the callback needs of the Trainer: to find it, to check it, to leave its state alone, and to be in its saves."""
+"""What the callback needs of the Trainer: to find it, to check it, to leave its state alone, and to be in its saves
+and its evaluations.
+"""
 
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from hf_lengthreward.core.atomic import write_atomically
-from hf_lengthreward.core.config.in_force import enabled_config
+from hf_lengthreward.core.config.data import warn_once
+from hf_lengthreward.core.config.in_force import ENABLED, enabled_config
 from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.core.config.loading import CONFIG_NAME, GENERATION_CONFIG_KEY, json_text
-from hf_lengthreward.core.generate.enable import disable, enable
-from hf_lengthreward.core.internals import FROM_MODEL_CONFIG, trainer_frames
-from hf_lengthreward.errors import InputError
+from hf_lengthreward.core.config.loading import ADAPTER_FIELD, GENERATION_CONFIG_KEY
+from hf_lengthreward.core.engine.settings import model_limit, own_max_length
+from hf_lengthreward.core.generate.enable import OWN_CAPS, disable, enable, store_in
+from hf_lengthreward.core.internals import trainer_frames
+from hf_lengthreward.core.options import CAP_MARGIN, CAP_RATIO
+from hf_lengthreward.core.wrappers import inner_model
+from hf_lengthreward.errors import DecodingError, InputError
+
+GENERATE_KWARGS = "_gen_kwargs"  # where a Seq2SeqTrainer keeps the keywords of `evaluate` and `predict`
 
 
 def calling_trainer() -> Any:
@@ -87,31 +93,88 @@ def is_adapter(model: Any) -> bool:
 
 
 def carry(model: Any, config: LengthConfig | None) -> None:
-    """Enable the model, and put `config` in its generation config, so that every save has it. None undoes both."""
+    """Enable the model, and put `config` in its generation config, so that every save has it. None removes it."""
     if config is None:
-        disable(model)
-    else:
-        enable(model)
+        disable(model)  # which frees the weights that were prepared for decoding
+    enable(model)
     # args.generation_config gives a PeftModel a generation config of its own, beside that of the model inside.
-    for owner in (model, model.get_base_model()) if is_adapter(model) else (model,):
-        setattr(owner.generation_config, FROM_MODEL_CONFIG, False)  # or the key is dropped on loading
-        vars(owner.generation_config).pop(GENERATION_CONFIG_KEY, None)
-        if config is not None:
-            setattr(owner.generation_config, GENERATION_CONFIG_KEY, config.to_dict())
-    if is_adapter(model):
-        # trainer.save_model() calls no callback, so wrap the save. A closure would not survive deepcopy or pickling.
-        model.save_pretrained = partial(_save_adapter, model)
+    for owner in (model, inner_model(model)):
+        store_in(owner.generation_config, config)
+    for adapter in getattr(model, "peft_config", {}).values():
+        (getattr(adapter, ADAPTER_FIELD, None) or {}).pop(GENERATION_CONFIG_KEY, None)
 
 
-def write_beside_adapter(model: Any, folder: str | Path) -> None:
-    """An adapter is saved without a generation config, so its config gets a file of its own."""
-    if (config := enabled_config(model)) is None:
-        Path(folder, CONFIG_NAME).unlink(missing_ok=True)  # an old file would describe earlier weights
-    else:
-        write_atomically(Path(folder, CONFIG_NAME), json_text(config.to_dict()))
+@contextmanager
+def _not_enabled(model: Any) -> Iterator[None]:
+    ours = vars(model).pop("generate")
+    try:
+        yield
+    finally:
+        model.generate = ours
 
 
-def _save_adapter(model: Any, save_directory: str | Path, *args: Any, **kwargs: Any) -> None:
-    type(model).save_pretrained(model, save_directory, *args, **kwargs)
-    if kwargs.get("is_main_process", True):
-        write_beside_adapter(model, save_directory)
+@dataclass
+class EvaluationStep:
+    """Stands in for a `Seq2SeqTrainer`'s `prediction_step`, and gives it the length cap and the beam of tuning.
+
+    No event comes before an evaluation, and the arguments cannot express a cap that follows the source's length.
+    """
+
+    trainer: Any
+    step: Any  # the Trainer's own
+    max_new_tokens: int | None  # the callback's
+    num_beams: int | None = None  # in training: so the scores do not jump when a reward comes or goes
+    asked: dict[str, Any] | None = None  # in `args.generation_config`
+
+    @classmethod
+    def of(cls, trainer: Any, max_new_tokens: int | None) -> "EvaluationStep":
+        """The Trainer's stand-in. The first call puts it there."""
+        if not isinstance(trainer.prediction_step, cls):
+            trainer.prediction_step = cls(trainer, trainer.prediction_step, max_new_tokens)
+        return trainer.prediction_step
+
+    def __call__(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        trainer = self.trainer
+        if not getattr(trainer.args, "predict_with_generate", False) or "input_ids" not in inputs:
+            return self.step(model, inputs, *args, **kwargs)
+        before = vars(trainer).get(GENERATE_KWARGS, {})
+        if self.asked is None:  # read it now: each step writes Transformers' defaults, such as one beam, into it
+            self.asked = vars(trainer.model.generation_config).copy() if trainer.args.generation_config else {}
+        given = {name: value for name, value in (self.asked | before).items() if value is not None}
+        added = {} if "generation_config" in given else self._cap(given, inputs["input_ids"]) | self._beam(given)
+        setattr(trainer, GENERATE_KWARGS, before | added)
+        try:
+            return self.step(model, inputs, *args, **kwargs)
+        except DecodingError as error:  # Transformers decodes weights that have diverged, and so lets the run go on
+            warn_once(f"an evaluation falls back to Transformers' own search: {str(error).partition(' for ')[0]}")
+            setattr(trainer, GENERATE_KWARGS, before | {name: added[name] for name in added.keys() - {OWN_CAPS}})
+            with _not_enabled(inner_model(trainer.model)):
+                return self.step(model, inputs, *args, **kwargs)
+        finally:
+            setattr(trainer, GENERATE_KWARGS, before)
+
+    def _cap(self, given: dict[str, Any], ids: Any) -> dict[str, Any]:
+        model, width = self.trainer.model, ids.shape[1]
+        if given.keys() & {"max_length", "max_new_tokens"}:
+            return {}
+        if self.max_new_tokens:
+            return {"max_new_tokens": self.max_new_tokens}
+        if model.generation_config.max_new_tokens or own_max_length(model):
+            return {}
+        room = model_limit(model) - (1 if model.config.is_encoder_decoder else width)
+        of_batch = {"max_new_tokens": min(CAP_RATIO * width + CAP_MARGIN, room)}
+        return of_batch | ({OWN_CAPS: True} if ENABLED in vars(inner_model(model)) else {})
+
+    def _beam(self, given: dict[str, Any]) -> dict[str, Any]:
+        model = self.trainer.model
+        if "num_beams" in given:
+            return {"num_beams": given["num_beams"]}
+        if given.get("do_sample", model.generation_config.do_sample) or ENABLED not in vars(inner_model(model)):
+            return {}
+        beams = self.num_beams or (enabled_config(model) or LengthConfig()).num_beams
+        if beams and beams > 1 and (model.generation_config.num_beams or 1) == 1:
+            warn_once(
+                f"a word reward needs beam search, so the evaluation uses {beams} beams. "
+                "To keep it greedy, set generation_num_beams=1"
+            )
+        return {"num_beams": beams} if self.num_beams else {}

@@ -66,7 +66,7 @@ def test_the_table_shows_what_generate_and_the_tuned_config_really_give(model, d
     result = tune(model, num_beams=5, **options)
     assert result.decodes == len(decoded) == decodes
     assert_scores(result.scores["plain"], generate(model, num_beams=5))
-    translator = hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12)
+    translator = hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12, faithful=False)
     assert_scores(result.scores["tuned"], translator(SOURCES))
     assert result.scores["tuned"] != result.scores["none"]
 
@@ -77,7 +77,8 @@ def test_the_competing_style_decodes_once_a_pass_and_once_for_each_baseline(mode
     assert result.decodes == len(decoded) == result.passes + 2
     assert_scores(result.scores["plain"], generate(model, num_beams=4))
     assert_scores(
-        result.scores["tuned"], hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12)(SOURCES)
+        result.scores["tuned"],
+        hlr.Translator(model, tiny_tokenizer(), result.config, max_new_tokens=12, faithful=False)(SOURCES),
     )
 
 
@@ -116,7 +117,7 @@ def test_tunings_of_other_beams_are_kept_while_they_still_hold(model, recwarn):
     both = tune(model, num_beams=6, config=narrow).config
     assert both.tunings == (*narrow.tunings, *tune(model, num_beams=6).config.tunings)
     assert [t.num_beams for t in tune(model, num_beams=6, config=narrow, prefix="w9 ").config.tunings] == [6]
-    elsewhere = replace(narrow, tunings=(replace(narrow.tunings[0], weights="float32:0"),))
+    elsewhere = replace(narrow, tunings=(replace(narrow.tunings[0], weights="float32:0", sketch=None),))
     assert [t.num_beams for t in tune(model, num_beams=6, config=elsewhere).config.tunings] == [6]
     assert not [warning for warning in recwarn if "tuned" in str(warning.message)]
 

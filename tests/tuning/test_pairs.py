@@ -7,7 +7,8 @@ from datasets import Dataset
 
 from hf_lengthreward import InputError
 from hf_lengthreward.text.readers.pairs import Pairs
-from hf_lengthreward.tuning.pairs import shift_warning, swap_warning, tuning_pairs
+from hf_lengthreward.tuning.pairs import shift_warning, swap_warning
+from hf_lengthreward.tuning.tasks import pairs_by_task
 from tests.tiny import PAD, tiny_tokenizer
 from tests.tuning.callback.training import REFERENCES, SOURCES, tokenised
 from tests.tuning.made_up import candidate, replay_of
@@ -21,8 +22,13 @@ def padded():
     return [{"input_ids": ids, "labels": row} for ids, row in zip(batch["input_ids"], labels, strict=True)]
 
 
-def read(data, references=None, **options):
-    return tuning_pairs(data, references, tokenizer=tiny_tokenizer(), **options)
+def by_task(data, references=None, limit=None, prefix="", **options):
+    return pairs_by_task(data, references, limit, tiny_tokenizer(), None, prefix, **options)
+
+
+def read(*data, **options):
+    (pairs,) = by_task(*data, **options).values()
+    return pairs
 
 
 @pytest.mark.parametrize(
@@ -46,6 +52,22 @@ def test_every_form_of_the_data_gives_the_same_pairs(make):
 
 def test_a_slice_is_spread_over_the_whole_set():
     assert read(SOURCES, REFERENCES, limit=3) == read(padded(), limit=3) == read([PAIRS[0], PAIRS[2], PAIRS[4]])
+
+
+def test_each_prefix_of_a_large_set_in_which_they_alternate_gets_its_own_pairs():
+    prefixes = ["translate English to German: ", "summarize: "]
+    found = by_task([(f"{prefixes[i % 2]}text {i}", f"{i % 2}") for i in range(1000)], limit=10)
+    assert {task: pairs.references for task, pairs in found.items()} == {
+        (("prefix", prefix),): [[str(place)] * 10] for place, prefix in enumerate(prefixes)
+    }
+    assert all(source.startswith("text") for pairs in found.values() for source in pairs.sources)
+
+
+@pytest.mark.parametrize(
+    "sources", [["Anna: hi", "Bob: hi"] * 3, ["summarize: a"] * 4, ["note: a", "tip: b"] * 2 + ["plain words"] * 5]
+)
+def test_words_before_a_colon_are_otherwise_part_of_the_text(sources):
+    assert by_task(sources, sources) == {(): Pairs(sources, [sources])}
 
 
 def test_an_endless_stream_gives_a_slice():

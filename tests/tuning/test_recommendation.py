@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import sacrebleu
 
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.tuning.methods import Method
-from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
+from hf_lengthreward.tuning.metrics.significance import Gain, paired_bootstrap
 from hf_lengthreward.tuning.recommendation import lines_needed
 from tests.tuning.made_up import candidate, fit, replay_of, words
 
@@ -57,6 +58,22 @@ def test_a_gain_that_is_not_reliable_is_tuned_but_applied_only_on_request():
     assert not result.recommended.corrects and result.recommended_gain.value == 0
     assert f"20 lines are too few to tell. About {result.lines_needed} lines" in result.verdict
     assert tuned(some_helped(4), keep_reward=True).recommended == result.config
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_verdict_agrees_with_the_interval_that_it_prints(seed):
+    rng = random.Random(seed)
+    lists = rng.choices([RIGHT, HELPED, HARMED], [rng.random() ** 3 for _ in "abc"], k=rng.randint(2, 12))
+    gains = [
+        tuned(lists).gain,
+        Gain("bleu", 0.1, 0.0004 * seed, 0.2, 0.95, seed),
+        Gain("bleu", -1, -2, -0.001, 0.95, seed),
+    ]
+    for gain in gains:
+        low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", str(gain)).groups())
+        assert (gain.verdict == "no reliable gain") == (low <= 0 <= high)
+        assert ("loss" in gain.verdict) == (high < 0)
+        assert gain.verdict.startswith("a reliable") == (not low <= 0 <= high and gain.changed >= 6)
 
 
 def test_a_large_set_that_shows_no_gain_asks_for_no_more_lines():

@@ -61,23 +61,45 @@ def test_splitting_is_found_from_the_paragraphs_alone_and_needs_no_flag_afterwar
 
 def test_splitting_that_does_harm_is_left_out(tune):
     result = tune(lambda source, _: translation(source) if ". " in source else "no context", PARAGRAPHS)
-    assert result.weighed["split_sentences"].gain.value < 0 and not result.recommended.split_sentences
+    assert result.weighed["split_sentences"].gain.value < 0 and result.recommended.split_sentences is False
+    assert result.verdict.startswith("Use beam 4 with whole lines. On held-out lines, it scores +")
+
+
+def test_the_default_stays_where_too_few_lines_show_its_gain(tune):
+    sources = SINGLE + PARAGRAPHS[:2]
+    result = tune(first_sentence, sources)
+    assert result.recommended_gain.value > 0 and not result.recommended_gain.reliable
+    assert "which is the default" in result.verdict and "against plain generate()" in result.verdict
+    assert hlr.Translator(MODEL, TOKENIZER, result.recommended)(sources) == list(map(translation, sources))
+
+
+def test_a_tuning_on_sentences_leaves_paragraphs_to_the_default(tune):
+    config = tune(first_sentence, SINGLE).recommended
+    assert hlr.Translator(MODEL, TOKENIZER, config)(PARAGRAPHS) == list(map(translation, PARAGRAPHS))
+
+
+@pytest.mark.parametrize("asked", [{"keep_reward": True}, {"length_ratio": 1.0}])
+def test_a_reward_that_is_asked_for_is_tuned_for_sentences_and_for_whole_lines(tune, asked):
+    result = tune(first_sentence, PARAGRAPHS, **asked)
+    assert result.recommended.split_sentences and result.recommended.word_reward is not None
+    assert result.scores["recommended"]["length_ratio"] == 1 > result.length_ratio
+    assert result.recommended.without_splitting().scorer == result.config.scorer
 
 
 @pytest.mark.parametrize(
     ("sources", "references", "options"),
     [
         (SINGLE, None, {}),
-        (PARAGRAPHS, ["A day."] * 8, {}),  # summaries
+        (PARAGRAPHS, ["A day."] * 8, {"prefix": "summarize: "}),
         (PARAGRAPHS, None, {"split_sentences": False}),
         (PARAGRAPHS, None, {"split_sentences": True}),
-        (PARAGRAPHS, None, {"length_ratio": 1.1}),
+        (SINGLE, None, {"length_ratio": 1.1}),
     ],
 )
 def test_with_nothing_to_weigh_there_is_one_decode(tune, sources, references, options):
     result = tune(first_sentence, sources, references, **options)
     assert (len(tune.read), result.weighed) == (1, {})
-    assert result.recommended.split_sentences == options.get("split_sentences", False)
+    assert result.recommended.split_sentences is options.get("split_sentences")
 
 
 def test_another_beam_keeps_its_own_choice_of_splitting(tune):

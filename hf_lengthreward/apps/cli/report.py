@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_lengthreward.core.config.data import untuned
-from hf_lengthreward.core.config.in_force import config_for
+from hf_lengthreward.core.config.in_force import unchecked_config
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import CONFIG_NAME
 from hf_lengthreward.core.options import MAX_BEAMS
@@ -84,7 +84,7 @@ def _decode(args: argparse.Namespace, ranks: Ranks) -> tuple[list[Any], Any]:
     from hf_lengthreward.tuning.report.figures import trace
     from hf_lengthreward.tuning.runner import Runner
 
-    base = untuned(config_for(model, base))  # one kind of search for all the beams
+    base = untuned(unchecked_config(model, base))  # one kind of search for all the beams
     given, progress = options.given(args, *_FOR_ALL_BEAMS), console.shows_progress()
     runner = Runner(model, tokenizer, pairs, Method(), given, ranks.accelerator, progress, resume=not args.restart)
     replays = []

@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from hf_lengthreward.core.config.data import with_other_beams
+from hf_lengthreward.core.config.data import with_earlier
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import ConfigNotFoundError
 from hf_lengthreward.core.ranks import Ranks
@@ -52,24 +52,26 @@ def run(args: argparse.Namespace) -> int:
     if args.model is None and args.candidate_file is None:
         raise InputError("give --model, or --candidate-file to tune from an earlier decode")
     with console.join_ranks(args.device) as ranks:
-        saved = _check_outputs(args) if ranks.is_first else None
-        result = _tune_from_file(args) if args.model is None else _tune_model(args, ranks)
+        saved = _check_outputs(args) if ranks.is_first else LengthConfig()
+        result, saved = (_tune_from_file(args), saved) if args.model is None else _tune_model(args, ranks, saved)
         if ranks.is_first:
             shown = json.dumps(result.to_dict(), indent=2) if args.json else result.table(_next_step(args, result))
             try:
                 print(shown, flush=True)
             finally:  # a closed pipe must not cost the config
-                _save(args, with_other_beams(result.recommended, saved or LengthConfig()))
+                _save(args, with_earlier(result.recommended, saved))
     return 0
 
 
-def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
+def _tune_model(args: argparse.Namespace, ranks: Ranks, saved: LengthConfig) -> tuple[Any, LengthConfig]:
+    """The result, and the `saved` config with the cues that it lacks if it is of an earlier format."""
     config, pairs = ranks.from_first(lambda: _read_inputs(args))
     model, tokenizer = resources.load_model(args, ranks.accelerator)
 
     from hf_lengthreward.tuning.api import tune
+    from hf_lengthreward.tuning.tasks import with_cues
 
-    return tune(
+    result = tune(
         model,
         tokenizer,
         pairs,
@@ -78,6 +80,7 @@ def _tune_model(args: argparse.Namespace, ranks: Ranks) -> Any:
         progress=console.shows_progress(),
         **options.given(args, *_TUNER_OPTIONS, *options.TUNING_OPTIONS, "check_fast", "resume", "candidate_file"),
     )
+    return result, with_cues(saved, model, tokenizer)
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
@@ -126,19 +129,19 @@ def _next_step(args: argparse.Namespace, result: Any) -> str:
     return translate_command({"model": model, "config": config, **same, "input": "FILE"})
 
 
-def _check_outputs(args: argparse.Namespace) -> LengthConfig | None:
+def _check_outputs(args: argparse.Namespace) -> LengthConfig:
     """Refuse a place where the config could not be saved, and return the config that is there now."""
     if args.push_to_hub is None:
         options.refuse(args, "needs --push-to-hub", "private")
     else:
         _check_repo(args.push_to_hub)
     if args.output is None:
-        return None
+        return LengthConfig()
     check_output(args.output, folder=True)
     try:
-        return LengthConfig.from_pretrained(args.output) if os.path.isdir(args.output) else None
+        return LengthConfig.from_pretrained(args.output) if os.path.isdir(args.output) else LengthConfig()
     except ConfigNotFoundError:
-        return None
+        return LengthConfig()
 
 
 def _check_repo(repo_id: str) -> None:

@@ -7,12 +7,15 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from ..scorers import BeamScorer, scorer_to_dict
-from .data import SHARED, ConfigData, changed_options, search_options
+from .data import SHARED, changed_options, search_options, task_name
+
+if TYPE_CHECKING:
+    from .length_config import LengthConfig
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +70,7 @@ class CardDetails:
 
 
 def updated_card(
-    old: bytes, config: ConfigData, name: str, details: CardDetails | None, has_module: bool, *, start: bool
+    old: bytes, config: "LengthConfig", name: str, details: CardDetails | None, has_module: bool, *, start: bool
 ) -> str | None:
     """The card `old` with our part brought up to date, or None if it is somebody else's and must be left alone.
 
@@ -97,9 +100,11 @@ def updated_card(
     return f"---\n{above}{block}{below}---\n{before}{ours}{after}"
 
 
-def _metadata(config: ConfigData, name: str, details: CardDetails, earlier: dict[str, Any]) -> dict[str, Any]:
+def _metadata(config: "LengthConfig", name: str, details: CardDetails, earlier: dict[str, Any]) -> dict[str, Any]:
     # The Hub refuses a card whose language is not a bare ISO 639 code, or whose base model is not a repo id.
-    codes = details.languages or (config.source_lang, config.target_lang)
+    codes = details.languages or [
+        code for task in (config, *config.others) for code in (task.source_lang, task.target_lang)
+    ]
     found = (re.fullmatch(r"(?:>>|__)?([a-z]{2,3})(?:[-_<].*)?", code or "") for code in codes)
     languages = list(dict.fromkeys(match[1] for match in found if match))
     models = [m for m in _models(config) if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", m, re.ASCII) and not os.path.exists(m)]
@@ -133,12 +138,12 @@ def _indexed(result: HeldOutResult, translates: bool) -> dict[str, Any]:
     }
 
 
-def _body(config: ConfigData, name: str, details: CardDetails, has_module: bool) -> str:
+def _body(config: "LengthConfig", name: str, details: CardDetails, has_module: bool) -> str:
     import jinja2
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), trim_blocks=True)
     environment.filters.update(text=_text, code=_code_block, literal=_literal, shell=shlex.quote, formula=_formula)
-    environment.globals.update(changed_options=changed_options, metric_names=_METRIC_NAMES)
+    environment.globals.update(changed_options=changed_options, task_name=task_name, metric_names=_METRIC_NAMES)
     settings = {"num_beams": config.num_beams, **search_options(config)} | {key: getattr(config, key) for key in SHARED}
     return environment.get_template("card.md.jinja").render(
         config=config, name=name, details=details, has_module=has_module, models=_models(config), settings=settings
@@ -152,8 +157,8 @@ def _formula(scorer: BeamScorer | None) -> str:
     return _FORMULAS[stored["name"]].format(**stored) if stored["name"] in _FORMULAS else _text(repr(scorer))
 
 
-def _models(config: ConfigData) -> list[str]:
-    return list(dict.fromkeys(tuning.model for tuning in config.tunings if tuning.model))
+def _models(config: "LengthConfig") -> list[str]:
+    return list(dict.fromkeys(tuning.model for task in config.tasks for tuning in task.tunings if tuning.model))
 
 
 def _literal(value: Any) -> str:

@@ -1,26 +1,31 @@
-"""What a config holds: a correction, its search, and how it was tuned; and what it keeps when it is tuned again.
+"""The parts of a config: the record of one tuning, and the tokens that show which task a call is for.
 
-All its tuned beams are for one model, prefix and language pair.
+A *task* is a prefix or prompt with a pair of languages. Each task has its own tunings, one for each beam size.
 """
 
 import math
 import os
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hf_lengthreward.errors import InputError, finite_number, whole_number
 
-from ..declarations import TEXT, Instance, check_options, options_of, stored_part
-from ..options import DEFAULT_BEAMS, MAX_BEAMS, OPTIONS, Correction, Search, Task, changed, part_for, stored_values
-from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_from_dict, scorer_to_dict
+from ..declarations import TEXT, Instance, Real, Several, Whole, check_options, options_of, stored_part
+from ..options import MAX_BEAMS, OPTIONS, Search, Task, changed, stored_values
+from ..scorers import BeamScorer, scorer_from_dict, scorer_to_dict
+from .sketch import differs
 
-FORMAT_VERSION = 2  # version 1 has fewer keys; a missing key means its default
-Config = TypeVar("Config", bound="ConfigData")
-_SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
-# The options that are the same for all of a config's beams.
+if TYPE_CHECKING:
+    from .length_config import LengthConfig
+
+SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
+# The options that are the same for all of a task's beams.
 SHARED = tuple(name for name, each in options_of(Task).items() if each.stored and not each.per_beam)
+SIDES = ("source_lang", "target_lang")
+LANGUAGE_TAG = re.compile(r"\A\s*(?:>>[^<>\s]+<<|<2[^<>\s]+>)")  # opus-mt's and MADLAD-400's
 
 if TYPE_CHECKING:
     StoredSearch = Search
@@ -46,6 +51,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
     scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # system → metric → value
     signature: str = ""  # sacreBLEU's
     weights: str | None = None  # "dtype:checksum"
+    sketch: tuple[float, ...] | None = None  # of the weights; unlike the checksum, it survives merging and rounding
     tuned_scorer: BeamScorer | None = None  # what the tuner found for whole lines, whether or not it is `scorer`
     verdict: str = ""  # why these settings are recommended, or why they are not
     unsplit: "TuningRecord | None" = None  # if `split_sentences` is on: the best settings that were found without it
@@ -54,8 +60,10 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         check_options(self)
         Search(**stored_values(self))
         whole_number("sentences", self.sentences, 0)
-        _SCORER.check("scorer", self.scorer)
-        _SCORER.check("tuned_scorer", self.tuned_scorer)
+        SCORER.check("scorer", self.scorer)
+        SCORER.check("tuned_scorer", self.tuned_scorer)
+        if self.sketch is not None:
+            object.__setattr__(self, "sketch", Several(Real()).check("sketch", self.sketch))
         if self.unsplit and (self.unsplit.split_sentences or self.unsplit.num_beams != self.num_beams):
             raise InputError("unsplit must be a tuning for the same beam, without split_sentences")
         for name in ("method", "data_fingerprint", "signature", "verdict"):
@@ -72,172 +80,105 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         """The tuning for whole lines, else plain generate(): a reward that suits sentences may not suit them."""
         if not self.split_sentences:
             return self
-        defaults = {name: OPTIONS[name].default for name in search_options(self) if not OPTIONS[name].setting}
-        return self.unsplit or replace(self, scorer=None, scores={}, verdict="", **defaults)
+        return self.unsplit or replace(self, scores={}, verdict="", **self.undone | {"split_sentences": False})
+
+    @property
+    def undone(self) -> dict[str, Any]:
+        """The default of each field that this tuning may have chosen."""
+        chosen = (name for name in search_options(self) if not OPTIONS[name].setting)
+        return {"scorer": None} | {name: OPTIONS[name].default for name in chosen}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"num_beams": self.num_beams, "scorer": None, **vars(self)} | {
+            "scorer": scorer_to_dict(self.scorer),
+            "scores": {system: dict(row) for system, row in self.scores.items()},
+            "sketch": self.sketch and list(self.sketch),
+            "tuned_scorer": scorer_to_dict(self.tuned_scorer),
+            "unsplit": self.unsplit and self.unsplit.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Any) -> "TuningRecord":
+        if not isinstance(stored, Mapping) or "num_beams" not in stored:
+            raise InputError("each tuning must be an object with num_beams")
+        values = stored_fields(cls, stored)
+        values["tuned_scorer"] = scorer_from_dict(stored.get("tuned_scorer"))
+        if values.get("unsplit") is not None:
+            values["unsplit"] = cls.from_dict(values["unsplit"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)
-class ConfigData(StoredSearch, StoredTask):
-    """The fields of `LengthConfig`, without the methods that save and load it."""
+class Cue:
+    """The tokens that a task's prefix, prompt and languages become. `generate()` sees nothing else of the task."""
 
-    scorer: BeamScorer | None = None  # None: the model's own length_penalty
-    num_beams: int | None = None  # type: ignore[assignment]  # None: the model's if over 1, else 4
-    _: KW_ONLY
-    tunings: tuple[TuningRecord, ...] = ()  # at most one for each beam size
+    start: tuple[int, ...] = ()  # of each source
+    end: tuple[int, ...] = ()
+    target: tuple[int, ...] = ()  # the target language's token, which begins each output
 
     def __post_init__(self) -> None:
-        _SCORER.check("scorer", self.scorer)
-        check_options(self)
-        if self.num_beams is not None:
-            object.__setattr__(self, "num_beams", self.search().num_beams)
-        object.__setattr__(self, "tunings", tuple(self.tunings))
-        if not all(isinstance(tuning, TuningRecord) for tuning in self.tunings):
-            raise InputError("tunings come from tune() or from a stored config: use LengthConfig.from_dict for a dict")
-        if len({tuning.num_beams for tuning in self.tunings}) < len(self.tunings):
-            raise InputError("a config holds at most one tuning for each beam size")
-        if self.corrects and self.num_beams == 1 and (self.scorer or self.search().own_rules != ["fast"]):
-            raise InputError("a length correction does nothing with num_beams=1: use 2 or more beams")
+        for name, tokens in vars(self).items():
+            checked = () if tokens in ((), []) else Several(Whole(0)).check(f"the cue's {name}", tokens)
+            object.__setattr__(self, name, checked)
 
-    @property
-    def corrects(self) -> bool:
-        """Whether this differs from Transformers' own beam search."""
-        return bool(self.search().own_rules) or self.scorer is not None
+    def __len__(self) -> int:
+        return len(self.start) + len(self.end) + len(self.target)
 
-    @property
-    def word_reward(self) -> float | None:
-        """γ, if the scorer has one."""
-        return getattr(self.scorer, "reward", None)
+    def fits(self, source: tuple[int, ...], opening: Sequence[int]) -> bool:
+        """`opening` has the tokens that the call puts before the output."""
+        ends = source[: len(self.start)], source[len(source) - len(self.end) :]
+        return ends == (self.start, self.end) and all(token in opening for token in self.target)
 
-    def search(self, model_beams: int | None = None, **more: Any) -> Search:
-        """The stored options and `more` fields, for a model whose generation config asks for `model_beams`."""
-        fallback = model_beams if model_beams and model_beams > 1 else DEFAULT_BEAMS
-        num_beams = fallback if self.num_beams is None else self.num_beams
-        return Search(**{**stored_values(self), "num_beams": num_beams, **more})
-
-    def with_options(self: Config, **options: Any) -> Config:
-        """Lay a caller's stored options and corrections over this config; None means "not given".
-
-        A `length_penalty` replaces the config's scorer. If the config has no scorer, the caller must apply it.
-        """
-        if options.get("split_sentences") is False and any(tuning.split_sentences for tuning in self.tunings):
-            return self.without_splitting().with_options(**options)
-        correction = Correction(**part_for(Correction, options))
-        scorer, length_penalty, num_beams = correction.scorer(), correction.length_penalty, options.get("num_beams")
-        changes = {name: value for name, value in part_for(self, options).items() if value is not None}
-        if changes.get("beam_style") == "competing":
-            changes = {"patience": 1.0, "search_ratio": 0.0} | changes
-        if num_beams is not None:
-            changes["num_beams"] = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
-            if nearest := other_tuning(self, num_beams):
-                changes = {"scorer": nearest.scorer, **search_options(nearest)} | changes
-                if scorer is None and nearest.num_beams != num_beams:
-                    warn_once(
-                        f"this config was not tuned for beam {num_beams}: using what was tuned for {nearest.num_beams}"
-                    )
-        in_force = changes.get("scorer", self.scorer)
-        if scorer is None and length_penalty is not None and in_force is not None:
-            scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
-        if scorer is not None:
-            changes["scorer"] = scorer
-        for side in ("source_lang", "target_lang"):
-            tuned_for = getattr(self, side)
-            if self.tunings and tuned_for is not None and changes.get(side, tuned_for) != tuned_for:
-                warn_once(f"this config was tuned with {side}={tuned_for!r}, not {changes[side]!r}")
-        if self.tunings and changes.get("prefix", self.prefix) != self.prefix:
-            warn_once(f"this config was tuned with the prefix {self.prefix!r}, not {changes['prefix']!r}")
-        if self.tunings and changes.get("prompt_template", self.prompt_template) != self.prompt_template:
-            warn_once("this config was tuned with another prompt_template")
-        return replace(self, **changes)
-
-    def without_splitting(self: Config) -> Config:
-        """This config for lines that are decoded whole. Each tuning that splits is replaced by its `unsplit` one."""
-        config = replace(self, split_sentences=False, tunings=tuple(t.without_splitting() for t in self.tunings))
-        own = _nearest(self.tunings, self.search().num_beams)
-        if own is None or not own.split_sentences:
-            return config
-        whole = own.without_splitting()
-        names = [name for name in ("scorer", *search_options(own)) if getattr(self, name) == getattr(own, name)]
-        return replace(config, **{name: getattr(whole, name) for name in names})  # keep the user's own changes
-
-    def check_model(self, name_or_path: str | None) -> None:
-        """Warn once if this config was tuned on another model. Only the last part of a name is compared."""
-        tuned_on = sorted({tuning.model for tuning in self.tunings if tuning.model})
-        if name_or_path and tuned_on and _last_part(name_or_path) not in map(_last_part, tuned_on):
-            warn_once(f"this config was tuned on {', '.join(tuned_on)}, not on {name_or_path}")
-
-    def to_dict(self) -> dict[str, Any]:
-        """The stored form, ready for JSON."""
-        tunings = list(map(_tuning_to_dict, self.tunings))
-        first = {"format_version": FORMAT_VERSION, "scorer": scorer_to_dict(self.scorer), "num_beams": self.num_beams}
-        return first | {name: getattr(self, name) for name in options_of(self)} | {"tunings": tunings}
+    def to_dict(self) -> dict[str, list[int]]:
+        return {name: list(tokens) for name, tokens in vars(self).items()}
 
     @classmethod
-    def from_dict(cls: type[Config], stored: Any) -> Config:
-        """Undo `to_dict`, refusing whatever is damaged or comes from a newer version."""
-        if not isinstance(stored, Mapping) or "format_version" not in stored:
-            raise InputError("not a hf_lengthreward config: it has no format_version")
-        values = dict(stored)
-        version = whole_number("format_version", values.pop("format_version"), 1)
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"this config has format version {version}, and this hf_lengthreward reads up to {FORMAT_VERSION}: "
-                "upgrade hf_lengthreward"
-            )
-        tunings = values.pop("tunings", [])
-        if not isinstance(tunings, list | tuple):
-            raise InputError("tunings must be a list")
-        return cls(**_stored_fields(cls, values), tunings=tuple(map(_tuning_from_dict, tunings)))
+    def from_dict(cls, stored: Any) -> "Cue":
+        if not isinstance(stored, Mapping) or not stored.keys() <= vars(cls()).keys():
+            raise InputError("a cue must be an object with start, end and target")
+        return cls(**stored)
 
 
-def other_tuning(config: ConfigData, num_beams: int | None) -> TuningRecord | None:
-    """The tuning nearest to `num_beams`, unless the config's own settings are for that beam."""
-    if not config.tunings or num_beams is None or num_beams in (1, config.num_beams):
-        return None
-    return _nearest(config.tunings, whole_number("num_beams", num_beams, 1, MAX_BEAMS))
-
-
-def _nearest(tunings: tuple[TuningRecord, ...], num_beams: int) -> TuningRecord | None:
-    return min(tunings, key=lambda tuning: abs(math.log(tuning.num_beams / num_beams)), default=None)
-
-
-def search_options(owner: ConfigData | TuningRecord) -> dict[str, Any]:
-    """The options that each tuned beam has of its own."""
-    return {name: getattr(owner, name) for name in options_of(TuningRecord) if name != "num_beams"}
-
-
-def changed_options(owner: ConfigData | TuningRecord, *left_out: str) -> str:
-    """The `search_options` that differ from their defaults, as Python keywords."""
-    shown = search_options(owner).keys() - left_out
-    return ", ".join(f"{name}={value!r}" for name, value in changed(owner).items() if name in shown)
-
-
-def _tuning_to_dict(tuning: TuningRecord) -> dict[str, Any]:
-    return {"num_beams": tuning.num_beams, "scorer": None, **vars(tuning)} | {
-        "scorer": scorer_to_dict(tuning.scorer),
-        "scores": {system: dict(row) for system, row in tuning.scores.items()},
-        "tuned_scorer": scorer_to_dict(tuning.tuned_scorer),
-        "unsplit": tuning.unsplit and _tuning_to_dict(tuning.unsplit),
-    }
-
-
-def _tuning_from_dict(stored: Any) -> TuningRecord:
-    if not isinstance(stored, Mapping) or "num_beams" not in stored:
-        raise InputError("each tuning must be an object with num_beams")
-    values = _stored_fields(TuningRecord, stored)
-    values["tuned_scorer"] = scorer_from_dict(stored.get("tuned_scorer"))
-    if values.get("unsplit") is not None:
-        values["unsplit"] = _tuning_from_dict(values["unsplit"])
-    return TuningRecord(**values)
-
-
-def _stored_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+def stored_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     if unknown := sorted(set(stored) - {known.name for known in fields(kind)}):
         raise InputError(f"unknown keys in the config: {', '.join(unknown)}")
     return {**stored, "scorer": scorer_from_dict(stored.get("scorer"))}
 
 
-def _last_part(name_or_path: str) -> str:
-    return name_or_path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+def search_options(owner: "LengthConfig | TuningRecord") -> dict[str, Any]:
+    """The options that each tuned beam has of its own."""
+    return {name: getattr(owner, name) for name in options_of(TuningRecord) if name != "num_beams"}
+
+
+def changed_options(owner: "LengthConfig | TuningRecord", *left_out: str) -> str:
+    """The `search_options` that differ from their defaults, as Python keywords."""
+    shown = search_options(owner).keys() - left_out
+    return ", ".join(f"{name}={value!r}" for name, value in changed(owner).items() if name in shown)
+
+
+def other_tuning(config: "LengthConfig", num_beams: int | None) -> TuningRecord | None:
+    """The tuning nearest to `num_beams`, unless the config's own settings are for that beam."""
+    if not config.tunings or num_beams is None or num_beams in (1, config.num_beams):
+        return None
+    return nearest_tuning(config.tunings, whole_number("num_beams", num_beams, 1, MAX_BEAMS))
+
+
+def nearest_tuning(tunings: tuple[TuningRecord, ...], num_beams: int) -> TuningRecord | None:
+    return min(tunings, key=lambda tuning: abs(math.log(tuning.num_beams / num_beams)), default=None)
+
+
+def is_same_task(a: Any, b: Any) -> bool:
+    """Of two configs or `Task`s. A language that either leaves open does not tell them apart."""
+    known = [side for side in SIDES if getattr(a, side) and getattr(b, side)]
+    # A language's tag may be written in the prefix, or follow from the target language.
+    prefixes = {(LANGUAGE_TAG.sub("", t.prefix) if "target_lang" in known else t.prefix).strip() for t in (a, b)}
+    return len(prefixes) == 1 and all(getattr(a, n) == getattr(b, n) for n in ("prompt_template", "chat", *known))
+
+
+def task_name(task: Any) -> str:
+    """For messages."""
+    parts = [f"{name}={value!r}" for name in ("prefix", "prompt_template", *SIDES) if (value := getattr(task, name))]
+    return ", ".join(parts) or "no prefix"
 
 
 _warned: set[str] = set()
@@ -250,6 +191,9 @@ def warn_once(message: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
+# What a config keeps when it is tuned again.
+
+
 class TunedModel(Protocol):
     @property
     def model(self) -> str | None: ...
@@ -257,55 +201,55 @@ class TunedModel(Protocol):
     def revision(self) -> str | None: ...
     @property
     def weights(self) -> str | None: ...
+    @property
+    def sketch(self) -> tuple[float, ...] | None: ...
 
 
-def untuned(config: Config, num_beams: int | None = None) -> Config:
+def untuned(config: "LengthConfig", num_beams: int | None = None) -> "LengthConfig":
     """The config that a new tuning at this beam starts from: `config` without its scorer and its tunings.
 
-    `search_ratio` and `split_sentences` are reset if an earlier tuning chose them, and stay if the user did.
+    `search_ratio` and `split_sentences` are reset if an earlier tuning may have chosen them.
     """
     config = config.without_splitting() if any(tuning.unsplit for tuning in config.tunings) else config
     search = search_options(other_tuning(config, num_beams) or config)
     if config.tunings:
-        search["search_ratio"] = 0.0
-    return replace(config, scorer=None, tunings=(), **search)
-
-
-def tunings_that_hold(old: ConfigData, new: ConfigData, model: TunedModel) -> tuple[TuningRecord, ...]:
-    """The tunings of `old` that are still valid for `model`, with the prefix and the languages of `new`."""
-    if any(getattr(old, name) != getattr(new, name) for name in SHARED):
-        return ()
-    return tuple(tuning for tuning in old.tunings if _same_model(tuning, model))
+        search |= {"search_ratio": 0.0, "split_sentences": search["split_sentences"] or None}
+    return replace(config.bare(), scorer=None, **search)
 
 
 def _same_model(a: TunedModel, b: TunedModel) -> bool:
-    """The weights decide, if both were read in one dtype. Otherwise the names do, and any revisions that are known."""
+    """The weights decide, if they can be compared. Otherwise the names do, and any revisions that are known."""
     if a.weights and b.weights and a.weights.partition(":")[0] == b.weights.partition(":")[0]:
-        return a.weights == b.weights
+        same_sketch = a.sketch and b.sketch and not differs(a.sketch, b.sketch)  # as an adapter has, once it is merged
+        return a.weights == b.weights or bool(same_sketch)
     same_name = os.path.normpath(a.model or "") == os.path.normpath(b.model or "")
     return same_name and len({a.revision, b.revision} - {None}) <= 1
 
 
-def with_tuning(config: Config, tuning: TuningRecord) -> Config:
+def with_tuning(config: "LengthConfig", tuning: TuningRecord) -> "LengthConfig":
     """Make `tuning` the default, and keep those of other beam sizes."""
     config = replace(config, scorer=tuning.scorer, num_beams=tuning.num_beams, **search_options(tuning))
     return _with_tunings(config, *config.tunings, tuning)
 
 
-def with_other_beams(config: Config, old: ConfigData) -> Config:
-    """Add to a tuned config what `old` has for other beam sizes, where that still holds."""
-    others = (tuning for tuning in holding_beside(config, old) if tuning.num_beams != config.num_beams)
-    return _with_tunings(config, *config.tunings, *others)  # `old` wins over a candidate file's older tunings
+def with_earlier(config: "LengthConfig", old: "LengthConfig", model: TunedModel | None = None) -> "LengthConfig":
+    """Add the tunings of `old` for other beam sizes and other tasks, where they hold for `model`.
+
+    That is by default the model that `config` was tuned on. `old` wins over a candidate file's older tunings.
+    """
+    model, others = model or config.tunings[0], list(config.others)
+    newest = [tuning for tuning in config.tunings if tuning.num_beams == config.num_beams]
+    for task in old.tasks:
+        if not (holding := tuple(tuning for tuning in task.tunings if _same_model(tuning, model))):
+            continue
+        if is_same_task(task, config):
+            config = _with_tunings(config, *config.tunings, *holding, *newest)
+        else:
+            others = [*(other for other in others if not is_same_task(other, task)), replace(task, tunings=holding)]
+    return replace(config, others=tuple(others))
 
 
-def holding_beside(config: ConfigData, old: ConfigData) -> tuple[TuningRecord, ...]:
-    """The tunings of `old` that are for the model and the task that `config` was tuned for."""
-    if not config.tunings:
-        return ()
-    return tunings_that_hold(old, config, config.tunings[0])
-
-
-def _with_tunings(config: Config, *tunings: TuningRecord) -> Config:
+def _with_tunings(config: "LengthConfig", *tunings: TuningRecord) -> "LengthConfig":
     """The last one for each beam size counts."""
     by_beam = {tuning.num_beams: tuning for tuning in tunings}
     return replace(config, tunings=tuple(by_beam[beams] for beams in sorted(by_beam)))

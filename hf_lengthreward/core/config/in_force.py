@@ -12,7 +12,8 @@ from ..scorers import WordRewardScorer
 from ..wrappers import inner_model
 from .data import warn_once
 from .length_config import LengthConfig
-from .loading import GENERATION_CONFIG_KEY
+from .loading import ADAPTER_FIELD, GENERATION_CONFIG_KEY
+from .sketch import differs, sketch_of
 
 ENABLED = "_hf_lengthreward"  # the attribute of an enabled model that holds its `Enabled`
 
@@ -34,18 +35,54 @@ def stored_config(generation_config: Any) -> LengthConfig | None:
     return None if stored is None else LengthConfig.from_dict(stored)
 
 
+def carried_config(model: Any) -> LengthConfig | None:
+    """The config that was saved with the model's active adapter, or else with the model."""
+    host = inner_model(model)
+    if adapters := getattr(host, "peft_config", None):
+        active = next((layer.active_adapters for layer in host.modules() if hasattr(layer, "base_layer")), adapters)
+        for name in active:
+            if stored := (getattr(adapters.get(name), ADAPTER_FIELD, None) or {}).get(GENERATION_CONFIG_KEY):
+                return LengthConfig.from_dict(stored)
+    return stored_config(host.generation_config)
+
+
 def enabled_config(model: Any) -> LengthConfig | None:
-    """The config that `enable` was given, else the one saved beside the model."""
-    return enabled_state(model).config or stored_config(inner_model(model).generation_config)
+    """The config that `enable` was given, else the one that the model carries, if that is still for its weights."""
+    if (config := enabled_state(model).config) is not None:
+        return config
+    if (config := carried_config(model)) is None or not _is_for_other_weights(config, model):
+        return config
+    warn_once(
+        "this model's weights have changed since its config was tuned, so the tuning is not applied. Tune it again. "
+        "To apply the old tuning anyway, pass the model's folder as the config"
+    )
+    return config.without_tunings()
 
 
 def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
     """What every `config` argument means: a config, a folder or a Hub id; by default the model's own, if it has one."""
+    if config is None and enabled_state(model).config is None:
+        return enabled_config(model) or LengthConfig()
+    config = unchecked_config(model, config)
+    if _is_for_other_weights(config, model):
+        warn_once("this config was tuned on other weights than this model has, so it may not suit them: tune it again")
+    return config
+
+
+def unchecked_config(model: Any, config: LengthConfig | str | PathLike[str] | None) -> LengthConfig:
+    """`config_for`, whatever weights it was tuned on: for one who is about to tune again."""
     if isinstance(config, str | PathLike):
         return LengthConfig.from_pretrained(config)
     if not isinstance(config, LengthConfig | None):
         raise InputError(f"config must be a LengthConfig, a folder or a Hub id, not {config!r}")
-    return config or enabled_config(model) or LengthConfig()
+    return config or enabled_state(model).config or carried_config(model) or LengthConfig()
+
+
+def _is_for_other_weights(config: LengthConfig, model: Any) -> bool:
+    """A config's tunings are all for one model."""
+    tuned_on = next((tuning.sketch for task in config.tasks for tuning in task.tunings if tuning.sketch), None)
+    now = tuned_on and sketch_of(inner_model(model))
+    return bool(tuned_on and now and differs(tuned_on, now))
 
 
 def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | None) -> tuple[LengthConfig, Search]:

@@ -10,17 +10,22 @@ from collections.abc import Callable
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hf_lengthreward.errors import InputError, one_line
 
-from .data import Config
+if TYPE_CHECKING:
+    from .length_config import LengthConfig
+
+Config = TypeVar("Config", bound="LengthConfig")
 
 CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_KEY = "hf_lengthreward"  # a config beside its model is this one key of generation_config.json
 GENERATION_CONFIG_NAME = "generation_config.json"
 MODEL_CONFIG_NAME = "config.json"
 ADAPTER_CONFIG_NAME = "adapter_config.json"
+# A loaded adapter does not know its folder. This is the one field of its config in which PEFT keeps a key of ours.
+ADAPTER_FIELD = "auto_mapping"
 CARD_NAME = "README.md"
 CUSTOM_GENERATE_NAME = "custom_generate/generate.py"
 MAX_BYTES = 4_000_000  # one tuning takes under 1 kB, and Whisper's generation config 4 kB

@@ -7,16 +7,19 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from pprint import pformat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hf_lengthreward.errors import InputError
 
-from ..atomic import write_atomically
+from ..atomic import back_up, write_atomically
 from ..internals import FROM_MODEL_CONFIG
 from . import loading
 from .card import CardDetails, updated_card
-from .data import ConfigData, holding_beside
-from .loading import CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, json_text, read_json
+from .data import is_same_task, task_name
+from .loading import ADAPTER_FIELD, CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, json_text, read_json
+
+if TYPE_CHECKING:
+    from .length_config import LengthConfig
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +43,7 @@ Find = Callable[[str], Path | None]  # a file's name in the folder or repo → a
 
 
 def save_config(
-    config: ConfigData,
+    config: "LengthConfig",
     directory: str | PathLike[str],
     *,
     card: CardDetails | None = None,
@@ -72,7 +75,7 @@ def save_config(
 
 
 def push_config(
-    config: ConfigData,
+    config: "LengthConfig",
     repo_id: str,
     *,
     commit_message: str | None = None,
@@ -119,7 +122,10 @@ def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # In the Hub's cache a link leads to a file that other revisions share: replace the link, not that file.
     target = path.with_name(f".{path.name}.new") if path.is_symlink() else path
-    write_atomically(target, text)
+    # The model's own files keep every key but ours, so they need no backup.
+    write_atomically(
+        target, text, backup=path.name not in (loading.GENERATION_CONFIG_NAME, loading.ADAPTER_CONFIG_NAME)
+    )
     if target != path:
         target.replace(path)
 
@@ -137,18 +143,20 @@ def _head(api: Any, repo_id: str, revision: str | None) -> Any:
 
 
 def _changed_files(
-    config: ConfigData, find: Find, place: str, name: str, card: CardDetails | None, custom_generate: bool | None
+    config: "LengthConfig", find: Find, place: str, name: str, card: CardDetails | None, custom_generate: bool | None
 ) -> dict[str, str]:
     """The text of each file to write. Nothing is written here, so a refusal leaves everything as it was."""
     _warn_of_replaced_tunings(config, find, place)
     files = {}
-    generation_config, is_adapter = _generation_config(find, place), bool(find(loading.ADAPTER_CONFIG_NAME))
+    generation_config, adapter = _generation_config(find, place), find(loading.ADAPTER_CONFIG_NAME)
     if generation_config is not None:
         ours = {FROM_MODEL_CONFIG: False, GENERATION_CONFIG_KEY: config.to_dict()}
         files[loading.GENERATION_CONFIG_NAME] = json_text(generation_config | ours)
-    if generation_config is None or is_adapter or find(CONFIG_NAME):
+    if adapter:
+        files[loading.ADAPTER_CONFIG_NAME] = _adapter_config(adapter, config)
+    if generation_config is None or adapter or find(CONFIG_NAME):
         files[CONFIG_NAME] = json_text(config.to_dict())
-    alone = generation_config is None and not is_adapter
+    alone = generation_config is None and not adapter
     if _writes_module(find(loading.CUSTOM_GENERATE_NAME), place, custom_generate, alone):
         stored = pformat(config.to_dict(), width=110, sort_dicts=False)
         files[loading.CUSTOM_GENERATE_NAME] = _MODULE.format(first_line=FIRST_LINE, config=stored)
@@ -161,16 +169,38 @@ def _changed_files(
     return files
 
 
-def _warn_of_replaced_tunings(config: ConfigData, find: Find, place: str) -> None:
+def _warn_of_replaced_tunings(config: "LengthConfig", find: Find, place: str) -> None:
     try:
-        old = find_config(ConfigData, find, place)
+        old = find_config(type(config), find, place)
     except InputError:
         return
-    if config.tunings and old.tunings and not holding_beside(config, old):
-        logger.warning("%s had a config for another model, prefix or language pair, which is replaced", place)
-    elif lost := sorted({tuning.num_beams for tuning in old.tunings} - {t.num_beams for t in config.tunings}):
-        message = "%s had tunings for the beam sizes %s, which are replaced. To keep them, pass config=%r to tune()"
-        logger.warning(message, place, lost, str(place))
+    for task in old.tasks:
+        kept = {tuning.num_beams for new in config.tasks if is_same_task(new, task) for tuning in new.tunings}
+        if lost := [tuning.num_beams for tuning in task.tunings if tuning.num_beams not in kept]:
+            logger.warning(
+                "%s had tunings for the beam sizes %s with %s, which are replaced. "
+                "To keep those that are for the same model, pass config=%r to tune()",
+                *(place, lost, task_name(task), str(place)),
+            )
+
+
+def write_beside_adapter(config: "LengthConfig | None", folder: Path) -> None:
+    """An adapter is saved without a generation config. None removes a config, which would be for earlier weights."""
+    if config is None:
+        back_up(folder / CONFIG_NAME)
+        (folder / CONFIG_NAME).unlink(missing_ok=True)
+    else:
+        _write(folder / CONFIG_NAME, json_text(config.to_dict()))
+    if (path := folder / loading.ADAPTER_CONFIG_NAME).is_file():
+        _write(path, _adapter_config(path, config))
+
+
+def _adapter_config(path: Path, config: "LengthConfig | None") -> str:
+    """The adapter's own config, with a copy of ours for `enable` to find once PEFT has loaded the adapter."""
+    stored = read_json(path, str(path))
+    field = {key: value for key, value in (stored.get(ADAPTER_FIELD) or {}).items() if key != GENERATION_CONFIG_KEY}
+    field |= {GENERATION_CONFIG_KEY: config.to_dict()} if config else {}
+    return json_text(stored | {ADAPTER_FIELD: field or None})
 
 
 def _generation_config(find: Find, place: str) -> dict[str, Any] | None:

@@ -1,37 +1,56 @@
 """The two ways from `generate()` to our search: `enable`, and `custom_generate=beam_search`. Both ask the router."""
 
+import copy
 import inspect
 import warnings
+from dataclasses import replace
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
-import transformers as tf
 from torch import Tensor
 
-from ..config.in_force import ENABLED, Enabled, config_for, stored_config
+from hf_lengthreward.errors import InputError
+
+from ..config.in_force import (
+    ENABLED,
+    Enabled,
+    carried_config,
+    config_for,
+    enabled_config,
+    enabled_state,
+    warn_of_no_beam_search,
+)
 from ..config.length_config import LengthConfig
+from ..config.loading import GENERATION_CONFIG_KEY
+from ..config.saving import write_beside_adapter
+from ..decoders.decoder import select_rows
 from ..decoders.graphs import forget_graphs
+from ..internals import FROM_MODEL_CONFIG
 from ..kernels.linear import forget_prepared_weights
 from ..options import shows_options
-from ..wrappers import check_generates, inner_model
+from ..wrappers import check_generates, inner_model, twin_of, uncompiled
 from .inputs import LoopInputs, generate_without_encoding
 from .output import generate_output
 from .router import GenerateCall, PreparedCall, Route, confirm, route
+from .tasks import Group, generate_by_group, groups_of
 
 Model = TypeVar("Model")
+OWN_CAPS = "hf_lengthreward_own_caps"  # the callback's keyword: each sentence gets the length cap that tuning gives it
 
 
 def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = None, *, int8: bool = False) -> Model:
-    """Run this model's beam search on our loop, and let its `generate()` take length corrections.
+    """Run this model's `generate()` on our loop, and let it take length corrections.
 
     `config` is a `LengthConfig`, a folder or a Hub id; by default, the one saved beside the model, if any. What a
-    call passes wins over it. `int8` trades exactness for speed on a CPU. Returns `model`.
+    call passes wins over it, and `model.save_pretrained` saves it. `int8` trades exactness for speed on a CPU.
+    Returns `model`.
     """
     host = inner_model(model)
     check_generates(host)
     if config is None:
-        stored_config(host.generation_config)  # a damaged one is reported now, not at the first call
+        carried_config(host)  # a damaged one is reported now, not at the first call
     else:
         config = config_for(host, config)
         config.check_model(host.config.name_or_path)
@@ -41,6 +60,9 @@ def enable(model: Model, config: LengthConfig | str | PathLike[str] | None = Non
     vars(host)[ENABLED] = Enabled(config, int8, replaced)
     # Unlike a closure, a partial follows the model into its copies and pickles.
     host.generate = partial(generate_enabled, host, None)
+    for owner in (host, uncompiled(model)):
+        if "save_pretrained" not in vars(owner):
+            owner.save_pretrained = partial(_save_enabled, owner)
     return model
 
 
@@ -51,9 +73,38 @@ def disable(model: Model) -> Model:
         del host.generate
         if state.replaced is not None:
             host.generate = state.replaced
+    for owner in (host, uncompiled(model)):
+        if getattr(vars(owner).get("save_pretrained"), "func", None) is _save_enabled:
+            del owner.save_pretrained
     forget_prepared_weights(host)
     forget_graphs(host)
     return model
+
+
+def store_in(generation_config: Any, config: LengthConfig | None) -> None:
+    """Make a generation config carry `config` into its saves, or none."""
+    setattr(generation_config, FROM_MODEL_CONFIG, False)  # or the key is dropped on loading
+    vars(generation_config).pop(GENERATION_CONFIG_KEY, None)
+    if config is not None:
+        setattr(generation_config, GENERATION_CONFIG_KEY, config.to_dict())
+
+
+def _save_enabled(model: Any, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> Any:
+    """What `save_pretrained` does on an enabled model or adapter: it saves the config too."""
+    host, saved = inner_model(model), model
+    is_adapter = model is not host or hasattr(host, "peft_config")
+    config = enabled_config(host) if is_adapter else enabled_state(host).config
+    try:
+        if config is not None:
+            store_in(settings := copy.deepcopy(host.generation_config), config)
+            saved = twin_of(model, generation_config=settings) if model is host else model
+    except InputError as error:  # such as a scorer of the user's own class
+        warnings.warn(f"the model is saved without its config: {error}", stacklevel=2)
+        config = None
+    outcome = type(model).save_pretrained(saved, save_directory, *args, **kwargs)
+    if is_adapter and kwargs.get("is_main_process", True):
+        write_beside_adapter(config, Path(save_directory))
+    return outcome
 
 
 def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,18 +113,43 @@ def generate_enabled(model: Any, config: LengthConfig | None, /, *args: Any, **k
         kwargs |= dict(zip(list(inspect.signature(type(model).generate).parameters)[2:], args[1:], strict=False))
     if kwargs.get("custom_generate") is beam_search:
         del kwargs["custom_generate"]
-    if kwargs.get("custom_generate") is None:
-        call = GenerateCall.of(model, kwargs, config)
-        chosen = route(call)
-        kwargs = call.with_settings(chosen.settings).kwargs
-        if chosen.search is not None:
-            if (stops := call.setting("stop_strings")) is not None and kwargs.get("tokenizer") is not None:
-                # Transformers does not pass the tokenizer on when the loop is not its own.
-                criteria = [*(kwargs.get("stopping_criteria") or ()), tf.StopStringCriteria(kwargs["tokenizer"], stops)]
-                kwargs |= {"stopping_criteria": tf.StoppingCriteriaList(criteria), "stop_strings": None}
-            return generate_without_encoding(model, args[:1], kwargs, partial(_run, chosen), chosen.search.int8_wanted)
-    kwargs.pop("source_ids", None)
-    return type(model).generate(model, *args[:1], **kwargs)
+    own_caps = kwargs.pop(OWN_CAPS, False)
+    if kwargs.get("custom_generate") is not None:
+        kwargs.pop("source_ids", None)
+        return type(model).generate(model, *args[:1], **kwargs)
+    call = GenerateCall.of(model, kwargs, config)
+    if len(groups := groups_of_call(call, args)) == 1:
+        return _generate(replace(call, config=groups[0][0]), args[:1], own_caps)
+
+    def generate_part(config: LengthConfig, part: dict[str, Any]) -> Any:
+        return _generate(replace(call, config=config, kwargs=part), (), own_caps)
+
+    pad, ends = call.setting("pad_token_id"), call.setting("eos_token_id")
+    padding = pad or (ends[0] if isinstance(ends, list) else ends) or 0  # as Transformers' beam search chooses it
+    return generate_by_group(
+        groups, call.kwargs | ({"inputs": args[0]} if args and args[0] is not None else {}), generate_part, padding
+    )
+
+
+def groups_of_call(call: GenerateCall, args: tuple[Any, ...] = ()) -> list[Group]:
+    """The config of each task that the call's rows are for."""
+    given = (*args[:1], call.kwargs.get("inputs"), call.kwargs.get("input_ids"))
+    groups = groups_of(call.config, next((ids for ids in given if ids is not None), None), call.kwargs, call.setting)
+    if len(groups) > 1 and (call.setting("do_sample") or call.given("num_beams") == 1 or call.kwargs.get("streamer")):
+        warn_of_no_beam_search()  # so the batch stays whole
+        return [(LengthConfig(), [])]
+    return groups
+
+
+def _generate(call: GenerateCall, args: tuple[Any, ...], own_caps: bool) -> Any:
+    """Run a call that is for one task."""
+    model, chosen = call.model, route(call)
+    kwargs = call.with_settings(chosen.settings).kwargs
+    if chosen.search is None:
+        kwargs.pop("source_ids", None)
+        return type(model).generate(model, *args, **kwargs)
+    loop = partial(_run, replace(chosen, own_caps=chosen.own_caps or own_caps))
+    return generate_without_encoding(model, args, kwargs, loop, chosen.search.int8_wanted)
 
 
 @shows_options("generate")  # Transformers hands over just the keywords that the signature names
@@ -93,7 +169,8 @@ def beam_search(
     Transformers has filled in its defaults by now, so a setting counts as the caller's if it differs from them.
     """
     check_generates(model)
-    chosen = route(PreparedCall.of_loop(model, generation_config, input_ids.shape[1], model_kwargs))
+    call = PreparedCall.of_loop(model, generation_config, input_ids.shape[1], model_kwargs)
+    chosen = route(replace(call, config=_config_of_loop(call, inputs_tensor, input_ids, model_kwargs)))
     inputs = LoopInputs(
         model,
         inputs_tensor,
@@ -107,6 +184,21 @@ def beam_search(
     if chosen.search is None:
         return inputs.run_on_transformers()
     return _run(chosen, inputs.with_max_length(chosen.settings["max_length"]) if chosen.own_caps else inputs)
+
+
+def _config_of_loop(call: PreparedCall, ids: Tensor | None, prompts: Tensor, kwargs: dict[str, Any]) -> LengthConfig:
+    """The config of the call's task. All tensors but `ids` have been repeated for each beam."""
+    config = call.config
+    if ids is None or not config.tasks:
+        return config
+    if config == carried_config(call.model):
+        config = config_for(call.model, None)
+    given = {"attention_mask": kwargs.get("attention_mask"), "decoder_input_ids": prompts}
+    rows = select_rows(given, slice(None, None, len(prompts) // len(ids)))
+    (config, _), *others = groups_of(config, ids, rows, call.setting)
+    if others:
+        raise InputError("this batch mixes the config's prefixes or languages, which needs enable(model)")
+    return config
 
 
 def _run(chosen: Route, inputs: LoopInputs) -> Any:

@@ -31,9 +31,12 @@ class Gain:
 
     @property
     def verdict(self) -> str:
-        if self.high < 0 and self._enough_changed:
-            return "a reliable loss"
-        return "a reliable gain" if self.reliable else "no reliable gain"
+        if self.low <= 0 <= self.high:
+            return "no reliable gain"
+        kind = "gain" if self.low > 0 else "loss"
+        if self._enough_changed:
+            return f"a reliable {kind}"
+        return f"a {kind} on only {self.changed} changed line{'s' * (self.changed != 1)}, too few to rely on"
 
     @property
     def metric_name(self) -> str:
@@ -43,8 +46,13 @@ class Gain:
         return asdict(self) | {"reliable": self.reliable, "verdict": self.verdict}
 
     def __str__(self) -> str:
-        interval = f"{100 * self.confidence:.3g}% interval {self.low:+.2f} to {self.high:+.2f}"
+        interval = f"{100 * self.confidence:.3g}% interval {_bound(self.low)} to {_bound(self.high)}"
         return f"{self.value:+.2f} {self.metric_name} ({interval})"
+
+
+def _bound(value: float) -> str:
+    """The verdict hangs on a bound's sign, so rounding must neither hide it nor give zero one."""
+    return "0.00" if value == 0 else f"{value:+.2f}" if abs(value) >= 0.005 else f"{value:+.1g}"
 
 
 def paired_bootstrap(

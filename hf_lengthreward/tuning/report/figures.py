@@ -52,7 +52,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
         is_plain = best.replay is replay and best.scorer is None
         gain = best.gain_over(Setting(first, None), "bleu", confidence)
         config = result.recommended
-        config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams))
+        config = replace(config, tunings=tuple(t for t in config.tunings if t.num_beams == config.num_beams), others=())
         beams.append(_beam(replay, None if is_plain else best, meteor))
         beams[-1]["best"] = {
             "num_beams": config.num_beams,
@@ -96,7 +96,7 @@ def _check_replays(replays: Sequence[Replay]) -> None:
 
 
 def _task(replay: Replay) -> tuple[Any, ...]:
-    config = replace(replay.config, scorer=None, num_beams=None, search_ratio=0.0, tunings=())
+    config = replace(replay.config.bare(), scorer=None, num_beams=None, search_ratio=0.0)
     origin = replay.origin
     return replay.pairs, config, origin.model, origin.revision, origin.weights, origin.int8
 

@@ -18,7 +18,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.atomic import back_up, write_atomically
 from hf_lengthreward.core.config.length_config import LengthConfig
 
 from ..result import translate_command
@@ -54,6 +54,7 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
     for stem in ("length_ratios", "bleu_by_length"):  # remove an earlier report's plots for other beam sizes
         for old in (folder / "plots").glob(f"{stem}_beam_*.svg"):
             if old.stem not in images:
+                back_up(old)
                 old.unlink()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))

@@ -82,7 +82,7 @@ def test_a_fast_decode_is_not_resumed_with_int8_switched_off(tune):
     assert "began: --no-int8" in tune(f"{FILES} --candidate-file c --fast --no-int8 --resume").err
 
 
-def test_a_folder_collects_the_beams_of_one_task(tune):
+def test_a_folder_collects_beams_and_prefixes(tune):
     def beams():
         return [tuning.num_beams for tuning in hlr.LengthConfig.from_pretrained("tuned").tunings]
 
@@ -90,8 +90,9 @@ def test_a_folder_collects_the_beams_of_one_task(tune):
         tune(f"{FILES} --output tuned --num-beams {beam}")
     assert beams() == [2, 5]
     assert "not tuned" not in tune(f"{FILES} --config tuned --num-beams 7").err
-    assert "replaced" in tune(f"{FILES} --output tuned --num-beams 3 --prefix w5").err
-    assert beams() == [3]
+    first = hlr.LengthConfig.from_pretrained("tuned")
+    assert "replaced" not in tune(f"{FILES} --output tuned --num-beams 3 --prefix w5").err
+    assert beams() == [3] and hlr.LengthConfig.from_pretrained("tuned").others == (first,)
 
 
 def test_a_config_saved_beside_the_model_is_used_unasked(cli, tune, model_folder):

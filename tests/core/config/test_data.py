@@ -42,13 +42,14 @@ def test_another_beam_model_or_language_warns_once():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
-            nearest = tuned().with_options(num_beams=21, target_lang="sw")
+            nearest = tuned().with_options(num_beams=21)
+            assert not tuned().with_options(target_lang="sw").corrects
             tuned().check_model("other/config-test-2")
             tuned().check_model("/models/config-test/")
     assert (nearest.num_beams, nearest.word_reward, nearest.search_ratio) == (21, 0.25, 3.2)
     assert [str(warning.message) for warning in caught] == [
         "this config was not tuned for beam 21: using what was tuned for 32",
-        "this config was tuned with target_lang='de', not 'sw'",
+        "this config has no tuning for target_lang='sw', so none is applied. It has: target_lang='de'",
         "this config was tuned on org/config-test, not on other/config-test-2",
     ]
 
@@ -60,7 +61,7 @@ def test_a_config_survives_json():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ({"format_version": 3}, "upgrade"),
+        ({"format_version": 4}, "upgrade"),
         ({"num_beams": 0}, "num_beams"),
         ({"num_beams": 1}, "num_beams=1"),
         ({"scorer": {"name": "magic"}}, "unknown scorer"),
@@ -68,6 +69,11 @@ def test_a_config_survives_json():
         ({"reward": 1}, "unknown keys"),
         ({"prefix": 3}, "prefix"),
         ({"tunings": [{}]}, "each tuning"),
+        ({"tunings": [{"num_beams": 4, "sketch": ["a"]}]}, "sketch"),
+        ({"cue": {"start": [-1]}}, "cue's start"),
+        ({"cue": [1]}, "a cue must"),
+        ({"others": {}}, "others must be a list"),
+        ({"others": [{"format_version": 3}]}, "must be a tuned config"),
     ],
 )
 def test_a_damaged_config_names_the_fault(damage, message):

@@ -45,7 +45,7 @@ DAMAGED = {
     "save it as UTF-8": TEXT.encode("cp1252"),
     "must hold a JSON object": b"[]",
     "no format_version": b"{}",
-    "format version 3.*upgrade": TEXT.replace('"format_version": 1', '"format_version": 3, "new": 1').encode(),
+    "format version 4.*upgrade": TEXT.replace('"format_version": 1', '"format_version": 4, "new": 1').encode(),
     "unknown keys.*beams": TEXT.replace('"patience"', '"beams"').encode(),
     "'num_beams' appears 2 times": TEXT.replace('"patience": 1.0', '"num_beams": 8').encode(),
     "reward must be a finite number, not nan": TEXT.replace("0.625", "NaN").encode(),

@@ -11,6 +11,7 @@ from transformers import GenerationConfig, TrainerCallback
 import hf_lengthreward as hlr
 from hf_lengthreward.core.config.in_force import enabled_config
 
+from .multilingual import train_and_predict
 from .training import KEEP, REFERENCES, SOURCES, logged, make_trainer
 
 
@@ -41,6 +42,7 @@ def main(folder):
     resumed = make_trainer(folder / "tuned", [callback, NoteRestored()], ddp_backend="gloo")
     resumed._load_optimizer_and_scheduler = lambda _: None  # Transformers 5.17 cannot load these on CPU ranks
     resumed.train(resume_from_checkpoint=True)
+    report["multilingual"] = train_and_predict(folder / "lora", folder / "base", ddp_backend="gloo")
     parts = {name.split(".")[1] for name in sys.modules if name.startswith("hf_lengthreward.")}
     report["needless_imports"] = sorted(parts & {"documents", "apps"})
     (folder / f"rank-{rank}.json").write_text(json.dumps(report))

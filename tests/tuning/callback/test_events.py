@@ -102,8 +102,8 @@ def test_an_evaluation_generates_with_the_reward_of_its_own_step(run):
     for step, predicted in zip((2, 4), run.predictions, strict=True):
         model, tokenizer = load_model(run.folder / f"checkpoint-{step}", device="cpu")
         assert run.listener.in_evaluation[step] == enabled_config(model)
-        assert predicted == hlr.Translator(model, tokenizer, **CAP)(SOURCES)
-        assert predicted != hlr.Translator(model, tokenizer, LengthConfig(), **CAP)(SOURCES)
+        assert predicted == hlr.Translator(model, tokenizer, faithful=False, **CAP)(SOURCES)
+        assert predicted != hlr.Translator(model, tokenizer, LengthConfig(), faithful=False, **CAP)(SOURCES)
 
 
 @pytest.mark.parametrize("restore_states", [False, True])
@@ -248,7 +248,6 @@ def test_the_first_of_several_evaluation_sets_is_used(tmp_path):
         ("nothing to tune on", {"sources": [("w4", " ")]}, {}),
         ("need a dataset", {"sources": SOURCES, "references": REFERENCES, "source_column": "en"}, {}),
         ("do_sample", {}, {"predict_with_generate": True, "generation_config": SAMPLING}),
-        ("generation_num_beams=1", {}, {"generation_num_beams": 1}),
         ("nothing to tune on", {}, {"eval_strategy": "no", "trainer_options": {"eval_dataset": None}}),
         ("needs a tokenizer", {}, {"trainer_options": {"processing_class": None, "data_collator": None}}),
     ],

@@ -8,10 +8,12 @@ from pathlib import Path
 import hf_lengthreward as hlr
 from hf_lengthreward import load_model
 
+from .multilingual import expected_of, save_base
 from .training import CAP, REFERENCES, SOURCES
 
 
 def test_two_ranks_get_the_reward_of_one_process_and_only_the_first_writes(tmp_path):
+    save_base(tmp_path / "base")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -37,5 +39,6 @@ def test_two_ranks_get_the_reward_of_one_process_and_only_the_first_writes(tmp_p
         expected.append(hlr.tune(model, tokenizer, SOURCES, REFERENCES, **options).word_reward)
     common = {"ranks": 2, "same_weights": True, "rewards": expected[1:], "restored": expected[-1]}
     common["needless_imports"] = []  # training with the callback loads no file format and no command
+    common["multilingual"] = expected_of(tmp_path / "lora" / "checkpoint-2")
     reports = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in (0, 1)]
     assert reports == [common | {"writes": 2}, common | {"writes": 0}]
