@@ -34,7 +34,8 @@ INLINE void few_rows(const Product *p, int kind, int rows, whole index) {
                 const whole ahead = near + (k * bytes + near < steps * bytes ? 0 : (LANES - 1) * steps * bytes);
                 UNROLLED for (int i = 0; i < LANES; i++) {
                     const char *own = weights[v * LANES + i] + k * bytes;
-                    __builtin_prefetch(next + i * LANES * bytes, 0, 2), __builtin_prefetch(own + ahead, 0, 3);
+                    if (i * LANES * bytes % 64 == 0) __builtin_prefetch(next + i * LANES * bytes, 0, 2);
+                    if (k * bytes % 64 == 0) __builtin_prefetch(own + ahead, 0, 3);
                     square[i] = float_weights(kind, own, 0);
                 }
                 transpose(square);
