@@ -100,7 +100,8 @@ QUOTATION_MARKS = {
 }
 
 
-_OPUS_CODES = {"pob": "pt-BR", "zhs": "zh-Hans", "zht": "zh-Hant"}  # in ISO 639, these are other languages or none
+# Of opus-mt and M2M100. In ISO 639, these are other languages or none.
+_MODEL_CODES = {"pob": "pt-BR", "zhs": "zh-Hans", "zht": "zh-Hant", "ns": "nso"}
 _NO_LANGUAGE = (None, "mul", "mis", "zxx")
 # As models and locales write it: >>fra<<, <2fr>, __fr__, fr_FR.UTF-8, sr@latin, Portuguese (Brazil).
 _SPELLING = re.compile(r"(?:>>|<2|__)?(?P<main>[^<>(@.]*?)(?:<<|>|__|\.[\w-]+)?(?: ?[(@](?P<variety>[^()]*)\)?)?")
@@ -124,11 +125,13 @@ class Language:
         parts = _SPELLING.fullmatch((spelling or "").strip()[:100])
         if not parts or not (main := parts["main"].strip()):
             return NEUTRAL
-        tag = _OPUS_CODES.get(main.lower(), main)
+        tag = _MODEL_CODES.get(main.lower(), main)
         if not langcodes.tag_is_valid(tag):
             first = re.split("[_-]", tag)[0]  # models add parts that are no standard's, as in zho_yue
             tag = _named("language", main) or (first if langcodes.tag_is_valid(first) else "und")
-        found = langcodes.Language.get(tag).prefer_macrolanguage()
+        found = langcodes.Language.get(tag)
+        if found.language != "tw":  # CLDR takes Twi for Akan, but NLLB has both
+            found = found.prefer_macrolanguage()
         if found.language in _NO_LANGUAGE:
             return NEUTRAL
         variety = parts["variety"] or ""
@@ -248,8 +251,11 @@ def _named(kind: str, name: str) -> str:
         return ""
     from language_data import names
 
-    code = names.name_to_code(kind, name)
-    return code if code and names.normalize_name(name) in names.TRIES[f"und/name_to_{kind}"] else ""
+    for language in ("und", "en"):  # "und" has the names of all languages, but for those that are ambiguous: Hindi
+        code = names.name_to_code(kind, name, language)
+        if code and names.normalize_name(name) in names.TRIES[f"{language}/name_to_{kind}"]:
+            return code
+    return ""
 
 
 @cache

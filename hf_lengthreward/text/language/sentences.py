@@ -51,6 +51,11 @@ def sentence_ranges(text: str, language: Language) -> list[Range]:
     check_in()
     text = _with_plain_full_stops(text, language)
     parts = [part for each in _segments(text, language) for part in _split_quotations(each, language)]
+    return _places(parts, text)
+
+
+def _places(parts: Iterable[str], text: str) -> list[Range]:
+    """Without the white space around each part, which sentencex's versions treat differently."""
     ranges, end = [], 0
     for part in map(str.strip, parts):
         if not is_blank(part):
@@ -76,7 +81,7 @@ def separator(translations: Iterable[str], language: Language) -> str:
 
 def _segments(text: str, language: Language) -> list[str]:
     if language.code in _OF_SENTENCEX:
-        return sentencex.segment(language.code, text)
+        return list(sentencex.segment(language.code, text))
     on_one_line = text.replace("\r", " ").replace("\n\n", "\n\u2029").replace("\n", " ")  # only a blank line ends one
     # ICU reads on if a small letter follows, even after a number. But a writer of no capitals begins sentences so.
     on_one_line = (_BEFORE_A_NUMBER if _BEGINS_WITH_A_CAPITAL.match(text) else _AFTER_A_WORD).sub("!", on_one_line)
@@ -89,8 +94,7 @@ def _split_quotations(text: str, language: Language) -> list[str]:
     hidden = _QUOTES.sub(" ", text)
     if hidden == text:
         return [text]
-    parts = _segments(hidden, language)
-    ends = [end - len(part) + len(part.rstrip()) for part, end in zip(parts, accumulate(map(len, parts)), strict=True)]
+    ends = [end for _, end in _places(_segments(hidden, language), hidden)]
     # Beside a quotation mark, as in '"Why?" Tom asked', the first answer stands.
     inner = [end for end in ends if (start := _NEXT_SENTENCE.match(text, end)) and not start[1].islower()]
     return [text[start:end] for start, end in pairwise([0, *inner, len(text)])]
