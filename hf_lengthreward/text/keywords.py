@@ -27,12 +27,20 @@ from .translator import Translator
 _OPTIONS = options_of(Search).keys() | options_of(Correction).keys()
 _LENGTHS = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}  # the former count the decoder's start
 _OF_OUR_SEARCH = {*_OPTIONS, *_LENGTHS, "early_stopping", "num_return_sequences"}
+_SAMPLING = {"do_sample", "temperature", "top_k", "top_p", "min_p", "typical_p"}
+
+
+def _for_generate(keywords: Mapping[str, Any]) -> set[str]:
+    """Those that our search does not take as generate() means them. It would merge and sort samples, for one."""
+    sampling = _SAMPLING if keywords.get("seed") is None else set()  # generate() has no seed
+    return {name for name in keywords if name in sampling or name not in _OF_OUR_SEARCH}
 
 
 def search_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The options of a `Translator` that mean the same as these keywords."""
     lengths = {ours: keywords[theirs] - 1 for theirs, ours in _LENGTHS.items() if keywords.get(theirs)}
-    return lengths | {name: value for name, value in keywords.items() if name in _OPTIONS and value is not None}
+    names = sorted(keywords.keys() & _OPTIONS - _for_generate(keywords))
+    return lengths | {name: keywords[name] for name in names if keywords[name] is not None}
 
 
 def generated(
@@ -94,8 +102,7 @@ class KeywordTranslator(Translator):
         """For each text, `num_return_sequences` translations, and the flags of the first."""
         own, passed = copy.copy(self), keywords.get("generation_config")
         count = keywords.get("num_return_sequences") or getattr(passed, "num_return_sequences", None) or 1
-        others = keywords.keys() - _OF_OUR_SEARCH - (set() if keywords.get("do_sample") else {"do_sample"})
-        if not others:
+        if not _for_generate(keywords) - (set() if keywords.get("do_sample") else _SAMPLING):
             own.search = replace(own.search, early_stopping=keywords.get("early_stopping", own.search.early_stopping))
             found = own.translate(texts, n_best=count)
             lists = ([each.text for each in result.n_best or [result]] for result in found)

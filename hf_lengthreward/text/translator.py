@@ -159,7 +159,7 @@ class Translator:
         """Translate each text, with its scores and flags."""
         with self.ranks.together():
             self, own, lines = self._begin("translate", texts, options)
-            if own.n_best > self.search.num_beams:
+            if own.n_best > self.search.num_beams and not self.search.do_sample:
                 raise InputError(f"n_best={own.n_best} needs as many beams, and there are {self.search.num_beams}")
             if own.has_budget and self.search.certify:
                 raise InputError("certify cannot go with a length budget: its certificate is for any length")
