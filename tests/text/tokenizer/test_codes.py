@@ -13,7 +13,8 @@ from hf_lengthreward import Translator
 from hf_lengthreward.core import engine
 from hf_lengthreward.core.candidates import Candidate, Candidates, SentenceCandidates
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.tokenizer.codes import offered_codes
+from hf_lengthreward.text.language.language import Language
+from hf_lengthreward.text.tokenizer.codes import best_code, offered_codes
 from tests.tiny import tiny_model, tiny_tokenizer
 
 TEXTS = ["the cat sat", "a dog ran far away", "hello"]
@@ -129,6 +130,9 @@ def test_an_unknown_code_is_refused_with_near_matches(kind, options, message, tm
         ),
         ("nllb", "Santali", "sat_Beng"),
         ("m2m100", "pbt_Arab", "ps"),
+        ("m2m100", "Northern Sotho", "ns"),
+        ("nllb", "tw", "twi_Latn"),
+        ("mbart", "Hindi", "hi_IN"),
         ("mbart", "de", "de_DE"),
         ("m2m100", "deu_Latn", "de"),
         ("marian", "pt-BR", "por"),
@@ -153,6 +157,15 @@ def test_a_language_that_the_user_added_is_accepted(kind, token, given, is_speci
     assert added in sources_of(translator, ["a cat"], monkeypatch)[0]
     assert Translator(model, tokenizer, source_lang="fr", target_lang=given, **options).config.target_lang == token
     assert "word" not in offered_codes(tokenizer, model.generation_config)[0]
+
+
+@pytest.mark.parametrize("kind", ["mbart", "mbart50", "m2m100", "nllb"])
+def test_every_code_of_a_model_is_found_by_its_standard_tag_and_nllb_has_the_same_language(kind, tmp_path):
+    codes, _ = offered_codes(make_tokenizer(kind, tmp_path), tf.GenerationConfig())
+    assert len(codes) == {"mbart": 25, "mbart50": 52, "m2m100": 100, "nllb": 202}[kind]
+    assert [best_code(Language.of(code).tag, codes) for code in codes] == codes
+    of_nllb, _ = offered_codes(make_tokenizer("nllb", tmp_path), tf.GenerationConfig())
+    assert {code for code in codes if not best_code(code, of_nllb)} <= {"br", "fy"}  # it has no Breton or Frisian
 
 
 def test_languages_that_the_model_and_tokenizer_name_are_used_and_recorded(tmp_path, caplog):
