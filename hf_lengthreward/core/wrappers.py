@@ -8,6 +8,8 @@ import torch
 
 from hf_lengthreward.errors import InputError
 
+from .checkpoints import check_embeddings
+
 
 def uncompiled(model: Any) -> Any:
     return getattr(model, "_orig_mod", model)
@@ -47,3 +49,4 @@ def check_generates(model: Any) -> None:
         raise InputError(
             f"model must be a loaded encoder-decoder or causal model with generate(), not a {type(model).__name__}"
         )
+    check_embeddings(inner_model(model))

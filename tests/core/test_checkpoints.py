@@ -7,7 +7,7 @@ import torch
 import transformers as tf
 from safetensors.torch import load_file, save_file
 
-from hf_lengthreward import Translator, load_model
+from hf_lengthreward import Translator, enable, load_model
 from hf_lengthreward.core import checkpoints
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.scorers import WordRewardScorer
@@ -133,3 +133,6 @@ def test_a_t5_that_transformers_5_17_ties_wrongly_is_refused_with_the_way_out(st
         assert torch.equal(load_model(tmp_path)[0].encoder.embed_tokens.weight, model.shared.weight)
     else:
         assert 'pip install "transformers>=5.18"' in refusal(tmp_path)
+        for use in (enable, lambda model: Translator(model, tiny_tokenizer())):
+            with pytest.raises(InputError, match="wrong embeddings"):
+                use(tf.AutoModelForSeq2SeqLM.from_pretrained(tmp_path))
