@@ -111,7 +111,13 @@ def _choose(
     """The best setting, its record for the config, and the lines needed if there are too few to tell."""
     order, plain, needed = default_first(settings), settings[0], None
     best = best_of(order, metric)
-    if best is order[0] and best is plain:
+    if (repaired := best.replay.repaired) and (
+        loss := repaired.value(metric, None) - repaired.value(metric, best.scorer)
+    ) > 0:
+        verdict = f"Keep the default. {_verdict_only_tuned(best, plain, metric)}"
+        verdict += f" But the default's repairs gain more without it: on the tuning lines, it costs them {loss:.2f}."
+        best = plain
+    elif best is order[0] and best is plain:
         verdict, needed = _verdict_keep(settings, metric)
     else:
         verdict = _verdict_use(best, plain, order[0], metric)

@@ -36,6 +36,7 @@ from .metrics.statistics import References, Tokenization, corpus_value
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
 TRIED = ("split_sentences", "copy_guard", "fast")  # a trial decodes the set again with one of these on, in this order
+REPAIRED = "faithful"  # names the file of `Replay.repaired`
 _SCORER_NAMES = {
     "word_reward": "word reward {reward:.3f}",
     "average": "length_penalty {alpha:.4g}",
@@ -104,6 +105,7 @@ class Replay:
     # With beam_style="competing" the scorer steers the search, so each scorer needs a decode of its own.
     decode_again: Callable[[BeamScorer], Candidates] | None = None
     trials: dict[str, "Replay"] = field(default_factory=dict)  # an option → the same lines, decoded with it
+    repaired: "Replay | None" = None  # if no line needs splitting: the same lines, with the default's repairs
     extra_lines: int = 0  # lines decoded by trials that did not decode the whole set
     seconds_without: float | None = None  # for a timed trial: the time of the same decode without its option
     _outputs: dict[BeamScorer | None, list[Candidate]] = field(default_factory=dict, init=False)
@@ -114,11 +116,12 @@ class Replay:
         """Read a candidate file and the trial files next to it. A trial left over from another decode is ignored."""
         stored = CandidateFile.load(path)
         replay = cls._of(stored)
-        for option in TRIED:
+        for option in (*TRIED, REPAIRED):
             if (beside := trial_file(path, option)).is_file():
                 trial = CandidateFile.load(beside)
                 if _task_of(trial) == _task_of(stored) and _switched_on(stored) < _switched_on(trial):
                     replay.trials[option] = cls._of(trial)
+        replay.repaired = replay.trials.pop(REPAIRED, None)
         return replay
 
     @classmethod

@@ -44,7 +44,7 @@ from .candidate_file import CandidateFile, OtherWorkError
 from .methods import Method
 from .metrics.statistics import corpus_value
 from .recommendation import best_of, default_first
-from .replay import Origin, Replay, Setting, texts_of, trial_file
+from .replay import REPAIRED, Origin, Replay, Setting, texts_of, trial_file
 from .tasks import cue_of, with_cues
 
 _COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
@@ -120,6 +120,7 @@ class Runner:
         language, lengths = translator.languages.source, translator.token_lengths
         several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
         if not several:
+            self._try_repairs(base, path)
             return
         if (pairs := base.pairs.subset(several)).references:
             sources, references = lengths(pairs.sources, target=False), lengths(pairs.references[0], target=True)
@@ -133,6 +134,23 @@ class Runner:
             base.extra_lines += len(several)
         else:
             base.decodes += 1
+
+    def _try_repairs(self, base: Replay, path: PathName | None) -> None:
+        """A reward may gain just by curing what the default's repairs cure better. So decode with those too."""
+        if not (base.origin.splits and self.method.is_judged(base)):
+            return
+        tuned, unsure = self.method.tune(base), list(_open_to_repair(base))
+        if not (tuned.gain and tuned.gain.reliable and unsure):
+            return
+        # The scorer decides which lines get a repair, so this cannot be replayed: each side needs its own decode.
+        sources, known = [base.pairs.sources[i] for i in unsure], dict(enumerate(base.candidates))
+        ours, default = (self._translator(each)(sources) for each in (tuned.config, Setting(base, None).config))
+        for place, text, default_text in zip(unsure, ours, default, strict=True):
+            sole, plain = (replace(known[place].candidates[0], text=each) for each in (text, default_text))
+            known[place] = replace(known[place], candidates=(sole,), plain=plain)
+        path = None if path is None else trial_file(path, REPAIRED)
+        base.repaired = self._replay(replace(base.config, split_sentences=True), path, known)
+        base.extra_lines += 2 * len(unsure)
 
     def _try_the_copy_guard(self, base: Replay, path: PathName | None) -> None:
         """Decode the untranslated copies with the guard. If that helps, see what it does to all other lines."""

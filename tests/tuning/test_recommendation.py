@@ -15,6 +15,7 @@ from tests.tuning.made_up import candidate, fit, replay_of, words
 
 RIGHT = [candidate(words(10), -1)]
 HARMED = [candidate(words(9), -1), candidate("x " * 10, -2)]  # the right length has the wrong words
+OVERRUN = [candidate(words(9), -1), candidate("x " * 14, -2)]
 HELPED = [candidate(words(3), -0.1), candidate(words(10), -4)]
 
 
@@ -74,6 +75,15 @@ def test_a_verdict_agrees_with_the_interval_that_it_prints(seed):
         assert (gain.verdict == "no reliable gain") == (low <= 0 <= high)
         assert ("loss" in gain.verdict) == (high < 0)
         assert gain.verdict.startswith("a reliable") == (not low <= 0 <= high and gain.changed >= 6)
+
+
+@pytest.mark.parametrize(("repaired", "kept"), [(OVERRUN, False), (HELPED, True), (RIGHT, True)])
+def test_a_reward_is_left_out_if_the_default_scores_higher_without_it(repaired, kept):
+    replay = replay_of([HELPED] * 20, [words(10)] * 20)
+    replay.repaired = replay_of([repaired] * 20, [words(10)] * 20, split_sentences=True)
+    result = fit(replay, Method())
+    assert result.gain.reliable and result.recommended.corrects == kept != ("Keep the default" in result.verdict)
+    assert result.recommended.split_sentences is None
 
 
 def test_a_large_set_that_shows_no_gain_asks_for_no_more_lines():

@@ -1,5 +1,7 @@
 """One config with tunings for several prefixes or languages."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -94,3 +96,13 @@ def test_a_target_language_is_told_by_its_token():
 def test_a_translator_and_each_of_its_calls_get_their_own_tuning():
     translator = hlr.Translator(tiny_model("t5"), tiny_tokenizer(), BOTH)
     assert [translator.variant(prefix=prefix).config.word_reward for prefix in SETTINGS] == [3, -2, None]
+
+
+def test_format_version_3_loads_with_both_of_its_tasks():
+    config = hlr.LengthConfig.from_pretrained(Path(__file__).parents[1] / "config" / "length_config_v3.json")
+    assert [(task.prefix, task.cue, task.num_beams) for task in config.tasks] == [
+        ("w6 ", Cue((6,)), 3),
+        ("w5 ", Cue((5,)), 2),
+    ]
+    assert all(task.word_reward is not None and len(task.tunings[0].sketch) == 9 for task in config.tasks)
+    assert hlr.LengthConfig.from_dict(config.to_dict()) == config and config.split_sentences is None
