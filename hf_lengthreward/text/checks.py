@@ -17,7 +17,9 @@ from .segment import Segment
 FAR = 2.0  # a ratio of sizes that translations hardly ever reach ...
 SLACK = 15  # ... unless they are within this many letters
 DROPPED = 0.8  # a paragraph with fewer sentences and less than this share of the size has lost some
+FEWEST_NAMES = 2
 
+_NAME = re.compile(r"\b[A-Z][a-z]{3,}")
 _NOT_PROSE = re.compile(r"[\d/@_=\\]|\w\.\w")
 _WITHOUT_PUNCTUATION = re.compile(r"\w(.*\w)?")
 _REPEATS = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
@@ -37,12 +39,25 @@ def output_flags(segment: Segment, output: Candidate) -> set[str]:
     signs = {
         "cut": output.cut,
         "looping": loops(output.tokens) and not loops(segment.ids),
-        "short": size < min(source_size / FAR, source_size - SLACK),
-        "long": size > max(source_size * FAR, source_size + SLACK),
+        "short": _is_far_under(size, source_size),
+        "long": _is_far_under(source_size, size),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
         "copy": is_copy(segment.prose("_"), text),
     }
     return lost | {flag for flag, present in signs.items() if present}
+
+
+def _is_far_under(size: float, other: float) -> bool:
+    return size < min(other / FAR, other - SLACK)
+
+
+def is_invented(segment: Segment, output: Candidate) -> bool:
+    """Whether the model wrote of something else: it loops or its size is far off, and most names are missing."""
+    text, names = output.text or "", set(_NAME.findall(segment.prose()))
+    if len(names) < FEWEST_NAMES or 2 * sum(name in text for name in names) > len(names):
+        return False
+    sizes = size_in_letters(segment.text), size_in_letters(text)
+    return bool(text) and (is_runaway(segment, output) or _is_far_under(min(sizes), max(sizes)))
 
 
 def is_runaway(segment: Segment, output: Candidate) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers as tf
@@ -22,6 +22,7 @@ from hf_lengthreward.errors import InputError
 from .keywords import KeywordTranslator, generated, search_options
 from .language.language import Language, Languages
 from .purpose import Purpose, purpose_of, with_defaults
+from .tasks import for_task
 from .tokenizer.codec import in_languages, private_copy
 from .tokenizer.codes import NO_TAG, ModelCodes, languages_of, resolve_codes
 from .translator import MOST_VARIANTS
@@ -83,12 +84,21 @@ def pipeline(
     return TextPipeline(model, tokenizer, task, _TASKS[kind][0], tuned, **kwargs)
 
 
+class _Setup(NamedTuple):
+    """What follows from a call's languages and prefix."""
+
+    tuned: LengthConfig
+    prefix: str
+    codes: ModelCodes
+    task_params: Mapping[str, Any]  # what the model's config has for the task
+
+
 class TextPipeline(tf.Pipeline):
     """Transformers' base class gives devices, batches, datasets and generators. No call changes what another reads."""
 
     def __init__(self, model: Any, tokenizer: Any, task: str, output: str, tuned: LengthConfig, **kwargs: Any) -> None:
         self.length_config, self._output = tuned, output
-        self._languages: dict[tuple[str | None, str | None], tuple[ModelCodes, Mapping[str, Any]]] = {}
+        self._setups: dict[tuple[str | None, ...], _Setup] = {}
         self._translators: dict[str, KeywordTranslator] = {}
         self._own_tokenizer = private_copy(tokenizer)
         super().__init__(model, tokenizer, task=task, **kwargs)
@@ -130,10 +140,9 @@ class TextPipeline(tf.Pipeline):
     def _results(self, texts: list[str], given: dict[str, Any]) -> list[list[Any]]:
         """For each text, its outputs: texts, or tensors of tokens."""
         own = {name: given.pop(name) for name in _OWN if name in given}
-        codes, task_params = self._for_languages(own.get("src_lang"), own.get("tgt_lang"))
-        usual = self.length_config.prefix or task_params.get("prefix") or getattr(self.model.config, "prefix", "")
-        task = Task(**part_for(Task, {"prefix": usual or ""} | own))
-        settings = ({} if "generation_config" in given else self._defaults(task_params, given)) | given
+        tuned, prefix, codes, task_params = self._for_call(own.get("src_lang"), own.get("tgt_lang"), own.get("prefix"))
+        task = Task(**part_for(Task, own | {"prefix": prefix}))
+        settings = ({} if "generation_config" in given else self._defaults(tuned, task_params, given)) | given
         of_tokens = [name for name in _OF_TOKENS if not any((own | given).get(name) is no for no in (None, False))]
         languages = languages_of(codes, task.prefix, self.tokenizer)
         translates = self._output == "translation" and purpose_of(self.model.config, task, languages) != Purpose.SUMMARY
@@ -143,15 +152,15 @@ class TextPipeline(tf.Pipeline):
             if of_tokens:
                 raise InputError(f"{of_tokens[0]} works on the model's own tokens, so it needs faithful=False")
             split = own.get("split_sentences", False if any(map(given.get, _OF_WHOLE_TEXTS)) else None)
-            found = self._translated(texts, replace(task, split_sentences=split), codes, settings)
+            found = self._translated(texts, replace(task, split_sentences=split), tuned, codes, settings)
             return [list(map(self.tokenizer.clean_up_tokenization, each)) for each in found] if clean_up else found
         # A batch would pad the tokens.
-        size = 1 if own.get("return_tensors") else sentences_per_batch(self.model, self.length_config.search())
+        size = 1 if own.get("return_tensors") else sentences_per_batch(self.model, tuned.search())
         tags = ["" if codes.tag_of(text) or codes.tag_of(task.prefix) else codes.tag for text in texts]
         sources = [(tag and f"{tag} ") + task.prefix + text for tag, text in zip(tags, texts, strict=True)]
         with in_languages(self._own_tokenizer, codes) as tokenizer:
             encoded = tokenizer(sources, truncation=own.get("truncation", False))["input_ids"]
-        outputs = generated(self.model, self.length_config, encoded, {**codes.generate_kwargs, **settings}, size)
+        outputs = generated(self.model, tuned, encoded, {**codes.generate_kwargs, **settings}, size)
         if own.get("return_tensors"):
             return list(map(list, outputs))
         return [[self._text_of(ids.tolist(), codes, clean_up) for ids in each] for each in outputs]
@@ -161,13 +170,15 @@ class TextPipeline(tf.Pipeline):
         words = [token for token in tokens if token not in of_languages]
         return self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
 
-    def _translated(self, texts: list[str], task: Task, codes: ModelCodes, settings: dict[str, Any]) -> list[list[str]]:
+    def _translated(
+        self, texts: list[str], task: Task, tuned: LengthConfig, codes: ModelCodes, settings: dict[str, Any]
+    ) -> list[list[str]]:
         options = {name: value for name, value in vars(task).items() if name in _OWN}
         if codes.token_ids or codes.tags or not Languages.of(prefix=task.prefix).target:
             options |= {"source_lang": codes.source, "target_lang": codes.target}
         options |= search_options(settings)
         if (translator := self._translators.get(key := repr(options))) is None:
-            translator = KeywordTranslator(self.model, self._own_tokenizer, self.length_config, **options)
+            translator = KeywordTranslator(self.model, self._own_tokenizer, tuned, **options)
             self._translators = dict([*self._translators.items(), (key, translator)][-MOST_VARIANTS:])
         found = translator.outputs(texts, settings)
         if flagged := [flags for _, flags in found if flags]:
@@ -176,9 +187,11 @@ class TextPipeline(tf.Pipeline):
             logger.warning(message, len(flagged), len(texts), names)
         return [outputs for outputs, _ in found]
 
-    def _defaults(self, task_params: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    def _defaults(
+        self, tuned: LengthConfig, task_params: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """The task's settings, over those that the pipelines always had, but under a tuned config and the caller."""
-        own, tuned = self.model.generation_config, self.length_config
+        own = self.model.generation_config
         defaults = {"num_beams": tuned.search(own.num_beams).num_beams} | dict(task_params)
         corrected = tuned.corrects or given.keys() & options_of(Correction).keys() - {"length_penalty"}
         overruled = {"prefix", *(name for name in defaults if getattr(tuned, name, None) is not None)}
@@ -188,19 +201,25 @@ class TextPipeline(tf.Pipeline):
             defaults["max_new_tokens"] = _NEW_TOKENS
         return {name: value for name, value in defaults.items() if name not in overruled}
 
-    def _for_languages(self, src_lang: str | None = None, tgt_lang: str | None = None) -> tuple[Any, Mapping[str, Any]]:
-        """How the model is told the languages, and what its config has for the task."""
-        key, tuned = (src_lang, tgt_lang), self.length_config
-        if key not in self._languages:
-            in_task = pair.groups() if (pair := _PAIR.fullmatch(self.task)) else (tuned.source_lang, tuned.target_lang)
+    def _for_call(self, src_lang: str | None, tgt_lang: str | None, prefix: str | None) -> _Setup:
+        if (key := (src_lang, tgt_lang, prefix)) not in self._setups:
+            tuned, generation_config = self.length_config, self.model.generation_config
+            in_task = pair.groups() if (pair := _PAIR.fullmatch(self.task)) else (None, None)
             source, target = src_lang or in_task[0], tgt_lang or in_task[1]
+            if prefix is None and tuned.prefix:
+                prefix = Languages.of(source, target).named_in(tuned.prefix)
+            named = {"source_lang": source, "target_lang": target, "prefix": None if prefix == tuned.prefix else prefix}
+            tuned = for_task(tuned, named, self.tokenizer, generation_config)
+            source, target = tuned.source_lang, tuned.target_lang
             if target is None and getattr(self.tokenizer, "supported_language_codes", None):
                 target = NO_TAG  # the texts may bring their own tags
             params = self._task_params(source, target)
-            task = Task(prefix=tuned.prefix or params.get("prefix", ""), source_lang=source, target_lang=target)
-            own = resolve_codes(task, self.tokenizer, self.model.generation_config)
-            self._languages[key] = own, params
-        return self._languages[key]
+            if prefix is None:
+                prefix = params.get("prefix") or getattr(self.model.config, "prefix", None) or ""
+            task = Task(prefix=prefix, source_lang=source, target_lang=target)
+            codes = resolve_codes(task, self.tokenizer, generation_config)
+            self._setups[key] = _Setup(tuned, prefix, codes, params)
+        return self._setups[key]
 
     def _task_params(self, source: str | None, target: str | None) -> Mapping[str, Any]:
         tasks = getattr(self.model.config, "task_specific_params", None) or {}

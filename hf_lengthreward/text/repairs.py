@@ -18,9 +18,9 @@ from hf_lengthreward.core.search.strategy import Cap
 
 from .budgets import fluency, least_sound, sound
 from .call import Call
-from .checks import changes_words, is_runaway, loops
+from .checks import changes_words, is_invented, is_runaway, loops
 from .language.sentences import separator
-from .markup.kinds import HOLE, TERM, Carried, Span, Swap
+from .markup.kinds import HOLE, NUMBER, TERM, Carried, Span, Swap
 from .model_input import STYLES, shielded, with_stand_ins
 from .segment import Attempt, Line, Scored, ranked_options
 from .splitting import worded
@@ -67,7 +67,15 @@ def add_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
 def change_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     if not (spans := _to_hide(attempt)) and not any(span.kind.is_literal for span in attempt.lost):
         return []
+    if _is_past_mending(attempt):
+        return []
     return [attempt.again(segment=with_stand_ins(attempt.segment, spans, STYLES[1]), constraints=())]
+
+
+def _is_past_mending(attempt: Attempt) -> bool:
+    """To put a number into an invented text would only take away the flag that gives it away."""
+    only_numbers = all(span.kind.flag is NUMBER.flag for span in attempt.lost)
+    return only_numbers and attempt.best is not None and is_invented(attempt.segment, attempt.best)
 
 
 def _to_hide(attempt: Attempt) -> list[Span]:
@@ -96,7 +104,7 @@ _UNPRUNED: dict[str, Any] = {"beam_margin": 0, "merge_suffix": 0, "num_beam_grou
 
 
 def force_phrases(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
-    if not any(span.kind.carried is not Carried.NOT for span in attempt.lost):
+    if all(span.kind.carried is Carried.NOT for span in attempt.lost) or _is_past_mending(attempt):
         return []
     segment = attempt.segment
     if hidden := [span for span in attempt.lost if span.kind.is_hidden_if_lost]:
@@ -181,7 +189,7 @@ def translate_around(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     segment = with_stand_ins(attempt.segment, lost) if lost else attempt.segment
     hidden = segment.stand_ins
     forced_in_vain = attempt.constraints and attempt.best and is_runaway(segment, attempt.best)
-    if not hidden or not (forced_in_vain or lost):
+    if not hidden or not (forced_in_vain or lost) or (lost and _is_past_mending(attempt)):
         return []
     ranges = worded(segment.text, segment.between(hidden))
     return [Attempt(shielded(part), call.search) for part in segment.cut(ranges, sentences=False)] if ranges else []

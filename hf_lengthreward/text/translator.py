@@ -58,6 +58,7 @@ from .options import (
 from .purpose import Purpose, purpose_of, with_defaults
 from .segment import Line
 from .splitting import numbered_lines, prepare_lines, remembered
+from .tasks import for_task
 from .terms import Glossary, glossaries_of
 from .tokenizer import codec_for
 from .tokenizer.codes import languages_of, resolve_codes
@@ -65,7 +66,7 @@ from .translation import SPLIT_ADVICE, PairScore, Translation
 
 logger = logging.getLogger(__name__)
 
-_NOT_SETTINGS = ("tunings", "format_version")
+_NOT_SETTINGS = ("tunings", "cue", "others", "format_version")
 MOST_VARIANTS = 32  # that are kept for the next call with the same options
 PREPARED_AT_ONCE = 128  # texts, before a look at whether their caller still waits
 
@@ -107,6 +108,7 @@ class Translator:
     def _set_up(self, tokenizer: Any, given: dict[str, Any], config: LengthConfig) -> None:
         model, own = self.model, self.model.generation_config
         self._made_from = given, config
+        config = for_task(config, given, tokenizer, own)
         if self._is_carried and config.corrects and given.get("num_beams") == 1:
             warn_of_no_beam_search()
             config = with_plain_search(config)

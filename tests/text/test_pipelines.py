@@ -163,3 +163,11 @@ def test_a_tuned_pipeline_can_be_called_with_one_beam(model):
 def test_tokens_cannot_be_repaired(model):
     with pytest.raises(hlr.InputError, match=r"return_tensors .* faithful=False"):
         pipe("translation_en_to_de", model)(TEXTS[0], return_tensors=True, faithful=True)
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("faithful", [None, False])
+def test_a_config_for_another_language_does_not_decide_the_language(german, faithful):
+    config = hlr.LengthConfig(prefix="translate English to German: ")
+    french = hlr.pipeline("translation_en_to_fr", german.model, tokenizer=german.tokenizer, length_config=config)
+    assert french("The door is open.", faithful=faithful) == [{"translation_text": "La porte est ouverte."}]

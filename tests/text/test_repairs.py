@@ -309,3 +309,9 @@ def test_sentences_end_at_marks_that_are_written_as_entities(scripted):
 def test_a_handle_or_hashtag_is_hidden_whole(scripted, name):
     translator = scripted({"See X1 - we are #1.": "Sieh X1 - wir sind #1."}.__getitem__)
     assert translator([f"See {name} - we are #1."]) == [f"Sieh {name} - wir sind #1."]
+
+
+def test_a_number_is_not_put_into_an_invented_text_which_would_lose_its_flags(scripted):
+    source = "Christion Abercrombie was hurt in the 31 to 27 defeat to the Vanderbilt Commodores on Saturday."
+    (result,) = scripted(lambda _: "Der Präsident kam.").translate([source])
+    assert (result.text, result.flags) == ("Der Präsident kam.", ("short", "number"))

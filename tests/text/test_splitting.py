@@ -153,6 +153,7 @@ def test_a_reward_replays_over_the_candidates_of_a_split_line(scripted, reward):
     "expected",
     [
         ["It is 40 euros excl. VAT, approx. 5 kg.", "Call tel. +44 20 or see para. 4 and Sect. II."],
+        ["Ms. Lee spoke at 11 a.m. ET today.", "It took 5 ms.", 'Cllr. Roy said, "O.K., go."'],
         ["My father is ill.", "Maria said no.", "Doctors came."],
         ["Turn it up to the max.", "Then go to Springfield, Ill. Route 66 is no. 5."],
     ],

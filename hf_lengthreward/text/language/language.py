@@ -54,7 +54,8 @@ CONVENTIONS = {
     ),
     "el": Conventions(capitals=("άέήίόύώΐΰ", "ΑΕΗΙΟΥΩΪΫ")),
     "en": Conventions(
-        leading_abbreviations="incl|excl|encl|attn|viz|cf|resp|approx|appr|ca|esp|avg",
+        leading_abbreviations="incl|excl|encl|attn|viz|cf|resp|approx|appr|ca|esp|avg"
+        "|(?-i:Ms|Mx|Messrs|Fr|Rt|Hon|Amb|Det|Insp|Atty|Cllr)",
         other_abbreviations=(
             "tel|fax|mob|para|paras|subpara|par|sect|subsect|art|arts|chap|sched|app|appx|vol|vols|fig|figs|illus|tab"
             "|eq|eqn|ref|refs|num|ext|max|min|mins|est|qty|amt|acc|acct|apt|dept|govt|intl|misc|orig|ver|rev|ed|eds"

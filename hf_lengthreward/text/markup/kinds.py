@@ -221,7 +221,7 @@ KINDS = (
         spelled=html.unescape,
     ),
     Kind("escape", _TAG, Carried.SPELLED, _as_sign, patterns.ESCAPE, spelled=lambda text: text[1:]),
-    Kind("number", _NUMBER, Carried.SHOWN, _by_value),
+    NUMBER := Kind("number", _NUMBER, Carried.SHOWN, _by_value),
     Kind("new number", _NUMBER, Carried.NOT, _no_new_numbers),
     Kind("currency", Flag("currency", "a currency became another"), Carried.NOT, _same_currency),
     SIGN := Kind(
