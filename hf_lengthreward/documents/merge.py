@@ -56,6 +56,8 @@ def state_of(source: str, text: str, line: Line | None, record: SourceRecord, he
     if held is not None:
         if held == source:  # unless a tool has put the new source there, and left the translation
             return CHANGED if line and line.source not in (source, UNTRANSLATED) and line.translation == text else KEPT
+        if line and line.source == source and (held, text) not in line.versions:  # a person has edited its source
+            return KEPT if text == line.translation else CONFLICT
         return CONFLICT if line and line.source == held and line.translation != text else CHANGED
     if line is None or (source, text) in record.versions:
         return KEPT
@@ -80,7 +82,7 @@ class Merge:
         self._texts: dict[Node, _Text] = {}
         self._copies: dict[Node, str] = {}  # values that the output has from the input, with their keys
         self._lines: dict[str, Line] = {}  # of the new record
-        self._free: dict[tuple[str, str], list[Node]] = {}  # translations whose source has left, by that source
+        self._free: dict[tuple[str, str], list[tuple[Node, str | None]]] = {}  # see `_release`
         self._doubted: set[Node] = set()
         self._removed = 0
         # What becomes of the output's nodes:
@@ -195,7 +197,8 @@ class Merge:
         news, olds, recorded = new.children or [], old.children or [], self._recorded_items(was)
         sources: list[Content] = [tuple(sorted(self._source(each) for _, each in _values(item))) for item in news]
         texts = [tuple(sorted(self._text(self.output, each) for _, each in item.leaves())) for item in olds]
-        old_sources, old_texts = ([tuple(sorted(line[i] for line in item)) for item in recorded] for i in (0, 1))
+        old_sources = [tuple(sorted(line.source for line in item)) for item in recorded]
+        old_texts = [tuple(sorted(line.translation for line in item)) for item in recorded]
         if (items := paired_items(sources, texts, old_sources, old_texts)) is None:
             self.unpaired[f"key {key.removeprefix('.') or '[]'}"] = len(olds), len(news)
             self._lines |= {key + each[len(was) :]: self._record.lines[each] for each in self._record.below(was)}
@@ -251,8 +254,10 @@ class Merge:
         assert self.output is not None
         line, held = self._record.lines.get(was), None if old.source is None else digest(old.source)
         source = held or (line.source if line else UNTRANSLATED)
-        if old.text and state_of(source, self._text(self.output, old), line, self._record, held) == KEPT:
-            self._free.setdefault((source, _form(was)), []).append(old)
+        text = self._text(self.output, old)
+        proposal = line.proposal if line and line.translation == text else None  # a conflict goes along
+        if old.text and (proposal is not None or state_of(source, text, line, self._record, held) == KEPT):
+            self._free.setdefault((source, _form(was)), []).append((old, proposal))
 
     def _move(self) -> None:
         """A text keeps its translation when its key is renamed."""
@@ -261,7 +266,10 @@ class Merge:
         for new, text in self._texts.items():
             if not any(text.stored) and (free := self._free.get((text.source, _form(text.key)))):
                 assert self.output is not None
-                stored = self.output.stored(free.pop(), new)
+                old, proposal = free.pop()
+                stored = self.output.stored(old, new)
+                if proposal is not None and not self._accepts:
+                    text.state, text.old, text.proposal = CONFLICT, old, proposal
                 text.stored = [each if each and each.text and not each.is_stale else None for each in stored]
 
     def _source(self, new: Node) -> str:

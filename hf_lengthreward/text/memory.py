@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 MAX_PAIRS = 5_000_000
 
 _NUMBERED = re.compile(r"%(\d{1,3})\$(.+)")
+_TAG = re.compile(r"</\w+>|<x\d+/>")  # an opening one alone may be a word, as in <none>
+_DATE = re.compile(r"%-?[YHIBb](?![a-z])")  # a pattern for strftime, in which each language has its own directives
 
 Pair = tuple[str, str | None, str]  # a source, its context or None if its file has no contexts, and its translation
 
@@ -53,9 +55,9 @@ class TranslationMemory(Loaded):
         """The translation, with no spaces at its edges. A pair with no context serves all but plural forms."""
         source = _normal(text)
         found = self._pairs.get(f"{context}\x04{source}") or (None if _is_plural(context) else self._pairs.get(source))
-        if found and not has_choice(source) and _placeholders(found) != _placeholders(source):
+        if found and not (has_choice(source) or _DATE.search(source)) and _placeholders(found) != _placeholders(source):
             if source not in self._refused:
-                logger.warning("the memory's %r is not used for %r, since their placeholders differ", found, source)
+                logger.warning("the memory's %r is not used for %r, whose placeholders or tags differ", found, source)
             self._refused.add(source)
             return None
         return found
@@ -98,7 +100,7 @@ def _placeholders(text: str) -> tuple[list[str], set[str]]:
     numbered = {int(each[1]): f"%{each[2]}" for each in map(_NUMBERED.fullmatch, found) if each}
     found = [each for each in found if each != "%%" and not each.startswith("\\") and not _NUMBERED.fullmatch(each)]
     positional = [*filter(is_positional, found), *(numbered[number] for number in sorted(numbered))]
-    return positional, {each for each in found if not is_positional(each)}
+    return positional, {each for each in found if not is_positional(each)} | {*_TAG.findall(text)}
 
 
 def _is_plural(context: str) -> bool:

@@ -189,6 +189,14 @@ def test_rows_with_one_source_keep_their_own_translations_when_the_table_is_sort
     assert update("in.csv", "out.csv", "source,note,use\nOpen,,state\nOpen,,verb\n") == ([], old)
 
 
+@pytest.mark.parametrize(("cell", "after"), [("Go\xa0on ", "Go\xa0on "), ("Go on!", "Go on")])
+def test_a_row_keeps_its_translation_when_its_source_is_changed_only_in_the_output(cell, after):
+    Path("out.csv").write_text("id,source,translation\n1,Go on,Weiter\n")
+    update("in.csv", "out.csv", "id,source\n1,Go on\n")
+    Path("out.csv").write_text(f"id,source,translation\n1,{cell},Weiter\n", "utf-8")
+    assert update("in.csv", "out.csv") == ([], f"id,source,translation\n1,{after},Weiter\n")
+
+
 def test_a_format_without_keys_refuses_an_update():
     with pytest.raises(InputError, match="--update needs a format with keys"):
         update("in.txt", "out.txt", "Go")
@@ -223,6 +231,7 @@ IN_PLACE = {  # the input, the output, and the output after the update
         "    order: [':day']\n    hint: ~ # none\n    own: Eigen\n",
         {"# none\n": '# none\n    closed: "[Closed]"\n'},
     ),
+    "empty on purpose.yml": ("am: am\npm: pm\n", "am: ''\n", {"\n": '\npm: "[pm]"\n'}),
     "a block into brackets.yml": (
         "a:\n  b: B\n  c:\n    n: 1\n    d: It's, so\n",
         "a: {b: X}\n",
@@ -256,6 +265,11 @@ IN_PLACE = {  # the input, the output, and the output after the update
         "a=A\nb=Bé\nc=C",
         "# ours\nc\n\na : X\\\n  Y\n",
         {"c\n": "c=[C]\n", "Y": "Y\nb=[B\\u00e9]"},
+    ),
+    "no references.po": (
+        '#: a.py:1\nmsgid "A"\nmsgstr ""\n\n#: a.py:2\nmsgid "B"\nmsgstr ""\n',
+        f'{HEADER}\nmsgid "A"\nmsgstr "X"\n',
+        {'"X"\n': '"X"\n\n#, fuzzy\nmsgid "B"\nmsgstr "[B]"\n'},
     ),
     "order.po": (
         'msgid "A"\nmsgstr ""\n\nmsgid "B"\nmsgstr ""\n\nmsgid "C"\nmsgstr ""\n',
@@ -370,6 +384,8 @@ def test_a_file_that_names_another_language_is_refused_even_with_no_record(name,
         ("Hi {0}", "Hallo {0} {1}", "[Hi {0}]"),
         ("Hi {0}", "l'ami {0}", "l''ami {0}"),
         ("Hi {0}", "l''ami {0}", "l''ami {0}"),
+        ("<b>Hi</b>", "Hallo", "[<b>Hi</b>]"),
+        ("On %B %Y", "Am %B %Y", "Am %B %Y"),
         ("%d of %s", "%s: %d", "[%d of %s]"),
         ("%d of %s", "%2$s: %1$d, 100%", "%2$s: %1$d, 100%%"),
         ("{n, select, other {by {a}}}", "{n, select, other {Stk}}", "{n, select, other {[by {a}]}}"),

@@ -52,14 +52,13 @@ class Seen:
 
 def merged(sources, output, seen, accept, key_has_source):
     """The model: what each key has after an update, from what it had after the last one."""
-    free = {
-        old.source: output[key] for key, old in seen.items() if key not in sources and not _is_open(old, output[key])
-    }
+    free = {} if key_has_source else {old.source: key for key, old in seen.items() if key not in sources}
     result = {}
     for key, source in sources.items():
-        old, text = seen.get(key), output.get(key)
+        was = key if key in seen else free.get(source)
+        old, text = seen.get(was), output.get(was)
         if old is None or (key_has_source and old.source != source):
-            result[key] = Seen(source, (not key_has_source and free.get(source)) or source.upper())
+            result[key] = Seen(source, source.upper())
         elif _is_open(old, text):
             result[key] = Seen(source, text, not (accept and old.source == source))
         elif old.source == source:
@@ -139,6 +138,19 @@ LISTS = {  # a suffix, and how a list is written and read
     ),
     "android": ("xml", android_list, lambda text: [each.text for each in ElementTree.fromstring(text)[0]]),
 }
+
+
+@pytest.mark.parametrize("kind", KEYED, ids=lambda kind: kind.suffix)
+def test_no_translation_of_a_restored_output_passes_for_current(kind):
+    output, versions = Path(f"out.{kind.suffix}"), []
+    for number in range(3):
+        Path(f"in.{kind.suffix}").write_text(kind.source({"a": "Same", "b": f"Text {number}"}))
+        update(kind.suffix), versions.append(output.read_bytes())
+    for number, version in enumerate(versions):
+        output.write_bytes(version)
+        is_listed = number < 2 and kind.suffix not in ("po", "csv", "xliff")  # these show the old source
+        assert update(kind.suffix) == is_listed
+        assert kind.read(output) == {"a": "SAME", "b": f"TEXT {number if is_listed else 2}"}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -63,12 +63,13 @@ class AndroidResources(XmlFormat):
         return node
 
     def _string(self, element: Element, step: str) -> Node:
-        return self.node(element, step, text=self.content(element))
+        """One that is empty is a value, since a missing translation is left out."""
+        return self.node(element, step, text=self.content(element) or None)
 
     def find_units(self) -> Iterator[Unit]:
         for node in self.tree.children or ():
             path = _path(node.data)
-            if node.text is not None and not node.is_dropped:
+            if node.children is None and not (node.is_dropped or node.is_optional):
                 self._add_unit(node, path, node.data)
                 node.is_optional = not node.units
             for at, item in enumerate(() if node.is_dropped else node.children or ()):

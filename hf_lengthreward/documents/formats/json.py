@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.language.language import Language
 from hf_lengthreward.text.language.plurals import CATEGORIES, source_categories
 
@@ -43,8 +44,8 @@ class KeyValueJson(Nested):
             pass  # `read_tree` names the line
 
     def read_tree(self) -> Node:
-        stack, key, strings = list[Node](), None, 0
-        for count, token in enumerate(_TOKEN.finditer(self.file.text)):
+        stack, key, strings, values = list[Node](), None, 0, 0
+        for token in _TOKEN.finditer(self.file.text):
             if token["key"]:
                 key = token
                 continue
@@ -53,6 +54,7 @@ class KeyValueJson(Nested):
                 if node.is_optional:  # metadata is one value
                     node.children, node.is_list = None, False
                 continue
+            check_in()
             node, key = self._node(token, key, stack), None
             if token[0] in "[{":
                 node.children, node.is_list = [], token[0] == "["
@@ -64,7 +66,7 @@ class KeyValueJson(Nested):
                 if _SURROGATE.search(node.text):
                     place = place_of(tuple(each.data.name for each in (*stack, node))[1:])
                     raise self.file.damaged(token.start(), f"{place} holds half of a character (a lone surrogate)")
-            if count > 3 * MAX_VALUES:  # a value has up to three tokens
+            if (values := values + 1) > MAX_VALUES:
                 raise self.file.damaged(token.start(), f"over the limit of {MAX_VALUES:,} values")
         return node
 
@@ -73,7 +75,7 @@ class KeyValueJson(Nested):
         name = json.loads(key["string"]) if key else len(siblings or ())
         start, key_end = key.span("string") if key else (token.start(), token.start())
         node = Node(step_of(name), start, token.end(), _Entry(name, key_end, token.start()))
-        node.is_optional = bool(key and _NOT_MESSAGES.fullmatch(name))
+        node.is_optional = bool(key and _NOT_MESSAGES.fullmatch(str(name)))
         if siblings is not None:
             siblings.append(node)
         return node
@@ -142,7 +144,7 @@ class KeyValueJson(Nested):
         indent = self._indent(parent)
         return parent.data.value_start + 1, parent.end - 1, f"\n{indent}  {entries}\n{indent}"
 
-    def entry(self, parent: Node, source: "KeyValueJson", new: Node, results: Results) -> str:  # type: ignore[override]
+    def entry(self, parent: Node, source: "KeyValueJson", new: Node, results: Results) -> str:
         indent = self.separator_in(parent).partition("\n")[2]
         return shifted(source.translated(new, results), len(indent) - len(source._indent(new)))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.text.markup.plurals import plural_sources
 from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
 
@@ -46,6 +47,7 @@ class Nested(Keyed):
         return "," + (space if len(parent.children) > 1 else space or " ")
 
     def _add_units(self, node: Node, path: Path) -> None:
+        check_in()
         if node.children is None:
             if self.is_message(node, path):
                 node.units = [message_unit(path, node.text or "", ANY_MESSAGE, node.start)]

@@ -27,7 +27,7 @@ from hf_lengthreward.text.readers.po import (
 
 from .document import DocumentOptions, Result, Stored, Unit
 from .file_text import Edit, FileText
-from .keyed import Keyed, Node
+from .keyed import Keyed, Node, Results
 
 WIDTH = 76  # of a string's text in a line
 
@@ -94,7 +94,7 @@ class Catalogue(Keyed):
         entry, answers = node.data, [each for each in results if isinstance(each, Answer)]
         if not any(each.text or each.flags for each in answers):
             return []
-        comments, forms = _rewritten(entry, results, None)
+        comments, forms = _rewritten(entry, results, None, _from_code(entry))
         return [(entry.start, entry.match.end("comments"), comments), (entry.match.start("forms"), node.end, forms)]
 
     def stored(self, old: Node, new: Node) -> list[Stored | None]:
@@ -106,14 +106,24 @@ class Catalogue(Keyed):
         entry, own = new.data, old.data
         is_in_place = not own.is_obsolete and own.plural == entry.plural
         is_kept = is_in_place and list(results) == self.stored(old, new)
-        from_code, had = (sorted(" ".join(line[2:] for line in _from_code(each)).split()) for each in (entry, own))
-        if is_kept and from_code in ([], had) and {*entry.flags} <= {*own.flags, "fuzzy"}:
+        from_code = _from_code(entry, self._has_references)
+        words, had = (sorted(" ".join(line[2:] for line in each).split()) for each in (from_code, _from_code(own)))
+        if is_kept and words in ([], had) and {*entry.flags} <= {*own.flags, "fuzzy"}:
             return []
-        comments, forms = _rewritten(entry, results, own)
+        comments, forms = _rewritten(entry, results, own, from_code or _from_code(own))
         match = (own if is_in_place else entry).match
         if is_kept:
             forms = match["forms"]
         return [(old.start, old.end, comments + match.string[match.end("comments") : match.start("forms")] + forms)]
+
+    def entry(self, parent: Node, source: Any, new: Node, results: Results) -> str:
+        text = super().entry(parent, source, new, results)
+        return text if self._has_references else re.sub(r"(?m)^#:.*\n", "", text)
+
+    @cached_property
+    def _has_references(self) -> bool:
+        """Many projects keep their catalogues with --no-location, so that they change less."""
+        return bool(re.search("(?m)^#:", self.file.text)) or not any(entry.id for entry in self._entries)
 
     def retired(self, old: Node) -> list[Edit] | None:
         if old.data.is_obsolete:
@@ -218,7 +228,7 @@ def _node(entry: Entry) -> Node:
     return node
 
 
-def _rewritten(entry: Entry, results: Sequence[Result], old: Entry | None) -> tuple[str, str]:
+def _rewritten(entry: Entry, results: Sequence[Result], old: Entry | None, from_code: list[str]) -> tuple[str, str]:
     """Its comments and its forms. Every form that it or the output had stays: in its place, or else in a comment."""
     answers = [each for each in results if isinstance(each, Answer)]
     if not all(each.text for each in answers):  # gettext refuses a plural that has only some of its forms
@@ -236,7 +246,7 @@ def _rewritten(entry: Entry, results: Sequence[Result], old: Entry | None) -> tu
         notes += [line for line in holders[0].comments if line.startswith(FLAGS_NOTE)]
     fuzzy = any(each.text for each in answers) or not all(getattr(each, "is_final", True) for each in results)
     flags = ["fuzzy"] * fuzzy + [flag for each in holders[::-1] for flag in each.flags if flag != "fuzzy"]
-    lines = [*dict.fromkeys(notes), *(_from_code(entry) or _from_code(holders[0]))]
+    lines = [*dict.fromkeys(notes), *from_code]
     lines += [f"#, {', '.join(dict.fromkeys(flags))}"] * bool(flags)
     if not any(text for each in holders for text, _ in each.forms.values()):
         lines += [line for line in entry.comments if line.startswith("#|")]
@@ -245,8 +255,8 @@ def _rewritten(entry: Entry, results: Sequence[Result], old: Entry | None) -> tu
     return "".join(f"{line}\n" for line in lines), "\n".join(forms)
 
 
-def _from_code(entry: Entry) -> list[str]:
-    return [line for line in entry.comments if line[:2] in ("#.", "#:")]
+def _from_code(entry: Entry, with_references: bool = True) -> list[str]:
+    return [line for line in entry.comments if line[:2] == "#." or (line[:2] == "#:" and with_references)]
 
 
 def _stored(entry: Entry, form: int) -> Stored | None:

@@ -76,7 +76,7 @@ class Properties(Keyed):
 
     value = spelling
 
-    def entry(self, parent: Node, source: "Properties", new: Node, results: Results) -> str:  # type: ignore[override]
+    def entry(self, parent: Node, source: "Properties", new: Node, results: Results) -> str:
         result = results[new][0] if new.units else Answer("")
         if result.text in ("", new.text):
             return self._escaped(source.file.text[new.start : new.end])

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
+from unicodedata import normalize
 
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.markup.rewrite import Answer
@@ -72,7 +73,7 @@ class CommaSheet(Keyed):
     def _recognise(self, node: Node) -> None:
         """Rows with one source are told apart by their other cells, so that it does not matter how they are sorted."""
         own = self._written_from or self
-        cells = [as_typed(node.data[place]) if place < self._width else "" for place in self._input_columns]
+        cells = [_plain(node.data[place]) if place < self._width else "" for place in self._input_columns]
         source, key, others = (
             cells[own._sheet.places[0]],
             cells[own._key_column],
@@ -130,7 +131,7 @@ class CommaSheet(Keyed):
         if [*results] != self.stored(old, new):
             cells |= self._result_cells(results[0])
         had = dict(enumerate(old.data))
-        if not (cells := {at: cell for at, cell in cells.items() if as_typed(cell) != as_typed(had.get(at, ""))}):
+        if not (cells := {at: cell for at, cell in cells.items() if _plain(cell) != _plain(had.get(at, ""))}):
             return []
         return [(old.start, old.end, self._row(self.file.text[old.start : old.end], cells))]
 
@@ -204,6 +205,11 @@ class CommaSheet(Keyed):
     def _new_name(self, name: str) -> str:
         """The name of an added column. It gets a number if the input has one of that name."""
         return next(new for n in count(1) if (new := f"{name}_{n}" if n > 1 else name) not in self._names)
+
+
+def _plain(cell: str) -> str:
+    """Without what a spreadsheet program may change unasked."""
+    return normalize("NFC", " ".join(as_typed(cell).split()))
 
 
 def _added_cells(result: Result) -> list[str]:

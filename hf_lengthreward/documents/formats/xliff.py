@@ -8,7 +8,9 @@ from itertools import accumulate
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.language.language import Language
 from hf_lengthreward.text.markup.syntaxes import ANY_MESSAGE
 from hf_lengthreward.text.readers.xml import (
     NEEDS_REVIEW,
@@ -27,6 +29,7 @@ from .xml import XmlFormat, with_attributes
 
 _INHERITED = ("translate", "locked", "maxwidth", "size-unit")
 _OF_THE_HOLDER = ("approved", "state", "subState")  # the attributes in which it says how far its target has come
+_LANGUAGES = (("source-language", "srcLang"), ("target-language", "trgLang"))  # in 1.2, and in 2.0
 _AS_IT_IS = Stored("", "")  # the output has translated the unit in its own way
 
 _Marked = tuple[str, dict[str, str | None]]  # a <target>, and the attributes for its holder
@@ -41,8 +44,16 @@ class Xliff(XmlFormat):
         self._is_version_1 = self.root.get("version", "1").startswith("1")
         self._heads = children(self.root, "file") if self._is_version_1 else [self.root]  # these name the languages
         self._segments: dict[Node, list[XliffSegment]] = {}  # those of its units
-        for head in self._heads:
+        # A template may name the source's language twice, with copies for targets. Those are no translations.
+        self._is_template = bool(self._heads) and all(map(self._is_its_own_target, self._heads))
+        for head in () if self._is_template else self._heads:
             check_target_language(file.name, head, options.languages.target)
+
+    def _is_its_own_target(self, head: Element) -> bool:
+        source, own = (Language.of(head.get(one) or head.get(two)) for one, two in _LANGUAGES)
+        return bool(
+            own and (wanted := self.options.languages.target) and own.is_like(source) and not own.is_like(wanted)
+        )
 
     def check_root(self, name: str) -> None:
         if name != "xliff":
@@ -85,7 +96,8 @@ class Xliff(XmlFormat):
         for number, holder in enumerate(holders, 1):
             segment = XliffSegment(holder, self.places, opened.get(holder, frozenset()))
             unit = self._unit(segment, name + f"/{holder.get('id', number)}" * several)
-            is_settled = is_locked or (segment.is_approved and segment.target is not None)  # even if it is empty
+            # A target that is approved stays, even if it is empty.
+            is_settled = is_locked or (segment.is_approved and segment.target is not None and not self._is_template)
             if unit.translation and is_locked:
                 found.append((replace(unit, translation=replace(unit.translation, is_stale=False)), segment))
             elif unit.translation or (unit.source.strip() and not is_settled):
@@ -94,6 +106,7 @@ class Xliff(XmlFormat):
         node.text = "\n".join(unit.translation.text for unit in node.units if unit.translation)
         node.traits = (name, node.source), node.source, name
         self._segments[node] = [segment for _, segment in found]
+        check_in()
         self.check_count(len(self._segments))
         return node
 
@@ -107,7 +120,7 @@ class Xliff(XmlFormat):
         if segment.source is None:
             raise self.file.damaged(offset, f"unit {name} has no <source>")
         stored = None
-        if text and segment.target is not None:
+        if text and segment.target is not None and not self._is_template:
             marks = tuple(map(segment.holder.get, _OF_THE_HOLDER))
             stored = Stored(text, self.raw(segment.target), segment.is_final, segment.is_stale, marks)
         place, can_hold = f"unit {' '.join(name[:200].split())}", segment.passage.accepts
@@ -154,13 +167,16 @@ class Xliff(XmlFormat):
         return [(start, end, self.space_before(start).join(map(source.raw, new)))]
 
     def finishing(self, source: Any, edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
-        target = self.options.languages.target.tag
-        unnamed = [head for head in self._heads if target and self._is_version_1 and not head.get("target-language")]
-        named = [self.attribute_edit(head, {"target-language": target}) for head in unnamed]
+        heads = self._heads if self._is_version_1 else ()
+        named = [self.attribute_edit(head, self._language(head, "target-language")) for head in heads]
         return [*named, *super().finishing(source, edits, in_utf8)]
 
     def root_attributes(self) -> dict[str, str]:
-        return {} if self._is_version_1 or self.root.get("trgLang") else {"trgLang": self.options.languages.target.tag}
+        return {} if self._is_version_1 else self._language(self.root, "trgLang")
+
+    def _language(self, head: Element, name: str) -> dict[str, str]:
+        target = self.options.languages.target
+        return {name: target.tag} if target and (self._is_template or not head.get(name)) else {}
 
     def _limit(self, unit: Element, segment: XliffSegment, inherited: Mapping[str, str], several: bool) -> int | None:
         """The most characters for a translation. It is raised by the size of the tags, which users will not see.

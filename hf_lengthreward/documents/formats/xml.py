@@ -19,7 +19,7 @@ from .keyed import Keyed, Node
 
 _ENCODING = re.compile(r"""\s*<\?xml\s[^<>]{0,200}?encoding\s*=\s*["']([\w.-]+)""")
 _ATTRIBUTE = regex.compile(r"""\s++([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
-_COMMENT = regex.compile(r"[ \t]*+<!--(?:(?!-->).)*+-->(?=[ \t]*+\n)")
+_COMMENT = re.compile(r"[ \t]*<!--(?:(?!-->).)*-->(?=[ \t]*\n)")
 _START_TAG = regex.compile(rf"(?P<head><[^\s/>]++(?:{_ATTRIBUTE.pattern})*+)\s*+/?>")
 
 

@@ -76,7 +76,7 @@ class _Entry(NamedTuple):
     value_start: int
     is_in_brackets: bool
     string: YamlString | None = None  # its value
-    key: YamlString | None = None  # at the root
+    key: YamlString | None = None  # at the root, if it may be a locale
     has_brackets: bool = False
 
 
@@ -138,10 +138,11 @@ class _Reader:
             self.document.check_count(self.strings + 1)
             self.strings += 1
             entry = entry._replace(string=_string(event, parent, path, False, self.text, self.offset))
-        if parent and len(self.stack) == 1 and isinstance(parent.key, yaml.ScalarEvent):
+        if parent and len(self.stack) == 1 and _LOCALE.fullmatch(getattr(parent.key, "value", "")):
             entry = entry._replace(key=_string(parent.key, parent, path, True, self.text, self.offset))
         node = Node(step_of(path[-1]) if path else "", self._start(event, parent), self._end(event, entry), entry)
-        node.text = entry.string and entry.string.value
+        if entry.string and (entry.string.value or not self.is_output):  # Rails' `am: ""` is empty on purpose
+            node.text = entry.string.value
         if is_data:
             (self.documents if parent is None else parent.node.children).append(node)  # type: ignore[union-attr]
         if isinstance(event, yaml.AliasEvent):
@@ -234,20 +235,17 @@ class KeyValueYaml(Nested):
     def __init__(self, file: FileText, options: DocumentOptions, source: "KeyValueYaml | None" = None) -> None:
         super().__init__(file, options)
         self._documents = _Reader(self, 0, len(file.text), is_output=source is not None).read()
-        documents = self._documents.children or []
-        # In Rails, all of a file is under the name of its language. That is no part of a unit's key.
-        roots = [each for each in (documents[0].children or () if len(documents) == 1 else ()) if each.data.key]
-        if source is None:
-            found = [
-                each
-                for each in roots[: len(roots) == 1]
-                if _language(each).code == (options.languages.source.code or "en")
-            ]
-        else:
-            wanted = options.languages.target
-            found = [each for each in roots if _language(each) and (len(roots) == 1 or _language(each).is_like(wanted))]
-        self._locale: Node | None = found[0] if found and (source is None or source._locale) else None
         self._is_output = source is not None
+        self._locale = self._find_locale() if source is None or source._locale else None
+
+    def _find_locale(self) -> Node | None:
+        """In Rails, all of a file is under the name of its language. That is no part of a unit's key."""
+        documents, (source, target) = self._documents.children or [], self.options.languages
+        roots = (documents[0].children or []) if len(documents) == 1 else []
+        if len(roots) == 1:
+            own = _language(roots[0])
+            return roots[0] if own and (self._is_output or own.code == (source.code or "en")) else None
+        return next((each for each in roots if self._is_output and target and _language(each).is_like(target)), None)
 
     def read_tree(self) -> Node:
         documents = self._documents.children or []
@@ -304,7 +302,7 @@ class KeyValueYaml(Nested):
             return end - 1, end - 1, entries
         return start, parent.end, self.file.text[end : parent.end] + self.separator_in(parent) * bool(start) + entries
 
-    def entry(self, parent: Node, source: "KeyValueYaml", new: Node, results: Results) -> str:  # type: ignore[override]
+    def entry(self, parent: Node, source: "KeyValueYaml", new: Node, results: Results) -> str:
         text, column = source.translated(new, results), source.column(new.start)
         if self._has_brackets(parent) and not new.data.is_in_brackets:
             try:
@@ -328,10 +326,10 @@ class KeyValueYaml(Nested):
 
 
 def _language(root: Node) -> Language:
-    return Language.of(root.data.key.value if _LOCALE.fullmatch(root.data.key.value) else None)
+    return Language.of(root.data.key and root.data.key.value)
 
 
-def _in_brackets(value: yaml.Node) -> str:
+def _in_brackets(value: Any) -> str:
     """A block, on one line."""
     if isinstance(value, yaml.MappingNode):
         return "{" + ", ".join(f"{_in_brackets(key)}: {_in_brackets(each)}" for key, each in value.value) + "}"

@@ -192,3 +192,10 @@ def test_a_unit_that_a_tool_has_segmented_is_left_as_it_is(tmp_path):
 
     old = segments(*(f"<x:source>{a}</x:source><x:target>{b}</x:target>" for a, b in [("A. ", "C. "), ("B.", "D.")]))
     assert updated(tmp_path, segments("<x:source>A. B.</x:source>"), old, {}) == old
+
+
+def test_a_template_whose_targets_are_in_the_sources_language_is_translated(through):
+    languages = ' source-language="en" target-language="{}"'.format
+    text = version_1(unit(1, "Up", "<target>Up</target>", ' approved="yes"'), language=languages("en"))
+    expected = version_1(unit(1, "Up", f"<target{MARKS}>UP</target>"), language=languages("de"))
+    assert through("xliff", text, loud, target_lang="de")[0] == expected
