@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from hf_lengthreward.core.config.data import untuned
+from hf_lengthreward.core.config.data import SHARED, untuned
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import GENERATION_CONFIG_KEY, GENERATION_CONFIG_NAME, first_file, read_json
 from hf_lengthreward.core.options import OPTIONS, Loaded
@@ -25,7 +25,8 @@ def load_config(args: argparse.Namespace, *, to_tune: bool = False) -> LengthCon
     options = given(args, *DECODING_OPTIONS)
     if isinstance(options.get("num_beams"), list):
         del options["num_beams"]
-    base = config or LengthConfig()
+    task = {name: options[name] for name in SHARED if name in options}
+    base = (config or LengthConfig()).for_task(task, quiet=True)  # only the model can tell how it spells a language
     beams = (untuned(base, options.get("num_beams")) if to_tune else base).with_options(**options).num_beams
     if beams is not None and (getattr(args, "n_best", None) or 1) > beams and not getattr(args, "do_sample", None):
         raise InputError(f"--n-best {args.n_best} needs as many beams, and there are {beams}")
