@@ -59,7 +59,7 @@ def pairs_by_task(
 
     A source loses its prefix, because tuning adds it again. The key () stands for the caller's own task and `prefix`.
     """
-    rows = data if isinstance(data, Pairs) else read_rows(data, limit if references is None else None)
+    rows: Any = data if isinstance(data, Pairs) else read_rows(data, limit if references is None else None)
     pairs = tuning_pairs(rows, references, tokenizer=tokenizer, **more)
     tokenised = not isinstance(rows, Pairs) and are_tokenised(rows, more)
     languages = _languages_in(rows, tokenizer, generation_config) if tokenised else [()] * len(pairs)

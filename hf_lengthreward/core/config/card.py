@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from ..scorers import BeamScorer, scorer_to_dict
-from .data import SHARED, changed_options, search_options, task_name
+from .data import SHARED, SIDES, changed_options, search_options, task_name
 
 if TYPE_CHECKING:
     from .length_config import LengthConfig
@@ -102,9 +102,7 @@ def updated_card(
 
 def _metadata(config: "LengthConfig", name: str, details: CardDetails, earlier: dict[str, Any]) -> dict[str, Any]:
     # The Hub refuses a card whose language is not a bare ISO 639 code, or whose base model is not a repo id.
-    codes = details.languages or [
-        code for task in (config, *config.others) for code in (task.source_lang, task.target_lang)
-    ]
+    codes = details.languages or [getattr(task, side) for task in (config, *config.others) for side in SIDES]
     found = (re.fullmatch(r"(?:>>|__)?([a-z]{2,3})(?:[-_<].*)?", code or "") for code in codes)
     languages = list(dict.fromkeys(match[1] for match in found if match))
     models = [m for m in _models(config) if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", m, re.ASCII) and not os.path.exists(m)]

@@ -80,7 +80,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         """The tuning for whole lines, else plain generate(): a reward that suits sentences may not suit them."""
         if not self.split_sentences:
             return self
-        return self.unsplit or replace(self, scores={}, verdict="", **self.undone | {"split_sentences": False})
+        return self.unsplit or replace(replace(self, **self.undone), scores={}, verdict="", split_sentences=False)
 
     @property
     def undone(self) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class LengthConfig(StoredSearch, StoredTask):
 
         `known_as` has the call's languages as the model spells them, or None for those that do not reach the model.
         """
-        inherited = stored_values(self, Task) | dict.fromkeys(SIDES if "prefix" in given else ())
+        inherited: dict[str, Any] = stored_values(self, Task) | dict.fromkeys(SIDES if "prefix" in given else ())
         wanted, tasks = Task(**inherited | dict(given) | dict(known_as or {})), self.tasks
         own = next((task for task in tasks if is_same_task(task, wanted)), None)
         if own is None and not quiet and any(task.corrects for task in tasks):

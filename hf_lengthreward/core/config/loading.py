@@ -10,14 +10,12 @@ from collections.abc import Callable
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from hf_lengthreward.errors import InputError, one_line
 
 if TYPE_CHECKING:
     from .length_config import LengthConfig
-
-Config = TypeVar("Config", bound="LengthConfig")
 
 CONFIG_NAME = "length_config.json"
 GENERATION_CONFIG_KEY = "hf_lengthreward"  # a config beside its model is this one key of generation_config.json
@@ -150,7 +148,7 @@ class ConfigNotFoundError(InputError, OSError):
 
 
 def load_config(
-    kind: type[Config],
+    kind: type["LengthConfig"],
     name_or_path: str | PathLike[str],
     *,
     revision: str | None = None,
@@ -159,7 +157,7 @@ def load_config(
     cache_dir: str | PathLike[str] | None = None,
     local_files_only: bool = False,
     force_download: bool = False,
-) -> Config:
+) -> "LengthConfig":
     """Read a config. The options are those of Transformers' `from_pretrained`, and `HF_HUB_OFFLINE` is honoured."""
     name = os.fspath(name_or_path)
     if not name:
@@ -182,7 +180,7 @@ def load_config(
     return _from_hub(kind, name, options)
 
 
-def find_config(kind: type[Config], find: Callable[[str], Path | None], place: str) -> Config:
+def find_config(kind: type["LengthConfig"], find: Callable[[str], Path | None], place: str) -> "LengthConfig":
     """The config among the files that `find` gives by name."""
     # The generation config comes first, because it is the one that enable(model) uses.
     if path := find(GENERATION_CONFIG_NAME):
@@ -196,7 +194,7 @@ def find_config(kind: type[Config], find: Callable[[str], Path | None], place: s
     )
 
 
-def _from_hub(kind: type[Config], repo_id: str, options: dict[str, Any]) -> Config:
+def _from_hub(kind: type["LengthConfig"], repo_id: str, options: dict[str, Any]) -> "LengthConfig":
     try:
         place = "/".join(filter(None, [repo_id, options["subfolder"]]))
         return find_config(kind, lambda file: hub_file(repo_id, file, **options), place)
@@ -209,7 +207,7 @@ def _from_hub(kind: type[Config], repo_id: str, options: dict[str, Any]) -> Conf
     raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
 
 
-def _parse(kind: type[Config], stored: Any, label: str) -> Config:
+def _parse(kind: type["LengthConfig"], stored: Any, label: str) -> "LengthConfig":
     try:
         return kind.from_dict(stored)
     except (InputError, OverflowError) as error:  # JSON's integers can be too large for a float
