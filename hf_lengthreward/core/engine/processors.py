@@ -62,9 +62,10 @@ class Layout:
 
     def scores(self, beam: Beam, log_probs: Tensor, out: Tensor) -> Tensor:
         """Write `log_probs` to their places in `out` [call · num_beams, vocabulary]."""
-        rows, _ = beam.padded_rows(self.num_beams)
-        out.unflatten(0, (-1, self.num_beams))[beam.batch.places[beam.sentences]] = log_probs[rows]
-        return out
+        rows, filled = beam.padded_rows(self.num_beams)
+        places = (beam.batch.places[beam.sentences, None] * self.num_beams + np.arange(self.num_beams)).ravel()
+        spread = log_probs if filled.all() else log_probs[rows.ravel()]
+        return out.index_copy_(0, torch.from_numpy(places).to(out.device), spread.to(out.dtype))
 
 
 def as_constraints(
