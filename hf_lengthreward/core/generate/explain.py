@@ -16,7 +16,7 @@ from ..wrappers import check_generates, inner_model
 from .enable import beam_search
 from .inputs import LoopInputs
 from .output import engine_call
-from .router import GenerateCall, Route, listener
+from .router import GenerateCall, Route, listener, route
 
 _INPUTS = ("inputs", "inputs_embeds", "encoder_outputs")  # beside the model's main input
 
@@ -45,7 +45,8 @@ class _Decided(Exception):
 def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanation:
     """Say how `model.generate(inputs, **generate_kwargs)` would run, and generate nothing.
 
-    The inputs may be left out. A call that would be refused raises the same error here.
+    The inputs may be left out. Of a batch that mixes a config's tasks, this explains the first.
+    A call that would be refused raises the same error here.
     """
     check_generates(host := inner_model(model))
     kwargs = generate_kwargs | ({} if inputs is None else {host.main_input_name: inputs})
@@ -55,7 +56,7 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
     if custom is None and ENABLED not in vars(host):
         return _in_transformers(calls[0], Route(None, "the model is not enabled", cure="call enable(model)"))
     has_inputs = any(kwargs.get(name) is not None for name in (*_INPUTS, host.main_input_name))
-    if not has_inputs and host.main_input_name == "input_ids":
+    if not has_inputs and host.main_input_name == "input_ids" and not calls[0].config.tasks:  # it would fit no task
         ones = torch.ones(1, 1, dtype=torch.int64, device=host.device)
         kwargs, has_inputs = kwargs | {"input_ids": ones, "attention_mask": ones}, True
     if kwargs.get("streamer") is not None:
@@ -75,7 +76,10 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
 
     before = listener.set(hear)
     try:
-        model.generate(**kwargs)
+        if has_inputs:
+            model.generate(**kwargs)
+        else:
+            route(calls[0])
     except _Decided as decided:
         return decided.args[0]
     finally:

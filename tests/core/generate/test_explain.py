@@ -8,6 +8,7 @@ import hf_lengthreward as hlr
 from hf_lengthreward.core.config import data
 from hf_lengthreward.core.search import strategy
 from tests.core.generate.test_modes import Recorder
+from tests.core.generate.test_tasks import BOTH, batch
 from tests.tiny import PAD, tiny_batch, tiny_model
 from tests.tiny_causal import tiny_causal, tiny_prompts
 from tests.tiny_whisper import WINDOW, tiny_whisper
@@ -67,6 +68,13 @@ def test_explain_shows_the_setting_in_force_and_needs_no_inputs():
     assert hlr.explain(model, do_sample=True).setting == "sampling"
     assert hlr.explain(hlr.enable(tiny_whisper())).decoder == hlr.explain(hlr.enable(tiny_causal())).decoder == "native"
     assert hlr.explain(hlr.disable(model)).slowdowns[0].cure == "call enable(model)"
+
+
+def test_explain_shows_the_tuning_of_the_inputs_task():
+    model = hlr.enable(tiny_model("t5"), BOTH)
+    for prefix, reward in {"w5 ": 3.0, "w5 w6 ": -2.0}.items():
+        assert repr(hlr.WordRewardScorer(reward)) in hlr.explain(model, **batch([prefix])).setting
+    assert repr(BOTH.scorer) in hlr.explain(model).setting
 
 
 def test_explain_has_no_effects_and_refuses_what_the_call_would():
