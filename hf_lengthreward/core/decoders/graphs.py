@@ -1,6 +1,6 @@
 """A step as a CUDA graph: one launch in place of some hundred, with no compiler.
 
-A graph holds addresses, so it is recorded for one batch's own tensors and ends with them. That costs about as much as
+A graph holds addresses, so it is recorded for one batch's own tensors and ends with them. That should cost about
 two plain steps. In return no shape is padded, no weight can be stale, and batches that take turns share nothing.
 """
 

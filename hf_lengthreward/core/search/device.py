@@ -4,12 +4,13 @@ The device logs each step's best continuations. The host looks every few steps a
 candidates back through the log once, at the end. They are `beam.run_search`'s, but for the order of equal scores.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .. import scorers
@@ -26,8 +27,6 @@ from .rules import PlainRule, Rule, StandardRule
 
 STEPS_PER_LOOK = 4  # a look stalls the device, and a search runs on until the next one
 _PROBE = -1024.0  # a log-probability
-
-Line = Callable[[float, np.ndarray], np.ndarray]  # (a log-probability, lengths [n, 1]) → scores [n, kinds of sentence]
 
 
 def search_on_device(decoder: Decoder, rules: Sequence[Rule], constraints: Chain) -> bool:
@@ -83,7 +82,7 @@ class _Stop:
 
         def scores(log_prob: float) -> np.ndarray:
             now = apply_scorer(rule.scorer, log_prob, lengths, sources)
-            if isinstance(rule, StandardRule):
+            if type(self._rule) is StandardRule:
                 shortest: Any = lengths[..., None] + 1
                 bounds = [best_reachable(rule.scorer, log_prob, shortest, last, sources) for last in (caps, least)]
             else:
@@ -100,7 +99,9 @@ class _Stop:
         leaders = np.full((len(self.missing), self.leaders), -np.inf)  # corrected scores, best first
         return [self.missing[:, None].copy(), before + self.least_steps[:, None], leaders]
 
-    def goes_on(self, state: Sequence[Tensor], lines: Tensor, position: Tensor, ended: Tensor, best: Tensor) -> Tensor:
+    def goes_on(
+        self, state: Sequence[Tensor], lines: Tensor | None, position: Tensor, ended: Tensor, best: Tensor
+    ) -> Tensor:
         """[sentences, 1], given the log-probabilities of what has finished in this step and of the `best` live one.
 
         What the cap cuts does not matter here, since it leaves nothing alive.
@@ -109,7 +110,7 @@ class _Stop:
         if self._counts:
             too_few = missing.sub_((ended > -torch.inf).sum(1, keepdim=True)) > 0
             goes_on &= too_few | (position < least) if self._waits else too_few
-        if self.leaders:
+        if lines is not None:
             score, bound, last_bound = lines.index_select(0, position)[0].unbind(1)
             both = torch.cat([leaders, _along(score, ended)], dim=1)
             leaders.copy_(both.topk(self.leaders).values)
@@ -120,6 +121,21 @@ class _Stop:
 
 def _along(line: Tensor, log_probs: Tensor) -> Tensor:
     return torch.addcmul(line[:, :1], line[:, 1:], log_probs)
+
+
+class _State(NamedTuple):
+    """What passes from step to step, beside the cache. Each tensor has a row for each sentence."""
+
+    ids: Tensor  # [sentences, width, the last tokens]
+    totals: Tensor  # [sentences, width]: log-probabilities, best first; −∞ where a place has no hypothesis
+    origins: Tensor  # [sentences, width]: the rank of each one's parent
+    is_open: Tensor  # [sentences, rules]
+    last: Tensor  # [sentences, 1]: the position at the cap
+    of_stops: list[list[Tensor]]
+
+    def of(self, kept: Tensor) -> "_State":
+        of_stops = [[each[kept] for each in stop] for stop in self.of_stops]
+        return _State._make([*(each[kept] for each in self[:-1]), of_stops])
 
 
 class _Log(NamedTuple):
@@ -152,7 +168,8 @@ class _Search:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.decoder.device)
 
     def run(self) -> list[_Log]:
-        logs, sentences = [], np.arange(len(self.batch.caps))
+        logs: list[_Log] = []
+        sentences = np.arange(len(self.batch.caps))
         with self.decoder.running():
             stage = _Stage(self, sentences, self.decoder.new_cache(sentences, self.width), self._first_state())
         while True:
@@ -166,14 +183,17 @@ class _Search:
                 with self.decoder.running():
                     stage = stage.moved(going)
 
-    def _first_state(self) -> list[Tensor]:
-        """Each has a row for each sentence. All its places begin with the prompt, and only the first is alive."""
-        count, width = len(self.batch.caps), self.width
-        totals = np.where(np.arange(width) == 0, 0, -np.inf).astype(np.float32)
-        ids = self.batch.prompts[:, None].repeat(width, axis=1)
-        own = [ids, np.tile(totals, (count, 1)), np.tile(np.arange(width), (count, 1))]
-        own += [np.ones((count, len(self.stops)), dtype=bool), self.before + self.batch.caps[:, None]]
-        return [*map(self.sent, [*own, *(each for stop in self.stops for each in stop.first_state(self.before))])]
+    def _first_state(self) -> _State:
+        """All of a sentence's places begin with its prompt, and only the first is alive."""
+        count, ranks = len(self.batch.caps), np.arange(self.width)
+        return _State(
+            ids=self.sent(self.batch.prompts[:, None].repeat(self.width, axis=1)),
+            totals=self.sent(np.tile(np.where(ranks == 0, 0, -np.inf).astype(np.float32), (count, 1))),
+            origins=self.sent(np.tile(ranks, (count, 1))),
+            is_open=self.sent(np.ones((count, len(self.stops)), dtype=bool)),
+            last=self.sent(self.before + self.batch.caps[:, None]),
+            of_stops=[[*map(self.sent, stop.first_state(self.before))] for stop in self.stops],
+        )
 
     def candidates(self, logs: list[_Log]) -> list[tuple[int, int, Candidate]]:
         """Each with its rule and its sentence, in the order in which they finished."""
@@ -196,9 +216,9 @@ class _Search:
         outputs = np.zeros((len(lasts), steps), dtype=np.int32)
         for step in reversed(range(steps)):
             begun = slice(np.searchsorted(lasts, step), None)  # those that reach this step
-            at = step, sentences[begun], ranks[begun]
-            outputs[begun, step] = tokens[at]
-            ranks[begun] = alive[step - 1, sentences[begun], parents[at]]
+            taken = step, sentences[begun], ranks[begun]
+            outputs[begun, step] = tokens[taken]
+            ranks[begun] = alive[step - 1, sentences[begun], parents[taken]]
         columns = (each.tolist() for each in (rules, sentences, lasts, scores, cut))
         return [
             (rule, sentence, Candidate(tuple(output[: last + 1].tolist()), log_prob, is_cut))
@@ -209,20 +229,21 @@ class _Search:
 class _Stage:
     """The steps that run in one set of tensors, and so as one graph: until the cache is full, or many have finished."""
 
-    def __init__(self, search: _Search, sentences: np.ndarray, cache: BeamCache, state: list[Tensor]) -> None:
+    def __init__(self, search: _Search, sentences: np.ndarray, cache: BeamCache, state: _State) -> None:
         self._search, self._sentences, self.cache, self._first = search, sentences, cache, cache.used + 1
-        ids, width, chain = state[0], search.width, search.chain
+        ids, width, chain = state.ids, search.width, search.chain
         room = cache.length + 1 if chain.reads_tokens else 1  # for each row's last tokens
-        self._state = [torch.nn.functional.pad(ids, (room, 0), value=-1)[..., -room:].contiguous(), *state[1:]]
+        self._state = state._replace(ids=F.pad(ids, (room, 0), value=-1)[..., -room:].contiguous())
         self._first_places = torch.arange(0, len(cache.mask), width, device=ids.device)[:, None]
         self._last = search.before + int(search.batch.caps[sentences].max())
 
         lengths = np.maximum(1, np.arange(cache.length + 1) - search.before)  # of a hypothesis, by position
-        self._lines = [search.sent(stop.lines(sentences, lengths)) if stop.leaders else ids for stop in search.stops]
-        self._log_probs = state[1].new_zeros(len(lengths), len(sentences), len(search.stops), width)
+        self._lines = [search.sent(x.lines(sentences, lengths)) if x.leaders else None for x in search.stops]
+        self._log_probs = state.totals.new_zeros(len(lengths), len(sentences), len(search.stops), width)
         self._choices = ids.new_zeros(len(lengths), len(sentences), 2 * search.count + width)
         kind = chain.kind, search.decoder.normalize, tuple(bool(stop.leaders) for stop in search.stops)
-        self._repeated = search.decoder.repeated(cache, [*self._state, self._log_probs, self._choices], kind)
+        changed = [*self._state[:-1], *(x for stop in state.of_stops for x in stop), self._log_probs, self._choices]
+        self._repeated = search.decoder.repeated(cache, changed, kind)
 
     def run(self) -> np.ndarray:
         """Take a few steps, and return which of the stage's sentences go on."""
@@ -231,19 +252,19 @@ class _Stage:
         for _ in range(min(STEPS_PER_LOOK, end - cache.used)):
             self._repeated.run(self._step, end - cache.used)
             cache.used += 1
-        return np.flatnonzero(self._state[3].cpu().numpy().any(1))
+        return np.flatnonzero(self._state.is_open.cpu().numpy().any(1))
 
     def moved(self, going: np.ndarray) -> "_Stage":
         kept = self._search.sent(going)
-        state = [each.index_select(0, kept) for each in self._state]
-        return _Stage(self._search, self._sentences[going], self.cache.moved(kept, self._search.width), state)
+        cache = self.cache.moved(kept, self._search.width)
+        return _Stage(self._search, self._sentences[going], cache, self._state.of(kept))
 
     def log(self) -> _Log:
         return _Log(self._sentences, slice(self._first, self.cache.used + 1), self._log_probs, self._choices)
 
     def _step(self) -> None:
         search, chain, width, position = self._search, self._search.chain, self._search.width, self.cache.position
-        ids, totals, origins, is_open, last, *of_stops = self._state
+        ids, totals, origins, is_open, last, of_stops = self._state
         rows = ids.flatten(0, 1)
         states = self.cache.advance(rows[:, -1], (origins + self._first_places).flatten())
         scores = chain.mask(search.decoder.logits(states), totals, rows, position)
@@ -267,13 +288,12 @@ class _Stage:
         taken = tokens.gather(1, order)[..., None]
         ids.copy_(torch.cat([rows[origins + self._first_places, 1:], taken], dim=2) if chain.reads_tokens else taken)
         ended = torch.where(ends[:, :width], best[:, :width], -torch.inf)
-        for index, (stop, lines) in enumerate(zip(search.stops, self._lines, strict=True)):
-            goes_on = stop.goes_on(of_stops[3 * index : 3 * index + 3], lines, position, ended, totals[:, :1])
-            is_open[:, index, None].logical_and_(goes_on)
+        for stop, state, lines, own in zip(search.stops, of_stops, self._lines, is_open.split(1, dim=1), strict=True):
+            own &= stop.goes_on(state, lines, position, ended, totals[:, :1])
 
     def _force(self, where: Tensor, token: int, best: Tensor, parents: Tensor, tokens: Tensor) -> None:
         """Each row goes on with `token`, at no cost."""
-        width, totals = self._search.width, self._state[1]
+        width, totals = self._search.width, self._state.totals
         best.masked_fill_(where, -torch.inf)[:, :width] = torch.where(where, totals, best[:, :width])
         parents[:, :width] = torch.where(where, torch.arange(width, device=best.device), parents[:, :width])
         tokens.masked_fill_(where, token)

@@ -19,6 +19,7 @@ CASES = {
     "plain": ("marian", OPUS_MT),
     "greedy": ("marian", OPUS_MT | {"num_beams": 1}),
     "repetition": ("bart", {"repetition_penalty": 1.3, "bad_words_ids": [[5, 6], [7]], "search_ratio": 1.0}),
+    "a cache that grows": ("t5", {"min_new_tokens": 70, "max_new_tokens": 70, "no_repeat_ngram_size": 2}),
     "a norm first": ("m2m_100", {"forced_bos_token_id": 7}),
     "position biases": ("umt5", {"word_reward": 0.5}),
     "ragged": ("t5", {"beam_margin": 1.5, "merge_suffix": 2}),
