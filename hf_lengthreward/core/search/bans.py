@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..decoders.gpu import log_softmax_
 from ..kernels import simd
 from .constraint import Constraint
 from .hypotheses import Beam, Continuations
@@ -94,8 +95,8 @@ class Renormalize(_ByValue):
             return simd.log_softmax_(log_probs, keep_banned=True)
         all_banned = log_probs.amax(-1, keepdim=True) == -torch.inf  # these would turn into NaN
         if log_probs.is_cpu and not all_banned.any():  # a GPU would have to wait for the answer
-            return torch.log_softmax(log_probs, -1, out=log_probs)
-        return log_probs.log_softmax(-1).masked_fill_(all_banned, -torch.inf)
+            return log_softmax_(log_probs)
+        return log_softmax_(log_probs).masked_fill_(all_banned, -torch.inf)
 
 
 class OneOfThese(Constraint):

@@ -39,6 +39,7 @@ def run_search(decoder: Decoder, sentences: np.ndarray, rules: Sequence[Rule], c
         if not live.any():
             return
         beam, parents = step.next_beam(live)
+        del log_probs  # or a GPU would hold two steps' scores at once
         log_probs = decoder.step(beam.ids[:, -1], parents)
 
 
