@@ -130,10 +130,13 @@ def _translation(document: Format, unit: Unit, ask: Callable[[Query], Answer], m
 
 
 def identity(document: Format) -> dict[str, Any]:
-    """What a resumed run must agree on. Of the file that is only the sources, so the rest may have been mended."""
-    sources = dict.fromkeys(unit.source for unit in document.units if not unit.is_derived)
-    options = {flag(name): getattr(document.options, name) for name in options_of(DocumentOptions)}
-    return options | {"the input's texts": hashlib.sha256(ascii(list(sources)).encode()).hexdigest()}
+    """What a resumed run must agree on. The file may have been mended, or read otherwise by a later release."""
+    return {flag(name): getattr(document.options, name) for name in options_of(DocumentOptions)}
+
+
+def file_identity(document: Format) -> dict[str, Any]:
+    """What it must agree on too if none of its answers applies, so that another file's journal is not discarded."""
+    return {"the input file": hashlib.sha256(document.file.text.encode()).hexdigest()}
 
 
 def entry(query: Query, answer: Answer) -> str:

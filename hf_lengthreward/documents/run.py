@@ -179,6 +179,8 @@ def _run_document(job: Job, worker: Worker) -> Flagged:
             _save(job, document, results, merge)
             output.discard()
     flagged, conflicts = document.flagged(results), merge.conflicts if merge else []
+    for each in conflicts:  # their new translations are only proposed
+        flagged.pop(each.place, None)
     if job.review is not None:
         review_document(job.review, document, results, conflicts)
     if merge and job.update:
@@ -211,6 +213,8 @@ def _answers(job: Job, worker: Worker, output: Output, document: Format, queries
     """Answer the queries from the journal, and then from the model. If nothing is left to ask, no model is loaded."""
     answers = journal.answers_in(output, document, job.call.get("max_chars"))
     places = [place for place, query in enumerate(queries) if query.id not in answers]
+    if len(places) == len(queries):
+        output.require(journal.file_identity(document))
     left, call = [queries[place] for place in places], {name: v for name, v in job.call.items() if name != "max_chars"}
     each = {"max_chars": [query.limit for query in left]} if any(query.limit for query in left) else {}
     each |= {"contexts": [query.context for query in left]} if job.memories else {}  # type: ignore[misc]

@@ -42,12 +42,14 @@ def test_a_call_that_was_interrupted_is_resumed(model_folder, monkeypatch, suffi
     assert all(Path(f"out{end}").read_bytes() == Path(f"whole{end}").read_bytes() for end in ("", ".csv"))
 
 
-def test_a_journal_of_version_2_resumes():
+@pytest.mark.parametrize("added", ["", ', "c": "Found now"'])
+def test_a_journal_of_version_2_resumes_even_if_the_file_now_gives_other_texts(added):
     for name in ("partial", "partial.json"):
         Path(f"out.{name}").write_bytes(Path(__file__).with_name(f"journal_v2.{name}").read_bytes())
-    Path("in.json").write_text('{"a": "Open it", "b": "Close it"}')
+    Path("in.json").write_text('{"a": "Open it", "b": "Close it"' + added + "}")
     translate_file(stub := Stub(str.upper), "in.json", "out", chunk_lines=1, resume=True)
-    assert (stub.asked, Path("out").read_text()) == (["Close it"], '{"a": "Öffnen", "b": "CLOSE IT"}')
+    assert stub.asked == ["Close it", "Found now"][: 1 + bool(added)]
+    assert Path("out").read_text().startswith('{"a": "Öffnen", "b": "CLOSE IT"')
 
 
 @pytest.mark.parametrize(
