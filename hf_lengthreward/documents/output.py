@@ -80,7 +80,7 @@ class Checkpoint:
             identity = dict(stored["identity"])
             if stored["format_version"] == 1:  # both were off by default, and a faithful run always split
                 faithful = identity.setdefault("--faithful", False)
-                split = identity.setdefault("split_sentences", False)
+                split = identity.setdefault("split_sentences", identity.pop("--split-sentences", False))
                 identity[_PINNED] = {"faithful": faithful, "split_sentences": split or faithful}
             return cls(identity, counts[0], counts[1], counts[2], stored["summary"])
         except (OSError, ValueError, KeyError, TypeError) as error:

@@ -1,5 +1,6 @@
 import errno
 import gzip
+import json
 import os
 import shutil
 from contextlib import closing
@@ -54,6 +55,23 @@ def test_a_checkpoint_of_each_version_is_resumed(version):
     Path("out.partial").write_bytes(b"eins\nzwei\nand half of a li")
     finish(resume=True)
     assert Path("out").read_text() == "eins\nzwei\ndrei\n"
+
+
+@pytest.mark.parametrize(
+    ("stored", "faithful", "split"),
+    [({}, False, False), ({"--split-sentences": True}, False, True), ({"--faithful": True}, True, True)],
+)
+def test_a_run_of_version_1_goes_on_with_the_defaults_that_it_began_with(stored, faithful, split):
+    unfinished()
+    record = Path("out.partial.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 1, "identity": stored}))
+    for _ in range(2):  # the second time, the checkpoint is of today's version
+        with closing(FileOutput("out", resume=True)) as output:
+            with pytest.raises(InputError, match="a change in --faithful"):
+                output.require({"--faithful": not faithful})
+            output.require({"--faithful": None, "split_sentences": None})
+            assert output.checkpoint.pinned == {"faithful": faithful, "split_sentences": split}
+            output.write(["mehr"], None)
 
 
 def test_a_compressed_output_resumes():

@@ -51,5 +51,7 @@ def test_a_checkpoint_keeps_its_flags_and_is_identified_as_in_version_1(checkpoi
     }
     for identity in (stored["identity"], checkpoint["identity"]):
         identity["weights"] = identity["generation_config"] = identity["tokenizer"] = None  # the test model's own
-    stored["identity"]["split_sentences"] = stored["identity"].pop("--split-sentences")  # a config holds it now
+    del stored["identity"][
+        "--split-sentences"
+    ]  # it is pinned when such a run is resumed, since its default has changed
     assert stored["identity"].items() <= checkpoint["identity"].items()

@@ -142,6 +142,7 @@ def test_a_hang_up_ends_the_preparation_of_one_long_text(serve, monkeypatch):
 
 FILES = {
     "txt": "Open the door of room {0}, {{name}}. ",
+    "srt": "{0}\n00:00:01,000 --> 00:00:09,000\nOpen the door of room {0}.\n\n",
     "html": "<p>Open the <b>door</b> of room {0}.</p>",
     "md": "Open the *door* of room {0}.\n\n",
     "po": 'msgid "Open the door of room {0}, %s."\nmsgstr ""\n\n',
