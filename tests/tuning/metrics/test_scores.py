@@ -135,9 +135,12 @@ def test_the_bootstrap_interval_agrees_with_the_normal_approximation():
 def test_no_gain_is_reliable_for_equal_systems_or_a_handful_of_sentences():
     ones = np.ones((50, 2))
     assert paired_bootstrap("length_ratio", ones, ones).verdict == "no reliable gain"
-    assert paired_bootstrap("length_ratio", ones[:3] * [2, 1], ones[:3]).verdict == "no reliable gain"
+    assert (
+        paired_bootstrap("length_ratio", ones[:3] * [2, 1], ones[:3]).verdict
+        == "a gain on only 3 changed lines, too few to rely on"
+    )
     few = ones + np.outer(np.arange(50) < 5, [1, 0])
-    assert paired_bootstrap("length_ratio", few, ones).verdict == "no reliable gain"
+    assert paired_bootstrap("length_ratio", few, ones).verdict == "a gain on only 5 changed lines, too few to rely on"
     few[5, 0] += 1  # six heads in a row come once in 64 tries
     assert [paired_bootstrap("length_ratio", few, ones, confidence=c).reliable for c in (0.95, 0.98)] == [True, False]
     assert paired_bootstrap("length_ratio", ones, ones * [2, 1]).verdict == "a reliable loss"
