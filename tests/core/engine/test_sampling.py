@@ -65,6 +65,16 @@ def test_without_a_seed_torchs_generator_decides(model, through):
     assert run(TEXTS) == first != second
 
 
+def test_a_pipeline_takes_a_seed(model):
+    run = hlr.pipeline("translation", model, tokenizer=tiny_tokenizer(), do_sample=True, max_new_tokens=8)
+    assert run(TEXTS, seed=1) == run(TEXTS, seed=1) != run(TEXTS, seed=2)
+
+
+def test_equal_texts_and_n_best_get_samples_of_their_own(model):
+    sampler = translator(model, seed=0, temperature=3)
+    assert len(set(sampler(TEXTS[:1] * 6))) == len(sampler.translate(TEXTS[:1], n_best=6)[0].n_best) == 6
+
+
 def test_the_models_generation_config_gives_the_defaults():
     model = tiny_model("t5")
     model.generation_config.top_k = 1
