@@ -24,6 +24,7 @@ from .declarations import (
     option,
     options_of,
 )
+from .rewards import LearnedRewards
 from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,6 +53,7 @@ class Search:
     n_best: int = 1  # the search may stop once this many outputs are settled ...
     replayable: bool = False  # ... or else look at no scorer, and also find what plain generate() returns
     int8_given: bool = False  # then `fast` leaves it alone
+    rewards: LearnedRewards | None = None  # they change the model's scores, and no rule of the search
 
     num_beams: int = option(
         DEFAULT_BEAMS,
@@ -141,6 +143,9 @@ class Search:
     seed: int | None = option(
         None, Whole(0), "draw the same samples in every run; else torch's generator decides", "N", **_SAMPLING
     )
+    learned_rewards: bool | None = option(
+        None, SWITCH, "use the config's rewards for each word; tune tries to learn them from 100 pairs up"
+    )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
     compile: bool | None = option(
         None, SWITCH, "run each step as a CUDA graph; on, except in threads of your own", decides=False
@@ -206,7 +211,7 @@ class Search:
 
     def with_one_beam(self) -> "Search":
         """A plain search of one beam, which runs the model as this one does."""
-        kept = ("fast", "int8", "int8_given", "compile", "batch_size")
+        kept = ("rewards", "fast", "int8", "int8_given", "compile", "batch_size")
         return Search(num_beams=1, **{name: getattr(self, name) for name in kept})
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hf_lengthreward.errors import DecodingError, InputError
 
@@ -17,9 +18,11 @@ from ..candidates import Candidates, SentenceCandidates
 from ..decoders.choice import decoder_maker
 from ..decoders.decoder import Decoder
 from ..decoders.first_use import rounds_products
+from ..decoders.rewarded import StateReader, rewarded_maker
 from ..forks import leave_the_parents_threads
 from ..options import Search
 from ..ranks import Ranks
+from ..rewards import LearnedRewards
 from ..scorers import BeamScorer, best_reachable
 from ..search.constraint import take_logits
 from ..search.picking import SeededDraw
@@ -28,6 +31,8 @@ from .scheduler import OnDone, Places, Scheduler, Work, max_rows, run_in_batches
 from .settings import warp_for
 
 LONGEST_PROOF = 2**15  # steps
+
+Taken = Callable[[Tensor, np.ndarray], Iterable[Any]]  # (a step's output, the next tokens) → what to keep of each row
 
 
 def decode(
@@ -53,7 +58,7 @@ def decode(
     leave_the_parents_threads()
     ranks = ranks or Ranks()
     wishes = decoder_wishes(requests, search)
-    maker = _lazy_maker(model, requests, **wishes)
+    maker = _lazy_maker(model, requests, search.rewards, **wishes)
     is_foreign = any(constraint.foreign for request in requests for constraint in request.constraints)
     warp = warp_for(model, search) if are_samples else None
 
@@ -116,12 +121,17 @@ def _sample(
     return Candidates(tuple(joined), search)
 
 
-def _lazy_maker(model: Any, requests: Sequence[Request], **wishes: Any) -> Callable[[], Callable[[], Decoder]]:
+def _lazy_maker(
+    model: Any, requests: Sequence[Request], rewards: LearnedRewards | None, **wishes: Any
+) -> Callable[[], Callable[[], Decoder]]:
     """The model is looked at in its own turn, and not at all if another caller's batch takes these requests along."""
 
     def look() -> Callable[[], Decoder]:
         with on_check_in(lambda: None):  # a batch that came in between would start the same first-use check
-            return decoder_maker(model, requests, **wishes)
+            if rewards is None:
+                return decoder_maker(model, requests, **wishes)
+            make = decoder_maker(model, requests, **wishes | {"normalize": False})
+            return rewarded_maker(make, model, rewards, wishes["int8"] is not False, wishes.get("normalize", True))
 
     return cache(look)
 
@@ -146,42 +156,70 @@ class _Forced(Request):
 def token_log_probs(
     model: Any, requests: Sequence[Request], outputs: Sequence[Sequence[int]], search: Search, ranks: Ranks
 ) -> list[list[float]]:
-    """The model's own log-probability of each token of each request's output. No constraint applies.
+    """The log-probability of each token of each request's output, with any learned rewards. No constraint applies."""
+    maker = _lazy_maker(model, requests, search.rewards, int8=search.int8)
 
-    It takes turns with other threads, as a `shared` search does.
-    """
+    def taken(log_probs: Tensor, tokens: np.ndarray) -> list[float]:
+        return log_probs.gather(1, torch.from_numpy(tokens[:, None]).to(log_probs.device))[:, 0].tolist()
+
+    one_row = Search(num_beams=1, batch_size=search.batch_size, rewards=search.rewards)
+    return _force(model, requests, outputs, maker, taken, one_row, ranks, ("scores", search.int8))
+
+
+def decoder_states(model: Any, requests: Sequence[Request], outputs: Sequence[Sequence[int]]) -> list[Tensor]:
+    """The output layer's input before each token of each request's output: [tokens, width], on the CPU."""
+    maker = _lazy_maker(model, requests, None, int8=None, normalize=False)
+
+    def reading() -> Callable[[], Decoder]:
+        make = maker()
+        return lambda: StateReader(make(), model, states_only=True)
+
+    def taken(states: Tensor, tokens: np.ndarray) -> Iterable[Tensor]:
+        return states.to("cpu", torch.float32, copy=True).unbind()
+
+    return [*map(torch.stack, _force(model, requests, outputs, reading, taken, Search(num_beams=1), Ranks(), "states"))]
+
+
+def _force(
+    model: Any,
+    requests: Sequence[Request],
+    outputs: Sequence[Sequence[int]],
+    maker: Callable[[], Callable[[], Decoder]],
+    taken: Taken,
+    search: Search,
+    ranks: Ranks,
+    kind: Any,
+) -> list[list[Any]]:
+    """Take the model through the `outputs`. It takes turns with other threads, as a `shared` search does."""
     if not requests:
         return []
     leave_the_parents_threads()
-    maker = _lazy_maker(model, requests, int8=search.int8)
 
-    def run(batch: list[Any], places: Places) -> list[list[float]]:
+    def run(batch: list[Any], places: Places) -> list[list[Any]]:
         new_decoder = maker()
         with torch.inference_mode():
             decoder = new_decoder()
             decoder.encode(batch)
-            return _forced(decoder, [pair.output for pair in batch])
+            return _forced(decoder, [pair.output for pair in batch], taken)
 
     pairs = [_Forced(**vars(request), output=output) for request, output in zip(requests, outputs, strict=True)]
-    one_row = replace(Search(num_beams=1), batch_size=search.batch_size)
     with Scheduler.of(model).in_eval_mode(model):
-        return run_in_batches(model, pairs, one_row, run, ranks, lambda places: None, kind=("scores", search.int8))
+        return run_in_batches(model, pairs, search, run, ranks, lambda places: None, kind=kind)
 
 
-def _forced(decoder: Decoder, outputs: Sequence[Sequence[int]]) -> list[list[float]]:
-    found: list[list[float]] = [[] for _ in outputs]
+def _forced(decoder: Decoder, outputs: Sequence[Sequence[int]], taken: Taken) -> list[list[Any]]:
+    found: list[list[Any]] = [[] for _ in outputs]
     lengths = np.array([len(output) for output in outputs])
     sentences = np.argsort(-lengths, kind="stable")  # so the ones that end are always the last rows
-    log_probs = decoder.start(sentences)
+    scores = decoder.start(sentences)
     for position in range(lengths.max()):
         check_in()
         tokens = np.array([outputs[sentence][position] for sentence in sentences.tolist()])
-        taken = log_probs.gather(1, torch.from_numpy(tokens[:, None]).to(log_probs.device))[:, 0].tolist()
-        for sentence, log_prob in zip(sentences.tolist(), taken, strict=True):
-            found[sentence].append(log_prob)
+        for sentence, each in zip(sentences.tolist(), taken(scores, tokens), strict=True):
+            found[sentence].append(each)
         sentences = sentences[lengths[sentences] > position + 1]
         if len(sentences):
-            log_probs = decoder.step(tokens[: len(sentences)], np.arange(len(sentences)))
+            scores = decoder.step(tokens[: len(sentences)], np.arange(len(sentences)))
     return found
 
 

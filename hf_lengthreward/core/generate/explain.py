@@ -92,6 +92,7 @@ def _in_engine(call: GenerateCall, search: Search, choice: DecoderChoice) -> Exp
     if search.num_beams > 1:
         parts.append(f"length_penalty={search.length_penalty:g}" if search.scorer is None else repr(search.scorer))
         parts += [f"{name}={value!r}" for name, value in changed(search).items() if _is_shown(name)]
+    parts += ["learned rewards"] * (search.rewards is not None)
     return Explanation(choice.decoder, choice.kernels, choice.int8, ", ".join(parts), choice.slowdowns)
 
 
