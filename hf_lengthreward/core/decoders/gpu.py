@@ -129,6 +129,7 @@ class GpuDecoder(NativeDecoder):
         super().__init__(model, network, normalize=normalize)
         self.device, self.normalize, self.vocabulary = self._device, normalize, network.vocabulary
         self._graphs = graphs_for(model, graphs)
+        self.predict = partial(_scores, network, normalize)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -158,7 +159,7 @@ class GpuDecoder(NativeDecoder):
         return BeamCache(self._network.decoder, encoded, real, sent[:, 1:], width, limit)
 
     def logits(self, states: Tensor) -> Tensor:
-        """[rows, whole blocks] in the weights' type, with −∞ past the vocabulary. Both searches get theirs here."""
+        """[rows, whole blocks] in the weights' type, with −∞ past the vocabulary."""
         logits = self._network.output(states)
         missing = -logits.shape[1] % BLOCK
         return F.pad(logits, (0, missing), value=-torch.inf) if missing else logits
@@ -192,9 +193,7 @@ class GpuDecoder(NativeDecoder):
             self._plan.copy_(torch.from_numpy(np.stack(plan)))
             self._repeated.run(self._advance, cache.length - cache.used)
             cache.used += 1
-            logits = self.logits(self._states.index_select(0, self._plan[2, : len(owners)]))
-            scores = logits[:, : self.vocabulary].float().contiguous()
-            return log_softmax_(scores) if self.normalize else scores
+            return self.predict(self._states.index_select(0, self._plan[2, : len(owners)]))
 
     def _use(self, cache: BeamCache) -> None:
         self._cache = cache
@@ -204,6 +203,11 @@ class GpuDecoder(NativeDecoder):
 
     def _advance(self) -> None:
         self._states.copy_(self._cache.advance(self._plan[0], self._plan[1]))
+
+
+def _scores(network: Network, normalize: bool, states: Tensor) -> Tensor:
+    scores = network.output(states)[:, : network.vocabulary].float().contiguous()
+    return log_softmax_(scores) if normalize else scores
 
 
 def log_softmax_(scores: Tensor) -> Tensor:

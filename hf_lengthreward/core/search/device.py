@@ -19,7 +19,9 @@ from ..candidates import Candidate
 from ..decoders.decoder import Decoder
 from ..decoders.gpu import BLOCK, BeamCache, GpuDecoder
 from ..decoders.graphs import RECORDERS
+from ..decoders.rewarded import RewardedDecoder
 from ..scorers import apply_scorer, best_reachable
+from ..wrappers import twin_of
 from .constraint import Chain
 from .device_constraints import DeviceChain, NeedsHost
 from .hypotheses import Batch
@@ -34,11 +36,14 @@ def search_on_device(decoder: Decoder, rules: Sequence[Rule], constraints: Chain
 
     That includes a search that ends in NaN or with no output. The host then finds the step, and raises the error.
     """
+    if rewarded := decoder if isinstance(decoder, RewardedDecoder) else None:
+        decoder = twin_of(rewarded.reader.decoder, normalize=rewarded.normalize)
     if not isinstance(decoder, GpuDecoder) or decoder.device.type not in RECORDERS:
         return False
     try:
         chain = DeviceChain(constraints.constraints, decoder)
-        search = _Search(decoder, rules[0].batch, rules[0].num_beams, chain, [_Stop(x, chain.greedy) for x in rules])
+        stops = [_Stop(rule, chain.greedy) for rule in rules]
+        search = _Search(decoder, rules[0].batch, rules[0].num_beams, chain, stops, rewarded)
         found = search.candidates(search.run())
     except NeedsHost:
         return False
@@ -156,6 +161,7 @@ class _Search:
     width: int
     chain: DeviceChain
     stops: list[_Stop]
+    rewarded: RewardedDecoder | None
 
     def __post_init__(self) -> None:
         self.before = self.batch.prompts.shape[1] - 1  # at step n, a row has read `before + n` tokens
@@ -241,7 +247,10 @@ class _Stage:
         self._lines = [search.sent(x.lines(sentences, lengths)) if x.leaders else None for x in search.stops]
         self._log_probs = state.totals.new_zeros(len(lengths), len(sentences), len(search.stops), width)
         self._choices = ids.new_zeros(len(lengths), len(sentences), 2 * search.count + width)
-        kind = chain.kind, search.decoder.normalize, tuple(bool(stop.leaders) for stop in search.stops)
+        if search.rewarded:
+            self._strengths = search.sent(search.rewarded.strengths[sentences].repeat(width, axis=0))
+        leaders = tuple(bool(stop.leaders) for stop in search.stops)
+        kind = chain.kind, search.decoder.normalize, leaders, bool(search.rewarded)
         changed = [*self._state[:-1], *(x for stop in state.of_stops for x in stop), self._log_probs, self._choices]
         self._repeated = search.decoder.repeated(cache, changed, kind)
 
@@ -267,7 +276,10 @@ class _Stage:
         ids, totals, origins, is_open, last, of_stops = self._state
         rows = ids.flatten(0, 1)
         states = self.cache.advance(rows[:, -1], (origins + self._first_places).flatten())
-        scores = chain.mask(search.decoder.logits(states), totals, rows, position)
+        logits = search.decoder.logits(states)
+        if search.rewarded:
+            logits = search.rewarded.term.add_(logits.float(), states, self._strengths)
+        scores = chain.mask(logits, totals, rows, position)
         best, parents, tokens = _argmax(*scores) if chain.greedy else _best_continuations(*scores, search.count)
         tokens.clamp_max_(search.decoder.vocabulary - 1)  # an impossible one may lie in the padding
         at_cap = position >= last
