@@ -24,6 +24,7 @@ from .record import UNTRANSLATED, Line, SourceRecord, digest
 KEPT, NEW, CHANGED, REMOVED, CONFLICT = "kept", "new", "changed", "removed", "in conflict"
 
 _UNUSED = Stored("", "")  # for a unit that is not written
+_LEAF = True, False  # a `_shape`
 _NO_KEY = "?"  # no line of a record starts so
 _FORM = re.compile(rf"(?<=[._\0])(?:{'|'.join(CATEGORIES)})\Z")
 _INDEX = re.compile(r"\[(\d{1,6})\]")
@@ -136,12 +137,13 @@ class Merge:
         assert self.output is not None
         line, source = self._record.lines.get(was), self._source(new)
         is_ours = line is not None and line.translation == self._text(self.output, old)
-        was_otherwise = bool(line) if _has_text(new) and new.children else bool(self._record.below(was)) and not line
         is_stale = new.source != old.source or (line and is_ours and line.source != source)
-        if not new.is_optional and (is_stale or (was_otherwise and _shape(new) != _shape(old))):
+        is_collection = _has_text(new) and new.children is not None
+        is_reshaped = _shape(old) == self._recorded_shape(was) != (_shape(new) if is_collection else _LEAF)
+        if not new.is_optional and (is_stale or is_reshaped):
             self._partners[old] = new
             self._add(new, key, _NO_KEY)
-        elif not (_has_text(new) and new.children):
+        elif not is_collection:
             self._lines[key] = Line(source, line.translation if line and is_ours else "")
 
     def _merge_text(self, new: Node, old: Node, key: str, was: str) -> None:
@@ -215,6 +217,11 @@ class Merge:
             for each, leaf in olds[at].leaves(f"{was}[{origin}]"):
                 self._release(leaf, each)
                 self._removed += bool(leaf.text)
+
+    def _recorded_shape(self, was: str) -> tuple[bool, bool] | None:
+        if was in self._record.lines:
+            return _LEAF
+        return (False, below[0].startswith(f"{was}[")) if (below := self._record.below(was)) else None
 
     def _recorded_items(self, was: str) -> list[list[Line]]:
         items: dict[int, list[Line]] = {}
@@ -369,8 +376,9 @@ class Merge:
                 lines[key] = Line(self._source(new), self._text(output, nodes[key]))
         for new, text in self._texts.items():
             node = nodes.get(text.key)
-            is_kept = text.state in (KEPT, CONFLICT) and text.old
-            if new.source is None and (node is None or (is_kept and text.old and node.text != text.old.text)):
+            had = text.old.text if text.old and text.state in (KEPT, CONFLICT) else None
+            # A YAML block that ended the file gains a line break when an entry follows it.
+            if new.source is None and (node is None or (had and node.text not in (had, f"{had}\n"))):
                 raise InputError(f"another text for {new.units[0].place}")
             if node:
                 source, proposal = UNTRANSLATED if new in failed else text.source, text.proposal
@@ -403,6 +411,7 @@ class Merge:
 
 
 def _shape(node: Node) -> tuple[bool, bool]:
+    """Whether it is a single value, and whether it is a list."""
     return node.children is None, node.is_list
 
 

@@ -208,3 +208,58 @@ def test_a_run_that_is_killed_before_any_of_its_writes_loses_and_mislabels_nothi
         {"a": each, "b": "FOUR", "d": "FIVE"} for each in ["Eins", "ONE"][: 2 - update_is_killed]
     ]
     assert_none_is_lost(["Eins", "Drei"])
+
+
+def random_value(rng, numbers, depth):
+    kind = rng.choice(["text", "text", "lines", "number", *["mapping", "mapping", "list"] * (depth < 3)])
+    if kind == "mapping":
+        return {f"k{next(numbers)}": random_value(rng, numbers, depth + 1) for _ in range(rng.randint(1, 3))}
+    if kind == "list":
+        return [f"Text {next(numbers)}." for _ in range(rng.randint(1, 3))]
+    return next(numbers) if kind == "number" else f"Text, {next(numbers)}: it's" + "\nlong.\n" * (kind == "lines")
+
+
+def mappings_in(value):
+    return [value, *(each for child in value.values() if isinstance(child, dict) for each in mappings_in(child))]
+
+
+def upper(value):
+    if isinstance(value, dict):
+        return {key: upper(each) for key, each in value.items()}
+    return list(map(upper, value)) if isinstance(value, list) else value.upper() if isinstance(value, str) else value
+
+
+def in_any_layout(value, suffix, rng):
+    if suffix == "json":
+        return json.dumps(value, indent=rng.choice([None, 1, 4, "\t"]), sort_keys=rng.random() < 0.5)
+    dumper = type("Dumper", (yaml.SafeDumper,), {})
+    styles = rng.choice([[None], [None, "|", ">", "'", '"']])
+    dumper.add_representer(
+        str,
+        lambda own, text: own.represent_scalar(
+            "tag:yaml.org,2002:str", text, rng.choice(styles) if " " in text else None
+        ),
+    )
+    flow = rng.choice([False, False, None, True])
+    return yaml.dump(
+        value, Dumper=dumper, default_flow_style=flow, indent=rng.choice([2, 4]), width=rng.choice([20, 80])
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("suffix", ["json", "yml"])
+def test_nested_entries_are_added_and_removed_in_any_two_layouts(suffix, seed):
+    rng, numbers, output = random.Random(seed), count(), Path(f"out.{suffix}")
+    source, read = {"a": "Text.", "b": {"c": "More."}}, json.loads if suffix == "json" else yaml.safe_load
+    for _ in range(ROUNDS):
+        for _ in range(3):
+            mapping = rng.choice(mappings_in(source))
+            key = rng.choice([*mapping, f"k{next(numbers)}"])
+            if rng.random() < 0.3 and len(mapping) > 1:
+                mapping.pop(key, None)
+            else:
+                mapping[key] = random_value(rng, numbers, 1)
+        Path(f"in.{suffix}").write_text(in_any_layout(source, suffix, rng))
+        assert (update(suffix), read(output.read_text())) == (0, upper(source))
+        if suffix == "json" or rng.random() < 0.7:
+            output.write_text(in_any_layout(upper(source), suffix, rng))

@@ -136,7 +136,9 @@ class CommaSheet(Keyed):
         return [(old.start, old.end, self._row(self.file.text[old.start : old.end], cells))]
 
     def entry(self, parent: Node, source: Any, new: Node, results: Results) -> str:
-        cells = dict.fromkeys(range(self._width), "") | dict(zip(self._input_columns, new.data, strict=True))
+        cells = dict.fromkeys(range(len(self._sheet.header)), "") | dict(
+            zip(self._input_columns, new.data, strict=True)
+        )
         return self._row("", cells | self._result_cells(results[new][0]))
 
     def finishing(self, source: Any, edits: Sequence[Edit], in_utf8: bool) -> list[Edit]:
