@@ -236,7 +236,7 @@ class KeyValueYaml(Nested):
         super().__init__(file, options)
         self._documents = _Reader(self, 0, len(file.text), is_output=source is not None).read()
         self._is_output = source is not None
-        self._locale = self._find_locale() if source is None or source._locale else None
+        self._locale: Node | None = self._find_locale() if source is None or source._locale else None
 
     def _find_locale(self) -> Node | None:
         """In Rails, all of a file is under the name of its language. That is no part of a unit's key."""
