@@ -4,8 +4,6 @@ import inspect
 from contextlib import nullcontext
 from typing import Any
 
-import torch
-
 from hf_lengthreward.errors import InputError
 
 from .checkpoints import check_embeddings
@@ -32,8 +30,10 @@ def mixed_precision(model: Any) -> Any:
     return inspect.getclosurevars(inner).nonlocals.get("autocast_instance")
 
 
-def no_autocast(device: torch.device) -> Any:
+def no_autocast(device: Any) -> Any:
     """A context for the native decoders, which choose the type of each tensor themselves."""
+    import torch  # reading a config needs this module, and no torch
+
     return torch.autocast(device.type, enabled=False) if torch.is_autocast_enabled(device.type) else nullcontext()
 
 

@@ -145,12 +145,12 @@ class NativeCausalDecoder(NativeDecoder):
 
     def start(self, sentences: np.ndarray) -> Tensor:
         self._cache, self._positions = self._prompt_cache.branched(sentences), self._lengths[sentences]
-        return self._predict(self._network.decoder.final(self._last[torch.from_numpy(sentences).to(self._device)]))
+        return self.predict(self._network.decoder.final(self._last[torch.from_numpy(sentences).to(self._device)]))
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
         self._cache.grow(parents)
         self._positions = self._positions[parents] + 1
-        return self._predict(self._network.decoder.final(self._run(self._cache, tokens, self._positions - 1)))
+        return self.predict(self._network.decoder.final(self._run(self._cache, tokens, self._positions - 1)))
 
     def _extend(self, keys: Keys, tokens: Tokens) -> Keys:
         cache, _ = self._read_prompts([tokens[_length(keys) :]], keys)

@@ -111,20 +111,15 @@ class _TorchStepper:
 
 
 @torch.no_grad()
-def read_network(
-    model: Any, *, int8: bool = False, product: Product | None = None, dtype: torch.dtype | None = None
-) -> Network:
-    """Describe `model` as it is now, with its active adapters. It must be one that `why_not_native` accepts.
-
-    With a `dtype`, the `product` gets layers whose weights are converted to it.
-    """
+def read_network(model: Any, *, int8: bool = False, product: Product | None = None) -> Network:
+    """Describe `model` as it is now, with its active adapters. It must be one that `why_not_native` accepts."""
     if model.device.type != "cpu" or model.dtype == torch.float16:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
     make = product or Products(model, int8)
 
     def of_merged(*layers: Any, bias: Tensor | None = None) -> Function:
-        return make(*(merged(layer, dtype) for layer in layers), bias=bias)
+        return make(*map(merged, layers), bias=bias)
 
     with no_autocast(model.device):
         network = READERS[type(model).__name__](model, of_merged)
@@ -146,7 +141,7 @@ def without_autocast(method: Callable[..., Any]) -> Callable[..., Any]:
 class NativeDecoder:
     def __init__(self, model: Any, network: Network, *, normalize: bool = True) -> None:
         self._model, self._network, self._device, self._normalize = model, network, model.device, normalize
-        self._predict = OutputLayer(network, normalize)
+        self.predict: Function = OutputLayer(network, normalize)  # states → scores; a `StateReader` replaces it
 
     def __init_subclass__(cls) -> None:
         """Autocast is off in every native decoder."""
@@ -189,4 +184,4 @@ class NativeDecoder:
         embedded = self._network.decoder.embed(torch.from_numpy(ids).to(self._device), self._stepper.index.length)
         for column in embedded.unbind(1):  # more than one only for a decoder prompt
             x = self._stepper.run(column)
-        return self._predict(self._network.decoder.final(x))
+        return self.predict(self._network.decoder.final(x))

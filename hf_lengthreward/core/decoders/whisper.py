@@ -41,13 +41,13 @@ class WhisperDecoder(NativeDecoder):
         self._source_cache.reorder(owners)
         x = self._run(self._prompts[sentences][real], positions)
         self._source_cache.reorder(last_rows)
-        return self._predict(decoder.final(x[torch.from_numpy(last_rows).to(self._device)]))
+        return self.predict(decoder.final(x[torch.from_numpy(last_rows).to(self._device)]))
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
         self._source_cache.reorder(parents)
         self._cache.grow(parents)
         self._lengths = self._lengths[parents] + 1
-        return self._predict(self._network.decoder.final(self._run(tokens, self._lengths - 1)))
+        return self.predict(self._network.decoder.final(self._run(tokens, self._lengths - 1)))
 
     def _run(self, tokens: np.ndarray, positions: np.ndarray) -> Tensor:
         decoder = self._network.decoder

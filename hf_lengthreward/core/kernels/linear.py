@@ -129,7 +129,7 @@ def joined_bias(layers: tuple[Linear, ...], further: Tensor | None) -> Tensor | 
     weights = [base_of(layer).weight for layer in layers]
     parts = zip(layers, weights, strict=True)
     joined = torch.cat([x.new_zeros(len(x)) if each.bias is None else each.bias.expand(len(x)) for each, x in parts])
-    joined = joined.to(layers[0].dtype if isinstance(layers[0], Merged) else weights[0].dtype)
+    joined = joined.to(weights[0].dtype)
     return joined if further is None else joined.add_(further)
 
 

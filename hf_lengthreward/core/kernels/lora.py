@@ -18,24 +18,23 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Merged:
-    """Stands in for a linear layer: the `base` with its `terms`, and with a `weight` and a `bias` in `dtype`."""
+    """Stands in for a linear layer: the `base` with its `terms`."""
 
     base: nn.Linear
     terms: tuple[Term, ...]
-    dtype: torch.dtype
 
     @cached_property
     def weight(self) -> Tensor:
         weight = self.base.weight.detach()
         for down, up, scale in self.terms:
             weight = weight.float().addmm(up.weight.detach().float(), down.weight.detach().float(), alpha=scale)
-        return weight.to(self.dtype)
+        return weight.to(self.base.weight.dtype)
 
     @cached_property
     def bias(self) -> Tensor | None:
         biases = [(self.base.bias, 1.0), *((up.bias, scale) for _, up, scale in self.terms)]
         parts = [bias.detach().float() * scale for bias, scale in biases if bias is not None]
-        return torch.stack(parts).sum(0).to(self.dtype) if parts else None
+        return torch.stack(parts).sum(0).to(self.base.weight.dtype) if parts else None
 
     def forward(self, x: Tensor) -> Tensor:
         """As PEFT computes it, which takes no copy of the weights."""
@@ -59,14 +58,14 @@ def is_plain_lora(layer: Any) -> bool:
     return type(layer.base_layer) is nn.Linear and not (has_variant or unmerges)
 
 
-def merged(layer: Any, dtype: torch.dtype | None = None) -> Linear:
-    """A linear or LoRA layer, with the adapters that are active now. A `dtype` replaces that of its weights."""
+def merged(layer: Any) -> Linear:
+    """A linear or LoRA layer, with the adapters that are active now."""
     terms: tuple[Term, ...] = ()
     if is_lora(layer):
         names = () if layer.disable_adapters or layer.merged else layer.active_adapters
         terms = tuple(Term(layer.lora_A[x], layer.lora_B[x], layer.scaling[x]) for x in names if x in layer.lora_A)
         layer = layer.base_layer
-    return Merged(layer, terms, dtype or layer.weight.dtype) if terms or dtype else layer
+    return Merged(layer, terms) if terms else layer
 
 
 def base_of(layer: Linear) -> nn.Linear:
