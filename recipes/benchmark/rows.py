@@ -160,10 +160,11 @@ def trainer(subject: Subject) -> Row:
         model = hlr.enable(model) if enabled else model
         runner = tf.Seq2SeqTrainer(model, settings, collator, processing_class=tokenizer, compute_metrics=keep)
         runner.remove_callback(tf.PrinterCallback)
+        search = search_settings(model, subject.beams)  # evaluating writes max_length=20 into the generation config
 
         def evaluate(texts: Sequence[str]) -> list[str]:
             rows = [tokenizer(text, text_target=text, return_token_type_ids=False) for text in texts]
-            runner.evaluate(rows, **search_settings(model, subject.beams))
+            runner.evaluate(rows, **search)
             return outputs
 
         return _batched(subject, evaluate, sys.maxsize)
