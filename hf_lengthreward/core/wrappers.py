@@ -6,8 +6,6 @@ from typing import Any
 
 from hf_lengthreward.errors import InputError
 
-from .checkpoints import check_embeddings
-
 
 def uncompiled(model: Any) -> Any:
     return getattr(model, "_orig_mod", model)
@@ -45,6 +43,8 @@ def twin_of(module: Any, **attributes: Any) -> Any:
 
 
 def check_generates(model: Any) -> None:
+    from .checkpoints import check_embeddings  # it loads torch
+
     if not (hasattr(type(model), "generate") and hasattr(getattr(model, "config", None), "is_encoder_decoder")):
         raise InputError(
             f"model must be a loaded encoder-decoder or causal model with generate(), not a {type(model).__name__}"
