@@ -11,7 +11,7 @@ import weakref
 import pytest
 import torch
 
-from hf_lengthreward import Translator
+from hf_lengthreward import Translator, WordRewardScorer
 from hf_lengthreward.core import callers
 from hf_lengthreward.core.engine import decoding
 from hf_lengthreward.core.engine.scheduler import Scheduler
@@ -68,7 +68,7 @@ def test_repairs_share_batches_and_each_caller_keeps_its_own_glossary(translator
 
 def test_scores_share_batches(translator, crowd, monkeypatch):
     sizes, real = [], decoding._forced
-    monkeypatch.setattr(decoding, "_forced", lambda decoder, ids: sizes.append(len(ids)) or real(decoder, ids))
+    monkeypatch.setattr(decoding, "_forced", lambda *given: sizes.append(len(given[1])) or real(*given))
     pairs = [(TEXTS[i : i + 2], TEXTS[i + 9 : i + 11]) for i in (0, 2)]
     _, *found = crowd.results(crowd.hold(translator, FIRST), *(crowd.queue(translator.score, *pair) for pair in pairs))
     assert sizes == [4]
@@ -91,7 +91,10 @@ def test_a_short_call_gets_in_between_two_steps_of_a_long_one(translator, crowd)
     assert (long, short) == (translator.translate(TEXTS), translator.translate(FIRST))
 
 
+@pytest.mark.filterwarnings("ignore:the slower generic decoder")
 def test_a_caller_under_autocast_shares_no_batch_with_one_that_is_not(translator, crowd):
+    translator.model.lm_head.register_forward_hook(lambda *_: None)  # only the generic decoder heeds autocast
+
     def in_bfloat16():
         with torch.autocast("cpu", torch.bfloat16):
             return translator.translate(TEXTS[:2])
@@ -103,6 +106,34 @@ def test_a_caller_under_autocast_shares_no_batch_with_one_that_is_not(translator
     held = crowd.hold(translator, FIRST)
     _, rounded, exact = crowd.results(held, crowd.queue(in_bfloat16), crowd.queue(translator.translate, TEXTS[:2]))
     assert rounded == in_bfloat16() == asyncio.run(awaited()) != exact == translator.translate(TEXTS[:2])
+
+
+def test_a_batch_has_its_callers_number_of_threads_and_new_threads_keep_the_one_that_was_set_last(translator, crowd):
+    seen, before = [], torch.get_num_threads()
+    crowd.on_step = lambda beam: seen.append(torch.get_num_threads())
+    try:
+        for count in (2, 1, 1):
+            torch.set_num_threads(count)
+            seen.clear()
+            asyncio.run(translator.atranslate(FIRST))
+            assert {*seen, started(torch.get_num_threads).result(PATIENCE)} == {count}
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_scorers_of_a_users_class_that_only_seem_equal_share_no_batch(translator, crowd):
+    class Aimed(WordRewardScorer):
+        def __init__(self, aim):
+            super().__init__(0.0)
+            object.__setattr__(self, "aim", aim)
+
+        def score(self, log_prob, length, source_length):
+            return log_prob - 100 * abs(length - self.aim)
+
+    options = {"max_new_tokens": 8, "faithful": False}
+    both = [Translator(translator.model, tiny_tokenizer(), beam_scorer=Aimed(aim), **options) for aim in (2, 7)]
+    _, *found = crowd.results(crowd.hold(translator, FIRST), *(crowd.queue(each, TEXTS[:1]) for each in both))
+    assert crowd.sizes == [1, 1, 1] and found == [each(TEXTS[:1]) for each in both]
 
 
 @pytest.mark.parametrize("error", [MemoryError, IndexError])

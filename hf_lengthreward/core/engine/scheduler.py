@@ -30,6 +30,7 @@ from ..decoders.graphs import forget_graphs
 from ..forks import Lock
 from ..options import Search
 from ..ranks import Ranks
+from ..scorers import BeamScorer
 from ..search.constraint import Constraint
 from ..search.hypotheses import Continuations
 from ..search.strategy import Request
@@ -51,6 +52,7 @@ FEW_ROWS = 1 / 16  # of a full batch: up to this, a step's time goes into readin
 # Callers that have just been served are often back at once. Without them the next batch would be small, and the two
 # groups would take turns for ever. So it waits for them, but at most for this share of the last batch's time.
 GATHERING = 0.1
+LONGEST_GATHERING = 1.0  # seconds: a caller that is not back by then is not coming
 
 
 def max_rows(model: Any) -> int:
@@ -191,6 +193,12 @@ class Order:
     def is_wanted(self) -> bool:
         return not self.is_withdrawn and not self.caller.has_left
 
+    def goes_with(self, other: "Order") -> bool:
+        try:
+            return self.level == other.level and bool(self.kind == other.kind)
+        except Exception:  # as `==` of arrays does. It would end the scheduler's thread, and all callers would hang.
+            return False
+
 
 def _order(model: Any, batch: list[Request], places: Places, search: Search, work: Work, kind: Any, size: int) -> Order:
     """Torch keeps autocast and its number of threads for each thread, so the order takes the caller's along."""
@@ -198,17 +206,16 @@ def _order(model: Any, batch: list[Request], places: Places, search: Search, wor
     dtype, threads = _autocast_dtype(device), torch.get_num_threads()
 
     def as_the_caller_would(batch: list[Request], places: Places) -> list[Any]:
-        before, is_same = torch.get_num_threads(), dtype == _autocast_dtype(device)
-        try:
-            _use_threads(threads)
-            with nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
-                return work(batch, places)
-        finally:
-            _use_threads(before)
+        _use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread
+        is_same = dtype == _autocast_dtype(device)
+        with nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
+            return work(batch, places)
 
     slowness = first.size * max(1, len(batch) * search.num_beams / (FEW_ROWS * max_rows(model)))
     level = SLOWEST if search.certify else bisect_left(LEVELS, slowness)
-    kind = kind, id(model), search, dtype, threads, len(first.prompt), first.end_tokens
+    # A user's scorer may inherit an `==` that overlooks its own attributes.
+    own_scorer = None if type(search.scorer).__module__ == BeamScorer.__module__ else id(search.scorer)
+    kind = kind, id(model), own_scorer, search, dtype, threads, len(first.prompt), first.end_tokens
     return Order(batch, places, as_the_caller_would, kind, _room(size, first.size), level)
 
 
@@ -347,7 +354,7 @@ class Scheduler:
         if not self._running:
             alike = {order, *(each for each in self._waiting if each.level == order.level)}
             has_gathered = len(alike) >= expected or sum(len(each.requests) for each in alike) >= order.room
-            return 0 if has_gathered else ended + took * GATHERING - time.perf_counter()
+            return 0 if has_gathered else ended + min(took * GATHERING, LONGEST_GATHERING) - time.perf_counter()
         if order.level < self._running[-1][0].level:  # the slow batch first gets what each quick caller got
             return ended + took * max(GATHERING, 1 / served) - time.perf_counter()
         return np.inf
@@ -360,7 +367,7 @@ class Scheduler:
         group, size, room = [first], len(first.requests), first.room
         for order in self._waiting:
             fits = size + len(order.requests) <= min(room, order.room)
-            if fits and order.level == first.level and order.kind == first.kind:
+            if fits and order.goes_with(first):
                 group.append(order)
                 size, room = size + len(order.requests), min(room, order.room)
         self._waiting = [order for order in self._waiting if order not in group]
@@ -413,7 +420,9 @@ class Scheduler:
                     self._wake_thread()
                     self._changed.wait_for(lambda: self._running[-1] is group)
             if quick:
+                threads = torch.get_num_threads()
                 self._run(quick)
+                _use_threads(threads)
         if not any(order.is_wanted for order in group):
             raise CancelledError
 

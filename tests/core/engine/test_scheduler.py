@@ -2,9 +2,12 @@
 
 import random
 import threading
+import time
 from concurrent.futures import CancelledError
 
+import numpy as np
 import pytest
+import torch
 
 from hf_lengthreward.core.callers import Caller, check_in
 from hf_lengthreward.core.engine import scheduler as module
@@ -92,10 +95,30 @@ def test_a_batch_takes_the_orders_that_fit_in_the_order_of_their_arrival(desk):
 
 def test_a_batch_waits_for_the_callers_of_the_last_one(desk, monkeypatch):
     monkeypatch.setattr(module, "GATHERING", 1e4)
+    monkeypatch.setattr(module, "LONGEST_GATHERING", PATIENCE)
     others = []
     desk.on_step = lambda batch: others or others.extend(desk.arrive("b"))
     assert [desk.call("a"), desk.call("c"), others[0].result(PATIENCE)] == ["A", "C", "B"]
     assert desk.batches == ["a", "bc"]
+
+
+def test_after_a_batch_of_hours_the_next_does_not_wait_long_for_its_callers(desk, monkeypatch):
+    monkeypatch.setattr(module, "LONGEST_GATHERING", 0.01)
+    desk.scheduler._last[0] = time.perf_counter(), 1e4, 1, 2
+    assert started(desk.call, "a").result(PATIENCE) == "A"
+
+
+def test_orders_whose_kinds_cannot_be_compared_run_apart(desk):
+    futures = []
+
+    def let_them_arrive(batch):
+        for letter in "" if futures else "bc":
+            futures.append(started(desk.call, letter, (np.arange(3),)))
+            until(lambda: len(desk.scheduler._waiting) == len(futures))
+
+    desk.on_step = let_them_arrive
+    assert [desk.call("a"), *(future.result(PATIENCE) for future in futures)] == ["A", "B", "C"]
+    assert desk.batches == ["a", "b", "c"]
 
 
 def test_long_calls_take_turns(desk):
@@ -126,6 +149,19 @@ def test_a_batch_that_came_in_between_gives_way_to_a_still_quicker_one(desk):
     desk.in_order("wxyz", "klm")
     assert late[0].result(PATIENCE) == "A"
     assert steps == ["wxyz", "klm", "a", "a", "klm", "wxyz"]
+
+
+def test_a_slow_batch_gets_its_number_of_threads_back_from_a_quick_one(desk):
+    steps, before = [], torch.get_num_threads()
+
+    def note(batch):
+        steps.append((batch, torch.get_num_threads()))
+        torch.set_num_threads(1 if batch == "a" else 2)
+
+    desk.on_step = note
+    started(desk.in_order, "wxyz", "a").result(PATIENCE)
+    torch.set_num_threads(before)
+    assert steps[-2:] == [("a", 1), ("wxyz", 2)]
 
 
 def test_a_quick_batch_that_finds_no_memory_beside_a_slow_one_tries_again_after_it(desk):
