@@ -21,14 +21,25 @@ INLINE floats from_bfloat16(const void *p) {
     return (floats)((bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)) << 16);
 }
 
-// Each round interleaves the first half of the vectors with the second.
+// First the squares of four change places, and then each is transposed.
 INLINE void transpose(floats *a) {
-    const ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
-    UNROLLED for (int round = 0; round < 4; round++) {
-        floats b[16];
-        UNROLLED for (int i = 0; i < 16; i++)
-            b[i] = _mm512_permutex2var_ps(a[i / 2], (__m512i)(low + i % 2 * 8), a[i / 2 + 8]);
-        UNROLLED for (int i = 0; i < 16; i++) a[i] = b[i];
+    floats b[16];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        const floats *x = a + i;
+        const floats front[] = {_mm512_shuffle_f32x4(x[0], x[4], 0x44), _mm512_shuffle_f32x4(x[0], x[4], 0xEE)};
+        const floats back[] = {_mm512_shuffle_f32x4(x[8], x[12], 0x44), _mm512_shuffle_f32x4(x[8], x[12], 0xEE)};
+        UNROLLED for (int j = 0; j < 2; j++) {
+            b[8 * j + i] = _mm512_shuffle_f32x4(front[j], back[j], 0x88);
+            b[8 * j + 4 + i] = _mm512_shuffle_f32x4(front[j], back[j], 0xDD);
+        }
+    }
+    UNROLLED for (int i = 0; i < 16; i += 4) {
+        const floats even[] = {_mm512_unpacklo_ps(b[i], b[i + 2]), _mm512_unpackhi_ps(b[i], b[i + 2])};
+        const floats odd[] = {_mm512_unpacklo_ps(b[i + 1], b[i + 3]), _mm512_unpackhi_ps(b[i + 1], b[i + 3])};
+        UNROLLED for (int j = 0; j < 2; j++) {
+            a[i + 2 * j] = _mm512_unpacklo_ps(even[j], odd[j]);
+            a[i + 2 * j + 1] = _mm512_unpackhi_ps(even[j], odd[j]);
+        }
     }
 }
 

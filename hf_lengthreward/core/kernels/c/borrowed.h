@@ -21,7 +21,7 @@ static void find_weights(const Weights *w, whole index, whole step, const char *
 
 // All the rows by one panel's weights. Memory is the limit, so each output's weights are read from end to end.
 INLINE void few_rows(const Product *p, int kind, int rows, whole index) {
-    const whole steps = p->weights.steps, bytes = weight_bytes(kind), near = LEAST(256, steps * bytes);
+    const whole steps = p->weights.steps, bytes = weight_bytes(kind), near = LEAST(384, steps * bytes);
     const char *weights[PANEL];
     floats out[(steps + BLOCK_STEPS - 1) / BLOCK_STEPS][MOST_ROWS][VECTORS];
     find_weights(&p->weights, index, 0, weights);
@@ -29,12 +29,10 @@ INLINE void few_rows(const Product *p, int kind, int rows, whole index) {
         for (whole step = 0; step < steps; step += BLOCK_STEPS) {
             floats sums[MOST_ROWS] = {}, square[LANES];
             for (whole k = step; k < LEAST(step + BLOCK_STEPS, steps); k += LANES) {
-                // It asks memory for the next vector's weights in their order, and the cache for those just ahead.
-                const char *next = weights[v * LANES] + (steps + k) * LANES * bytes;
+                // It asks for weights a little further on, and near their end for those of the next vector.
                 const whole ahead = near + (k * bytes + near < steps * bytes ? 0 : (LANES - 1) * steps * bytes);
                 UNROLLED for (int i = 0; i < LANES; i++) {
                     const char *own = weights[v * LANES + i] + k * bytes;
-                    if (i * LANES * bytes % 64 == 0) __builtin_prefetch(next + i * LANES * bytes, 0, 2);
                     if (k * bytes % 64 == 0) __builtin_prefetch(own + ahead, 0, 3);
                     square[i] = float_weights(kind, own, 0);
                 }
