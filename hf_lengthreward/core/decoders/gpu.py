@@ -8,7 +8,7 @@ The search on the device drives a `BeamCache` itself. For the loop on the host, 
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..forks import Lock
 from ..kernels.linear import joined_bias, plain_product
 from ..kernels.products import Function
 from ..models.network import Network, Norm, Stack, Sublayer
@@ -128,25 +129,17 @@ class GpuDecoder(NativeDecoder):
     def __init__(self, model: Any, network: Network, *, normalize: bool = True, graphs: bool | None = None) -> None:
         super().__init__(model, network, normalize=normalize)
         self.device, self.normalize, self.vocabulary = self._device, normalize, network.vocabulary
-        self._graphs = graphs_for(model, graphs)
-        self.predict = partial(_scores, network, normalize)
+        self._graphs, self._insists = None if graphs is False else graphs_for(model), graphs is True
+        output = network.output
+        if isinstance(output, _PaddedProduct) and output.weight.dtype is torch.float32:
+            output = replace(output, block=1)  # these logits become the scores, so padding would cost a copy
+        self.predict = partial(_scores, output, network.vocabulary, normalize)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """The context for all its work. On recent GPUs torch prefers cuDNN's attention, which plans for each shape.
-
-        The switch is one for all threads. Only the thread that turns it off turns it on, so it ends as it began.
-        """
-        switches = torch.backends.cuda
-        turns_off = switches.cudnn_sdp_enabled() and switches.math_sdp_enabled()  # the latter takes any input
-        try:
-            if turns_off:
-                switches.enable_cudnn_sdp(False)
-            with no_autocast(self.device):
-                yield
-        finally:
-            if turns_off:
-                switches.enable_cudnn_sdp(True)
+        """The context for all its work."""
+        with _no_cudnn_attention(), no_autocast(self.device):
+            yield
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         with self.running():
@@ -166,7 +159,8 @@ class GpuDecoder(NativeDecoder):
 
     def repeated(self, cache: BeamCache, state: Sequence[Tensor], kind: tuple) -> Repeated:
         """For a step that advances `cache` and changes `state`."""
-        return Repeated(self._graphs, [cache.mask, cache.position, *state], (cache.mask.dtype, *kind))
+        changed = [cache.mask, cache.position, *state]
+        return Repeated(self._graphs, changed, (cache.mask.dtype, *kind), insists=self._insists)
 
     def start(self, sentences: np.ndarray) -> Tensor:
         with self.running():
@@ -205,8 +199,29 @@ class GpuDecoder(NativeDecoder):
         self._states.copy_(self._cache.advance(self._plan[0], self._plan[1]))
 
 
-def _scores(network: Network, normalize: bool, states: Tensor) -> Tensor:
-    scores = network.output(states)[:, : network.vocabulary].float().contiguous()
+_switch_lock = Lock()
+_without_cudnn: set[object] = set()  # who needs the switch to stay off, if it was we who turned it off
+
+
+@contextmanager
+def _no_cudnn_attention() -> Iterator[None]:
+    """On recent GPUs torch prefers it, and it plans for each shape. Threads share the switch: the last resets it."""
+    switches, user = torch.backends.cuda, object()
+    try:
+        with _switch_lock:
+            if _without_cudnn or (switches.cudnn_sdp_enabled() and switches.math_sdp_enabled()):  # math takes any input
+                _without_cudnn.add(user)
+                switches.enable_cudnn_sdp(False)
+        yield
+    finally:
+        with _switch_lock:
+            if _without_cudnn == {user}:
+                switches.enable_cudnn_sdp(True)
+            _without_cudnn.discard(user)
+
+
+def _scores(output: Function, vocabulary: int, normalize: bool, states: Tensor) -> Tensor:
+    scores = output(states)[:, :vocabulary].float().contiguous()
     return log_softmax_(scores) if normalize else scores
 
 
@@ -226,27 +241,34 @@ def read_in_place(model: Any) -> Network:
     def product(*layers: Any, bias: Tensor | None = None) -> Function:
         # An adapter needs its own forward, and MPS is not to be trusted with a strided `out`.
         if layers[0] is output and type(output) is nn.Linear and not output.weight.is_mps:
-            return partial(_padded_product, output.weight.detach(), joined_bias(layers, bias))
+            return _PaddedProduct(output.weight.detach(), joined_bias(layers, bias))
         return plain_product(*layers, bias=bias)
 
     network = read_network(model, product=product)
     return replace(network, decoder=_in_weights_type(network.decoder, model.dtype))
 
 
-def _padded_product(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+@dataclass(frozen=True, eq=False)
+class _PaddedProduct:
     """The tensor cores' best path needs aligned sizes, and opus-mt has 65,001 tokens or so.
 
     A padded weight would be a copy. So the output is padded, and the last few tokens get a product of their own.
     """
-    x, size = x.to(weight.dtype), len(weight)
-    logits, aligned = x.new_empty(len(x), size + -size % BLOCK), size - size % _ALIGNED
-    for part in (slice(0, aligned), slice(aligned, size)):
-        if part.start < part.stop and bias is None:
-            torch.mm(x, weight[part].T, out=logits[:, part])
-        elif part.start < part.stop and bias is not None:
-            torch.addmm(bias[part], x, weight[part].T, out=logits[:, part])
-    logits[:, size:].fill_(-torch.inf)
-    return logits
+
+    weight: Tensor
+    bias: Tensor | None
+    block: int = BLOCK
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x, size = x.to(self.weight.dtype), len(self.weight)
+        logits, aligned = x.new_empty(len(x), size + -size % self.block), size - size % _ALIGNED
+        for part in (slice(0, aligned), slice(aligned, size)):
+            if part.start < part.stop and self.bias is None:
+                torch.mm(x, self.weight[part].T, out=logits[:, part])
+            elif part.start < part.stop and self.bias is not None:
+                torch.addmm(self.bias[part], x, self.weight[part].T, out=logits[:, part])
+        logits[:, size:].fill_(-torch.inf)
+        return logits
 
 
 class _StackInHalf(Stack):

@@ -219,12 +219,15 @@ class _Search:
         cut = at_cap[lasts, sentences] & (~by_itself[lasts, sentences, 0, ranks] | (self.chain.forced_end is not None))
         scores = log_probs[lasts, sentences, rules, ranks]
 
-        outputs = np.zeros((len(lasts), steps), dtype=np.int32)
+        outputs, paths = np.zeros((2, len(lasts), steps), dtype=np.int32)  # tokens, and the ranks that they followed
         for step in reversed(range(steps)):
             begun = slice(np.searchsorted(lasts, step), None)  # those that reach this step
             taken = step, sentences[begun], ranks[begun]
-            outputs[begun, step] = tokens[taken]
-            ranks[begun] = alive[step - 1, sentences[begun], parents[taken]]
+            outputs[begun, step], paths[begun, step] = tokens[taken], parents[taken]
+            ranks[begun] = alive[step - 1, sentences[begun], paths[begun, step]]
+        for watcher in self.chain.watchers:
+            for place, output, path, end in zip(batch.places[sentences], outputs, paths, lasts + 1, strict=True):
+                watcher.take_ranks(int(place), tuple(output[:end].tolist()), path[:end].tolist())
         columns = (each.tolist() for each in (rules, sentences, lasts, scores, cut))
         return [
             (rule, sentence, Candidate(tuple(output[: last + 1].tolist()), log_prob, is_cut))

@@ -37,7 +37,9 @@ class DeviceChain:
         # A forced token costs nothing and leaves no choice, so it replaces the result, with no pass over the scores.
         self.forced_first: int | None = None
         self.forced_end: int | None = None
-        needed = [each for each in constraints if not each.dispensable]
+        # These only watch the beams, and can be told afterwards from which ranks each candidate came.
+        self.watchers: list[Any] = [each for each in constraints if hasattr(each, "take_ranks")]
+        needed = [each for each in constraints if not (each.dispensable or each in self.watchers)]
         for constraint in needed:
             self._add(constraint)
         if self.greedy and self._masks and isinstance(self._masks[-1], Renormalize):

@@ -9,12 +9,16 @@ import torch
 
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders import graphs
+from hf_lengthreward.core.engine import decode
+from hf_lengthreward.core.options import Search
 from tests.core.decoders.pretend_device import DEVICE, PretendDevice
+from tests.core.search.test_device import posed, random_rewards, with_lora
 from tests.tiny import EOS, PAD, tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_causal import tiny_causal, tiny_prompts
 from tests.tiny_whisper import WINDOW, tiny_whisper
 
 OPUS_MT = {"bad_words_ids": [[PAD]], "forced_eos_token_id": EOS, "renormalize_logits": True}
+REPETITION = {"renormalize_logits": True, "repetition_penalty": 1.2, "no_repeat_ngram_size": 2}
 CASES = {
     "plain": ("marian", OPUS_MT),
     "greedy": ("marian", OPUS_MT | {"num_beams": 1}),
@@ -45,6 +49,11 @@ def generate(model, options, device, batch=None):
 def translate(model, device):
     translator = hlr.Translator(copy.deepcopy(model).to(device), tiny_tokenizer(), num_beams=3, max_new_tokens=8)
     return translator(tiny_texts(4))
+
+
+def rewarded(model, device):
+    model, search = copy.deepcopy(model).to(device), Search(max_new_tokens=8, rewards=random_rewards(model))
+    return [[each.tokens for each in sentence.candidates] for sentence in decode(model, posed(model, search), search)]
 
 
 def count_steps(model, mode, **options):
@@ -90,6 +99,8 @@ if __name__ == "__main__":
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     models = {family: tiny_model(family) for family in {family for family, _ in CASES.values()}}
     runs = {name: partial(generate, models[family], options) for name, (family, options) in CASES.items()}
+    runs["LoRA"] = partial(generate, with_lora(tiny_model("marian")), OPUS_MT)
+    runs["learned rewards"] = partial(rewarded, models["marian"])
     runs["Translator"] = partial(translate, models["marian"])
     for family in ("qwen3", "gpt2"):
         runs[family] = partial(generate, tiny_causal(family), {"beam_margin": 2.0}, batch=tiny_prompts(3))
@@ -113,6 +124,6 @@ if __name__ == "__main__":
         found["bytes"] = {
             f"{dtype} {options}": bytes_for_each_logit(dtype, mode, **options)
             for dtype in (torch.float16, torch.bfloat16, torch.float32)
-            for options in (OPUS_MT, {"renormalize_logits": True, "repetition_penalty": 1.2, "no_repeat_ngram_size": 2})
+            for options in (OPUS_MT, OPUS_MT | {"beam_style": "exhaustive"}, REPETITION)
         }
     print(json.dumps(found | {"outputs": outputs}))

@@ -4,8 +4,6 @@ import gc
 import json
 import subprocess
 import sys
-import threading
-import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +13,7 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.decoders import gpu, graphs
+from hf_lengthreward.core.decoders import gpu
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
 from tests.core.decoders.test_native import CUDA, largest_error, random_walk, started
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
@@ -87,7 +85,7 @@ def test_cudnns_attention_is_off_in_a_call(pretended):
 
 
 def test_a_call_holds_under_8_bytes_for_each_logit(pretended):
-    assert len(pretended["bytes"]) == 6
+    assert len(pretended["bytes"]) == 9
     assert all(4 < held < 8 for held in pretended["bytes"].values()), pretended["bytes"]
 
 
@@ -102,6 +100,15 @@ def test_the_switch_of_cudnns_attention_ends_as_it_began(was_on):
         assert switches.cudnn_sdp_enabled() is was_on
     finally:
         switches.enable_cudnn_sdp(before)
+
+
+def test_cudnns_attention_stays_off_until_the_last_of_two_models_has_finished():
+    first, second = (gpu_decoder(tiny_model()).running() for _ in range(2))
+    with second:
+        first.__enter__()
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+    first.__exit__(None, None, None)
+    assert torch.backends.cuda.cudnn_sdp_enabled()
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -130,59 +137,6 @@ def test_a_cache_has_no_spare_sentence_and_shrinks_once_a_quarter_have_finished(
     cache = decoder.new_cache(np.arange(260), 4)
     assert len(cache.mask) == 260 * 4
     assert not cache.is_outgrown(196) and cache.is_outgrown(195)
-
-
-@pytest.fixture
-def use_recorder(monkeypatch):
-    """Gives the CPU graphs, which are made by the function that a test passes."""
-    return lambda record: monkeypatch.setitem(graphs.RECORDERS, "cpu", lambda: lambda step, device: record(step))
-
-
-def raising(error):
-    def record(step):
-        raise error
-
-    return record
-
-
-def first_time_only(step):
-    """As if the step had a value of the host's frozen into it."""
-    left = [step]
-    return lambda: left and left.pop()()
-
-
-@pytest.mark.parametrize(
-    ("record", "messages"),
-    [
-        (lambda step: step, []),
-        (first_time_only, ["other results"]),
-        (raising(RuntimeError("operation not permitted")), ["RuntimeError: operation not permitted"]),
-        (raising(torch.OutOfMemoryError("CUDA out of memory")), []),
-    ],
-)
-def test_a_graph_that_fails_is_given_up_with_one_warning(record, messages, use_recorder):
-    tried, model = [], tiny_model()
-    use_recorder(lambda step: tried.append(1) or record(step))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert all(largest_error(model, tiny_batch(), make=gpu_decoder, steps=6) < 2e-4 for _ in range(2))
-    assert len(caught) == len(messages) and all(x in str(y.message) for x, y in zip(messages, caught, strict=True))
-    assert len(tried) == 1 if messages else len(tried) >= 2
-
-
-def test_threads_of_the_callers_own_capture_only_on_request(use_recorder):
-    use_recorder(lambda step: step)
-    model, answers = tiny_model(), []
-
-    def ask():
-        answers.append([graphs.graphs_for(model, wanted) is not None for wanted in (None, True, False)])
-
-    ask()
-    for name in ("hf_lengthreward scheduler", "a caller's"):
-        thread = threading.Thread(target=ask, name=name)
-        thread.start()
-        thread.join()
-    assert answers == [[True, True, False], [True, True, False], [False, True, False]]
 
 
 def test_a_cache_is_freed_with_its_decoder_without_the_garbage_collector():

@@ -1,8 +1,9 @@
 """The search on the device finds what the loop on the host does. Both run on the CPU, or both on a GPU."""
 
+import copy
 import random
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ import hf_lengthreward as hlr
 from hf_lengthreward.core.callers import on_check_in
 from hf_lengthreward.core.decoders import gpu, graphs
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
+from hf_lengthreward.core.decoders.rewarded import rewarded_maker
 from hf_lengthreward.core.engine.settings import requests_for
 from hf_lengthreward.core.options import Search
+from hf_lengthreward.core.rewards import Gate, LearnedRewards
 from hf_lengthreward.core.search import strategy
 from hf_lengthreward.core.search.bans import Ban
 from hf_lengthreward.core.search.constraint import take_logits
@@ -36,6 +39,27 @@ def model_of(family, seed=0, device="cpu"):
     return tiny_model(family, seed).to(device)
 
 
+def with_lora(model):
+    peft = pytest.importorskip("peft")
+    torch.manual_seed(0)
+    config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, r=4, lora_alpha=1)
+    return peft.get_peft_model(model, config).eval().get_base_model()
+
+
+def random_rewards(model, seed=0):
+    """Their gate gives some sources all of them, some a part, and some none."""
+    draw, (vocabulary, width) = np.random.default_rng(seed), model.get_output_embeddings().weight.shape
+    known = np.arange(0, vocabulary, 2)
+    return LearnedRewards.of(
+        Gate(np.array([EOS]), known, np.zeros(len(known)), np.array([-2.5, -1.2])),
+        tokens=np.arange(0, vocabulary, 3),
+        mean=draw.normal(0, 0.1, width).astype(np.float32),
+        whitening=draw.normal(0, 1, (width, width)).astype(np.float32),
+        table=draw.normal(0, 2, (len(range(0, vocabulary, 3)), width + 1)).astype(np.float16),
+        **{"vocabulary": vocabulary, "sketch": [], "pairs": 1, "fingerprint": [], "share": 1.0},
+    )
+
+
 def posed(model, search, settings=None, count=5, seed=0):
     draw = random.Random(seed)
     sources = [(*draw.sample(range(4, VOCAB), draw.randint(1, 10)), EOS) for _ in range(count)]
@@ -45,7 +69,9 @@ def posed(model, search, settings=None, count=5, seed=0):
 @torch.inference_mode()
 def found(model, requests, search, on_device=True):
     """With `on_device=None`, it may fall back."""
-    decoder = GpuDecoder(model, read_in_place(model), normalize=not take_logits(requests[0].constraints))
+    normalize = not take_logits(requests[0].constraints)
+    make = partial(GpuDecoder, model, read_in_place(model), normalize=normalize and search.rewards is None)
+    decoder = (make if search.rewards is None else rewarded_maker(make, model, search.rewards, False, normalize))()
     with pytest.MonkeyPatch.context() as patch:
         if on_device:
             patch.setattr(strategy, "run_search", lambda *_: pytest.fail("the host has searched"))
@@ -97,6 +123,23 @@ def random_case(seed, device):
 def test_the_candidates_are_the_hosts_on_random_models_and_settings(seed, device):
     case = random_case(seed, device)
     assert_same(found(*case), found(*case, on_device=False))
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("change", ["learned rewards", "LoRA"])
+def test_the_candidates_are_the_hosts_with_learned_rewards_and_with_lora(change, device):
+    changed = 0
+    for seed in range(100, 112):
+        case = model, requests, search = random_case(seed, device)
+        if change == "LoRA":
+            model = with_lora(copy.deepcopy(model))
+        else:
+            search = replace(search, rewards=random_rewards(model, seed))
+        ours = found(model, requests, search)
+        assert_same(ours, found(model, requests, search, on_device=False))
+        tokens = [[[c.tokens for c in each.candidates] for each in result] for result in (ours, found(*case))]
+        changed += tokens[0] != tokens[1]
+    assert changed >= 6
 
 
 @dataclass(frozen=True)
