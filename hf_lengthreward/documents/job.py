@@ -20,7 +20,8 @@ from hf_lengthreward.text.readers.tables import Table, is_table
 
 from .formats.document import DocumentOptions
 from .formats.suffixes import FORMATS, LINES
-from .output import FileOutput, Output, StreamOutput, check_lines_output, check_output, is_same_file
+from .output import FileOutput, Output, StreamOutput, check_lines_output, check_output, is_same_file, output_files
+from .record import record_path
 
 BUDGET_OPTIONS = ("max_chars", "max_ratio", "total_budget", "budget_unit")
 
@@ -50,7 +51,7 @@ class Job:
         if self.format not in FORMATS and (column or (self.format != "lines" and is_table(self.path))):
             self.table = self.table or Table(self.path, Columns(column, None, self.source_lang), encoding)
         self.format = "text" if self.format == "lines" else self.format
-        self.call = self.call | read_resources(self.call, self.reading.languages, encoding)
+        self.call = self.call | read_glossary_and_memory(self.call, self.reading.languages, encoding)
         if "max_chars" in self.call:  # a limit for each line may come as any sequence
             self.call["max_chars"] = CallOptions(max_chars=self.call["max_chars"]).max_chars
         resources = [options.get(name) for options in (self.call, self.settings) for name in ("glossary", "memory")]
@@ -83,7 +84,8 @@ class Job:
         inputs = [path for path in (self.path, *self.other_inputs) if not os.path.isdir(path)]
         check_lines_output(self.output, [path for path in inputs if not (in_place and path == self.path)])
         if self.review is not None:
-            check_output(self.review, [*inputs, self.output])
+            own = () if is_stream(self.output) else output_files(self.output)
+            check_output(self.review, [*inputs, self.output, *own, *map(record_path, own[:1])])
 
     @contextmanager
     def opened(self, source: Mapping[str, Any], *, resumable: bool = True) -> Iterator[Output]:
@@ -109,7 +111,7 @@ class Job:
         return identity
 
 
-def read_resources(options: Mapping[str, Any], languages: Languages, encoding: str | None) -> dict[str, Any]:
+def read_glossary_and_memory(options: Mapping[str, Any], languages: Languages, encoding: str | None) -> dict[str, Any]:
     """Read the glossary and the memory among `options`, where they are given as files."""
     read: dict[str, Any] = {}
     if isinstance(glossary := options.get("glossary"), str | os.PathLike):

@@ -19,7 +19,7 @@ from .formats.document import Result, Stored
 from .formats.file_text import Edit, FileText, in_order
 from .formats.keyed import Keyed, Node, Results
 from .pairing import Content, paired_entries, paired_items
-from .record import UNTRANSLATED, Line, SourceRecord, digest
+from .record import UNTRANSLATED, RecordLine, SourceRecord, digest
 
 KEPT, NEW, CHANGED, REMOVED, CONFLICT = "kept", "new", "changed", "removed", "in conflict"
 
@@ -43,14 +43,14 @@ class _Text:
 
     key: str
     source: str  # its digest
-    line: Line | None  # in the old record
+    line: RecordLine | None  # in the old record
     state: str
     stored: list[Stored | None]  # for each unit: what the output is to keep
     old: Node | None = None
     proposal: str | None = None  # from the record, for a conflict that was listed before
 
 
-def state_of(source: str, text: str, line: Line | None, record: SourceRecord, held: str | None = None) -> str:
+def state_of(source: str, text: str, line: RecordLine | None, record: SourceRecord, held: str | None = None) -> str:
     """Whether a translation fits its source. All are digests; `held` is the source that the output has beside it."""
     if line and line.proposal is not None and text == line.translation:
         return CONFLICT
@@ -82,7 +82,7 @@ class Merge:
         self.conflicts: list[Conflict] = []
         self._texts: dict[Node, _Text] = {}
         self._copies: dict[Node, str] = {}  # values that the output has from the input, with their keys
-        self._lines: dict[str, Line] = {}  # of the new record
+        self._lines: dict[str, RecordLine] = {}  # of the new record
         self._free: dict[tuple[str, str], list[tuple[Node, str | None]]] = {}  # see `_release`
         self._doubted: set[Node] = set()
         self._removed = 0
@@ -144,7 +144,7 @@ class Merge:
             self._partners[old] = new
             self._add(new, key, _NO_KEY)
         elif not is_collection:
-            self._lines[key] = Line(source, line.translation if line and is_ours else "")
+            self._lines[key] = RecordLine(source, line.translation if line and is_ours else "")
 
     def _merge_text(self, new: Node, old: Node, key: str, was: str) -> None:
         assert self.output is not None
@@ -223,8 +223,8 @@ class Merge:
             return _LEAF
         return (False, below[0].startswith(f"{was}[")) if (below := self._record.below(was)) else None
 
-    def _recorded_items(self, was: str) -> list[list[Line]]:
-        items: dict[int, list[Line]] = {}
+    def _recorded_items(self, was: str) -> list[list[RecordLine]]:
+        items: dict[int, list[RecordLine]] = {}
         for key in self._record.below(was):
             if index := _INDEX.match(key, len(was)):
                 items.setdefault(int(index[1]), []).append(self._record.lines[key])
@@ -373,7 +373,7 @@ class Merge:
             return None
         for new, key in self._copies.items():
             if key in nodes:
-                lines[key] = Line(self._source(new), self._text(output, nodes[key]))
+                lines[key] = RecordLine(self._source(new), self._text(output, nodes[key]))
         for new, text in self._texts.items():
             node = nodes.get(text.key)
             had = text.old.text if text.old and text.state in (KEPT, CONFLICT) else None
@@ -382,7 +382,7 @@ class Merge:
                 raise InputError(f"another text for {new.units[0].place}")
             if node:
                 source, proposal = UNTRANSLATED if new in failed else text.source, text.proposal
-                line = Line(source, self._text(output, node), new.context and digest(new.context))
+                line = RecordLine(source, self._text(output, node), new.context and digest(new.context))
                 lines[text.key] = line._replace(proposal=proposal if text.state == CONFLICT else None).after(text.line)
         return SourceRecord(self._language, lines)
 

@@ -33,7 +33,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
-class Line(NamedTuple):
+class RecordLine(NamedTuple):
     """All but `proposal` are digests."""
 
     source: str
@@ -49,7 +49,7 @@ class Line(NamedTuple):
         is_known = self.translation and self.proposal is None and self.source != UNTRANSLATED
         return [*pairs, (self.source, self.translation)] if is_known else pairs
 
-    def after(self, old: "Line | None") -> "Line":
+    def after(self, old: "RecordLine | None") -> "RecordLine":
         """With the versions that `old` knew, by which a translation that is restored from a backup is recognised."""
         if old is None or (old[:2], old.proposal) == (self[:2], self.proposal):
             return self._replace(earlier=old.earlier) if old else self
@@ -62,7 +62,7 @@ class SourceRecord:
     """Its keys start with their first step's dot, which the file leaves out."""
 
     language: str = ""
-    lines: dict[str, Line] = field(default_factory=dict)
+    lines: dict[str, RecordLine] = field(default_factory=dict)
 
     @classmethod
     def load(cls, output: Path) -> "SourceRecord":
@@ -99,7 +99,7 @@ class SourceRecord:
         if "source" not in stored or not all(isinstance(each, str) for each in (key, *stored.values())):
             return not stored and key is None
         key = key if not key or key.startswith("[") else f".{key}"
-        line = Line(**{name: stored[name] for name in Line._fields if name in stored})
+        line = RecordLine(**{name: stored[name] for name in RecordLine._fields if name in stored})
         if other := self.lines.get(key):  # git has kept two lines for it
             line = line._replace(earlier=" ".join([line.earlier, *map(":".join, other.versions)]).strip())
         self.lines[key] = line
@@ -108,7 +108,7 @@ class SourceRecord:
     def save(self, output: Path) -> None:
         rows: list[Mapping[str, Any]] = [
             {"key": key.removeprefix(".")}
-            | {name: value for name, value in line._asdict().items() if value != Line._field_defaults.get(name)}
+            | {name: value for name, value in line._asdict().items() if value != RecordLine._field_defaults.get(name)}
             for key, line in self.lines.items()
         ]
         head = {"format_version": FORMAT_VERSION, "language": self.language}

@@ -87,6 +87,8 @@ def translate_file(
         call = {name: value for name, value in options.items() if value is not None}
         if kind in FORMATS:
             call.setdefault("faithful", True)
+        if not (is_stream(path) or os.path.exists(path)):  # before a folder is made
+            raise InputError(f"cannot read {path}: No such file or directory")
         Path(output).parent.mkdir(parents=True, exist_ok=True)
         job = Job(
             path,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from hf_lengthreward import translate_file
+from hf_lengthreward import InputError, translate_file
 from tests.stub import Stub
 
 SOURCES = [("in.txt", "Go\n", "line 1"), ("in.json", '{"a": "Go"}', "key a")]
@@ -37,3 +37,16 @@ def test_a_name_that_promises_another_format_gets_a_warning(review, warns, caplo
     Path("in.txt").write_text("Go\n")
     translate_file(Stub(str.upper), "in.txt", "out", review=review)
     assert (f"{review} is a CSV file" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("review", ["out.partial", "out.partial.json", ".out.sources"])
+def test_a_review_may_not_be_one_of_the_outputs_own_files(review):
+    Path("in.json").write_text('{"a": "Go"}')
+    with pytest.raises(InputError, match="would overwrite"):
+        translate_file(Stub(), "in.json", "out", review=review)
+
+
+def test_a_missing_input_leaves_no_folder_behind():
+    with pytest.raises(InputError, match=r"cannot read in\.txt"):
+        translate_file(Stub(), "in.txt", "new/out", review="review.csv")
+    assert os.listdir() == []

@@ -82,7 +82,7 @@ def read_resources(args: argparse.Namespace, config: LengthConfig | None) -> dic
     """Read the glossary and the memory, once and before the model. They take their files' places in `args`."""
     files = {name: value for name, value in given(args, "glossary", "memory").items() if not isinstance(value, Loaded)}
     if files:
-        vars(args).update(job.read_resources(files, languages(args, config), args.encoding))
+        vars(args).update(job.read_glossary_and_memory(files, languages(args, config), args.encoding))
     return given(args, "glossary", "memory")
 
 

@@ -25,7 +25,7 @@ _COUNT = re.compile(r"\{[-\s]*count\b")
 _OF_AN_EXTENSION = {"message", "description", "placeholders"}
 
 
-class _Entry(NamedTuple):
+class _Member(NamedTuple):
     name: str | int
     key_end: int
     value_start: int
@@ -74,7 +74,7 @@ class KeyValueJson(Nested):
         siblings = stack[-1].children if stack else None
         name = json.loads(key["string"]) if key else len(siblings or ())
         start, key_end = key.span("string") if key else (token.start(), token.start())
-        node = Node(step_of(name), start, token.end(), _Entry(name, key_end, token.start()))
+        node = Node(step_of(name), start, token.end(), _Member(name, key_end, token.start()))
         node.is_optional = bool(key and _NOT_MESSAGES.fullmatch(str(name)))
         if siblings is not None:
             siblings.append(node)

@@ -155,7 +155,11 @@ def _encoding(head: bytes, given: str | None, name: str, remedy: str) -> str:
             f"{name}, line {number}: this is binary data, or utf-16-le with no byte-order mark. "
             f"If it is an Office file or an archive, save it as CSV or text; else {remedy}"
         )
-    if not encoding.startswith("utf") and not head.isascii() and _BAD_BYTES not in head[:-3].decode("utf-8", __name__):
+    if (
+        not encoding.startswith("utf")
+        and not (whole := head[:-3]).isascii()
+        and _BAD_BYTES not in whole.decode("utf-8", __name__)
+    ):
         logger.warning("%s looks like UTF-8, but is read as %s", name, encoding)
     return encoding
 

@@ -185,3 +185,8 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 def test_a_cr_only_file_may_end_with_the_lf_that_an_editor_adds(tmp_path):
     (tmp_path / "mac.txt").write_bytes(b"one\rtwo\rthree\n")
     assert read_lines(tmp_path / "mac.txt") == ["one", "two", "three"]
+
+
+def test_an_accent_at_the_very_end_is_no_sign_of_utf8(tmp_path, caplog):
+    (path := tmp_path / "in").write_bytes(b"w5,w\xe9\n")
+    assert read_lines(path, encoding="cp1252") == ["w5,wé"] and not caplog.text
