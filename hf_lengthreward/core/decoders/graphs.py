@@ -33,6 +33,7 @@ _QUIET_MODULES = (
     *("hf_lengthreward.", "torch.utils.data._utils.pin_memory", "multiprocessing.queues", "tqdm.", "wandb."),
     *("tensorboard.", "tensorboardX.", "ipykernel.", "IPython.", "google.colab.", "debugpy.", "_pydev", "pydevd"),
 )
+only_our_threads = threading.Event()  # set by a program of ours, whose libraries may start threads of any kind
 
 
 class _CudaRecorder:
@@ -182,10 +183,9 @@ def _neighbour() -> threading.Thread | None:
     The capture is local to its thread, so others may copy, pin memory and launch kernels. But one that waits for the
     whole GPU, empties torch's cache or draws random numbers on the GPU can get an error, and any unknown one might.
     """
-    for thread in threading.enumerate():
+    for thread in () if only_our_threads.is_set() else threading.enumerate():
         origin = getattr(getattr(thread, "_target", None) or type(thread), "__module__", None) or ""
-        is_quiet = origin.startswith(_QUIET_MODULES) or thread.name.startswith("hf_lengthreward")
-        if not is_quiet and thread is not threading.current_thread():
+        if not origin.startswith(_QUIET_MODULES) and thread is not threading.current_thread():
             return thread
     return None
 

@@ -201,22 +201,33 @@ class Order:
 
 
 def _order(model: Any, batch: list[Request], places: Places, search: Search, work: Work, kind: Any, size: int) -> Order:
-    """Torch keeps autocast and its number of threads for each thread, so the order takes the caller's along."""
+    """Torch keeps autocast, the CUDA stream and the number of threads for each thread, so an order takes them along."""
     device, first = model.device.type, batch[0]
     dtype, threads = _autocast_dtype(device), torch.get_num_threads()
+    stream = torch.cuda.current_stream(model.device) if device == "cuda" else None
 
     def as_the_caller_would(batch: list[Request], places: Places) -> list[Any]:
         _use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread
         is_same = dtype == _autocast_dtype(device)
-        with nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
+        with _on(stream), nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
             return work(batch, places)
 
     slowness = first.size * max(1, len(batch) * search.num_beams / (FEW_ROWS * max_rows(model)))
     level = SLOWEST if search.certify else bisect_left(LEVELS, slowness)
     # A user's scorer may inherit an `==` that overlooks its own attributes.
     own_scorer = None if type(search.scorer).__module__ == BeamScorer.__module__ else id(search.scorer)
-    kind = kind, id(model), own_scorer, search, dtype, threads, len(first.prompt), first.end_tokens
+    kind = kind, id(model), own_scorer, search, dtype, threads, stream, len(first.prompt), first.end_tokens
     return Order(batch, places, as_the_caller_would, kind, _room(size, first.size), level)
+
+
+@contextmanager
+def _on(stream: Any) -> Iterator[None]:
+    """The device comes first, or leaving the stream would set up a context on GPU 0, which may be another rank's."""
+    if stream is None:
+        yield
+    else:
+        with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+            yield
 
 
 def _autocast_dtype(device: str) -> torch.dtype | None:

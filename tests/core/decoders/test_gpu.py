@@ -15,6 +15,10 @@ import torch
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders import gpu
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
+from hf_lengthreward.core.engine.scheduler import run_in_batches
+from hf_lengthreward.core.options import Search
+from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.core.search.strategy import Cap, Request
 from tests.core.decoders.test_native import CUDA, largest_error, random_walk, started
 from tests.tiny import FAMILIES, tiny_batch, tiny_model
 
@@ -195,3 +199,16 @@ def test_cuda_graphs_work_in_a_thread_keep_no_more_memory_and_leave_the_generato
     assert reserved[-1] == reserved[9]
     assert torch.equal(torch.cuda.get_rng_state(), random_state)
     assert torch.rand(2, device="cuda").isfinite().all()
+
+
+@pytest.mark.gpu
+def test_the_schedulers_thread_works_on_its_callers_stream():
+    model, stream = tiny_model().cuda(), torch.cuda.Stream()
+    requests = [Request(source=(5,), prompt=(0,), cap=Cap(9), end_tokens=(1,))]
+
+    def call():
+        with torch.cuda.stream(stream):
+            return run_in_batches(model, requests, Search(), lambda *_: [torch.cuda.current_stream()], Ranks(), list, 0)
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(call).result() == [stream]

@@ -14,6 +14,7 @@ from tqdm import TMonitor, tqdm
 
 from hf_lengthreward.core.decoders import graphs
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
+from hf_lengthreward.core.engine.scheduler import Scheduler
 from tests.core.decoders.test_gpu import gpu_decoder
 from tests.core.decoders.test_native import largest_error
 from tests.tiny import tiny_batch, tiny_model
@@ -22,6 +23,7 @@ from tests.tiny import tiny_batch, tiny_model
 @pytest.fixture
 def use_recorder(monkeypatch):
     """Gives the CPU graphs, which are made by the function that a test passes."""
+    monkeypatch.setattr(graphs, "only_our_threads", threading.Event())
     strays, threads = set(threading.enumerate()) - {threading.current_thread()}, threading.enumerate
     monkeypatch.setattr(threading, "enumerate", lambda: [each for each in threads() if each not in strays])
     return lambda record: monkeypatch.setitem(graphs.RECORDERS, "cpu", lambda: lambda step, device: record(step))
@@ -77,16 +79,17 @@ def captures(use_recorder):
 
 def test_beside_a_thread_of_the_callers_a_step_is_captured_only_on_request(captures):
     assert [captures(wanted) for wanted in (None, True, False)] == [True, True, False]
-    for name in ("a caller's", "hf_lengthreward scheduler"):  # the main thread is then the neighbour
-        with ThreadPoolExecutor(1, name) as pool:
-            assert [pool.submit(captures, wanted).result() for wanted in (None, True)] == [False, True]
-            assert captures() == name.startswith("hf_lengthreward")
-    assert captures()
+    with ThreadPoolExecutor(1) as pool:
+        assert [pool.submit(captures, wanted).result() for wanted in (None, True)] == [False, True]
+        assert not captures()
+        graphs.only_our_threads.set()
+        assert captures() and pool.submit(captures).result()
 
 
-def test_the_threads_of_a_data_loader_and_a_progress_bar_do_not_stop_graphs(captures, monkeypatch):
+def test_the_threads_of_the_scheduler_a_data_loader_and_a_progress_bar_do_not_stop_graphs(captures, monkeypatch):
     monitor, running = TMonitor(tqdm, 10), threading.enumerate
-    monkeypatch.setattr(threading, "enumerate", lambda: [*running(), threading.Thread(target=_pin_memory_loop)])
+    others = [threading.Thread(target=target) for target in (_pin_memory_loop, Scheduler()._serve)]
+    monkeypatch.setattr(threading, "enumerate", lambda: [*running(), *others])
     try:
         assert captures()
     finally:
