@@ -12,7 +12,7 @@ from typing import Any
 
 import regex
 
-from hf_lengthreward.text.markup.passage import LINK, TEMPLATES, Role, Token, text_tokens, without_templates
+from hf_lengthreward.text.markup.passage import LINK, TEMPLATES, Role, Token, pairs_in, text_tokens, without_templates
 
 from .anchors import ENDS_HEADING, HEADING
 from .document import library
@@ -92,6 +92,7 @@ class _MarkdownTokens:
     text: str
     labels: Labels  # `read` fills these in
     tokens: list[Token] = field(default_factory=list)
+    _inner_blocks: set[int] = field(default_factory=set)  # where a paragraph has a block's tag, such as <div>
     _open: list[tuple[int, Any]] = field(default_factory=list)  # for each element: its first token's place, its details
 
     def read(self, check_depth: Callable[[int, int], None]) -> None:
@@ -110,11 +111,22 @@ class _MarkdownTokens:
                 self.tokens.append(Token(Role.ASIDE, start, end, name=kind))
             elif kind == "InlineHtml":  # a paragraph goes on, whatever the tag is
                 tag = next(html_tokens(self.text[start:end], start))
-                if isinstance(tag, Tag) and tag.is_block:  # a textarea stays a pair, so that its content is kept
-                    tag = replace(tag, role=tag.role if tag.name == "textarea" else Role.BREAK, is_block=False)
+                if isinstance(tag, Tag) and tag.is_block:
+                    tag = replace(tag, is_block=False)
+                    self._inner_blocks.add(start)
                 self._add(replace(tag, end=end))
             else:
                 self._add(Token(_ROLES[kind], start, end) if kind in _ROLES else _edge(start))
+        self._break_at_inner_blocks()
+
+    def _break_at_inner_blocks(self) -> None:
+        """An element that says what its text is, as with translate="no", stays a pair, so that this holds."""
+        ends = pairs_in(self.tokens) if self._inner_blocks else {}
+        tags = {at: token for at, token in enumerate(self.tokens) if isinstance(token, Tag) and token.name}
+        kept = {edge for at, tag in tags.items() if tag.content for edge in (at, ends.get(at))}
+        for at, tag in tags.items():
+            if tag.start in self._inner_blocks and not tag.is_block and at not in kept:
+                self.tokens[at] = replace(tag, role=Role.BREAK)
 
     def _add(self, token: Token) -> None:
         """A line break takes in the indentation and the marks of quotation that follow it."""

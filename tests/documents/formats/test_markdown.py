@@ -25,6 +25,18 @@ from tests.stub import Stub
         ("Press <kbd>Tab</kbd> <i>now</i>", ["Press {0} <g1>now</g1>"], "PRESS <kbd>Tab</kbd> <i>NOW</i>"),
         ("> <p>a &amp;\n> *b*</p>", ["a & *b*"], "> <p>A &amp; *B*</p>"),
         ('<div translate="no">\n\nno\n\n</div>\n\nyes', ["yes"], '<div translate="no">\n\nno\n\n</div>\n\nYES'),
+        (
+            'a <div translate="no">no <div>no</div> no</div> b',
+            ["a {0} b"],
+            'A <div translate="no">no <div>no</div> no</div> B',
+        ),
+        ('a <p class="notranslate">no\n\nb', ["a <x0/>{1}", "b"], 'A <p class="notranslate">no\n\nB'),
+        (
+            'a <div translate="no">no\n\nno</div> b',
+            ["a <x0/>{1}", "{0}<x1/> b"],
+            'A <div translate="no">no\n\nno</div> B',
+        ),
+        ("a <pre>no</pre> b <p>c</p>", ['a {0} b<br id="1"/>c'], "A <pre>no</pre> B <p>C</p>"),
         ("[a]\n\n[a]: https://b.org/c\\(d\\)", ["a"], "[A][a]\n\n[a]: https://b.org/c\\(d\\)"),
         (":::tip\nBe\nquick\n:::", ["Be quick"], ":::tip\nBE QUICK\n:::"),
         ('!!! note "a"\n    Be quick', ["Be quick"], '!!! note "a"\n    BE QUICK'),
