@@ -32,6 +32,11 @@ _CODE = r"[\p{Ll}\d\p{Sc}+#§]|\((?:\d|\w\))|[IVX]{2}|\p{Lu}+-?\d|[B-HJ-Z]\b(?!\
 _TITLE = rf"(?=\p{{Lu}}){_NO_VOWEL}|Prof"
 # For abbreviations that no list has: in a text that uses capitals, a full stop before a small letter ends no sentence.
 _BEFORE_A_SMALL_WORD = regex.compile(r"(?<![\w'’])\p{L}{2,5}\K\.(?= \p{Ll}++(?!\p{Lu}))")
+_AFTER_A_SMALL_WORD = regex.compile(r"(?<= \p{Ll}{3,})\.(?= \p{Ll})")
+_BEFORE_A_CAPITAL = regex.compile(r"\.(?= +\p{Lu})")
+# A question or a cry may be a part of the sentence that says whose it is: Why? she asked.
+_SHORT_CLAUSE = r"(?:[\w'’.-]++ ){1,5}[\w'’-]++[.,]"
+_REPORTED = regex.compile(rf"""[?!](?=["'’“”«»] (?:\p{{Ll}}|{_SHORT_CLAUSE})| (?=\p{{Ll}}++ ){_SHORT_CLAUSE})""")
 _BEGINS_WITH_A_CAPITAL = regex.compile(r"\P{L}*+\p{Lu}")
 _AFTER_A_WORD = regex.compile(r"(?<=\w\w)\.(?= )")
 _BEFORE_A_NUMBER = regex.compile(r"(?<=\w{3})\.(?= \d)")
@@ -103,9 +108,18 @@ def _split_quotations(text: str, language: Language) -> list[str]:
 def _with_plain_full_stops(text: str, language: Language) -> str:
     """`text` at the same length, changed so that the splitter does not misjudge its full stops."""
     text = _last_words(language).sub(lambda word: word[0][:-1] + "_", text)
-    if _BEGINS_WITH_A_CAPITAL.match(text):
-        text = _BEFORE_A_SMALL_WORD.sub("_", text)
-    return _ELLIPSIS.sub(".", _inner_stops(language).sub("_", text))
+    text = _inner_stops(language).sub("_", text)
+    if _uses_capitals(text):
+        text = _REPORTED.sub("_", _BEFORE_A_SMALL_WORD.sub("_", text))
+    return _ELLIPSIS.sub(".", text)
+
+
+def _uses_capitals(text: str) -> bool:
+    """Whether its sentences begin with capitals. A phone gives one to the first even if the writer uses none."""
+    if not _BEGINS_WITH_A_CAPITAL.match(text):
+        return False
+    small = len(_AFTER_A_SMALL_WORD.findall(text))
+    return small < 2 or small <= len(_BEFORE_A_CAPITAL.findall(text))
 
 
 @cache
