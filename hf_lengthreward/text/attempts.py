@@ -17,7 +17,7 @@ from hf_lengthreward.core.candidates import Candidates, Certificate
 from hf_lengthreward.core.search.phrases import ForcedPhrases
 
 from .call import Call
-from .checks import is_incomplete, is_runaway
+from .checks import is_incomplete, is_invented, is_runaway
 from .language.sentences import sentences
 from .markup.kinds import UNKNOWN, Carried
 from .model_input import encoded, restored
@@ -113,15 +113,20 @@ def _better(old: Attempt, retries: list[Attempt], line: Line, call: Call) -> lis
 
 
 def _harm(attempts: Sequence[Attempt]) -> tuple[int, ...]:
-    """Counts of faults, the gravest first: no text, lost placeholders, loops, other losses, absent terms."""
+    """Counts of faults, the gravest first: no text, lost placeholders, texts astray, other losses, absent terms."""
     lost = [span for attempt in attempts for span in attempt.lost]
     return (
         any(not attempt.text for attempt in attempts),
         sum(span.kind.is_literal for span in lost),
-        sum(is_runaway(attempt.segment, attempt.best) or _is_padded(attempt) for attempt in attempts if attempt.best),
+        sum(map(_is_astray, attempts)),
         len(lost),
         sum(len(absent_terms(attempt)) for attempt in attempts),
     )
+
+
+def _is_astray(attempt: Attempt) -> bool:
+    segment, best = attempt.segment, attempt.best
+    return best is not None and (is_runaway(segment, best) or is_invented(segment, best) or _is_padded(attempt))
 
 
 def _is_padded(attempt: Attempt) -> bool:

@@ -18,8 +18,10 @@ FAR = 2.0  # a ratio of sizes that translations hardly ever reach ...
 SLACK = 15  # ... unless they are within this many letters
 DROPPED = 0.8  # a paragraph with fewer sentences and less than this share of the size has lost some
 FEWEST_NAMES = 2
+PHRASE = 4  # words; a translation hardly ever has so many twice, unless its source repeats itself
 
 _NAME = re.compile(r"\b[A-Z][a-z]{3,}")
+_LATIN = re.compile("[A-Za-z]")
 _NOT_PROSE = re.compile(r"[\d/@_=\\]|\w\.\w")
 _WITHOUT_PUNCTUATION = re.compile(r"\w(.*\w)?")
 _REPEATS = re.compile(r"(.{1,60}?)\1{2,}", re.DOTALL)
@@ -38,7 +40,7 @@ def output_flags(segment: Segment, output: Candidate) -> set[str]:
     )
     signs = {
         "cut": output.cut,
-        "looping": loops(output.tokens) and not loops(segment.ids),
+        "looping": (loops(output.tokens) and not loops(segment.ids)) or _rambles(segment, text),
         "short": _is_far_under(size, source_size),
         "long": _is_far_under(source_size, size),
         "dropped_sentences": count > 1 and len(sentences(text, target_language)) < count,
@@ -53,11 +55,27 @@ def _is_far_under(size: float, other: float) -> bool:
 
 def is_invented(segment: Segment, output: Candidate) -> bool:
     """Whether the model wrote of something else: it loops or its size is far off, and most names are missing."""
-    text, names = output.text or "", set(_NAME.findall(segment.prose()))
-    if len(names) < FEWEST_NAMES or 2 * sum(name in text for name in names) > len(names):
+    if not _lacks_names(segment, text := output.text or ""):
         return False
     sizes = size_in_letters(segment.text), size_in_letters(text)
-    return bool(text) and (is_runaway(segment, output) or _is_far_under(min(sizes), max(sizes)))
+    return is_runaway(segment, output) or _is_far_under(min(sizes), max(sizes)) or _rambles(segment, text)
+
+
+def _lacks_names(segment: Segment, text: str) -> bool:
+    """Only a text in Latin letters could have them as they are."""
+    names = set(_NAME.findall(segment.prose()))
+    if len(names) < FEWEST_NAMES or 2 * sum(name in text for name in names) > len(names):
+        return False
+    return 2 * len(_LATIN.findall(text)) > sum(map(str.isalpha, text))
+
+
+def _rambles(segment: Segment, text: str) -> bool:
+    return _lacks_names(segment, text) and _has_twice(text, PHRASE) and not _has_twice(segment.text, 2)
+
+
+def _has_twice(text: str, size: int) -> bool:
+    """Whether some run of `size` words comes twice."""
+    return len(_runs(text, size)) < len(_WORD.findall(text.lower())) - size + 1
 
 
 def is_runaway(segment: Segment, output: Candidate) -> bool:
@@ -129,10 +147,10 @@ def _is_start_of(usual: str, text: str) -> bool:
     return len(start) < len(whole) and whole[: len(start)] == start
 
 
-def _runs(text: str) -> set[tuple[str, ...]]:
-    """Each three words in a row. One shared word may be a loan, but three are a copy."""
+def _runs(text: str, size: int = 3) -> set[tuple[str, ...]]:
+    """Each `size` words in a row. One shared word may be a loan, but three are a copy."""
     words = _WORD.findall(text.lower())
-    return set(zip(words, words[1:], words[2:], strict=False))
+    return set(zip(*(words[first:] for first in range(size)), strict=False))
 
 
 def _word_set(text: str) -> set[str]:

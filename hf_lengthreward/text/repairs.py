@@ -20,7 +20,7 @@ from .budgets import fluency, least_sound, sound
 from .call import Call
 from .checks import changes_words, is_invented, is_runaway, loops
 from .language.sentences import separator
-from .markup.kinds import HOLE, NUMBER, TERM, Carried, Span, Swap
+from .markup.kinds import AMOUNT, HOLE, NUMBER, PROTECTED, TERM, Carried, Span, Swap, covered
 from .model_input import STYLES, shielded, with_stand_ins
 from .segment import Attempt, Line, Scored, ranked_options
 from .splitting import worded
@@ -56,12 +56,38 @@ def ban_an_early_end(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return [attempt.again(constraints=(*attempt.constraints, ban))]
 
 
+# A model that meets rare names may write of something else altogether. It stays on course if they are hidden.
+
+MOST_NAMES = 2 / 3  # of the text. With more it is a headline, where a capital is no sign of a name, as in German.
+_NAMES = regex.compile(r"(?<![\w-])\p{Lu}\p{Ll}{2,}+(?:[ -]\p{Lu}\p{Ll}++)*+(?![\w-])")
+_STARTS_A_SENTENCE = regex.compile(r"(?<=^\W*|[.!?:]\W+|[“\"])")
+
+
+def hide_names(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """They count as protected text, so the result is kept only if it has them all."""
+    segment, language = attempt.segment, attempt.segment.languages.source
+    if not (segment.faithful and attempt.best and is_invented(segment, attempt.best)):
+        return []
+    dates = {*language.cldr.days["format"]["wide"].values(), *language.cldr.months["format"]["wide"].values()}
+    names = [
+        Span(*name.span(), PROTECTED)
+        for name in _NAMES.finditer(covered(segment.text, segment.spans, "_"))
+        if name[0] not in dates and (" " in name[0] or not _STARTS_A_SENTENCE.match(segment.text, name.start()))
+    ]
+    share = sum(len(segment[name]) for name in names) / len(segment.text)
+    if language.conventions.capital_nouns or not 0 < share < MOST_NAMES:
+        return []
+    segment = replace(segment, spans=tuple(sorted([*segment.spans, *names], key=lambda span: span.start)))
+    return [attempt.again(segment=with_stand_ins(segment, names), constraints=())]
+
+
 # Hide what was lost behind something that the model copies.
 
 
 def add_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
-    spans = _to_hide(attempt)
-    return [attempt.again(segment=with_stand_ins(attempt.segment, spans), constraints=())] if spans else []
+    if not (spans := _to_hide(attempt)) or _is_past_mending(attempt):
+        return []
+    return [attempt.again(segment=with_stand_ins(attempt.segment, spans), constraints=())]
 
 
 def change_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
@@ -74,7 +100,7 @@ def change_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
 
 def _is_past_mending(attempt: Attempt) -> bool:
     """To put a number into an invented text would only take away the flag that gives it away."""
-    only_numbers = all(span.kind.flag is NUMBER.flag for span in attempt.lost)
+    only_numbers = all(span.kind.flag in (NUMBER.flag, AMOUNT.flag) for span in attempt.lost)
     return only_numbers and attempt.best is not None and is_invented(attempt.segment, attempt.best)
 
 
@@ -255,6 +281,7 @@ def _shortest(attempt: Attempt, call: Call) -> Scored:
 REPAIRS: list[Callable[[Attempt, Line, Call], Sequence[Attempt]]] = [
     raise_the_cap,
     ban_an_early_end,
+    hide_names,
     write_terms_in,
     write_all_terms_in,
     add_stand_ins,

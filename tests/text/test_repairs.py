@@ -42,6 +42,7 @@ def batches(monkeypatch):
         ("Only 15 left", "Nur 50 übrig", "number"),
         ("See you soon", "Bis zum 7. Mai", "number"),
         ("Only $15", "Nur 15 €", "currency"),
+        ("Only $20 or £15", "Nur 20 oder 15 £", "currency"),
         ("Well done 🎉", "Gut gemacht", "symbol"),
     ],
 )
@@ -315,3 +316,27 @@ def test_a_number_is_not_put_into_an_invented_text_which_would_lose_its_flags(sc
     source = "Christion Abercrombie was hurt in the 31 to 27 defeat to the Vanderbilt Commodores on Saturday."
     (result,) = scripted(lambda _: "Der Präsident kam.").translate([source])
     assert (result.text, result.flags) == ("Der Präsident kam.", ("short", "number"))
+
+
+RANGERS = "On Monday an injury kept Graham Dorrans out of the 2-2 draw with Villarreal, his coach said."
+RAMBLING = "Er war in den letzten Jahren dort. Sie war in den letzten Jahren auch gern dort."
+
+
+def test_an_invented_text_is_translated_again_with_its_names_hidden(scripted):
+    hidden = "On Monday an injury kept X1 out of the 2-2 draw with X2, his coach said."
+    translator = scripted(lambda source: bracket(source.upper()) if source == hidden else RAMBLING, source_lang="en")
+    assert translator([RANGERS]) == [
+        "«ON MONDAY AN INJURY KEPT Graham Dorrans OUT OF THE 2-2 DRAW WITH Villarreal, HIS COACH SAID.»"
+    ]
+
+
+def test_an_invented_text_keeps_its_flags_even_if_the_model_would_copy_a_stand_in_into_it(scripted):
+    copied = "Ganz wie immer ging es am Ende dann doch noch X1-X2 aus, hieß es."
+    (result,) = scripted(lambda source: copied if "X1-X2" in source else RAMBLING).translate([RANGERS])
+    assert (result.text, result.flags) == (RAMBLING, ("looping", "number"))
+
+
+def test_an_amount_that_gets_another_currency_is_hidden_whole(scripted):
+    script = {"Pay €3 ($3.6bn).": "Zahle 3 Euro (3,6 Mrd. Euro).", "Pay €3 (X1).": "Zahle 3 Euro (X1)."}
+    (result,) = scripted(script.get).translate(["Pay €3 ($3.6bn)."])
+    assert (result.text, result.flags) == ("Zahle 3 Euro ($3.6bn).", ())

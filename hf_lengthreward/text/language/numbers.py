@@ -5,9 +5,10 @@ Numbers are compared by value, since their form may change: 1,000 to 1.000, or 3
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import regex
 
@@ -161,24 +162,57 @@ _FAMILIES = {
     "leu": ("RON", "MDL"),
 }
 _SIGNS = {"$": "dollar peso", "€": "euro", "£": "pound", "¥": "yen yuan", "₹": "rupee", "₽": "ruble", "₺": "lira"}
+_SIGNED_NUMBER = regex.compile(rf" ?(?:{_NUMBER.pattern})(?:[A-Za-z]{{1,2}}\b)?")  # after the sign in $3.6bn
+_TO_CURRENCY = regex.compile(r"(?:\s?[\p{L}'’]++[.-]?){0,2}\s?(?:\p{L}['’])?")  # as in 5 Mio. US-Dollar
+
+
+class _Amount(NamedTuple):
+    start: int
+    end: int
+    digits: str  # the significant ones, since $2m may become 2,000,000 dollars
+    families: frozenset[str]
 
 
 def changes_currency(source: str, source_language: Language, output: str, output_language: Language) -> bool:
     """Whether each text has a currency that the other lacks."""
-    if not (before := _mentions(source, source_language)):
+    if not (before := set(_mentions(source, source_language).values())):
         return False
-    after = _mentions(output, output_language)
+    after = set(_mentions(output, output_language).values())
     return all(any(not any(own & other for other in b) for own in a) for a, b in ((before, after), (after, before)))
 
 
-def _mentions(text: str, language: Language) -> set[frozenset[str]]:
-    """For each currency that the text mentions, the families that it may be: $ is a dollar or a peso."""
+def changed_amounts(source: str, output: str, languages: Languages) -> Iterator[tuple[int, int]]:
+    """Where `source` has an amount whose number gets another currency, or whose currency gives way to others."""
+    if not (before := _mentions(source, languages.source)) or not (after := _mentions(output, languages.target)):
+        return
+    mentioned, written = frozenset().union(*after.values()), dict[str, frozenset[str]]()
+    for amount in _amounts(output, after):
+        written[amount.digits] = written.get(amount.digits, frozenset()) | amount.families
+    for amount in _amounts(source, before):
+        if not amount.families & written.get(amount.digits, mentioned):
+            yield amount.start, amount.end
+
+
+def _amounts(text: str, mentions: Mapping[tuple[int, int], frozenset[str]]) -> Iterator[_Amount]:
+    """A currency belongs to the number that it touches. Else a name follows its number, and a sign or code may lead."""
+    for (start, end), families in mentions.items():
+        *_, before = None, *_NUMBER.finditer(text, max(start - _LONGEST, 0), start)
+        after = None if any(map(str.islower, text[start:end])) else _SIGNED_NUMBER.match(text, end)
+        is_taken = before and text[end : end + 1] == " " and not text[before.end() : start].strip()  # as in 5 € 6 $
+        if after and not is_taken:
+            yield _Amount(start, after.end(), _significant(after), families)
+        elif before and _TO_CURRENCY.fullmatch(text, before.end(), start):
+            yield _Amount(before.start(), end, _significant(before), families)
+
+
+def _mentions(text: str, language: Language) -> dict[tuple[int, int], frozenset[str]]:
+    """For the place of each currency in the text, the families that it may be: $ is a dollar or a peso."""
     pattern, families = _currency_words(language)
     small = text.lower()
     if not any(word in (text if word.isupper() else small) for word in families):  # far quicker than the pattern
-        return set()
-    found = (families.get(word) or families.get(word.lower()) for word in pattern.findall(text))
-    return set(filter(None, found))
+        return {}
+    found = ((word.span(), families.get(word[1]) or families.get(word[1].lower())) for word in pattern.finditer(text))
+    return {place: own for place, own in found if own}
 
 
 @cache
@@ -191,12 +225,15 @@ def _currency_words(language: Language) -> tuple["regex.Pattern[str]", dict[str,
         for count in (1, 5):
             names = [get_currency_name(code, count, language.cldr).lower() for code in codes]
             shared = SequenceMatcher(None, names[0], names[-1]).find_longest_match()
-            word = max(names[0][shared.a : shared.a + shared.size].split(" "), key=len).strip("-")
+            parts = names[0][shared.a : shared.a + shared.size].split(" ")
+            # A whole word comes first: "britisches Pfund" and "ägyptisches Pfund" share "tisches" too.
+            whole = set(names[0].split()) & set(names[-1].split())
+            word = max(parts, key=lambda part: (part in whole, len(part))).strip("-")
             words |= {names[0], word * (len(word) > 2 and len(codes) > 1)}
         for word in words - {""}:
             families[word] = families.get(word, frozenset()) | {family}
     ways = map(_as_a_word, sorted(families, key=len, reverse=True))
-    return regex.compile(f"({'|'.join(ways)})", regex.IGNORECASE), families
+    return regex.compile(rf"({'|'.join(ways)})(?:(?<=\p{{Latin}})\p{{Ll}}*+)?", regex.IGNORECASE), families
 
 
 def _as_a_word(word: str) -> str:

@@ -16,7 +16,7 @@ import regex
 from hf_lengthreward.core.callers import check_in
 
 from ..language.language import NEUTRAL, Language, Languages
-from ..language.numbers import changes_currency, invented_numbers, missing_numbers
+from ..language.numbers import changed_amounts, changes_currency, invented_numbers, missing_numbers
 from ..terms import missing_terms
 from . import patterns
 from .message import syntax_places
@@ -98,6 +98,11 @@ class Comparison(NamedTuple):
     languages: Languages = Languages()
     damaged: frozenset[str] = frozenset()  # words that the model wrote with an unknown token, without that token
 
+    @property
+    def shown(self) -> str:
+        """The source at the same length, without the spans that the model does not read as they are."""
+        return covered(self.source, [span for span in self.spans if span.kind.carried is not Carried.SHOWN], "\0")
+
     def of_kind(self, kind: Kind) -> list[tuple[Span, str]]:
         return [(span, self.source[span.start : span.end]) for span in self.spans if span.kind is kind]
 
@@ -155,8 +160,11 @@ def _in_any_case(kind: Kind, texts: Comparison) -> Iterator[Span]:
 
 
 def _by_value(kind: Kind, texts: Comparison) -> Iterator[Span]:
-    prose = covered(texts.source, [span for span in texts.spans if span.kind.carried is not Carried.SHOWN], "\0")
-    return (Span(*place, kind) for place in missing_numbers(prose, texts.output, texts.languages.target))
+    return (Span(*place, kind) for place in missing_numbers(texts.shown, texts.output, texts.languages.target))
+
+
+def _in_its_currency(kind: Kind, texts: Comparison) -> Iterator[Span]:
+    return (Span(*place, kind) for place in changed_amounts(texts.shown, texts.output, texts.languages))
 
 
 def _no_new_numbers(kind: Kind, texts: Comparison) -> list[Span]:
@@ -192,6 +200,7 @@ _UNKNOWN_TOKEN = Flag("unknown_token", "characters were lost to the unknown toke
 _PLACEHOLDER = Flag("placeholder", "a placeholder, address or piece of code was lost or changed")
 _TAG = Flag("tag", "a tag or entity was lost or changed")
 _NUMBER = Flag("number", "a number or date was lost, changed or added")
+_CURRENCY = Flag("currency", "a currency became another")
 
 # Where two patterns match at one place, the earlier kind wins. A summary lists the flags in this order too.
 KINDS = (
@@ -223,7 +232,8 @@ KINDS = (
     Kind("escape", _TAG, Carried.SPELLED, _as_sign, patterns.ESCAPE, spelled=lambda text: text[1:]),
     NUMBER := Kind("number", _NUMBER, Carried.SHOWN, _by_value),
     Kind("new number", _NUMBER, Carried.NOT, _no_new_numbers),
-    Kind("currency", Flag("currency", "a currency became another"), Carried.NOT, _same_currency),
+    AMOUNT := Kind("amount", _CURRENCY, Carried.SHOWN, _in_its_currency),
+    Kind("currency", _CURRENCY, Carried.NOT, _same_currency),
     SIGN := Kind(
         "sign",
         Flag("symbol", "an emoji or sign was lost"),

@@ -1,7 +1,7 @@
 import pytest
 
 from hf_lengthreward.text.language.language import NEUTRAL, Language, Languages
-from hf_lengthreward.text.language.numbers import changes_currency, invented_numbers, missing_numbers
+from hf_lengthreward.text.language.numbers import changed_amounts, changes_currency, invented_numbers, missing_numbers
 
 
 @pytest.mark.parametrize(
@@ -101,6 +101,7 @@ def test_a_number_or_date_that_the_source_lacks_is_found(languages, source, outp
     [
         ("de", "It costs 5 dollars.", "Es kostet 5 Euro.", True),
         ("de", "It costs $5.", "Es kostet 5 €.", True),
+        ("de", "It costs $5.", "Es kostet 5 Pfund.", True),
         ("de", "It costs £5 in Europe.", "Es kostet 5 Pfund in Europa.", False),
         ("de", "Ron will try $5.", "Es kostet 5 US-Dollar.", False),
         ("fr", "He lost 5 pounds.", "Il a perdu 5 kilos.", False),
@@ -113,3 +114,22 @@ def test_a_number_or_date_that_the_source_lacks_is_found(languages, source, outp
 )
 def test_a_changed_currency_is_found(target, source, output, changed):
     assert changes_currency(source, Language.of("en"), output, Language.of(target)) == changed
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "output", "changed"),
+    [
+        ("de", "It is €3.1bn ($3.6bn).", "Es sind 3,1 Mrd. Euro (3.6Mrd. Euro).", ["$3.6bn"]),
+        ("de", "It is €3.1bn ($3.6bn).", "Es sind 3,1 Mrd. Euro (3,6 Mrd. US-Dollar).", []),
+        ("de", "It costs $20 or £15.", "Es kostet 20 oder 15 Pfund.", ["$20"]),
+        ("de", "It costs $20 or £15.", "Es kostet 20 £ oder 15 $.", ["$20", "£15"]),
+        ("de", "It costs $20 or £15.", "Es kostet 15 £ 20 $.", []),
+        ("de", "From $20 to $30, or £30.", "Von 20 bis 30 Dollar oder 30 Pfund.", []),
+        ("fr", "Pay 5 million dollars or EUR 4.", "Payez 5 millions d'euros ou 4 $.", ["5 million dollars", "EUR 4"]),
+        ("fr", "Pay $2m or £1m.", "Payez 2 000 000 de dollars ou 1 million de livres.", []),
+        ("zh", "It costs $5 or €4.", "价格是5欧元或4美元。", ["$5", "€4"]),
+    ],
+)
+def test_each_amount_keeps_its_own_currency(target, source, output, changed):
+    found = changed_amounts(source, output, Languages.of("en", target))
+    assert [source[start:end] for start, end in found] == changed
