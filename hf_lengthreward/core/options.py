@@ -148,7 +148,7 @@ class Search:
     )
     int8: bool = option(False, SWITCH, "faster, approximate matrix products on a CPU", exact=False)
     compile: bool | None = option(
-        None, SWITCH, "run each step as a CUDA graph; on, except in threads of your own", decides=False
+        None, SWITCH, "run each step as a CUDA graph; on, unless you have other threads", decides=False
     )
     certify: bool = option(
         False, SWITCH, "widen the beam until the output is proved the best, within a budget", not_in=("tune",)

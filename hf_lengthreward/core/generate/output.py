@@ -76,17 +76,22 @@ class _Paths(Constraint):
     def __init__(self, num_beams: int) -> None:
         self._num_beams = num_beams
         self._prefixes: dict[tuple[int, int], np.ndarray] = {}  # (place, step) → [width, length]
+        self._ranks: dict[tuple[int, tuple[int, ...]], list[int]] = {}  # (place, output) → its rank at each step
+
+    def take_ranks(self, place: int, output: tuple[int, ...], ranks: list[int]) -> None:
+        """The search on a device calls this in place of `mask`."""
+        self._ranks[place, output] = ranks
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         keys = ((place, beam.generated.shape[1]) for place in beam.batch.places[beam.sentences].tolist())
         self._prefixes.update(zip(keys, np.split(beam.ids, beam.starts[1:]), strict=True))
         return log_probs
 
-    def beam_indices(self, sentence: int, sequence: np.ndarray, length: int) -> list[int]:
+    def beam_indices(self, sentence: int, sequence: np.ndarray, output: tuple[int, ...]) -> list[int]:
         """For each step, the row of `scores` that this sequence took its token from."""
-        beams = (self._prefixes[sentence, step] for step in range(length))
+        beams = (self._prefixes[sentence, step] for step in range(len(output)))
         ranks = (int((ids == sequence[: ids.shape[1]]).all(1).argmax()) for ids in beams)
-        return [sentence * self._num_beams + rank for rank in ranks]
+        return [sentence * self._num_beams + rank for rank in self._ranks.get((sentence, output), ranks)]
 
 
 class _Transcript(Constraint):
@@ -201,6 +206,6 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
 
 
 def _beam_indices(paths: _Paths, sequences: np.ndarray, chosen: tuple[Candidate, ...], n_best: int) -> list[list[int]]:
-    rows = [paths.beam_indices(i // n_best, sequences[i], len(c.tokens)) for i, c in enumerate(chosen)]
+    rows = [paths.beam_indices(i // n_best, sequences[i], c.tokens) for i, c in enumerate(chosen)]
     longest = max(map(len, rows))
     return [row + [-1] * (longest - len(row)) for row in rows]

@@ -11,7 +11,7 @@ import torch
 
 import hf_lengthreward as hlr
 from hf_lengthreward.core.callers import on_check_in
-from hf_lengthreward.core.decoders import gpu, graphs
+from hf_lengthreward.core.decoders import choice, gpu, graphs
 from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
 from hf_lengthreward.core.decoders.rewarded import rewarded_maker
 from hf_lengthreward.core.engine.settings import requests_for
@@ -23,7 +23,7 @@ from hf_lengthreward.core.search.constraint import take_logits
 from hf_lengthreward.core.search.picking import Argmax
 from tests.core.decoders.test_native import CUDA
 from tests.scorers import SCORERS
-from tests.tiny import EOS, FAMILIES, PAD, VOCAB, tiny_model
+from tests.tiny import EOS, FAMILIES, PAD, VOCAB, tiny_batch, tiny_model
 
 pytestmark = pytest.mark.filterwarnings("error:this model runs without")
 
@@ -140,6 +140,18 @@ def test_the_candidates_are_the_hosts_with_learned_rewards_and_with_lora(change,
         tokens = [[[c.tokens for c in each.candidates] for each in result] for result in (ours, found(*case))]
         changed += tokens[0] != tokens[1]
     assert changed >= 6
+
+
+@pytest.mark.parametrize("options", [{}, {"word_reward": 0.5, "beam_margin": 3.0}, {"forced_bos_token_id": 7}])
+def test_beam_indices_come_from_the_device_too(options, monkeypatch):
+    monkeypatch.setattr(choice, "NativeDecoder", GpuDecoder)
+    model = hlr.enable(tiny_model())
+    call = {"num_beams": 4, "num_return_sequences": 2, "max_new_tokens": 20, "return_dict_in_generate": True} | options
+    theirs = model.generate(**tiny_batch(5), **call, output_scores=True)
+    monkeypatch.setattr(strategy, "run_search", lambda *_: pytest.fail("the host has searched"))
+    ours = model.generate(**tiny_batch(5), **call)
+    assert torch.equal(ours.sequences, theirs.sequences) and torch.equal(ours.beam_indices, theirs.beam_indices)
+    assert (ours.beam_indices[ours.beam_indices >= 0] % 4).any()
 
 
 @dataclass(frozen=True)
