@@ -27,7 +27,7 @@ from .unknown_tokens import holed_words, respeller, spell, spelled
 
 logger = logging.getLogger(__name__)
 
-SHORTEST = 0.8  # an option under this share of the best one's length has left something out, and cannot replace it
+RIVAL_SIZE = 0.8  # an option under this share of the best one's length has left something out, and cannot replace it
 FAR_FETCHED = 2.0  # nats. An option this far below the best one may mean something else, and a flag is better.
 _WORD = regex.compile(rf"[\w{UNKNOWN}]+")
 
@@ -168,7 +168,7 @@ def _choose(attempt: Attempt, line: Line, call: Call) -> Attempt:
     if not lost[first.text] and call.options_wanted == 1:
         return replace(attempt, best=first.candidate, lost=())  # the others will never be seen
     lost |= {option.text: attempt.segment.to_repair(option.text) for option in options[1:]}
-    shortest = SHORTEST * len(first.text)
+    shortest = RIVAL_SIZE * len(first.text)
     rivals = [each for each in options if each.candidate.cut <= first.candidate.cut and len(each.text) >= shortest]
     if all(span.kind.carried is Carried.NOT for span in lost[first.text]):
         rivals = [each for each in rivals if each.candidate.log_prob >= first.candidate.log_prob - FAR_FETCHED]

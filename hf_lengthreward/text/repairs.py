@@ -26,12 +26,11 @@ from .segment import Attempt, Line, Scored, ranked_options
 from .splitting import worded
 from .terms import folded
 
-# An output that ran into our own cap without looping, as where each letter of the target takes several tokens.
-
 GROWTH = 4
 
 
 def raise_the_cap(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """For an output that ran into our own cap without looping, as where each letter takes several tokens."""
     if attempt.request is None or attempt.found is None or attempt.best is None:
         return []
     cap, found = attempt.request.cap, attempt.found[0]
@@ -45,10 +44,8 @@ def raise_the_cap(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return [attempt.again(cap=Cap(min(GROWTH * reached, cap.most)), pooled=not attempt.best.cut)]
 
 
-# A sentence that got no translation at all.
-
-
 def ban_an_early_end(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """For a sentence that got no translation at all."""
     if attempt.text or not attempt.segment.faithful or attempt.request is None:
         return []
     half = (len(attempt.segment.ids) - len(call.codec.frame)) // 2
@@ -56,21 +53,22 @@ def ban_an_early_end(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return [attempt.again(constraints=(*attempt.constraints, ban))]
 
 
-# A model that meets rare names may write of something else altogether. It stays on course if they are hidden.
-
 MOST_NAMES = 2 / 3  # of the text. With more it is a headline, where a capital is no sign of a name, as in German.
 _NAMES = regex.compile(r"(?<![\w-])\p{Lu}\p{Ll}{2,}+(?:[ -]\p{Lu}\p{Ll}++)*+(?![\w-])")
 _STARTS_A_SENTENCE = regex.compile(r"(?<=^\W*|[.!?:]\W+|[“\"])")
 
 
 def hide_names(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
-    """They count as protected text, so the result is kept only if it has them all."""
+    """A model that meets rare names may write of something else altogether. It stays on course if they are hidden.
+
+    They count as protected text, so the result is kept only if it has them all.
+    """
     segment, language = attempt.segment, attempt.segment.languages.source
     if not (segment.faithful and attempt.best and is_invented(segment, attempt.best)):
         return []
     dates = {*language.cldr.days["format"]["wide"].values(), *language.cldr.months["format"]["wide"].values()}
     names = [
-        Span(*name.span(), PROTECTED)
+        Span(name.start(), name.end(), PROTECTED)
         for name in _NAMES.finditer(covered(segment.text, segment.spans, "_"))
         if name[0] not in dates and (" " in name[0] or not _STARTS_A_SENTENCE.match(segment.text, name.start()))
     ]
@@ -81,10 +79,8 @@ def hide_names(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return [attempt.again(segment=with_stand_ins(segment, names), constraints=())]
 
 
-# Hide what was lost behind something that the model copies.
-
-
 def add_stand_ins(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """Hide what was lost behind something that the model copies."""
     if not (spans := _to_hide(attempt)) or _is_past_mending(attempt):
         return []
     return [attempt.again(segment=with_stand_ins(attempt.segment, spans), constraints=())]
@@ -113,16 +109,12 @@ def _to_hide(attempt: Attempt) -> list[Span]:
     ]
 
 
-# An unknown token that nothing explains: make the model say it another way.
-
-
 def ban_the_unknown_token(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """For an unknown token that nothing explains: make the model say it another way."""
     if call.codec.unknown_id is None or not any(span.kind is HOLE for span in attempt.lost):
         return []
     return [attempt.again(constraints=(*attempt.constraints, Ban([call.codec.unknown_id])), pooled=True)]
 
-
-# Force the terms and the stand-ins in the search.
 
 BEAMS = 6  # at least, since the beams are shared out by how many forced tokens a hypothesis still lacks
 # A hypothesis that has written an unlikely phrase scores far below the others, and would be pruned.
@@ -130,6 +122,7 @@ _UNPRUNED: dict[str, Any] = {"beam_margin": 0, "merge_suffix": 0, "num_beam_grou
 
 
 def force_phrases(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """Force the terms and the stand-ins in the search."""
     if all(span.kind.carried is Carried.NOT for span in attempt.lost) or _is_past_mending(attempt):
         return []
     segment = attempt.segment
@@ -153,12 +146,11 @@ def _forced(attempt: Attempt, call: Call) -> list[Attempt]:
     return [attempt.again(search=search, constraints=(*others, ForcedPhrases(phrases)))]
 
 
-# Write a term's translation into the source, which models copy and build the sentence around. Or else hide it.
-
 ENDING = 2  # the most letters that inflection adds to a term
 
 
 def write_terms_in(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """Write a term's translation into the source, which models copy and build the sentence around."""
     return _with_translations(attempt, _missing(attempt))
 
 
@@ -207,10 +199,8 @@ def absent_terms(attempt: Attempt) -> list[Span]:
     return [span for span in attempt.segment.terms if span.allowed in missing - inflected]
 
 
-# The last resort for what must not be lost: translate the text on its two sides apart.
-
-
 def translate_around(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """The last resort for what must not be lost: translate the text on its two sides apart."""
     lost = [span for span in attempt.lost if span.kind.is_literal or span.kind.is_hidden_if_lost]
     segment = with_stand_ins(attempt.segment, lost) if lost else attempt.segment
     hidden = segment.stand_ins
@@ -221,8 +211,6 @@ def translate_around(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
     return [Attempt(shielded(part), call.search) for part in segment.cut(ranges, sentences=False)] if ranges else []
 
 
-# A line that is over its limit is searched again, wider, among the hypotheses that can still fit.
-
 WIDE: Mapping[str, Any] = {"num_beams": 8, "beam_margin": 4.0, "merge_suffix": 2}
 WIDEST: Mapping[str, Any] = {"num_beams": 32, "beam_margin": 4.0, "merge_suffix": 2}
 # In a short line, the beam has room for wordings that end alike or start badly, and they cost little.
@@ -232,6 +220,7 @@ HOPELESS = 0.4  # no line loses this share of its length by another wording
 
 
 def search_wider(attempt: Attempt, line: Line, call: Call) -> list[Attempt]:
+    """A line that is over its limit is searched again, wider, among the hypotheses that can still fit."""
     return _within_limit(attempt, line, call, WIDE)
 
 

@@ -196,7 +196,7 @@ def changed_amounts(source: str, output: str, languages: Languages) -> Iterator[
 def _amounts(text: str, mentions: Mapping[tuple[int, int], frozenset[str]]) -> Iterator[_Amount]:
     """A currency belongs to the number that it touches. Else a name follows its number, and a sign or code may lead."""
     for (start, end), families in mentions.items():
-        *_, before = None, *_NUMBER.finditer(text, max(start - _LONGEST, 0), start)
+        before = [None, *_NUMBER.finditer(text, max(start - _LONGEST, 0), start)][-1]
         after = None if any(map(str.islower, text[start:end])) else _SIGNED_NUMBER.match(text, end)
         is_taken = before and text[end : end + 1] == " " and not text[before.end() : start].strip()  # as in 5 € 6 $
         if after and not is_taken:

@@ -43,7 +43,6 @@ def main_script(text: str) -> str:
 
 
 # Invisible characters that split a word for a tokenizer, and mean nothing.
-
 _INVISIBLE = r"\xad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 _ALPHABET = r"\p{Latin}\p{Greek}\p{Cyrillic}\p{Armenian}\p{Georgian}0-9\u0300-\u036f"
 # In other scripts, and in emoji, a joiner changes the spelling. In Thai and its like, a zero-width space parts words.

@@ -127,7 +127,6 @@ class Passage:
 
 # A site's template tags are gone by the time that a browser or a Markdown parser sees the page. So before we parse it,
 # each tag is covered with a rare punctuation mark, at the same length.
-
 _FILLERS = {Role.WORD: "\u2e1a", Role.ASIDE: "\u2e1b", Role.BREAK: "\u2e1e"}
 _ROLES = {filler: role for role, filler in _FILLERS.items()}
 _COVERED = re.compile(f"({'|'.join(f'{filler}+' for filler in _ROLES)})")

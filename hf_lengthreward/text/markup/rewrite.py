@@ -190,7 +190,6 @@ def _split(text: str, message: Message) -> list[str]:
 MAX_LABEL_CHARS = 80
 
 _MARKER = re.compile(r"(?<![^\s(\"'])[&_](?=[^\W\d_])(?!\w+;)|(?<!\S)[A-Z][a-z]*[&_](?=[a-z])(?!\w+;)")
-_LETTER = re.compile(r"[^\W\d_]")
 
 
 def _find_mnemonic(label: str) -> int | None:
@@ -212,9 +211,9 @@ def _with_mnemonic(label: str, translation: str) -> str:
     marker, key = label[at], label[at + 1]
     text = translation.replace(marker, 2 * marker)
     prose = covered(text, find_spans(text), " ")  # the marker may not go inside a placeholder
-    letters = [found for found in _LETTER.finditer(prose) if found[0].lower() != found[0].upper()]
+    letters = [at for at, letter in enumerate(prose) if letter.lower() != letter.upper()]
     if not letters:
         end = len(text.rstrip(".…:： \n"))
         return f"{text[:end]}({marker}{key.upper()}){text[end:]}"
-    place = min(letters, key=lambda letter: (letter[0].lower() != key.lower(), letter[0] != key)).start()
+    place = min(letters, key=lambda at: (prose[at].lower() != key.lower(), prose[at] != key))
     return text[:place] + marker + text[place:]
