@@ -32,7 +32,7 @@ _CODE = r"[\p{Ll}\d\p{Sc}+#§]|\((?:\d|\w\))|[IVX]{2}|\p{Lu}+-?\d|[B-HJ-Z]\b(?!\
 _TITLE = rf"(?=\p{{Lu}}){_NO_VOWEL}|Prof"
 # For abbreviations that no list has: in a text that uses capitals, a full stop before a small letter ends no sentence.
 _BEFORE_A_SMALL_WORD = regex.compile(r"(?<![\w'’])\p{L}{2,5}\K\.(?= \p{Ll}++(?!\p{Lu}))")
-_AFTER_A_SMALL_WORD = regex.compile(r"(?<= \p{Ll}{3,})\.(?= \p{Ll})")
+_AFTER_A_SMALL_WORD = regex.compile(r"(?<= \p{Ll}{4,})\.(?= \p{Ll})")  # a shorter one is too often an abbreviation
 _BEFORE_A_CAPITAL = regex.compile(r"\.(?= +\p{Lu})")
 # A question or a cry may be a part of the sentence that says whose it is: Why? she asked.
 _SHORT_CLAUSE = r"(?:[\w'’.-]++ ){1,5}[\w'’-]++[.,]"

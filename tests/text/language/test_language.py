@@ -49,6 +49,7 @@ def test_a_prefix_names_the_languages_that_are_not_given():
         ("it", "Mangia al tab.| 20 persone aspettano."),
         ("tr", "Bunu bana ver.| 20 kişi bekliyor.| Prof. Dr. Kaya 2. Dünya Savaşı dedi.| Gelen sen.| Evet."),
         ("ru", "Он живёт в г. Москве.| Она ушла!| Почему?"),
+        ("ru", "Это 5 тыс. руб. за штуку.| Почему? спросила она."),
         ("ar", "هل أنت بخير؟| نعم أنا بخير.| شكرا."),
         ("zh", "我来了。|你好吗？|很好！"),
         ("hi", "मैं घर जा रहा हूँ।| तुम कहाँ हो?"),
