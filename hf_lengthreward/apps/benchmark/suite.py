@@ -39,6 +39,7 @@ class Suite:
         self._last_round: dict[int, tuple[int, float]] = {}  # for each beam: a batch size, and all systems' seconds
 
     def load(self, name: str, device: str | None, dtype: str | None, scratch: Path) -> Figure:
+        logger.info("loading the model for each system")
         model, tokenizer = hlr.load_model(name, device=device, dtype=dtype)
         if not model.config.is_encoder_decoder:
             raise InputError(f"{name} is a decoder-only model, and the benchmark times encoder-decoder models")
@@ -79,10 +80,11 @@ class Suite:
     def figures(self) -> Iterator[Figure]:
         for beams in BEAMS:
             yield self._check(beams)
-        rows = [(size, beams) for size in (1, USUAL_BATCH, None) for beams in BEAMS]
-        for done, (size, beams) in enumerate(rows):
+        # The usual batch matters most, and its rounds are long. So it comes first, with more of the time.
+        rows = [(size, beams, parts) for size, parts in ((USUAL_BATCH, 3), (1, 1), (None, 2)) for beams in BEAMS]
+        for done, (size, beams, parts) in enumerate(rows):
             now = perf_counter()
-            share = (self.deadline - now) / (len(rows) - done)
+            share = (self.deadline - now) * parts / sum(row[2] for row in rows[done:])
             yield from self._row(size, beams, now + share)
 
     def _check(self, beams: int) -> Figure:
@@ -101,7 +103,7 @@ class Suite:
 
     def _row(self, size: int | None, beams: int, end: float) -> Iterator[Figure]:
         """`size` is None for the largest batch that fits. `end` is where this row's share of the time ends."""
-        peaks, reason = None, "there is too little time"
+        peaks, reason = None, "there is too little time: raise --max-seconds"
         try:
             if size is None:
                 larger = 2 * USUAL_BATCH

@@ -34,10 +34,13 @@ def run(args: argparse.Namespace) -> int:
 
     import transformers as tf
 
+    from hf_lengthreward.core.decoders.graphs import only_our_threads
+
     from ..benchmark.suite import Suite
     from ..benchmark.workload import random_sentences, save_random_opus_mt
 
     tf.logging.disable_progress_bar()
+    only_our_threads.set()  # or a thread that a download has left would turn the CUDA graphs off
     suite = Suite(texts or random_sentences(_RANDOM_SENTENCES), deadline)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if args.model is None:
@@ -79,13 +82,16 @@ def _text(figure: dict[str, Any]) -> str:
         counts = ", ".join(f"{name} {count} of {figure['sentences']}" for name, count in figure["identical"].items())
         return f"outputs that equal Transformers' at beam {figure['beams']}: {counts}"
     if figure["kind"] == "skipped":
-        return f"{figure['batch'] or 'more':>5}  {figure['beams']:>4}  left out: {figure['reason']}"
+        return f"{figure['batch'] or 'max':>5}  {figure['beams']:>4}  left out: {figure['reason']}"
+    ratio = str(Ratio(figure["our_speed_up"], figure["interval"])) if figure["our_speed_up"] else ""
+    if ratio and not figure["interval"]:
+        ratio += " (under 3 rounds)"
     return _ROW.format(
         figure["batch"],
         figure["beams"],
         figure["system"],
         f"{figure['sentences_per_second']:.1f}",
-        str(Ratio(figure["our_speed_up"], figure["interval"])) if figure["our_speed_up"] else "",
+        ratio,
         round(figure["peak_bytes"] / 1e6) if figure["peak_bytes"] else "",
         f"{figure['identical']}/{figure['sentences']}",
     )

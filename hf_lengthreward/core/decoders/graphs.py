@@ -171,7 +171,7 @@ class Repeated:
         self._runs += 1
         if self._runs == 2 and room >= FEWEST_STEPS and self._graphs and not self._graphs.failed:
             if not self._insists and (neighbour := _neighbour()):
-                logger.info("no CUDA graph, since the thread %r may use the GPU: see compile=True", neighbour.name)
+                logger.debug("no CUDA graph, since the thread %r may use the GPU: see compile=True", neighbour.name)
             else:
                 self._replay = self._graphs.capture(step, self._state, self._kind)
         (self._replay or step)()

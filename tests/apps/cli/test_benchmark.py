@@ -38,7 +38,7 @@ def test_the_largest_batch_is_the_last_that_fits_and_all_systems_get_the_same_ba
     monkeypatch.setattr(suite, "generate", in_little_memory)
     found = benchmark()
     ours = [figure for figure in found["speed"] if figure["system"] == "ours"]
-    assert [(each["batch"], each["beams"]) for each in ours] == [(1, 1), (1, 4), (32, 1), (32, 4), (128, 1)]
+    assert [(each["batch"], each["beams"]) for each in ours] == [(32, 1), (32, 4), (1, 1), (1, 4), (128, 1)]
     assert [(each["beams"], each["reason"]) for each in found["skipped"]] == [(4, "there is too little memory")]
     assert batches[True] == batches[False]
     assert [check["identical"] for check in found["check"]] == [{"ours": 8}] * 2
