@@ -113,9 +113,15 @@ def with_copies(model: Any, requests: list[Request]) -> list[Request]:
 
 
 @lru_cache(maxsize=8)
-def _load_sides(name: str) -> MarianSides | None:
+def tokenizer_at(name: str) -> Any:
+    """The tokenizer in the place that a model was loaded from, or None."""
     try:
-        tokenizer = name and tf.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return tf.AutoTokenizer.from_pretrained(name, trust_remote_code=False) if name else None
     except Exception:  # the Hub and each kind of tokenizer raise errors of their own
         return None
+
+
+@lru_cache(maxsize=8)
+def _load_sides(name: str) -> MarianSides | None:
+    tokenizer = tokenizer_at(name)
     return MarianSides(tokenizer, Lock()) if is_marian(tokenizer) else None
