@@ -1,1 +1,1 @@
-"""Lengths, BLEU and chrF as sacreBLEU computes them, significance, and metrics from `evaluate`."""
+"""Lengths, BLEU and chrF as sacreBLEU computes them, ROUGE, significance, and metrics from `evaluate`."""

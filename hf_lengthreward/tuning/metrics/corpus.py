@@ -62,7 +62,10 @@ def score_corpus(
 def make_compute_metrics(
     tokenizer: Any, *, target_lang: str | None = None, extra_metrics: Sequence[str] = ()
 ) -> Callable[[Any], dict[str, float]]:
-    """A `compute_metrics` for `Seq2SeqTrainer` with `predict_with_generate=True`: the numbers of `score_corpus`."""
+    """A `compute_metrics` for `Seq2SeqTrainer` with `predict_with_generate=True`.
+
+    It gives the numbers of `score_corpus`, and for summaries `rouge_1`, `rouge_2`, `rouge_l` and their mean, `rouge`.
+    """
     loaded = _loaded(extra_metrics)
 
     def decode(ids: Any) -> list[str]:
@@ -74,7 +77,9 @@ def make_compute_metrics(
         predicted = predicted[0] if isinstance(predicted, tuple) else predicted
         if np.ndim(predicted[0]) != 1:
             raise InputError("these metrics need generated tokens, not logits: set predict_with_generate=True")
-        scores = score_corpus(decode(predicted), [decode(labels)], target_lang=target_lang, extra_metrics=loaded)
+        outputs, references = decode(predicted), [decode(labels)]
+        scores = score_corpus(outputs, references, target_lang=target_lang, extra_metrics=loaded)
+        scores |= References(references).rouge_scores(outputs)
         return {key: value for key, value in scores.items() if key != "sentences" and not isinstance(value, str)}
 
     return compute_metrics

@@ -40,7 +40,7 @@ class Gain:
 
     @property
     def metric_name(self) -> str:
-        return {"bleu": "BLEU", "chrf": "chrF"}.get(self.metric, self.metric)
+        return {"bleu": "BLEU", "chrf": "chrF", "rouge": "ROUGE"}.get(self.metric, self.metric)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"reliable": self.reliable, "verdict": self.verdict}

@@ -18,9 +18,11 @@ from sacrebleu.metrics import BLEU, CHRF
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.language.language import NEUTRAL, Language
 
+from .rouge import KINDS, rouge
+
 logger = logging.getLogger(__name__)
 
-_WIDTHS = {"length_ratio": 2, "bleu": 10, "chrf": 18}  # the number of statistics for one sentence
+_WIDTHS = {"length_ratio": 2, "bleu": 10, "chrf": 18, "rouge": 4}  # the number of statistics for one sentence
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class References:
         self.by_sentence = [[text for text in row if text.strip()] or [""] for row in zip(*references, strict=True)]
         self.language = Tokenization.of(target_lang, (row[0] for row in self.by_sentence))
         self._metrics: dict[str, Any] = {"bleu": _shared_bleu(self.language.tokenizer), "chrf": CHRF()}
-        self._known: dict[tuple[str, int, str], list[int]] = {}
+        self._known: dict[tuple[str, int, str], Sequence[float]] = {}
         self._ngrams = lru_cache(maxsize=4096)(self._reference_ngrams)  # about 50 kB a sentence for chrF
 
     def statistics(self, metric: str, outputs: Iterable[str], sentences: Iterable[int] | None = None) -> np.ndarray:
@@ -116,6 +118,11 @@ class References:
         scores = {name: float(corpus_value(name, self.statistics(name, outputs).sum(0))) for name in names}
         return scores | {"empty": sum(not output.strip() for output in outputs)}
 
+    def rouge_scores(self, outputs: Sequence[str]) -> dict[str, float]:
+        """Each kind's mean over the sentences, from 0 to 100. `rouge` is the mean of the three."""
+        means = self.statistics("rouge", outputs).mean(0)
+        return dict(zip(("rouge", *KINDS), map(float, (corpus_value("rouge", means), *100 * means[:-1])), strict=True))
+
     def too_short_for_bleu(self, outputs: Sequence[str]) -> bool:
         """Whether no output has four words in a row, though some match. BLEU is then 0 however good they are."""
         sums = self.statistics("bleu", outputs).sum(0)
@@ -127,7 +134,9 @@ class References:
         described.num_refs = counts.pop() if len(counts) == 1 else -1
         return str(described.get_signature())
 
-    def _count(self, metric: str, sentence: int, output: str) -> list[int]:
+    def _count(self, metric: str, sentence: int, output: str) -> Sequence[float]:
+        if metric == "rouge":
+            return [*rouge(output, self.by_sentence[sentence]), 1]
         if metric == "length_ratio":
             length = self.language.length(output)
             lengths = map(self.language.length, self.by_sentence[sentence])
@@ -144,6 +153,8 @@ def corpus_value(metric: str, sums: np.ndarray) -> np.ndarray:
     """The score for each row of summed statistics: [..., statistics] → [...]."""
     if metric == "length_ratio":
         return _ratio(sums[..., 0], sums[..., 1])
+    if metric == "rouge":
+        return 100 * _ratio(sums[..., :-1].mean(-1), sums[..., -1])
     return {"bleu": _bleu, "chrf": _chrf}[metric](sums)
 
 

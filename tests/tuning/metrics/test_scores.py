@@ -157,6 +157,10 @@ def test_compute_metrics_reads_padded_ids_and_refuses_logits():
             "chrf": sacrebleu.corpus_chrf(*texts).score,
             "length_ratio": 5 / 7,
             "empty": 1,
+            "rouge_1": 100 * 4 / 5 / 2,
+            "rouge_2": 100 * 3 / 4 / 2,
+            "rouge_l": 100 * 4 / 5 / 2,
+            "rouge": (40 + 37.5 + 40) / 3,
         }
     )
     with pytest.raises(InputError, match="predict_with_generate"):
