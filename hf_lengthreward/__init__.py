@@ -15,6 +15,7 @@ from .core.scorers import (
     GNMTScorer,
     LengthNormalizationScorer,
     LogProbScorer,
+    TargetLengthScorer,
     WordRewardScorer,
 )
 from .errors import DecodingError, InputError
@@ -31,6 +32,8 @@ __all__ = [
     "LengthConfig",
     "LengthNormalizationScorer",
     "LogProbScorer",
+    "TargetLengthScorer",
+    "TargetWordsScorer",
     "Translation",
     "Translator",
     "TuneResult",
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from .core.generate.processor import WordRewardLogitsProcessor, word_reward_kwargs
     from .documents.run import translate_file
     from .text.pipelines import pipeline
+    from .text.summaries import TargetWordsScorer
     from .text.translation import Translation
     from .text.translator import Translator
     from .tuning.api import tune, tune_from_file
@@ -68,6 +72,7 @@ else:
     # These load on first use, so that the command line starts without torch.
     _HOMES = {
         "CardDetails": "core.config.card",
+        "TargetWordsScorer": "text.summaries",
         "Translation": "text.translation",
         "Translator": "text.translator",
         "TuneResult": "tuning.result",

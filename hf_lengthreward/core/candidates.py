@@ -47,7 +47,7 @@ class SentenceCandidates:
 
     def scores(self, scorer: BeamScorer) -> np.ndarray:
         """Each candidate's corrected score."""
-        log_probs, lengths = [c.log_prob for c in self.candidates], [len(c.tokens) for c in self.candidates]
+        log_probs, lengths = [c.log_prob for c in self.candidates], list(map(scorer.length_of, self.candidates))
         return apply_scorer(scorer, log_probs, lengths, self.source_length)
 
     def ranking(self, scorer: BeamScorer, *, cut_last: bool = True) -> np.ndarray:
@@ -82,6 +82,8 @@ class Candidates:
         if not self.sentences:
             return np.zeros(0, dtype=np.int64)
         owner, starts, log_probs, lengths, source_lengths, eligible = self._flat
+        if type(scorer).length_of is not BeamScorer.length_of:
+            lengths = np.array([scorer.length_of(each) for sentence in self for each in sentence.candidates])
         scores = np.where(eligible, apply_scorer(scorer, log_probs, lengths, source_lengths), -np.inf)
         winners = np.flatnonzero(eligible & (scores == np.maximum.reduceat(scores, starts)[owner]))
         return winners[np.searchsorted(winners, starts)] - starts

@@ -25,7 +25,14 @@ from .declarations import (
     options_of,
 )
 from .rewards import LearnedRewards
-from .scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, LogProbScorer, WordRewardScorer
+from .scorers import (
+    BeamScorer,
+    GNMTScorer,
+    LengthNormalizationScorer,
+    LogProbScorer,
+    TargetLengthScorer,
+    WordRewardScorer,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,6 +60,7 @@ class Search:
     n_best: int = 1  # the search may stop once this many outputs are settled ...
     replayable: bool = False  # ... or else look at no scorer, and also find what plain generate() returns
     int8_given: bool = False  # then `fast` leaves it alone
+    targets: tuple[int, ...] = ()  # each input's `target_length`, if generate() was given a list of them
     rewards: LearnedRewards | None = None  # they change the model's scores, and no rule of the search
 
     num_beams: int = option(
@@ -276,6 +284,10 @@ class Task:
         "keep placeholders, tags, numbers, signs, capitals and layout; on wherever the model translates",
         not_in=("tune",),
     )
+    target_words: int | None = option(
+        None, Whole(), "summarise each text in about N words, in whole sentences", "N", not_in=("tune",)
+    )
+    truncation: bool | None = option(None, SWITCH, "summarise only as much of a long text as the model takes")
     protect: Any = option(None, Patterns(), "keep what this regular expression matches", "REGEX", not_in=("tune",))
     glossary: Any = option(
         None,
@@ -310,6 +322,7 @@ class Correction:
         None, OneOf(("average", "gnmt", "none")), "divide by a power of the length"
     )
     length_penalty: float | None = option(None, Real(), "that power", "A", setting=True)
+    target_length: int | None = option(None, Whole(), "write about N tokens, in whole sentences", "N")
     beam_scorer: BeamScorer | None = option(
         None, Instance(BeamScorer, "an instance of BeamScorer"), "any scorer", not_in=("flags",)
     )
@@ -323,6 +336,8 @@ class Correction:
         alpha, normalization = self.length_penalty, self.length_normalization
         if self.word_reward is not None:
             named["word_reward"] = WordRewardScorer(self.word_reward)
+        if self.target_length is not None:
+            named["target_length"] = TargetLengthScorer(self.target_length)
         if self.beam_scorer is not None:
             named["beam_scorer"] = self.beam_scorer
         if normalization in ("average", "gnmt"):

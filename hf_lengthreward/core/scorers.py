@@ -4,12 +4,16 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from hf_lengthreward.errors import LARGEST, InputError, finite_number
 
+if TYPE_CHECKING:
+    from .candidates import Candidate
+
+TOLERANCE = 0.2  # an output meets a target length if it is within this share of it
 _LARGEST_POWER = 100
 _MOST_LENGTHS = 8192  # that a bound tries one by one
 _BY_NAME: dict[str, type["BeamScorer"]] = {}
@@ -51,6 +55,10 @@ class BeamScorer(ABC):
         `length` counts the generated tokens: the end token counts, the decoder prompt does not.
         `source_length` counts the encoder's tokens, without padding.
         """
+
+    def length_of(self, candidate: "Candidate") -> int:
+        """The `length` that `score` gets for a finished hypothesis."""
+        return len(candidate.tokens)
 
 
 def apply_scorer(scorer: BeamScorer, log_prob: Any, length: Any, source_length: Any) -> np.ndarray:
@@ -162,6 +170,35 @@ class BrevityPenaltyScorer(_Formula):
 
     def score(self, log_prob: np.ndarray, length: np.ndarray, source_length: np.ndarray) -> np.ndarray:
         return log_prob / length + np.minimum(1 - self.ratio * source_length / length, 0)
+
+
+@dataclass(frozen=True)
+class TargetLengthScorer(_Formula):
+    """`s / m − 2.5·(m / N − 1)²` for a target of N tokens. Outputs that meet it come first, and then shorter ones.
+
+    It also changes the search, so that outputs are whole sentences: see `search/sentences.py`.
+    """
+
+    name = "target_length"
+    length: float
+
+    def __post_init__(self) -> None:
+        finite_number("a target length", self.length, 1, LARGEST)
+
+    @property
+    def shortest(self) -> float:
+        return round((1 - TOLERANCE) * self.length, 9)
+
+    @property
+    def longest(self) -> float:
+        return round((1 + TOLERANCE) * self.length, 9)
+
+    def is_met(self, candidate: "Candidate") -> bool:
+        return self.shortest <= self.length_of(candidate) <= self.longest
+
+    def score(self, log_prob: np.ndarray, length: np.ndarray, source_length: np.ndarray) -> np.ndarray:
+        missed = 100 * (length < self.shortest) + 200 * (length > self.longest)
+        return log_prob / length - 2.5 * (length / self.length - 1) ** 2 - missed
 
 
 def scorer_to_dict(scorer: BeamScorer | None) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from hf_lengthreward.core.search.certified import TOLERANCE
 from .call import Call
 from .checks import output_flags
 from .language.sentences import separator
-from .segment import Attempt, Line, Scored, only_texts, ranked_options, with_texts
+from .segment import Attempt, Line, Scored, chained, only_texts, ranked_options, with_texts
+from .summaries import SUMMARY_FLAGS, length_flags
 from .tag_places import place_tags
 from .translation import FLAGS, Alternative, Translation, confidence_of
 
@@ -112,7 +113,8 @@ def _flags(line: Line) -> set[str]:
     for (segment, found), (chosen, *_) in zip(decoded, line.options, strict=True):
         # The checks want the chosen text as it was before the tags and the layout.
         bare = next(c for c in (found.plain, *found.candidates) if c and c.tokens == chosen.candidate.tokens)
-        raised |= output_flags(segment, bare)
+        flags = output_flags(segment, bare)
+        raised |= (flags & SUMMARY_FLAGS | length_flags(segment.target, bare)) if line.is_article else flags
     return raised
 
 
@@ -157,12 +159,6 @@ def candidates_of(line: Line, empty: Candidates, call: Call) -> SentenceCandidat
     scorers = [call.search.scorer_in_force, *(_REWARDS if segments.searched_with is None else ())]
     choices = np.unique([segments.choose(each) for each in scorers], axis=0)
     rows = ([segment.candidates[i] for segment, i in zip(segments, row, strict=True)] for row in choices)
-    joined = SentenceCandidates(tuple(_chained(row, line.gap) for row in rows), sum(s.source_length for s in segments))
+    joined = SentenceCandidates(tuple(chained(row, line.gap) for row in rows), sum(s.source_length for s in segments))
     plain = [segment.plain for segment in segments if segment.plain is not None]
-    return replace(joined, plain=_chained(plain, line.gap)) if len(plain) == len(segments) else joined
-
-
-def _chained(parts: Sequence[Candidate], gap: str) -> Candidate:
-    tokens = tuple(chain.from_iterable(part.tokens for part in parts))
-    text = gap.join(part.text for part in parts if part.text)
-    return Candidate(tokens, sum(part.log_prob for part in parts), any(part.cut for part in parts), text)
+    return replace(joined, plain=chained(plain, line.gap)) if len(plain) == len(segments) else joined

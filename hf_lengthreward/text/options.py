@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 SIDES = ("source_lang", "target_lang")
-_ITEMS = {"max_chars": "limits", "glossary": "glossaries", "contexts": "contexts", "line_numbers": "line numbers"}
+_ITEMS = {"max_chars": "limits", "glossary": "glossaries", "line_numbers": "line numbers", "target_words": "lengths"}
 _NO_SEARCH = ("score", "token_lengths")  # the methods that write no text ...
 _NO_CHOICE = ("candidates", *_NO_SEARCH)  # ... and those that pick no translation
 
@@ -67,6 +67,12 @@ class CallOptions:
         None, OPTIONS["memory"].kind, "files or mappings; they win over the Translator's", not_in=_NO_CHOICE
     )
     contexts: Any = option(None, PerText(TEXT), "each text's context in a memory, as msgctxt is", not_in=_NO_CHOICE)
+    target_words: Any = option(
+        None, PerText(Whole(), or_one=True), "a summary's length: one for all texts, or one for each", not_in=_NO_SEARCH
+    )
+    truncation: bool | None = option(
+        None, OPTIONS["truncation"].kind, "in place of the Translator's", not_in=_NO_SEARCH
+    )
     max_chars: Any = option(
         None,
         PerText(Whole(), or_one=True),
@@ -123,7 +129,7 @@ def for_each_text(name: str, value: Any, count: int) -> list[Any]:
     if not isinstance(value, list | tuple):
         return [value] * count
     if len(value) != count:
-        raise InputError(f"{name}: there are {len(value)} {_ITEMS[name]} for {count} texts")
+        raise InputError(f"{name}: there are {len(value)} {_ITEMS.get(name, name)} for {count} texts")
     return list(value)
 
 

@@ -1,4 +1,4 @@
-"""The text-to-text pipelines of Transformers 4, on our beam search. One that translates does so with a `Translator`."""
+"""The text-to-text pipelines of Transformers 4, on our search. They translate and summarise with a `Translator`."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import transformers as tf
 
@@ -21,6 +22,7 @@ from hf_lengthreward.errors import InputError
 
 from .keywords import KeywordTranslator, generated, search_options
 from .language.language import Language, Languages
+from .options import for_each_text
 from .purpose import Purpose, purpose_of, with_defaults
 from .tasks import for_task
 from .tokenizer.codec import in_languages, private_copy
@@ -38,11 +40,12 @@ _PAIR = re.compile(r"translation_([^_]+)_to_([^_]+)")
 _OF_HUB = ("revision", "token", "trust_remote_code", "cache_dir", "local_files_only", "subfolder")
 _OWN = (  # the keywords that are not for generate()
     *("src_lang", "tgt_lang", "truncation", "return_tensors", "clean_up_tokenization_spaces"),
-    *("prefix", "faithful", "split_sentences", "protect", "glossary", "memory"),
+    *("prefix", "faithful", "split_sentences", "protect", "glossary", "memory", "target_words"),
 )
 _OF_TOKENS = ("return_tensors", "decoder_input_ids", "prefix_allowed_tokens_fn", "streamer")  # they need the raw output
 _OF_WHOLE_TEXTS = ("force_words_ids", "stop_strings")  # they would apply to each sentence
 _LENGTHS = {"max_length", "max_new_tokens"}
+_MINIMUMS = {"min_length", "min_new_tokens"}
 _NEW_TOKENS = 256  # where nothing else gives a length
 
 
@@ -93,6 +96,11 @@ class _Setup(NamedTuple):
     task_params: Mapping[str, Any]  # what the model's config has for the task
 
 
+class _Result(NamedTuple):
+    outputs: list[Any]  # texts, or tensors of tokens
+    flags: tuple[str, ...] = ()  # of the first, if it is a summary
+
+
 class TextPipeline(tf.Pipeline):
     """Transformers' base class gives devices, batches, datasets and generators. No call changes what another reads."""
 
@@ -108,6 +116,11 @@ class TextPipeline(tf.Pipeline):
             inputs = list(inputs)
         if isinstance(inputs, list) and not inputs:
             return []
+        if np.ndim(lengths := kwargs.get("target_words")):  # one for each text, so the texts must stay together
+            if not isinstance(inputs, list):
+                raise InputError("target_words has a length for each text, so the texts must be a list")
+            kwargs |= {"target_words": for_each_text("target_words", list(lengths), len(inputs))}
+            kwargs["batch_size"] = len(inputs)
         if isinstance(inputs, list) and self._batch_size is None and "batch_size" not in kwargs:
             kwargs["batch_size"] = len(inputs)  # they are shared out in `_forward`
         results = super().__call__(inputs, **kwargs)
@@ -132,47 +145,61 @@ class TextPipeline(tf.Pipeline):
         return {"results": results if is_batch else results[0]}
 
     def postprocess(self, outputs: Any) -> list[dict[str, Any]]:
-        return [
-            {f"{self._output}_text": each} if isinstance(each, str) else {f"{self._output}_token_ids": each}
-            for each in outputs["results"]
-        ]
+        found, flags = outputs["results"]
+        first, *others = (
+            {f"{self._output}_{'text' if isinstance(each, str) else 'token_ids'}": each} for each in found
+        )
+        return [first | ({"flags": list(flags)} if flags else {}), *others]
 
-    def _results(self, texts: list[str], given: dict[str, Any]) -> list[list[Any]]:
-        """For each text, its outputs: texts, or tensors of tokens."""
+    def _results(self, texts: list[str], given: dict[str, Any]) -> list[_Result]:
         own = {name: given.pop(name) for name in _OWN if name in given}
         tuned, prefix, codes, task_params = self._for_call(own.get("src_lang"), own.get("tgt_lang"), own.get("prefix"))
-        task = Task(**part_for(Task, own | {"prefix": prefix}))
-        settings = ({} if "generation_config" in given else self._defaults(tuned, task_params, given)) | given
+        of_call = {name: own.pop(name, None) for name in ("target_words", "truncation")}
+        task, truncation = Task(**part_for(Task, own | {"prefix": prefix})), of_call["truncation"] or False
+        has_target = of_call["target_words"] is not None or given.get("target_length") is not None
+        defaults = {} if "generation_config" in given else self._defaults(tuned, task_params, given)
+        settings = {name: value for name, value in defaults.items() if not (has_target and name in _LENGTHS)} | given
         of_tokens = [name for name in _OF_TOKENS if not any((own | given).get(name) is no for no in (None, False))]
         languages = languages_of(codes, task.prefix, self.tokenizer)
         translates = self._output == "translation" and purpose_of(self.model.config, task, languages) != Purpose.SUMMARY
-        task = with_defaults(task, Purpose.TRANSLATION if translates and not of_tokens else Purpose.OTHER)
+        summarises = has_target or (self._output == "summary" and task.faithful is None and not of_tokens)
+        decided = with_defaults(task, Purpose.TRANSLATION if translates and not of_tokens else Purpose.OTHER)
         clean_up = own.get("clean_up_tokenization_spaces", False)
-        if task.faithful or task.split_sentences or task.glossary or task.memory or task.protect:
+        if summarises or decided.faithful or decided.split_sentences or task.glossary or task.memory or task.protect:
             if of_tokens:
-                raise InputError(f"{of_tokens[0]} works on the model's own tokens, so it needs faithful=False")
-            split = own.get("split_sentences", False if any(map(given.get, _OF_WHOLE_TEXTS)) else None)
-            found = self._translated(texts, replace(task, split_sentences=split), tuned, codes, settings)
-            return [list(map(self.tokenizer.clean_up_tokenization, each)) for each in found] if clean_up else found
+                needs = "no target length" if has_target else "faithful=False"
+                raise InputError(f"{of_tokens[0]} works on the model's own tokens, so it needs {needs}")
+            if summarises:
+                translator = self._translator(task, tuned, codes, settings)
+                translator = translator.for_summaries(any(given.get(name) is not None for name in _MINIMUMS))
+                of_call["truncation"] = truncation not in (False, "do_not_truncate")  # a tokenizer's names count too
+                found = translator.outputs(texts, settings, **of_call)
+            else:
+                split = own.get("split_sentences", False if any(map(given.get, _OF_WHOLE_TEXTS)) else None)
+                translator = self._translator(replace(decided, split_sentences=split), tuned, codes, settings)
+                found = translator.outputs(texts, settings)
+            _warn_of_flags([flags for _, flags in found], summarises)
+            clean = self.tokenizer.clean_up_tokenization if clean_up else str
+            return [_Result(list(map(clean, each)), flags * summarises) for each, flags in found]
         # A batch would pad the tokens.
         size = 1 if own.get("return_tensors") else sentences_per_batch(self.model, tuned.search())
         tags = ["" if codes.tag_of(text) or codes.tag_of(task.prefix) else codes.tag for text in texts]
         sources = [(tag and f"{tag} ") + task.prefix + text for tag, text in zip(tags, texts, strict=True)]
         with in_languages(self._own_tokenizer, codes) as tokenizer:
-            encoded = tokenizer(sources, truncation=own.get("truncation", False))["input_ids"]
+            encoded = tokenizer(sources, truncation=truncation)["input_ids"]
         outputs = generated(self.model, tuned, encoded, {**codes.generate_kwargs, **settings}, size)
         if own.get("return_tensors"):
-            return list(map(list, outputs))
-        return [[self._text_of(ids.tolist(), codes, clean_up) for ids in each] for each in outputs]
+            return [_Result(list(each)) for each in outputs]
+        return [_Result([self._text_of(ids.tolist(), codes, clean_up) for ids in each]) for each in outputs]
 
     def _text_of(self, tokens: list[int], codes: ModelCodes, clean_up: bool) -> str:
         of_languages = set(codes.token_ids.values())  # M2M100's tokenizer does not skip them
         words = [token for token in tokens if token not in of_languages]
         return self.tokenizer.decode(words, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up)
 
-    def _translated(
-        self, texts: list[str], task: Task, tuned: LengthConfig, codes: ModelCodes, settings: dict[str, Any]
-    ) -> list[list[str]]:
+    def _translator(
+        self, task: Task, tuned: LengthConfig, codes: ModelCodes, settings: dict[str, Any]
+    ) -> KeywordTranslator:
         options = {name: value for name, value in vars(task).items() if name in _OWN}
         if codes.token_ids or codes.tags or not Languages.of(prefix=task.prefix).target:
             options |= {"source_lang": codes.source, "target_lang": codes.target}
@@ -180,12 +207,7 @@ class TextPipeline(tf.Pipeline):
         if (translator := self._translators.get(key := repr(options))) is None:
             translator = KeywordTranslator(self.model, self._own_tokenizer, tuned, **options)
             self._translators = dict([*self._translators.items(), (key, translator)][-MOST_VARIANTS:])
-        found = translator.outputs(texts, settings)
-        if flagged := [flags for _, flags in found if flags]:
-            names = ", ".join(sorted({flag for flags in flagged for flag in flags}))
-            message = "%d of %d translations may be faulty (%s): Translator.translate gives the flags of each"
-            logger.warning(message, len(flagged), len(texts), names)
-        return [outputs for outputs, _ in found]
+        return translator
 
     def _defaults(
         self, tuned: LengthConfig, task_params: Mapping[str, Any], given: Mapping[str, Any]
@@ -229,3 +251,13 @@ class TextPipeline(tf.Pipeline):
         if not target:
             return tasks[pairs[0]]
         return tasks.get(f"translation_{Language.of(source or 'en').code}_to_{Language.of(target).code}", {})
+
+
+def _warn_of_flags(of_each: list[tuple[str, ...]], summarises: bool) -> None:
+    if flagged := list(filter(None, of_each)):
+        names = ", ".join(sorted({flag for flags in flagged for flag in flags}))
+        if summarises:
+            message = '%d of %d summaries are flagged (%s): see each result\'s "flags"'
+        else:
+            message = "%d of %d translations may be faulty (%s): Translator.translate gives the flags of each"
+        logger.warning(message, len(flagged), len(of_each), names)

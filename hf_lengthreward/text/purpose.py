@@ -49,6 +49,8 @@ _OTHER_NAME = re.compile(r"paraphras|grammar|spelling|question|(?<![a-z])(?:qa|q
 
 def purpose_of(model_config: Any, task: Task, languages: Languages) -> Purpose:
     """What the caller says counts first: the prompt, and then the languages. After that, what the model says."""
+    if task.target_words:
+        return Purpose.SUMMARY
     prompt = (task.prompt_template or SOURCE_FIELD).replace(SOURCE_FIELD, f"{task.prefix} ")
     if len(labels := _languages_named(prompt)) > 1:  # examples of translations, which may have any word in them
         return Purpose.TRANSLATION

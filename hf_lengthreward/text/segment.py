@@ -8,12 +8,13 @@ joins one option of each segment.
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate
 from hf_lengthreward.core.options import Search
-from hf_lengthreward.core.scorers import LengthNormalizationScorer
+from hf_lengthreward.core.scorers import LengthNormalizationScorer, TargetLengthScorer
 from hf_lengthreward.core.search.constraint import Constraint
 from hf_lengthreward.core.search.strategy import Cap, Request
 
@@ -46,6 +47,7 @@ class Segment:
     reading: str = ""
     ids: tuple[int, ...] = ()
     damaged: frozenset[str] = frozenset()  # words that the model wrote with an unknown token, without that token
+    target: TargetLengthScorer | None = None  # the length of its summary
 
     def __getitem__(self, span: Span | Swap) -> str:
         return self.text[span.start : span.end]
@@ -171,6 +173,7 @@ class Line:
     segments: tuple[Segment, ...] = ()
     verbatim: str = ""  # the output of a line that has no segments
     from_memory: bool = False
+    is_article: bool = False  # it is summarised, so its output is not checked as a translation
     limit: int | None = None  # of characters in the translation
     # Decoding. A repair may cut a segment in parts, so there may be more attempts than segments.
     attempts: tuple[Attempt, ...] = ()
@@ -184,7 +187,7 @@ class Line:
 def ranked_options(found: Candidates, call: "Call") -> tuple[Scored, ...]:
     """A segment's candidates, best first. Of those that spell the same text, only the best is kept."""
     check_in()
-    scorer, options = call.search.scorer_in_force, dict[str | None, Scored]()
+    scorer, options = found.searched_with or call.search.scorer_in_force, dict[str | None, Scored]()
     if call.plain and (own := found[0].plain):  # Transformers' search stops by another rule, so it may have found more
         options[own.text] = Scored(own, float(replace(found[0], candidates=(own,)).scores(scorer)[0]))
     for candidate, score in found.n_best(scorer, len(found[0].candidates))[0]:
@@ -214,3 +217,9 @@ def only_texts(found: Candidates, texts: Collection[str], length_penalty: float)
     if sentence.plain and sentence.plain.text not in texts:
         sentence = replace(sentence, plain=kept[sentence.ranking(LengthNormalizationScorer(length_penalty))[0]])
     return replace(found, sentences=(sentence,))
+
+
+def chained(parts: Sequence[Candidate], gap: str) -> Candidate:
+    tokens = tuple(chain.from_iterable(part.tokens for part in parts))
+    text = gap.join(part.text for part in parts if part.text)
+    return Candidate(tokens, sum(part.log_prob for part in parts), any(part.cut for part in parts), text)

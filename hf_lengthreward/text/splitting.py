@@ -59,10 +59,10 @@ def remembered(line: Line, context: str | None, memories: Sequence[TranslationMe
 def prepare_lines(
     lines: Sequence[Line], glossaries: Sequence[Sequence[Glossary]], codec: Codec, languages: Languages, task: Task
 ) -> list[Line]:
-    """The lines with their segments, which are encoded and fit the model. Each line has its own list of glossaries."""
+    """The lines with their encoded segments. Each line has its own list of glossaries."""
     lines = [_split(line, own, codec, languages, task) for line, own in zip(lines, glossaries, strict=True)]
     segments = iter(_encoded([segment for line in lines for segment in line.segments], codec))
-    return [_fitted(replace(line, segments=tuple(next(segments) for _ in line.segments)), codec) for line in lines]
+    return [replace(line, segments=tuple(next(segments) for _ in line.segments)) for line in lines]
 
 
 def _split(line: Line, glossaries: Sequence[Glossary], codec: Codec, languages: Languages, task: Task) -> Line:
@@ -187,7 +187,8 @@ _PAUSES = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"[,;:،]\s|[，、；
 LONGEST_SEGMENT = 128  # tokens in a segment of an over-long sentence; translation models drop text from longer ones
 
 
-def _fitted(line: Line, codec: Codec) -> Line:
+def fitted(line: Line, codec: Codec) -> Line:
+    """The line with segments that the model takes."""
     if all(len(segment.ids) <= codec.source_limit for segment in line.segments):
         return line
     # Half the room, since the translation has to fit in the decoder too.

@@ -85,6 +85,10 @@ FLAGS = {  # in the order of a summary
         Flag("copy", "untranslated copy of the source", _COPY_ADVICE),
         *(kind.flag for kind in KINDS),
         Flag("split", "longer than the model takes, so translated in pieces"),
+        Flag("long_source", "longer than the model was trained on", "To cut such texts, add --truncation."),
+        Flag("truncated", "longer than the model takes, so only its beginning was summarised"),
+        Flag("under_target", "the model has too little to say for the target length"),
+        Flag("over_target", "no whole sentence is as short as the target length"),
         Flag("over_budget", "no sound translation fits the length budget"),
     )
 }

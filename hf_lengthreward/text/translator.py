@@ -36,7 +36,7 @@ from hf_lengthreward.core.options import (
     stored_values,
 )
 from hf_lengthreward.core.ranks import Ranks
-from hf_lengthreward.core.scorers import apply_scorer
+from hf_lengthreward.core.scorers import TargetLengthScorer, apply_scorer
 from hf_lengthreward.core.wrappers import check_generates, uncompiled
 from hf_lengthreward.errors import DecodingError, InputError
 
@@ -57,7 +57,8 @@ from .options import (
 )
 from .purpose import Purpose, purpose_of, with_defaults
 from .segment import Line
-from .splitting import numbered_lines, prepare_lines, remembered
+from .splitting import fitted, numbered_lines, prepare_lines, remembered
+from .summaries import SummaryCall, TargetWordsScorer, as_article, within_reach
 from .tasks import for_task
 from .terms import Glossary, glossaries_of
 from .tokenizer import codec_for
@@ -124,7 +125,7 @@ class Translator:
         self.purpose = purpose_of(model.config, self.task, self.languages)
         self._codec = codec_for(model, tokenizer, codes, config)
         self.settings = {name: value for name, value in given.items() if OPTIONS[name].decides}
-        self._advised = False
+        self._advised, self._keeps_minimum = False, search.min_new_tokens is not None
         self._variants: dict[frozenset[Any], Translator] = {}  # the one that was last used is last
         if self.task.bad_words:
             banned = tuple(
@@ -168,7 +169,7 @@ class Translator:
         lines = self._prepared(lines, own, [self._memory(own.memory), self.memory])
         # A budget may want any candidate, so its search must not stop once the best one is known.
         search = replace(self.search, replayable=True) if own.has_budget else replace(self.search, n_best=own.n_best)
-        call = self._call(search)
+        call = self._call_for(lines, search, own)
         lines = [with_options(line, call) for line in _decoded(lines, call, own)]
         if own.has_budget:
             lines = within_budget(lines, own, self._codec, search.num_beams)
@@ -184,8 +185,11 @@ class Translator:
         """
         with self.ranks.together():
             self, own, lines = self._begin("candidates", texts, options)
-        call = self._call(search := replace(self.search, replayable=True, certify=False, max_beams=None))
-        lines = _decoded(self._prepared(lines, own), call, own)
+        lines = self._prepared(lines, own)
+        search = replace(self.search, replayable=True, certify=False, max_beams=None)
+        # With no target, these are what tuning compares with generate(), so no summary is mended.
+        call = self._call_for(lines, search, own, goes_on=False) if _have_targets(lines) else self._call(search)
+        lines = _decoded(lines, call, own)
         attempts = [attempt for line in lines for attempt in line.attempts]
         if len({attempt.segment.ids for attempt in attempts}) > 1 and not any(attempt.found for attempt in attempts):
             places = [place for place, line in enumerate(lines) if line.segments]
@@ -270,11 +274,18 @@ class Translator:
         self, lines: list[Line], own: CallOptions, memories: Sequence[TranslationMemory | None] = ()
     ) -> list[Line]:
         """The lines with their limits, and with their segments unless a memory has them."""
-        faithful = self.task.faithful if own.faithful is None else own.faithful
-        task = replace(self.task, faithful=faithful, protect=(*(self.task.protect or ()), *(own.protect or ())))
-        task = with_defaults(task, self.purpose)
+        task = replace(self._task_of(own), protect=(*(self.task.protect or ()), *(own.protect or ())))
         glossaries, filled = [self._glossaries(own.glossary), self.glossary], list(filter(None, memories))
         with self.ranks.together():
+            targets = self._targets(own, len(lines))
+            purpose = Purpose.SUMMARY if any(targets) else self.purpose
+            task = with_defaults(replace(task, split_sentences=False) if any(targets) else task, purpose)
+            if any(targets) and task.faithful:
+                raise InputError("a target length is for summaries, and faithful=True is for translations: give one")
+            if task.truncation and purpose is not Purpose.SUMMARY:
+                raise InputError("truncation is for summaries. A long text is translated in pieces, so nothing is lost")
+            summarises = purpose is Purpose.SUMMARY and not (task.faithful or task.split_sentences)
+            has_positions = engine.position_limit(self.model) is not None
             columns = [for_each_text("glossary", each, len(lines)) for each in glossaries]
             contexts = for_each_text("contexts", own.contexts, len(lines))
             lines = [remembered(*each, filled, bool(task.faithful)) for each in zip(lines, contexts, strict=True)]
@@ -283,10 +294,23 @@ class Translator:
                 check_in()
                 places = asked[start : start + PREPARED_AT_ONCE]
                 terms = [[column[place] for column in columns if column[place]] for place in places]
-                prepared = prepare_lines([lines[place] for place in places], terms, self._codec, self.languages, task)
+                some = [lines[place] for place in places]
+                if summarises:
+                    some = [within_reach(line, self._codec, bool(task.truncation), has_positions) for line in some]
+                prepared = prepare_lines(some, terms, self._codec, self.languages, task)
                 for place, line in zip(places, prepared, strict=True):
-                    lines[place] = line
+                    lines[place] = as_article(line, targets[place]) if summarises else fitted(line, self._codec)
             return with_limits(lines, own) if own.has_budget else lines
+
+    def _task_of(self, own: CallOptions) -> Task:
+        given = {name: value for name in ("faithful", "truncation") if (value := getattr(own, name)) is not None}
+        return replace(self.task, **given)
+
+    def _targets(self, own: CallOptions, count: int) -> list[TargetLengthScorer | None]:
+        """Each text's target length. The call's wins over the Translator's."""
+        scorer, words = self.search.scorer, self.task.target_words
+        usual = TargetWordsScorer(words) if words else scorer if isinstance(scorer, TargetLengthScorer) else None
+        return [TargetWordsScorer(n) if n else usual for n in for_each_text("target_words", own.target_words, count)]
 
     def _memory(self, given: Any) -> TranslationMemory | None:
         if given is None or isinstance(given, TranslationMemory):
@@ -303,6 +327,13 @@ class Translator:
     def _call(self, search: Search) -> Call:
         plain = not self.config.corrects
         return Call(self.model, self._codec, self.ranks, search, self.codes.generate_kwargs, plain)
+
+    def _call_for(self, lines: Sequence[Line], search: Search, own: CallOptions, **more: bool) -> Call:
+        """With `faithful=False` and no target, a summary too is just what the model writes."""
+        call, mends = self._call(search), self._task_of(own).faithful is None and any(each.is_article for each in lines)
+        if not (mends or _have_targets(lines)):
+            return call
+        return SummaryCall(**vars(call), keeps_minimum=self._keeps_minimum, **more)
 
     def _suggest_splitting(self, lines: list[Line], results: list[Translation]) -> None:
         for line, translation in zip(lines, results, strict=True):
@@ -321,6 +352,10 @@ def _unwrapped(model: Any) -> Any:
     while isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
     return model
+
+
+def _have_targets(lines: Sequence[Line]) -> bool:
+    return any(segment.target for line in lines for segment in line.segments)
 
 
 def _decoded(lines: list[Line], call: Call, own: CallOptions) -> list[Line]:

@@ -10,7 +10,8 @@ from tests.scorers import SCORERS
 
 def test_every_public_scorer_is_in_the_shared_list():
     public = {getattr(hlr, name) for name in hlr.__all__ if name.endswith("Scorer")} - {hlr.BeamScorer}
-    assert {type(scorer) for scorer in SCORERS} == public
+    with_a_search_of_their_own = {hlr.TargetLengthScorer, hlr.TargetWordsScorer}  # see search/test_sentences.py
+    assert {type(scorer) for scorer in SCORERS} == public - with_a_search_of_their_own
 
 
 @pytest.mark.parametrize("scorer", SCORERS, ids=repr)

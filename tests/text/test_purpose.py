@@ -80,7 +80,7 @@ def test_the_languages_and_the_model_tell_it_otherwise(options, expected):
 )
 def test_what_the_model_reads_under_each_choice(scripted, options, read):
     seen = []
-    scripted(lambda source: seen.append(source) or source, **options)([TEXT])
+    scripted(lambda source: seen.append(source) or source.rpartition(": ")[2], **options)([TEXT])
     assert seen == read
 
 

@@ -20,7 +20,7 @@ from .processors import Layout, OutOfTime, StopsOnWholeBatch, after_tokens, as_c
 from .warpers import Warp, is_warper
 
 TRANSFORMERS_DEFAULT = 20  # its max_length
-_NO_LIMIT = 2**20
+NO_LIMIT = 2**20
 
 # Each option that our loop does not implement, with the values besides None that leave it off.
 _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -62,7 +62,7 @@ def own_max_length(model: Any) -> int | None:
 
 
 def model_limit(model: Any) -> int:
-    return min(position_limit(model) or _NO_LIMIT, own_max_length(model) or _NO_LIMIT)
+    return min(position_limit(model) or NO_LIMIT, own_max_length(model) or NO_LIMIT)
 
 
 def sharding(model: Any) -> list[str]:
