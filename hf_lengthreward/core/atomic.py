@@ -2,8 +2,9 @@
 
 There is one rule: a file that we did not write, or that has changed since we wrote it, is copied before it is replaced.
 
-To know our own files with no list of them, we put a checksum of the content into the fraction of a second of the file's
+To know our own files with no list of them, we put a checksum of the content into the last digits of the file's
 modification time. An edit, a checkout or a file system with coarse times loses that mark, which only costs a copy.
+Any other file has it by a chance of one in ten million, however its time was set or rounded.
 """
 
 import filecmp
@@ -18,7 +19,11 @@ from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
-_SECOND, _TICK = 10**9, 100  # in nanoseconds; Windows keeps no finer time than a tick
+BACKUPS = ".hf-lengthreward-backups"  # hidden, so that builds and locale loaders pass over it
+
+_MARKS = 10**7
+_TICK = 100 if os.name == "nt" else 1  # in nanoseconds: the finest time that a file can have
+_PERIOD = _MARKS * _TICK
 
 
 def write_atomically(
@@ -56,11 +61,14 @@ def replace_file(new: Path, target: Path, *, backup: bool = True, is_edit: bool 
 
 
 def back_up(path: Path) -> Path | None:
-    """Copy a file that may hold someone's work. The copy is hidden, so that builds and locale loaders pass over it."""
-    if not path.is_file() or not (status := path.stat()).st_size or status.st_mtime_ns % _SECOND == _mark(path):
+    """Copy a file that may hold someone's work into the folder of backups beside it."""
+    if not path.is_file() or not (status := path.stat()).st_size or status.st_mtime_ns % _PERIOD == _mark(path):
         return None
+    (folder := path.with_name(BACKUPS)).mkdir(exist_ok=True)
+    with suppress(FileExistsError), open(folder / ".gitignore", "x") as ignored:
+        ignored.write("*\n")  # or two branches would each commit a copy of one name, and conflict
     for number in count(1):
-        copy = path.with_name(f".{path.name}.bak" + f".{number}" * (number > 1))
+        copy = folder / (f"{path.name}.bak" + f".{number}" * (number > 1))
         if not os.path.lexists(copy):
             shutil.copy(path, copy)
             with suppress(PermissionError), open(copy, "ab") as file:
@@ -73,10 +81,10 @@ def back_up(path: Path) -> Path | None:
 
 
 def mark_as_ours(path: Path) -> None:
-    """Its time moves back by less than a second."""
+    """Its time moves back by less than 10 ms, which is too little to mislead make; on Windows, by up to a second."""
     with suppress(OSError):
         status = path.stat()
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - (status.st_mtime_ns - _mark(path)) % _SECOND))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - (status.st_mtime_ns - _mark(path)) % _PERIOD))
 
 
 def _mark(path: Path) -> int:
@@ -84,7 +92,7 @@ def _mark(path: Path) -> int:
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
             checksum = zlib.crc32(block, checksum)
-    return checksum % (_SECOND // _TICK) * _TICK
+    return checksum % _MARKS * _TICK
 
 
 def _same_bytes(one: Path, other: Path) -> bool:

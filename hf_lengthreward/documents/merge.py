@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from hf_lengthreward.text.language.plurals import CATEGORIES
 from .formats.document import Result, Stored
 from .formats.file_text import Edit, FileText, in_order
 from .formats.keyed import Keyed, Node, Results
-from .pairing import Content, paired_entries, paired_items
+from .pairing import Content, Pairs, paired_by_content, paired_entries, paired_items
 from .record import UNTRANSLATED, RecordLine, SourceRecord, digest
 
 KEPT, NEW, CHANGED, REMOVED, CONFLICT = "kept", "new", "changed", "removed", "in conflict"
@@ -49,6 +50,13 @@ class _Text:
     old: Node | None = None
     proposal: str | None = None  # from the record, for a conflict that was listed before
 
+    @property
+    def outcome(self) -> str:
+        """As the user counts it: a text that got its translation from another key is kept."""
+        if self.state != CONFLICT and all(self.stored):
+            return KEPT
+        return NEW if self.state == KEPT else self.state
+
 
 def state_of(source: str, text: str, line: RecordLine | None, record: SourceRecord, held: str | None = None) -> str:
     """Whether a translation fits its source. All are digests; `held` is the source that the output has beside it."""
@@ -57,7 +65,7 @@ def state_of(source: str, text: str, line: RecordLine | None, record: SourceReco
     if held is not None:
         if held == source:  # unless a tool has put the new source there, and left the translation
             return CHANGED if line and line.source not in (source, UNTRANSLATED) and line.translation == text else KEPT
-        if line and line.source == source and (held, text) not in line.versions:  # a person has edited its source
+        if line and line.source == source:  # an older output was restored, or a person has edited its source
             return KEPT if text == line.translation else CONFLICT
         return CONFLICT if line and line.source == held and line.translation != text else CHANGED
     if line is None or (source, text) in record.versions:
@@ -76,9 +84,7 @@ class Merge:
 
     def __init__(self, source: Keyed, output: Keyed | None, record: SourceRecord, accept: bool = False) -> None:
         self.source, self.output, self._record, self._accepts = source, output, record, accept
-        self.unpaired: dict[
-            str, tuple[int, int]
-        ] = {}  # lists that are left as they are: their and their sources' lengths
+        self.unpaired: dict[str, tuple[int, int]] = {}  # lists that are left alone: their length, and the input's
         self.conflicts: list[Conflict] = []
         self._texts: dict[Node, _Text] = {}
         self._copies: dict[Node, str] = {}  # values that the output has from the input, with their keys
@@ -90,7 +96,8 @@ class Merge:
         self._contents: dict[Node, list[Node]] = {}
         self._added: set[Node] = set()  # those among the contents that are the input's
         self._partners: dict[Node, Node] = {}
-        self._retired: dict[Node, list[Edit]] = {}
+        self._own_edits: dict[Node, list[Edit]] = {}  # of those that are renamed or retired
+        self._counterparts: dict[Node, Node] = {}  # from the input's nodes to the output's that stay
         self._language = source.options.languages.target.tag or (record.language if output else "")
         if output:
             self._check_language(output)
@@ -122,6 +129,7 @@ class Merge:
     def _merge(self, new: Node, old: Node, key: str, was: str) -> None:
         if old.is_derived:
             return
+        self._counterparts[new] = old
         if not _has_text(new) or _shape(new) != _shape(old) or (new.children is None and old.text is None):
             self._merge_value(new, old, key, was)
         elif new.children is None:
@@ -135,26 +143,30 @@ class Merge:
     def _merge_value(self, new: Node, old: Node, key: str, was: str) -> None:
         """The output's own value stays. One that is still our copy follows the input."""
         assert self.output is not None
-        line, source = self._record.lines.get(was), self._source(new)
-        is_ours = line is not None and line.translation == self._text(self.output, old)
-        is_stale = new.source != old.source or (line and is_ours and line.source != source)
+        line, source, text = self._record.lines.get(was), self._source(new), self._text(self.output, old)
+        is_ours = line.translation == text if line else new.is_reference and source == text
+        follows = is_ours or (old.is_reference and _has_text(new))  # which stands for a translation
+        is_stale = new.source != old.source or (line and follows and line.source != source)
         is_collection = _has_text(new) and new.children is not None
         is_reshaped = _shape(old) == self._recorded_shape(was) != (_shape(new) if is_collection else _LEAF)
-        if not new.is_optional and (is_stale or is_reshaped):
-            self._partners[old] = new
+        if is_stale or (is_reshaped and not new.is_optional):
+            self._partners[self._counterparts.pop(new)] = new
             self._add(new, key, _NO_KEY)
         elif not is_collection:
-            self._lines[key] = RecordLine(source, line.translation if line and is_ours else "")
+            self._lines[key] = RecordLine(source, text if is_ours else "")
 
     def _merge_text(self, new: Node, old: Node, key: str, was: str) -> None:
         assert self.output is not None
         line, source, stored = self._record.lines.get(was), self._source(new), self.output.stored(old, new)
         stored = [None if each and each.is_stale else each for each in stored]
+        text = self._text(self.output, old)
         if not any(stored):
             state = CHANGED if old.text else NEW
         else:
             held = None if old.source is None else digest(old.source)
-            state = state_of(source, self._text(self.output, old), line, self._record, held)
+            state = state_of(source, text, line, self._record, held)
+            if line is None and held is None and (source, text) not in self._record.versions and text in self._strays:
+                state = CONFLICT  # its key was renamed in both files, and its source has changed
         proposal = line.proposal if line and state == CONFLICT and line.source == source else None
         if proposal is not None and self._accepts:
             state = KEPT
@@ -167,11 +179,20 @@ class Merge:
         self._partners[old] = new
         self._texts[new] = _Text(key, source, line, state, stored, old, proposal)
 
+    @cached_property
+    def _strays(self) -> set[str]:
+        """The recorded translations whose keys the output no longer has."""
+        assert self.output is not None
+        keys = {key for key, _ in self.output.tree.leaves()}
+        return {line.translation for key, line in self._record.lines.items() if key not in keys}
+
     def _merge_entries(self, new: Node, old: Node, key: str, was: str) -> None:
         """The output keeps its order. A new entry goes after the one that it follows in the input."""
         assert self.output is not None
         news, olds = new.children or [], old.children or []
         pairs = paired_entries(news, olds)
+        if not self.source.holds_sources and len(pairs) < min(len(news), len(olds)):
+            pairs |= self._rename(news, olds, pairs, was)
         after: dict[Node | None, list[Node]] = {None: (run := [])}
         copies = set[Node]()
         for at, child in enumerate(news):
@@ -193,6 +214,28 @@ class Merge:
             elif not (child.is_derived or child in copies or self._remove(child, was + child.step)):
                 contents.append(child)
         self._contents[old] = contents + first
+
+    def _rename(self, news: list[Node], olds: list[Node], pairs: Pairs, was: str) -> Pairs:
+        """An entry whose sources now have another key gets that key, and so keeps its comments and its own values."""
+        assert self.output is not None
+        taken, lines = set(pairs.values()), self._record.lines
+        sources = {
+            at: tuple(sorted(self._source(each) + _form(key) for key, each in _values(new, new.step)))
+            for at, new in enumerate(news)
+            if at not in pairs and _has_text(new) and not (new.is_dropped or new.is_optional)
+        }
+        recorded = {
+            at: tuple(sorted(lines[key].source + _form(key) for key in self._record.within(was + old.step)))
+            for at, old in enumerate(olds)
+            if at not in taken and not old.is_derived
+        }
+        new_places, old_places, renamed = list(sources), list(recorded), Pairs()
+        for one, other in paired_by_content(list(sources.values()), list(recorded.values())).items():
+            new, old = news[new_places[one]], olds[old_places[other]]
+            if _shape(new) == _shape(old):
+                renamed[new_places[one]] = old_places[other]
+                self._own_edits[old] = [self.output.renamed(old, self.source, new)]
+        return renamed
 
     def _merge_list(self, new: Node, old: Node, key: str, was: str) -> None:
         assert self.output is not None
@@ -251,7 +294,7 @@ class Merge:
         if was not in self._record.lines and (old.source is None or self._record.lines):
             return False
         if (edits := self.output.retired(old)) is not None:
-            self._retired[old] = edits
+            self._own_edits[old] = edits
         self._release(old, was)
         self._removed += old.text is not None and edits != []
         return edits is None
@@ -313,7 +356,7 @@ class Merge:
             whole = self.source.write(results)
             data: bytes | None = whole.encode(errors="replace")
         elif edits := self._edits(self.output.tree, self.output.tree, written):
-            whole, data = self.output.saved(self.source, edits)
+            whole, data = self.output.saved(self.source, self.output.linked(self.source, edits, self._counterparts))
             data = None if whole == self.output.file.patched([]) else data
         else:
             return None, self._new_record(self.output, failed)
@@ -333,15 +376,16 @@ class Merge:
 
     def _edits(self, old: Node, parent: Node, results: Results) -> list[Edit]:
         assert self.output is not None
+        edits = list(self._own_edits.get(old, ()))
         if new := self._partners.get(old):
             if new in self._added:
                 return [(old.start, old.end, self.output.entry(parent, self.source, new, results))]
             line = self._texts[new].line
             follows = line is not None and line.context == (old.context and digest(old.context))
-            return self.output.updated(old, self.source, new, results[new], follows)
+            return edits + self.output.updated(old, self.source, new, results[new], follows)
         if old not in self._contents:
-            return self._retired.get(old, [])
-        edits, wanted, last = list[Edit](), list[Node | str](), -1
+            return edits
+        wanted, last = list[Node | str](), -1
         for node in self._contents[old]:
             if node in self._added:
                 wanted.append(self.output.entry(old, self.source, node, results))
@@ -390,24 +434,11 @@ class Merge:
         """The forms of a plural count as one where they share a place."""
         states: dict[str, str] = {}
         for new, text in self._texts.items():
-            state = (
-                text.state
-                if text.state == CONFLICT
-                else KEPT
-                if all(text.stored)
-                else CHANGED
-                if text.state == CHANGED
-                else NEW
-            )
-            states[new.units[0].place] = (
-                state if states.get(new.units[0].place, KEPT) == KEPT else states[new.units[0].place]
-            )
+            if states.get(place := new.units[0].place, KEPT) == KEPT:
+                states[place] = text.outcome
         counts = Counter(states.values()) + Counter({REMOVED: self._removed})
-        return ", ".join(
-            f"{counts[each]:,} {each}"
-            for each in (KEPT, NEW, CHANGED, REMOVED, CONFLICT)
-            if each != CONFLICT or counts[each]
-        )
+        shown = KEPT, NEW, CHANGED, REMOVED, *[CONFLICT] * bool(self.conflicts)
+        return ", ".join(f"{counts[each]:,} {each}" for each in shown)
 
 
 def _shape(node: Node) -> tuple[bool, bool]:

@@ -26,6 +26,12 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 _PINNED = "the keywords that it began with"  # in an identity: those whose defaults have changed since
 _START_AGAIN = "use --restart to start again"
+_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
+
+
+def model_files(folder: PathName) -> list[str]:
+    """Those in the folder of a model or a config, which no output may replace."""
+    return [str(path) for pattern in _MODEL_FILES for path in Path(folder).glob(pattern)]
 
 
 def check_output(path: PathName, inputs: Iterable[PathName | None] = (), *, folder: bool = False) -> None:

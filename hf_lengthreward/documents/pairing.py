@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .formats.keyed import Node
 
 Pairs = dict[int, int]  # from a place in one sequence to a place in another
-Content = tuple[str, ...]  # of an item of a list: the digests of its values
+Content = tuple[str, ...]  # of an entry: the digests of its values
 
 
 def paired_entries(news: Sequence[Node], olds: Sequence[Node]) -> Pairs:
@@ -17,6 +17,15 @@ def paired_entries(news: Sequence[Node], olds: Sequence[Node]) -> Pairs:
     for rank in range(max(map(len, new), default=0)):
         _add_equal(pairs, *([each[rank] if rank < len(each) else None for each in side] for side in (new, old)))
     return pairs
+
+
+def paired_by_content(news: Sequence[Content], olds: Sequence[Content]) -> Pairs:
+    """Entries that were renamed: most of their values are the same."""
+    return {
+        at: was
+        for at, was in _recognised(news, olds).items()
+        if 2 * (Counter(news[at]) & Counter(olds[was])).total() > len(olds[was])
+    }
 
 
 class Items(NamedTuple):

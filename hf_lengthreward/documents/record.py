@@ -127,6 +127,10 @@ class SourceRecord:
         """The keys in the collection that has `key`."""
         return self._below.get(key, [])
 
+    def within(self, key: str) -> list[str]:
+        """The keys of an entry, whether it is a collection or not."""
+        return [key] if key in self.lines else self.below(key)
+
     @cached_property
     def _below(self) -> dict[str, list[str]]:
         below: dict[str, list[str]] = {}

@@ -30,7 +30,7 @@ from .formats.suffixes import FORMATS, format_of, named_format, read_document, r
 from .job import Job
 from .journal import Query, queries_of, remembered, translation_of
 from .merge import Merge
-from .output import FileOutput, Output, StreamOutput, check_output, output_files, packed
+from .output import FileOutput, Output, StreamOutput, check_output, model_files, output_files, packed
 from .record import SourceRecord
 from .review import FlagSummary, LineReview, place_lines, report, report_merge, review_document
 from .worker import Feed, Worker
@@ -98,6 +98,7 @@ def translate_file(
             settings={**translator.settings, "glossary": translator.glossary, "memory": translator.memory},
             call=call,
             source_lang=reading.languages.source.code,
+            other_inputs=model_files(folder) if (folder := translator.model.config.name_or_path) else (),
             resume=resume,
             restart=not resume,
             update=update,

@@ -29,6 +29,12 @@ def test_no_output_replaces_a_glossary_or_a_memory(model_folder, option, written
     assert Path("terms.csv").read_text("utf-8") == TERMS
 
 
+def test_no_output_replaces_a_file_of_the_model(model_folder):  # noqa: F811
+    Path("en.json").write_text('{"a": "oil"}')
+    with pytest.raises(InputError, match="would overwrite an input"):
+        translate_file(Translator(*load_model(model_folder)), "en.json", Path(model_folder, "config.json"))
+
+
 @pytest.mark.parametrize("saved_as", ["cp1252", "utf-8"])
 def test_the_encoding_serves_a_glossary_and_a_memory_that_are_not_utf8(saved_as):
     Path("in.txt").write_text("café oil\n", "cp1252")

@@ -6,10 +6,12 @@ from pathlib import Path
 import javaproperties
 import polib
 import pytest
+import yaml
 
 from hf_lengthreward import InputError, translate_file
 from hf_lengthreward.apps.cli import resources
 from hf_lengthreward.apps.cli.main import main
+from hf_lengthreward.core.atomic import BACKUPS
 from hf_lengthreward.documents.formats.suffixes import named_format
 from tests.documents.files import KEYED
 from tests.msgfmt import check_catalogue, needs_gettext
@@ -35,7 +37,7 @@ def update(source, output, text=None, target="de", **options):
 
 
 def everything():
-    return {name: Path(name).read_bytes() for name in os.listdir()}
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @each_format
@@ -50,7 +52,7 @@ def test_an_update_keeps_corrections_and_translates_only_what_is_new_or_changed(
     assert kind.read(output) == {"d": "PRINT IT", "a": "by hand a", "b": "SHUT IT"}
     is_po = kind.suffix == "po"  # there, the source is a part of the key
     assert ("1 kept, 2 new, 0 changed, 2 removed" if is_po else "1 kept, 1 new, 1 changed, 1 removed") in caplog.text
-    kept = Path(output if is_po else f".{output}.bak").read_text("utf-8")
+    kept = Path(output if is_po else f"{BACKUPS}/{output}.bak").read_text("utf-8")
     assert "by hand b" in kept and "by hand c" in kept
 
 
@@ -70,12 +72,12 @@ def test_an_update_with_nothing_to_do_loads_no_model_and_changes_no_byte(kind, m
 def test_overwriting_keeps_every_version_that_has_work_of_its_own(kind, caplog):
     output = f"out.{kind.suffix}"
     run(kind, TEXTS), run(kind, TEXTS | {"d": "More"})
-    assert not list(Path().glob("*.bak*"))
+    assert not Path(BACKUPS).exists()
     for text in ("first", "second", "second"):
         kind.correct(output, "a", text)
         run(kind, TEXTS | {"d": "More"})
-    assert [kind.read(path)["a"] for path in sorted(Path().glob("*.bak*"))] == ["first", "second"]
-    assert f".{output}.bak.2" in caplog.text and "--update" in caplog.text
+    assert [kind.read(path)["a"] for path in sorted(Path(BACKUPS).glob("*.bak*"))] == ["first", "second"]
+    assert f"{output}.bak.2" in caplog.text and "--update" in caplog.text
 
 
 def test_an_old_output_that_cannot_be_read_is_backed_up_or_refused():
@@ -83,7 +85,7 @@ def test_an_old_output_that_cannot_be_read_is_backed_up_or_refused():
     with pytest.raises(InputError, match=r"out\.json, line 1: not valid JSON"):
         run(KEYED[0], TEXTS, update=True)
     run(KEYED[0], TEXTS)
-    assert Path(".out.json.bak").read_text() == '{"a": "by hand",'
+    assert Path(BACKUPS, "out.json.bak").read_text() == '{"a": "by hand",'
 
 
 def test_without_its_record_every_translation_is_current_and_keeps_its_spelling():
@@ -245,6 +247,16 @@ IN_PLACE = {  # the input, the output, and the output after the update
         "a: &a {x: Ix}\nb:\n  <<: *a\n",
         {"*a\n": '*a\n  z: "[Z]"\n'},
     ),
+    "overridden.yml": (
+        "a: &a {x: X}\nb:\n  <<: *a\n  x: Z\n",
+        "a: &a {x: Ix}\nb:\n  <<: *a\n",
+        {"*a\n": '*a\n  x: "[Z]"\n'},
+    ),
+    "new aliases.yml": (
+        "a: &a\n  x: X\nn: &n N\nb:\n  <<: *a\nc: [*n, *n]\n",
+        "a: # ours\n  x: Ix\nn: &own En\n",
+        {"a: #": "a: &a #", "En\n": "En\nb:\n  <<: *a\nc: [*own, *own]\n"},
+    ),
     "metadata.arb": (
         '{\n  "@@locale": "en",\n  "a": "A",\n  "@a": {"description": "D"},\n  "b": "B",\n  "n": 1\n}',
         '{\r\n\t"@@locale": "de_CH",\r\n\t"n": null,\n\t"a": "X"\r\n}',
@@ -309,6 +321,62 @@ def test_a_catalogue_becomes_utf8_only_when_its_charset_cannot_hold_a_translatio
         )
 
 
+RENAMED = {  # the input, and the output; then "old" becomes "new" in the input
+    "yml": (
+        "old: {a: A, b: B, n: 2}\nx_old: X\n",
+        "old: # so\n  b: Be\n  a: Ah\n  n: 0\n  own: 1\nx_old: &x Ix # ok\nz: *x\n",
+    ),
+    "json": ('{"old": {"a": "A", "n": 2}, "old_one": "X"}', '{"old_one" : "Ix", "old": {"n": null, "a": "Ah"}}'),
+    "properties": ("a=A\nold=B\n", "# why\n  old : Be\na=Ah\n"),
+    "xml": (
+        RESOURCES('<string name="old">A</string><string name="b">@string/old</string>'),
+        RESOURCES('<string name="old" own="1">Ah</string> <!-- ok -->\n<string name="b">@string/old</string>'),
+    ),
+}
+
+
+@pytest.mark.parametrize("suffix", RENAMED)
+def test_a_renamed_entry_changes_only_its_key(suffix):
+    source, output = RENAMED[suffix]
+    Path(f"de.{suffix}").write_text(output)
+    assert update(f"en.{suffix}", f"de.{suffix}", source) == ([], output)
+    assert update(f"en.{suffix}", f"de.{suffix}", source.replace("old", "new")) == ([], output.replace("old", "new"))
+
+
+def test_one_text_that_moves_does_not_take_its_old_section_along():
+    Path("de.yml").write_text("a: {x: Ix, v: Vau, z: Zett, own: 1}\n")
+    update("en.yml", "de.yml", "a: {x: X, v: V, z: Z}\n")
+    assert update("en.yml", "de.yml", "b: {x: X}\n") == ([], "a: {own: 1}\nb: {x: Ix}\n")
+
+
+def test_a_key_that_is_renamed_in_both_files_while_its_source_changes_is_listed():
+    Path("de.json").write_text('{"a": "Weg", "b": "Auf"}')
+    update("en.json", "de.json", '{"a": "Delete", "b": "Open"}')
+    Path("en.json").write_text('{"x": "Keep", "y": "Open"}'), Path("de.json").write_text('{"x": "Weg", "y": "Auf"}')
+    assert translate_file(Stub(), "en.json", "de.json", update=True) == {"key x": ("conflict",)}
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"), [("a: C\nb: B\n", {"a": "[C]", "b": "Eins"}), ("a: A\nb: C\n", {"a": "Eins", "b": "[C]"})]
+)
+def test_an_alias_that_only_the_output_has_never_stands_for_another_source(source, expected):
+    Path("de.yml").write_text("a: &x Eins\nb: *x # the same\n")
+    update("en.yml", "de.yml", "a: A\nb: B\n")
+    assert yaml.safe_load(update("en.yml", "de.yml", source)[1]) == expected
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source"),
+    [
+        ("xml", RESOURCES('<string name="a">A</string><color name="c">#111</color>')),
+        ("arb", '{"@@locale": "en_111", "a": "A", "@a": {"description": "111"}}'),
+    ],
+)
+def test_a_copy_that_an_output_could_do_without_follows_the_input_too(suffix, source):
+    first = update(f"en.{suffix}", f"de.{suffix}", source)[1]
+    assert update(f"en.{suffix}", f"de.{suffix}", source.replace("111", "222")) == ([], first.replace("111", "222"))
+
+
 def test_a_value_follows_the_input_only_while_it_is_our_copy():
     Path("de.json").write_text('{"a": "X", "theirs": 1}')
     update("en.json", "de.json", '{"a": "A", "theirs": 1, "ours": 1, "edited": 1}')
@@ -318,10 +386,10 @@ def test_a_value_follows_the_input_only_while_it_is_our_copy():
 
 
 def test_an_update_that_would_damage_the_output_writes_nothing():
-    Path("de.yml").write_text("a: X\n")
+    Path("de.yml").write_text("a: [X]\n")
     with pytest.raises(InputError, match=r"de\.yml is left as it is.*\*a has no anchor"):
-        update("en.yml", "de.yml", "a: &a A\nb: *a\n")
-    assert Path("de.yml").read_text() == "a: X\n"
+        update("en.yml", "de.yml", "a: [&a A]\nb: *a\n")
+    assert Path("de.yml").read_text() == "a: [X]\n"
 
 
 def test_lists_of_unequal_length_are_not_paired_by_guess(caplog):
@@ -410,10 +478,10 @@ def test_no_file_that_a_person_has_changed_is_replaced_without_a_hidden_copy(sou
     Path(source).write_text(text)
     for model in (str.lower, str.upper):
         translate_file(Stub(model), source, output, **options)
-    assert not list(Path().glob("*.bak*"))
+    assert not Path(BACKUPS).exists()
     path = Path(options.get("review", output))
     path.write_bytes(theirs := path.read_bytes() + b"\n"), Path(f"{path}.bak").write_text("their own")
     visible = {name for name in os.listdir() if name[0] != "."}
     translate_file(Stub(str.upper), source, output, **options)
-    assert (Path(f".{path}.bak").read_bytes(), Path(f"{path}.bak").read_text()) == (theirs, "their own")
+    assert (Path(BACKUPS, f"{path}.bak").read_bytes(), Path(f"{path}.bak").read_text()) == (theirs, "their own")
     assert {name for name in os.listdir() if name[0] != "."} == visible

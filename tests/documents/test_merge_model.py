@@ -26,7 +26,7 @@ def no_waiting_for_the_disk(monkeypatch):
 
 
 def everything():
-    return {name: Path(name).read_bytes() for name in os.listdir() if name.startswith(("out", ".out"))}
+    return {path: path.read_bytes() for path in Path().rglob("*out.*")}
 
 
 def update(suffix, **options):
@@ -148,7 +148,7 @@ def test_no_translation_of_a_restored_output_passes_for_current(kind):
         update(kind.suffix), versions.append(output.read_bytes())
     for number, version in enumerate(versions):
         output.write_bytes(version)
-        is_listed = number < 2 and kind.suffix not in ("po", "csv", "xliff")  # these show the old source
+        is_listed = number < 2 and kind.suffix != "po"  # there, the old translation becomes obsolete
         assert update(kind.suffix) == is_listed
         assert kind.read(output) == {"a": "SAME", "b": f"TEXT {number if is_listed else 2}"}
 

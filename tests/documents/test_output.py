@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hf_lengthreward.core.atomic import write_atomically
+from hf_lengthreward.core.atomic import BACKUPS, write_atomically
 from hf_lengthreward.documents.output import FileOutput, StreamOutput, check_output
 from hf_lengthreward.errors import InputError
 
@@ -38,7 +38,7 @@ def test_the_output_gets_its_name_only_when_it_is_whole():
     assert (Path("out").read_text(), Path("out.partial").read_text()) == ("older\n", "eins\nzwei\n")
     finish(resume=True)
     assert Path("out").read_text() == "eins\nzwei\ndrei\n"
-    assert sorted(os.listdir()) == [".out.bak", "out"] and Path(".out.bak").read_text() == "older\n"
+    assert sorted(os.listdir()) == [BACKUPS, "out"] and Path(BACKUPS, "out.bak").read_text() == "older\n"
 
 
 def test_a_run_can_be_resumed_twice():

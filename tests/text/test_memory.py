@@ -13,19 +13,20 @@ from hf_lengthreward.text.memory import load_memory
 TMX = """<?xml version="1.0" encoding="UTF-16"?>
 <tmx version="1.4"><header srclang="en-US"/><body>
 <tu><tuv xml:lang="de-DE"><seg>Das <bpt i="1">&lt;b&gt;</bpt>Café<ept i="1">&lt;/b&gt;</ept></seg></tuv>
-<tuv xml:lang="fr"><seg>Le café</seg></tuv><tuv xml:lang="EN-US"><seg>The café</seg></tuv></tu></body></tmx>"""
+<tuv xml:lang="fr"><seg>Le café</seg></tuv>
+<tuv xml:lang="EN-US"><seg>The &lt;b>café&lt;/b></seg></tuv></tu></body></tmx>"""
 FILES = {
     "a.tmx": TMX.encode("utf-16"),
     "named.tmx": TMX.replace("<tmx", '<tmx xmlns="http://www.lisa.org/tmx14"').encode("utf-16"),
-    "weblate.csv": "source,target,fuzzy\nThe café,Das <b>Café</b>,False\nGo,Los,True\n".encode(),
-    "status.csv": "Source,Translation status,Translation\nThe café,done,Das <b>Café</b>\n".encode(),
-    "notes.csv": "English,German,Notes\nThe café,Das <b>Café</b>,\nA,B\nC,D,a note\nE,F,\n".encode(),
-    "mac.po": '# A note.\rmsgid "The café"\rmsgstr "Das <b>Café</b>"\r'.encode(),
-    "short.csv": "To,An\nThe café,Das <b>Café</b>\n".encode(),
-    "a.po": 'msgid "The café"\nmsgstr "Das <b>Café</b>"\n\n#, fuzzy\nmsgid "Go"\nmsgstr "Los"\n'.encode(),
-    "a.csv": "German;English\nDas <b>Café</b>;The café\n;Go\n".encode("utf-8-sig"),
-    "a.tsv.gz": gzip.compress("The café\tDas <b>Café</b>\n".encode()),
-    "a.jsonl": json.dumps({"translation": {"en": "The café", "de": "Das <b>Café</b>"}}).encode(),
+    "weblate.csv": "source,target,fuzzy\nThe <b>café</b>,Das <b>Café</b>,False\nGo,Los,True\n".encode(),
+    "status.csv": "Source,Translation status,Translation\nThe <b>café</b>,done,Das <b>Café</b>\n".encode(),
+    "notes.csv": "English,German,Notes\nThe <b>café</b>,Das <b>Café</b>,\nA,B\nC,D,a note\nE,F,\n".encode(),
+    "mac.po": '# A note.\rmsgid "The <b>café</b>"\rmsgstr "Das <b>Café</b>"\r'.encode(),
+    "short.csv": "To,An\nThe <b>café</b>,Das <b>Café</b>\n".encode(),
+    "a.po": 'msgid "The <b>café</b>"\nmsgstr "Das <b>Café</b>"\n\n#, fuzzy\nmsgid "Go"\nmsgstr "Los"\n'.encode(),
+    "a.csv": "German;English\nDas <b>Café</b>;The <b>café</b>\n;Go\n".encode("utf-8-sig"),
+    "a.tsv.gz": gzip.compress("The <b>café</b>\tDas <b>Café</b>\n".encode()),
+    "a.jsonl": json.dumps({"translation": {"en": "The <b>café</b>", "de": "Das <b>Café</b>"}}).encode(),
 }
 
 
@@ -38,7 +39,11 @@ def in_a_new_folder(tmp_path, monkeypatch):
 def test_each_kind_of_file_gives_its_finished_pairs(name):
     Path(name).write_bytes(FILES[name])
     memory = load_memory(name, Languages.of("en", "de"))
-    assert [memory.get(text) for text in (" The cafe\u0301\n", "the café", "Go")] == ["Das <b>Café</b>", None, None]
+    assert [memory.get(text) for text in (" The <b>cafe\u0301</b>\n", "the <b>café</b>", "Go")] == [
+        "Das <b>Café</b>",
+        None,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(

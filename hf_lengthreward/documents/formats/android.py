@@ -64,7 +64,8 @@ class AndroidResources(XmlFormat):
 
     def _string(self, element: Element, step: str) -> Node:
         """One that is empty is a value, since a missing translation is left out."""
-        return self.node(element, step, text=self.content(element) or None)
+        is_reference = bool(_REFERENCE.match(element.text or ""))
+        return self.node(element, step, text=self.content(element) or None, is_reference=is_reference)
 
     def find_units(self) -> Iterator[Unit]:
         for node in self.tree.children or ():
@@ -83,7 +84,7 @@ class AndroidResources(XmlFormat):
     def _add_unit(self, node: Node, path: Path, resource: Element) -> None:
         """None for a reference, or a text that is empty or not to be translated."""
         element, passage = node.data, Passage(list(self._tokens(node.data)))
-        if passage.source and not _REFERENCE.match(element.text or "") and element.get("translatable") != "false":
+        if passage.source and not node.is_reference and element.get("translatable") != "false":
             is_format = resource.get("formatted") != "false"
             syntax = guessed_syntax("".join(element.itertext())) if is_format else ANY_MESSAGE
             unit = message_unit(path, passage.source, syntax, node.start, node.text or "")
@@ -120,6 +121,12 @@ class AndroidResources(XmlFormat):
     def updated(self, old: Node, source: Any, new: Node, results: Sequence[Result], follows: bool) -> list[Edit]:
         is_kept = isinstance(results[0], Stored) and results[0].raw == old.text
         return [] if is_kept else [self._with_content(old.data, source, new, results[0])]
+
+    def renamed(self, old: Node, source: Any, new: Node) -> Edit:
+        return self.attribute_edit(old.data, {name: new.data.get(name) for name in ("name", "product")})
+
+    def value(self, node: Node) -> str:
+        return node.text or super().value(node)
 
     def spelling(self, node: Node) -> str:
         return node.text or ""

@@ -145,8 +145,13 @@ class KeyValueJson(Nested):
         return parent.data.value_start + 1, parent.end - 1, f"\n{indent}  {entries}\n{indent}"
 
     def entry(self, parent: Node, source: "KeyValueJson", new: Node, results: Results) -> str:
+        if new is source._locale and self._locale:
+            return self.file.text[self._locale.start : self._locale.end]
         indent = self.separator_in(parent).partition("\n")[2]
         return shifted(source.translated(new, results), len(indent) - len(source._indent(new)))
+
+    def renamed(self, old: Node, source: "KeyValueJson", new: Node) -> Edit:
+        return old.start, old.data.key_end, json.dumps(new.data.name, ensure_ascii=False)
 
     def _indent(self, node: Node) -> str:
         return self.space_before(node.start).partition("\n")[2]

@@ -42,6 +42,7 @@ class Node:
     is_derived: bool = False  # the file does not spell it out: a further plural form, or an inherited entry
     is_dropped: bool = False  # a translation has no place for it
     is_optional: bool = False  # an output that lacks it is whole
+    is_reference: bool = False  # it names another entry, so an equal one in an output is no choice of a translator
 
     def leaves(self, key: str = "") -> Iterator[tuple[str, "Node"]]:
         """Each with its key, if this node has `key`."""
@@ -172,6 +173,14 @@ class Keyed(Format):
     def entry(self: Same, parent: Node, source: Same, new: Node, results: Results) -> str:
         """The translation of `new`, as an entry of `parent`."""
         return source.translated(new, results)
+
+    def renamed(self: Same, old: Node, source: Same, new: Node) -> Edit:
+        """Give an entry the key of `new`. A format that holds sources does that in `updated`."""
+        raise NotImplementedError
+
+    def linked(self: Same, source: Same, edits: list[Edit], counterparts: Mapping[Node, Node]) -> list[Edit]:
+        """`edits`, with what the references in them need. `counterparts` leads from the input's nodes to these."""
+        return edits
 
     def retired(self, old: Node) -> list[Edit] | None:
         """Edits in place of a removal, if the format keeps what the input no longer has."""

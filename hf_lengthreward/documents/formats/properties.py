@@ -18,7 +18,7 @@ MAX_ENTRY_LINES = 1000  # the library's time grows with their square
 
 _TOO_LONG = regex.compile(rf"(?m)(?<!\\\n)^(?:.*+(?<=\\)\n){{{MAX_ENTRY_LINES}}}")
 _GAP = r"(?:[ \t\f]|\\\n)*+"
-_BEFORE_VALUE = regex.compile(rf"{_GAP}(?:\\\n[ \t\f]*+|\\.|[^\\ \t\f\n=:])*+{_GAP}[=:]?[ \t\f]*+")
+_BEFORE_VALUE = regex.compile(rf"{_GAP}(?P<key>(?:\\\n[ \t\f]*+|\\.|[^\\ \t\f\n=:])*+){_GAP}[=:]?[ \t\f]*+")
 _MESSAGE_FORMAT = re.compile(r"(?<![$#{])\{\d+ *[,}]|''")
 
 
@@ -81,6 +81,10 @@ class Properties(Keyed):
         if result.text in ("", new.text):
             return self._escaped(source.file.text[new.start : new.end])
         return self._escaped(source.file.text[new.start : new.data] + self._spelled(result))
+
+    def renamed(self, old: Node, source: "Properties", new: Node) -> Edit:
+        key = _BEFORE_VALUE.match(source.file.text, new.start)["key"]
+        return *_BEFORE_VALUE.match(self.file.text, old.start).span("key"), self._escaped(key)
 
     def _spelled(self, result: Result) -> str:
         return result.raw if isinstance(result, Stored) else self._library.join_key_value("", result.text, "", False)

@@ -26,6 +26,11 @@ _KEY_OF_A_TOKEN = re.compile(
     r"|format|role|rel|target|method|lang|locale|href|url|src|path|route|component|provider|driver|adapter|env)"
     r"|\w+(?:Id|Key|Icon|Class|Mode|Type|Colou?r|Url|Path|_(?:id|key|icon|class|mode|type|colou?r|url|path))"
 )
+_SWITCH = re.compile(r"(?i:true|false|yes|no|on|off|none|null)")
+_KEY_OF_A_SWITCH = re.compile(
+    r"(?:\w*_)?(?:(?:en|dis)abled?|active|visible|hidden|required|optional|read_?[oO]nly|debug|verbose|default)"
+    r"|\w+(?:En|Dis)abled|(?:is|has|can|use|show|allow|enable|disable|auto)[A-Z_-][\w-]+"
+)
 
 
 def message_unit(path: Path, source: str, syntax: Syntax, offset: int, raw: str = "") -> Unit:
@@ -35,6 +40,8 @@ def message_unit(path: Path, source: str, syntax: Syntax, offset: int, raw: str 
 
 def is_value(key: str, text: str) -> bool:
     if not has_words(text) or is_code(text) or (len(text) <= MAX_VALUE_CHARS and _VALUE.fullmatch(text)):
+        return True
+    if _SWITCH.fullmatch(text) and _KEY_OF_A_SWITCH.fullmatch(key.rpartition(".")[2]):  # under other keys, a label
         return True
     # One word in small letters may be a label too. Then it mostly repeats its key, as in "file_type": "type".
     return bool(

@@ -34,6 +34,7 @@ _TAIL = regex.compile(r"(?m).*(?:\n[ \t]*+(?:#.*)?$)*+\n?")  # up to the next li
 _BEFORE_DASH = regex.compile(r"(?:\s++|#.*+|[&!]\S*+)*+")
 _EMPTY = regex.compile(r" ?[\[{][^\]}]*+.")
 _COMMENT = re.compile(r"[ \t]+#.*")
+_ALIAS = regex.compile(r"(?m)(?<=[:,-] +|\[ *)\*([\w-]+)(?= *(?:[],}#]|$))")
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4}){0,2}")
 
 
@@ -78,6 +79,7 @@ class _Entry(NamedTuple):
     string: YamlString | None = None  # its value
     key: YamlString | None = None  # at the root, if it may be a locale
     has_brackets: bool = False
+    key_end: int = 0  # in a mapping
 
 
 @dataclass
@@ -102,12 +104,8 @@ class _Reader:
     """From the parser's events to a node whose children are the YAML documents."""
 
     def __init__(self, document: Format, start: int, end: int, *, is_output: bool = False) -> None:
-        self.document, self.text, self.offset, self.is_output = (
-            document,
-            document.file.text[start:end],
-            start,
-            is_output,
-        )
+        self.document, self.is_output = document, is_output
+        self.text, self.offset = document.file.text[start:end], start
         self.documents, self.stack = list[Node](), list[_Collection]()
         self.anchors: dict[str, Node] = {}
         self.size, self.repeated, self.sizes = 0, 0, dict[str | None, int]()  # in values, with aliases written out
@@ -134,6 +132,8 @@ class _Reader:
         path, is_key = _place(parent, event) if parent else ((len(self.documents),) * bool(self.documents), False)
         is_data, self.size = not is_key and (parent is None or parent.is_data), self.size + 1
         entry = _Entry(path[-1] if path else "", at, bool(parent and parent.event.flow_style))
+        if parent and parent.key:
+            entry = entry._replace(key_end=self.offset + parent.key.end_mark.index)
         if is_data and _is_string(event):
             self.document.check_count(self.strings + 1)
             self.strings += 1
@@ -146,6 +146,7 @@ class _Reader:
         if is_data:
             (self.documents if parent is None else parent.node.children).append(node)  # type: ignore[union-attr]
         if isinstance(event, yaml.AliasEvent):
+            node.is_reference = True
             self._alias(event.anchor or "", at)
         elif event.anchor:
             self.anchors[event.anchor] = node
@@ -234,7 +235,8 @@ class KeyValueYaml(Nested):
 
     def __init__(self, file: FileText, options: DocumentOptions, source: "KeyValueYaml | None" = None) -> None:
         super().__init__(file, options)
-        self._documents = _Reader(self, 0, len(file.text), is_output=source is not None).read()
+        reader = _Reader(self, 0, len(file.text), is_output=source is not None)
+        self._documents, self._anchors = reader.read(), reader.anchors
         self._is_output = source is not None
         self._locale: Node | None = self._find_locale() if source is None or source._locale else None
 
@@ -276,6 +278,37 @@ class KeyValueYaml(Nested):
 
     def as_output(self, file: FileText) -> "KeyValueYaml":
         return KeyValueYaml(file, self.options, self)
+
+    def follow(self, output: "KeyValueYaml") -> None:
+        _keep_overrides(self.tree, output.tree)
+
+    def renamed(self, old: Node, source: "KeyValueYaml", new: Node) -> Edit:
+        key = source.file.text[new.start : new.data.key_end]
+        return old.start, old.data.key_end, json.dumps(new.data.name) if old.data.is_in_brackets and "," in key else key
+
+    def linked(self, source: "KeyValueYaml", edits: list[Edit], counterparts: Mapping[Node, Node]) -> list[Edit]:
+        """A new alias takes this file's name for its anchor. An entry that has no anchor yet gets the input's."""
+        own_names = {node: name for name, node in self._anchors.items()}
+        anchors: dict[Node, Edit] = {}
+
+        def alias(found: regex.Match[str]) -> str:
+            name = found[1]
+            old = counterparts.get(source._anchors[name]) if name in source._anchors else None
+            if old and old.data.key_end and old not in own_names and name not in self._anchors:
+                at = self.file.text.index(":", old.data.key_end) + 1
+                anchors[old] = at, at, f" &{name}"
+            return "*" + (own_names.get(old, name) if old else name)
+
+        edits = [(start, end, _ALIAS.sub(alias, text)) for start, end, text in edits]
+        return [*anchors.values(), *edits, *self._unlinked({edit[0] for edit in edits}, counterparts)]
+
+    def _unlinked(self, edited: set[int], counterparts: Mapping[Node, Node]) -> Iterator[Edit]:
+        """An alias that stands for a text of the input keeps what it said, when its anchor gets another text."""
+        for new, old in counterparts.items():
+            if old.is_reference and new.units:
+                name, at = self.value(old).split()[0][1:], old.data.value_start
+                if (string := self._anchors[name].data.string) and string.start in edited:
+                    yield at, at + 1 + len(name), json.dumps(string.value, ensure_ascii=False)
 
     @property
     def language(self) -> Language:
@@ -323,6 +356,16 @@ class KeyValueYaml(Nested):
         if first := next((each for each in parent.children or () if not each.is_derived), None):
             return self.column(first.start)
         return self.column(parent.start) + 2 if parent.step else 0
+
+
+def _keep_overrides(new: Node, old: Node) -> None:
+    """What the input spells out although it has a <<, the output must spell out too: the inherited text is another."""
+    news = {each.step: each for each in new.children or ()}
+    if old.children and step_of("<<") in news:
+        old.children = [each for each in old.children if not each.is_derived]
+    for each in old.children or ():
+        if each.children and each.step in news:
+            _keep_overrides(news[each.step], each)
 
 
 def _language(root: Node) -> Language:

@@ -83,6 +83,9 @@ class XliffSegment:
     def passage(self) -> Passage:
         return Passage(list(self._tokens(self.source)))
 
+    def accepts(self, translation: str) -> bool:
+        return self.passage.accepts(translation)
+
     def texts(self) -> tuple[str, str]:
         """Its source, and its translation or nothing. Many tools fill a new target with a copy of the source."""
         if self.source is not None and self.target is not None and not len(self.source) + len(self.target):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from hf_lengthreward import InputError, translate_file
+from hf_lengthreward.core.atomic import BACKUPS
 from tests.documents.formats.models import loud
 from tests.documents.formats.outlines import rendered
 from tests.stub import Stub
@@ -106,7 +107,7 @@ def test_an_output_in_which_a_person_changed_a_link_is_backed_up(tmp_path):
     (source := tmp_path / "en.md").write_text("See [this](/en)")
     (output := tmp_path / "de.md").write_text("SEE [THIS](/de)")
     translate_file(Stub(loud), source, output)
-    assert (tmp_path / ".de.md.bak").read_text() == "SEE [THIS](/de)"
+    assert (tmp_path / BACKUPS / "de.md.bak").read_text() == "SEE [THIS](/de)"
 
 
 def test_damaged_front_matter_is_refused_with_its_line(read):

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from hf_lengthreward import InputError, translate_file
+from hf_lengthreward.core.atomic import BACKUPS
 from tests.documents.formats.models import loud
 from tests.stub import Stub
 
@@ -120,7 +121,7 @@ def test_an_update_in_place_replaces_a_stale_target_and_keeps_it_in_the_backup(t
     for model in (loud, {}):
         translate_file(Stub(model), path, path, update=True)
     assert path.read_text() == text.replace(' state="needs-translation">Alt', f"{MARKS}>NEW")
-    assert (tmp_path / ".de.xlf.bak").read_text() == text
+    assert (tmp_path / BACKUPS / "de.xlf.bak").read_text() == text
 
 
 def test_an_update_keeps_approvals_and_the_namespaces_of_a_reviewers_tool(tmp_path):
