@@ -28,7 +28,7 @@ from hf_lengthreward.tuning.metrics.significance import paired_bootstrap
 from hf_lengthreward.tuning.metrics.statistics import References
 
 from .models import MAKERS, ON_THE_HUB, Subject
-from .rows import ROWS, Row, rows_of
+from .rows import ROWS, SAME_PEERS, Row, rows_of
 
 COLUMNS = "row", "system", "seconds", "sentences/s", "ours is faster by", "same as ours", "BLEU", "ours gains"
 
@@ -76,31 +76,44 @@ def main() -> None:
     print(f"{args.model}, beam {args.num_beams}, {args.rounds} rounds of {args.sentences}, {args.threads} thread(s)\n")
     print("|", " | ".join(COLUMNS), "|\n" + "| --- " * len(COLUMNS) + "|")
     names = args.rows or row_names(args.model)
-    for name in filter(rows.__contains__, names):
-        for cells in measure(rows[name](subject), inputs, references, args):
-            print("|", " | ".join([name, *cells]), "|", flush=True)
+    timed = [name for name in names if name in rows]
+    for group in (
+        [name for name in timed if name in SAME_PEERS],
+        *([name] for name in timed if name not in SAME_PEERS),
+    ):
+        for cells in measure({name: rows[name](subject) for name in group}, inputs, references, args):
+            print("|", " | ".join(cells), "|", flush=True)
     for name in filter(WITHOUT_PEERS.__contains__, names):
         print(f"\n{name}", *WITHOUT_PEERS[name](subject, inputs), sep="\n- ", flush=True)
 
 
-def measure(row: Row, inputs: list[Any], references: list[str] | None, args: argparse.Namespace) -> Iterator[list[str]]:
-    """The cells of each system. The last input is for warming up; the others start again if there are too few."""
+def measure(
+    rows: dict[str, Row], inputs: list[Any], references: list[str] | None, args: argparse.Namespace
+) -> Iterator[list[str]]:
+    """The cells of each system. The `rows` take turns together, and a peer of several is run once.
+
+    The last input is for warming up; the others start again if there are too few.
+    """
     left_out = (*args.without, *([] if find_spec("ctranslate2") else [CTRANSLATE2]))
-    systems = {name: load() for name, load in row if name == OURS or not name.startswith(left_out)}
+    lines = [
+        (row, name, load) for row in rows for name, load in rows[row] if name == OURS or not name.startswith(left_out)
+    ]
+    loaders = {row if name == OURS else name: load for row, name, load in lines}
+    systems = {key: load() for key, load in loaders.items()}
     for system in systems.values():
         system(inputs[-1:])
     count = args.sentences * args.rounds
     timed, correct = repeated(inputs[:-1], count), [repeated(references[:-1], count)] if references else []
     found = take_turns(systems, [timed[first : first + args.sentences] for first in range(0, count, args.sentences)])
-    ours = found[OURS]
-    for name, turns in found.items():
+    for row, name, _ in lines:
+        ours, turns = found[row], found[row if name == OURS else name]
         speed = [f"{sum(turns.seconds):.2f}", f"{turns.rate:.2f}"]
         against = ["", ""] if turns is ours else [str(speed_up(ours, turns)), f"{turns.agreement(ours)}/{count}"]
         quality = [f"{score_corpus(turns.outputs, correct)['bleu']:.1f}" if correct else "", ""]
         if correct and turns.outputs != ours.outputs:
             counts = (References(correct).statistics("bleu", each.outputs) for each in (ours, turns))
             quality[1] = str(paired_bootstrap("bleu", *counts))
-        yield [name, *speed, *against, *quality]
+        yield [row, name, *speed, *against, *quality]
 
 
 def memory(subject: Subject, inputs: list[Any]) -> Iterator[str]:

@@ -321,6 +321,7 @@ def whisper(subject: Subject, **switch: bool) -> Row:
 
 _OF_TEXT = (beam, greedy, sampling, scores, lora, bfloat16, autocast, int8, fast)
 ROWS = {row.__name__: row for row in (*_OF_TEXT, trainer, pipeline, translator, command, server, callers)}
+SAME_PEERS = {"beam", "int8", "fast", "pipeline", "translator", "server"}  # in these, one name means one system
 
 
 def rows_of(model: str) -> dict[str, Callable[[Subject], Row]]:
