@@ -67,11 +67,13 @@ def choose_decoder(
     normalize: bool = True,
     width: int = 1,
     compile: bool | None = None,
+    best: int | None = None,
 ) -> DecoderChoice:
     """Look at the model once, for all the batches of `inputs`. The default stands for any call on token ids.
 
     `int8=None` means int8 where it pays. A caller that will normalise the scores itself may ask for logits.
-    `width` is how many rows a sentence will usually have.
+    `width` is how many rows a sentence will usually have. With `best`, only so many of each row's highest logits
+    need to be exact, and the others just need to be lower.
     """
     causal, inner = not model.config.is_encoder_decoder, inner_model(model)
     if causal and (obstacle := why_not_causal(model)):
@@ -84,7 +86,10 @@ def choose_decoder(
         rounds = not for_gpu and (_int8_suits(inner) if int8 is None else int8)
         kind: Any = partial(NativeCausalDecoder, prefix=SharedPrefix()) if causal else NativeDecoder
         kind = partial(WhisperDecoder if whisper else kind, inner, normalize=normalize)
-        native, exact = [_gpu_maker(inner, normalize, compile)] * 2 if for_gpu else _native_makers(inner, kind, rounds)
+        if for_gpu:
+            native = exact = _gpu_maker(inner, normalize, compile)
+        else:
+            native, exact = _native_makers(inner, kind, rounds, None if normalize else best)
         plain = twin_of(inner, forward=MethodType(type(inner).forward, inner)) if mixed_precision(inner) else inner
         trial, reference = short_clip(plain) if whisper else ([SHORT_PROMPT] if causal else inputs, _generic(plain))
         if not matches_forward(inner, trial, exact, reference):
@@ -131,10 +136,11 @@ def _gpu_maker(model: Any, normalize: bool, graphs: bool | None) -> Maker:
     return partial(GpuDecoder, model, read_in_place(model), normalize=normalize, graphs=graphs)
 
 
-def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool) -> tuple[Maker, Maker]:
-    """What makes the decoder, and what makes the same without int8."""
-    native = partial(kind, read_network(model, int8=int8))
-    return native, (lambda: kind(read_network(model, product=plain_product))) if int8 else native
+def _native_makers(model: Any, kind: Callable[[Network], Decoder], int8: bool, best: int | None) -> tuple[Maker, Maker]:
+    """What makes the decoder, and what makes the same with every score exact."""
+    native = partial(kind, read_network(model, int8=int8, best=best))
+    product = plain_product if int8 else None
+    return native, (lambda: kind(read_network(model, product=product))) if int8 or best else native
 
 
 def _why_generic(model: Any, inputs: Sequence[ModelInput]) -> Slowdown | None:

@@ -111,8 +111,11 @@ class _TorchStepper:
 
 
 @torch.no_grad()
-def read_network(model: Any, *, int8: bool = False, product: Product | None = None) -> Network:
-    """Describe `model` as it is now, with its active adapters. It must be one that `why_not_native` accepts."""
+def read_network(model: Any, *, int8: bool = False, product: Product | None = None, best: int | None = None) -> Network:
+    """Describe `model` as it is now, with its active adapters. It must be one that `why_not_native` accepts.
+
+    With `best`, only so many of each row's highest logits need to be exact.
+    """
     if model.device.type != "cpu" or model.dtype == torch.float16:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
@@ -126,6 +129,9 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
         if int8:
             weight = merged(model.get_output_embeddings()).weight.detach().contiguous()
             network = replace(network, key_type=torch.bfloat16, unrounded_output=weight)
+        elif isinstance(make, Products) and model.config.is_encoder_decoder:
+            output = make.screened(network.output, merged(model.get_output_embeddings()), best)
+            network = replace(network, output=output)
     return replace(network, encoder=cache(network.encoder))
 
 

@@ -1,6 +1,6 @@
 """Transformers' warpers, which shape the distribution that sampling draws from, without their sorts of whole rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import transformers as tf
 from torch import Tensor
 
 from ..kernels import simd
+from ..search.bans import Ban, ForceEnd, Renormalize
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam
+from ..search.picking import Argmax
 
 # None of these looks at a token's id, at the tokens before it, or at a score of −∞.
 _WARPERS = (
@@ -38,7 +40,7 @@ class Warp(Constraint):
     def __init__(self, warpers: Iterable[Any]) -> None:
         self._warpers = list(warpers)
         first = next((each for each in self._warpers if type(each) is not tf.TemperatureLogitsWarper), None)
-        self._top_k: int = first.top_k if type(first) is tf.TopKLogitsWarper else 0
+        self.top_k: int = first.top_k if type(first) is tf.TopKLogitsWarper else 0
 
     @property
     def name(self) -> str:
@@ -46,8 +48,8 @@ class Warp(Constraint):
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         log_probs = log_probs.contiguous()
-        if self._top_k and simd.takes(log_probs):
-            k, (rows, vocabulary) = self._top_k, log_probs.shape
+        if self.top_k and simd.takes(log_probs):
+            k, (rows, vocabulary) = self.top_k, log_probs.shape
             if k + _SPARE < vocabulary // 4:
                 ones = np.ones(rows, dtype=np.int64)
                 best, places = simd.top(log_probs, 0 * ones, np.arange(rows), ones, k + _SPARE)
@@ -63,6 +65,21 @@ class Warp(Constraint):
             quick = type(warper) is tf.TopPLogitsWarper and scores.is_cpu
             scores = _top_p(warper, scores) if quick else warper(None, scores)
         return scores
+
+
+def best_read(constraints: Sequence[Constraint]) -> int | None:
+    """How many of each row's highest logits decide all that these constraints do. None if they may read any."""
+    banned, normalizes = 0, False
+    for each in constraints:
+        if type(each) is Argmax:
+            return banned + 1
+        if type(each) is Warp:  # normalising shifts a row by the sum of all its scores, and they may be returned
+            return banned + each.top_k if each.top_k and not normalizes else None
+        if type(each) not in (Ban, ForceEnd, Renormalize):
+            return None
+        banned += len(each.tokens) if type(each) is Ban else 0
+        normalizes |= each.normalizes
+    return None
 
 
 def _top_p(warper: Any, scores: Tensor) -> Tensor:

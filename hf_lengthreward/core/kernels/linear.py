@@ -1,8 +1,10 @@
 """A model's linear layers as functions, and the store that keeps copies of their weights fresh."""
 
 import weakref
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +14,12 @@ from hf_lengthreward.errors import InputError
 from ..forks import Lock
 from . import simd
 from .lora import Linear, Merged, base_of
-from .products import Function, Kernel, Prepare, best_kernel
-from .simd import Borrowed, Panels
+from .products import Function, Kernel, Prepare, best_kernel, int8_pays
+from .simd import Borrowed, Panels, Screened, int8_panels
 
 # Copies that only save time may take this share of the size of the model, or these bytes if that is more.
 _SHARE_FOR_COPIES, _BYTES_FOR_COPIES = 0.25, 128 * 2**20
+_LEAST_SCREENED_BYTES = 16 * 2**20  # a smaller output layer stays in the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,23 @@ class Products:
         joined = joined_bias(layers, bias)
         return PreparedProduct(kernel, None if joined is None else joined.float())
 
+    def screened(self, output: Function, layer: Linear, count: int | None) -> Function:
+        """The `output` function of `layer`, for a search that reads only each row's best `count` logits, if any."""
+        weight = base_of(layer).weight.detach()
+        if not (isinstance(output, PreparedProduct) and isinstance(output.kernel, Borrowed) and simd.takes(weight)):
+            return output
+        if not _LEAST_SCREENED_BYTES <= weight.nbytes <= 4 * self._room:
+            return output
+        self._room -= weight.nbytes // 4  # in every call, so that the other copies are the same in all
+        if count is not None and int8_pays():
+            with suppress(MemoryError):
+                rounded = _fresh_kernel(self._model, _key((layer,), int8_panels), (layer,), int8_panels)
+                return replace(output, kernel=Screened(weight, cast(Panels, rounded), count))
+        return output
+
     def _kernel(self, layers: tuple[Linear, ...], prepare: Prepare) -> Kernel | None:
         weights = [base_of(layer).weight.detach() for layer in layers]
-        key = (*(id(base_of(layer)) for layer in layers), prepare, simd.library)
+        key = _key(layers, prepare)
         borrows = prepare is Panels and not any(isinstance(x, Merged) for x in layers) and Borrowed.takes(*weights)
         if not borrows or self._sets_room_aside(weights):
             try:
@@ -110,6 +127,10 @@ class Products:
             return False
         self._room -= size
         return True
+
+
+def _key(layers: tuple[Linear, ...], prepare: Prepare) -> tuple:
+    return *(id(base_of(layer)) for layer in layers), prepare, simd.library
 
 
 def _seems_to_fit_bfloat16(weight: Tensor) -> bool:

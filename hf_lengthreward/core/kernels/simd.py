@@ -129,5 +129,29 @@ class Borrowed(Panels):
         return alike and len(weights) <= 3 and inputs % 16 == 0 and dtype in (torch.float32, torch.bfloat16)
 
 
+class Screened(Panels):
+    """A float32 `weight` for one decode that reads only each row's best `count` scores. Those have the exact bits.
+
+    The other scores come from `rounded`, its int8 copy, and are lower. If that leaves too many contenders to save any
+    time, it is given up.
+    """
+
+    def __init__(self, weight: Tensor, rounded: Panels, count: int) -> None:
+        self._exact, self._weight, self._count, self.shape = Borrowed(weight), weight, count, rounded.shape
+        self.rounded: Panels | None = rounded
+        assert takes(weight) and weight.shape == rounded.shape
+
+    def __call__(self, x: Tensor, bias: Tensor | None, out: Tensor | None = None) -> Tensor:
+        if (rounded := self.rounded) is not None:
+            out = rounded(x := x.contiguous(), bias, out)
+            rows, weights = x.numel() // self.shape[1], (rounded.packed, address(self._weight), address(bias))
+            # Each contender reads its own weights. The whole product reads them all once, and its rows add little.
+            limits = self._count, self.shape[0] * (16 + rows) // 32, torch.get_num_threads()
+            if not library.screen(address(out), rows, address(x), *weights, *limits):
+                return out
+            self.rounded = None
+        return self._exact(x, bias, out)
+
+
 def int8_panels(weight: Tensor) -> Panels:
     return Panels(weight, int8=True)

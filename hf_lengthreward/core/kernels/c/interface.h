@@ -33,6 +33,12 @@ int multiply(const Weights *weights, const float *x, whole rows, const float *bi
 int rescore(float *scores, whole rows, whole outputs, const float *x, whole inputs, const float *weight,
             const float *bias, whole count, whole normalizes, whole threads);
 
+// Turns `scores`, the product of `x` with the int8 `rounded`, into that with the float32 `weight` wherever a score may
+// be among its row's best `count`. The others stay below those. `inputs` is a multiple of 16.
+// Returns 0, or 1 if there are over `most` such scores, or no memory. `scores` is then of no use.
+int screen(float *scores, whole rows, const float *x, const Weights *rounded, const float *weight, const float *bias,
+           whole count, whole most, whole threads);
+
 // A hash of every bit. A change to a single number always shows.
 uint64_t checksum(const float *x, whole count, whole threads);
 

@@ -29,5 +29,6 @@ int runs_on_this_cpu(void) { return CPU_HAS_IT; }
 #include "checksum.h"
 #include "rows.h"
 #include "top.h"
+#include "screen.h"
 #include "attention.h"
 #include "layers.h"

@@ -10,6 +10,7 @@ struct Weights {
     whole kind, outputs, inputs, steps, is_finite;
     char *panels;  // null if the weights are borrowed
     float *scales, *sums;  // int8: each output's distance between levels, and the sum of its levels
+    float *sizes;  // int8: the sum of each output's absolute weights
     Part parts[3];  // if they are borrowed
 };
 
@@ -26,6 +27,12 @@ static int are_finite(const float *weight, whole count) {
     floats broken = {};
     for (whole i = 0; i < count; i += LANES) broken += load_some(weight + i, count - i, 0) * 0;
     return sum_of(broken) == 0;
+}
+
+static float absolute_sum(const float *x, whole count) {
+    floats sums = {};
+    for (whole i = 0; i < count; i += LANES) sums += (floats)((bits)load_some(x + i, count - i, 0) & 0x7FFFFFFF);
+    return sum_of(sums);
 }
 
 // The smallest distance between levels with which nothing overflows. A weight that is not finite makes it NaN.
@@ -79,8 +86,11 @@ static void pack_panels(void *job, whole first_panel, whole end_panel) {
     for (whole index = first_panel; index < end_panel; index++) {
         const whole first = index * PANEL, end = LEAST(first + PANEL, w.outputs);
         if (end - first < PANEL) memset(w.panels + index * bytes, 0, bytes);
-        for (whole output = first; output < end && w.kind == INT8; output++)
-            w.scales[output] = int8_scale(weight + output * w.inputs, w.inputs), w.sums[output] = 0;
+        for (whole output = first; output < end && w.kind == INT8; output++) {
+            const float *row = weight + output * w.inputs;
+            w.scales[output] = int8_scale(row, w.inputs), w.sums[output] = 0;
+            w.sizes[output] = absolute_sum(row, w.inputs);
+        }
         for (whole step = 0; step < w.steps; step += 16)  // so few steps stay in the cache until they are full
             for (whole output = first; output < end; output++) pack_steps(&w, weight + output * w.inputs, output, step);
     }
@@ -92,10 +102,10 @@ Weights *pack(const float *weight, whole outputs, whole inputs, whole int8, whol
     const whole header = 128, bytes = panels * steps * step_bytes(kind);  // the panels start at a cache line
     _Static_assert(sizeof(Weights) <= 128, "the header has no room");
     char *block;
-    if (posix_memalign((void **)&block, 64, header + bytes + 2 * outputs * sizeof(float))) return NULL;
-    float *scales = (float *)(block + header + bytes);
+    if (posix_memalign((void **)&block, 64, header + bytes + 3 * outputs * sizeof(float))) return NULL;
+    float *scales = (float *)(block + header + bytes), *sums = scales + outputs, *sizes = sums + outputs;
     const whole is_finite = int8 || are_finite(weight, outputs * inputs);  // in int8, a scale carries the NaN
-    *(Weights *)block = (Weights){kind, outputs, inputs, steps, is_finite, block + header, scales, scales + outputs};
+    *(Weights *)block = (Weights){kind, outputs, inputs, steps, is_finite, block + header, scales, sums, sizes};
     in_parallel(pack_panels, &(Packing){(Weights *)block, weight}, panels, threads);
     return (Weights *)block;
 }
