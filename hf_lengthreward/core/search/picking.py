@@ -1,6 +1,7 @@
 """Greedy search and sampling: constraints that pick the continuations, in place of the loop's best ones."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -60,6 +61,29 @@ class Draw(Constraint):
             return step
         step = step.without(step.ends & (np.arange(step.tokens.shape[1]) >= num_beams))
         return step.in_order(np.lexsort((-step.log_probs, ~(step.ends & step.possible))))
+
+
+class RunsOn(Constraint):
+    """With one beam: a finished row takes padding until all the call's `sentences` have finished, as in Transformers.
+
+    That is for a caller who gets each step's scores, since `compute_transition_scores` also reads the padding's.
+    """
+
+    foreign = True
+
+    def __init__(self, sentences: int, padding: int) -> None:
+        self._finished, self._padding = np.zeros(sentences, dtype=bool), padding
+
+    def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
+        if rows := np.flatnonzero(self._finished).tolist():
+            log_probs[rows] = -torch.inf
+            log_probs[rows, self._padding] = 0
+        return log_probs
+
+    def prune(self, step: Continuations) -> Continuations:
+        self._finished |= step.ends[:, 0]
+        ends = np.full_like(step.ends, self._finished.all())
+        return replace(step, ends=ends, cut=step.cut & ends)
 
 
 class SeededDraw(Constraint):
