@@ -57,6 +57,7 @@ def test_a_quotation_is_split_at_its_sentence_ends(expected):
         *("it is shut.| come back.", "I like it.| iPhones are good.", "Wait 5 min.| Then stir."),
         *("Great food.| bad staff.| would not go again.", "Is it?| iPads are good.", "why?| nobody knows."),
         *("Tax incl. and tip excl. here.", "See the calib. table.| Ask the maint. team.| Then go."),
+        *("The U.S. Navy said so.", "The F.B.I. inquiry ended.", "He is in the U.S.| The rest are not."),
         *("Use the appt. calendar.", "Open Mon. to Fri. from nine.", "Open Mon.-Fri. 9 to 5.", "It is in Rm. 5."),
         *("See para. (a) and Sect. B now.", "It is ex. VAT.", "It is No. 7.", "Ask J. K. Rowling."),
     ],

@@ -138,7 +138,7 @@ def _inner_stops(language: Language) -> "regex.Pattern[str]":
         rf"\b(?:(?:{'|'.join(leading)})\K\.(?= )"
         rf"|(?:(?i:{own.other_abbreviations or _NEVER})|{_NO_VOWEL})\K\.(?= (?:{_CODE}))"
         r"|(?<=\p{L} |\.[-–])\p{Lu}\p{Ll}{1,2}\K\.(?= \d)|\p{L}++\K\.(?=[-–/]\p{L})"
-        r"|\p{Lu}\K\.(?=\p{Lu}\.)|[ap]\.m\K\.(?= (?:\p{Lu}{1,3}T|UTC|Eastern|Central|Pacific)\b))"  # O.K.; time zones
+        r"|\p{Lu}\K\.(?=\p{Lu}\.,)|[ap]\.m\K\.(?= (?:\p{Lu}{1,3}T|UTC|Eastern|Central|Pacific)\b))"  # O.K., and zones
     )
 
 
