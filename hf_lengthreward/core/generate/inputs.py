@@ -55,6 +55,7 @@ class LoopInputs:
     source_ids: Any = None  # the caller's: the text within each prompt of a decoder-only model
     features: dict[str, Any] | None = None  # the encoder's arguments, if it has not run yet
     streamer: Any = None
+    tokenizer: Any = None  # the caller's
 
     @property
     def copies(self) -> int:
@@ -206,8 +207,8 @@ def generate_without_encoding(
         postponed = isinstance(model_kwargs.get("encoder_outputs"), internals.EncoderArguments)
         features = dict(model_kwargs.pop("encoder_outputs")) if postponed else None
         prepared = generation_config, logits_processor, stopping_criteria, model_kwargs
-        streamer = kwargs.get("streamer")  # Transformers has sent it the prompts, but does not pass it on
-        return loop(LoopInputs(model, inputs_tensor, input_ids, *prepared, source_ids, features, streamer))
+        withheld = kwargs.get("streamer"), kwargs.get("tokenizer")  # Transformers does not pass these on
+        return loop(LoopInputs(model, inputs_tensor, input_ids, *prepared, source_ids, features, *withheld))
 
     if is_whisper(model):
         twin = _encoding_once(model, int8)

@@ -19,11 +19,13 @@ from hf_lengthreward.errors import InputError
 from .. import engine
 from ..candidates import Candidate
 from ..engine.processors import Layout
-from ..marian import with_copies
+from ..marian import tokenizer_at, with_copies
 from ..options import Search
+from ..scorers import TargetLengthScorer
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam, Continuations
 from ..search.picking import Argmax, Draw
+from ..search.sentences import WholeSentences, remembering
 from ..search.strategy import Request
 from .inputs import LoopInputs
 from .processor import check_reward_processor
@@ -155,7 +157,31 @@ def engine_call(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Engine
         paths = _Paths(search.num_beams) if as_dict and not several else None
         last = [Draw(len(requests), search.num_beams) if settings.do_sample else None, paths]
     constraints = tuple(filter(None, [kept.get("logits"), *requests[0].constraints, kept.get("scores"), *last]))
-    return EngineCall(search, [replace(request, constraints=constraints) for request in requests], layout, kept, paths)
+    requests = [replace(request, constraints=constraints) for request in requests]
+    if isinstance(search.scorer, TargetLengthScorer):
+        requests = _in_whole_sentences(requests, _targets(search, len(requests)), inputs)
+    return EngineCall(search, requests, layout, kept, paths)
+
+
+def _targets(search: Search, count: int) -> list[Any]:
+    if search.targets and len(search.targets) != count:
+        raise InputError(f"target_length: there are {len(search.targets)} lengths for {count} inputs")
+    return [*map(TargetLengthScorer, search.targets)] or [search.scorer] * count
+
+
+def _in_whole_sentences(
+    requests: list[Request], targets: list[TargetLengthScorer], inputs: LoopInputs
+) -> list[Request]:
+    """Tokens do not show where a sentence ends, so this takes the caller's tokenizer, or else the model's."""
+    tokenizer = tokenizer_at(inputs.model.config.name_or_path) if inputs.tokenizer is None else inputs.tokenizer
+    # For a folder with no tokenizer's files, Transformers may make one that has only its special tokens.
+    if tokenizer is None or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InputError("target_length must see where sentences end: pass tokenizer=tokenizer to generate()")
+    text_of = remembering(partial(tokenizer.decode, skip_special_tokens=True))
+    own = (
+        WholeSentences(target, text_of(each.source), text_of) for each, target in zip(requests, targets, strict=True)
+    )
+    return [replace(each, constraints=(*each.constraints, last)) for each, last in zip(requests, own, strict=True)]
 
 
 def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Any:
@@ -165,7 +191,11 @@ def generate_output(inputs: LoopInputs, search: Search, *, own_caps: bool) -> An
     if inputs.streamer is not None:
         inputs.streamer.end()
     n_best, layout = planned.search.n_best, planned.layout
-    lists = found.n_best(planned.search.scorer_in_force, n_best)
+    if search.targets:
+        own = enumerate(_targets(search, len(found)))
+        lists = [replace(found, searched_with=None).subset([at]).n_best(target, n_best)[0] for at, target in own]
+    else:
+        lists = found.n_best(planned.search.scorer_in_force, n_best)
     for best in lists:  # where the constraints allow too few outputs, Transformers repeats one too
         best += [(best[0][0], -np.inf)] * (n_best - len(best))
     chosen, scores = zip(*(pair for best in lists for pair in best), strict=True)

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_lengthreward.errors import InputError
@@ -25,11 +26,13 @@ from ..config.in_force import (
     with_plain_search,
 )
 from ..config.length_config import LengthConfig
-from ..declarations import options_of
+from ..declarations import Several, Whole, options_of
 from ..engine.settings import (
+    NO_LIMIT,
     TRANSFORMERS_DEFAULT,
     WITH_ONE_BEAM,
     model_limit,
+    position_limit,
     refuse_unsupported,
     sharding,
     unsupported_options,
@@ -37,6 +40,8 @@ from ..engine.settings import (
 from ..internals import has_own_loop
 from ..models.families import Slowdown
 from ..options import Correction, Search, taken_by
+from ..scorers import TargetLengthScorer
+from ..search.sentences import search_for_length
 from .inputs import LoopInputs
 
 KEYWORDS = tuple(taken_by("generate"))  # our options among the keywords of `generate()`
@@ -132,7 +137,9 @@ class GenerateCall:
         """The config and the search that the call's options make of `config`."""
         given = ({"int8": True} if self.int8 else {}) | self.options
         given |= {name: value for name in ("num_beams", "length_penalty") if (value := self.given(name)) is not None}
-        model_beams = self.model.generation_config.num_beams
+        model_beams, targets = self.model.generation_config.num_beams, ()
+        if np.ndim(lengths := given.get("target_length", 0)):
+            given["target_length"] = max(targets := Several(Whole()).check("target_length", np.array(lengths).tolist()))
         laid, search = lay_over(config, given, model_beams)
         if laid.split_sentences:
             warn_once(
@@ -140,6 +147,8 @@ class GenerateCall:
                 "setting for whole lines. To split them, use Translator or `hf-lengthreward translate`"
             )
             laid, search = lay_over(config.without_splitting(), given, model_beams)
+        if isinstance(search.scorer, TargetLengthScorer):
+            search = replace(search_for_length(search, self.model.generation_config), targets=targets)
         if not search.is_drop_in and self.given("early_stopping") not in (None, True):
             raise InputError(
                 f"a length correction cannot be combined with early_stopping={self.given('early_stopping')!r}: "
@@ -196,6 +205,8 @@ class PreparedCall(GenerateCall):
             )
         refuse_unsupported(self.unsupported())
         config, search = super().read_options(config)
+        if isinstance(search.scorer, TargetLengthScorer):
+            raise InputError("a target length needs enable(model)")
         if stored := search.settings(self.model.generation_config):
             raise InputError(f"the model's tuned config sets {', '.join(stored)}, which needs enable(model)")
         return config, search
@@ -267,10 +278,21 @@ def _route(call: GenerateCall) -> Route:
     own_caps = not (search.is_drop_in or call.gives_length)
     if own_caps and call.setting("max_new_tokens") is None:
         settings["max_length"] = model_limit(call.model)
+    if isinstance(search.scorer, TargetLengthScorer):
+        settings |= _room_for_target(call)
     reason = (
         "the call is a plain beam search" if optional else f"{' and '.join(asked) or 'the config'} needs our search"
     )
     return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_SPEED)
+
+
+def _room_for_target(call: GenerateCall) -> dict[str, Any]:
+    """The model's own lengths give way to a target length. The caller's do not."""
+    gives_minimum = call.given("min_length") is not None or call.given("min_new_tokens") is not None
+    settings: dict[str, Any] = {} if gives_minimum else {"min_length": 0, "min_new_tokens": None}
+    if not call.gives_length:
+        settings |= {"max_length": position_limit(call.model) or NO_LIMIT, "max_new_tokens": None}
+    return settings
 
 
 def _confirm(chosen: Route, inputs: LoopInputs) -> Route:
