@@ -58,6 +58,7 @@ def test_a_summary_goes_on_where_the_model_has_run_out(summarise):
 def test_a_length_that_cannot_be_met_is_flagged_and_never_padded(summarise):
     short, blank, long = summarise.translate([BRIDGE, " ", LIBRARY], target_words=[25, 25, 2])
     assert (short.text.capitalize().rstrip(" ."), short.flags) == (BRIDGE.capitalize()[:-1], ("under_target",))
+    assert words(summarise(["It rains today."], target_words=15)[0]) <= 4
     assert (blank.text, blank.flags) == ("", ())
     assert ends_a_sentence(long.text) and long.flags == ("over_target",)
 

@@ -18,7 +18,7 @@ from hf_lengthreward.errors import InputError
 
 from ..candidates import Candidate
 from ..options import Search
-from ..scorers import TargetLengthScorer
+from ..scorers import TOLERANCE, TargetLengthScorer
 from .constraint import Constraint
 from .hypotheses import Beam, Continuations
 
@@ -86,7 +86,8 @@ def remembering(text_of: Callable[[list[int]], str]) -> TextOf:
 class WholeSentences(Constraint):
     """For one request. A hypothesis may end only with a sentence, and is dropped once it has closed one of padding.
 
-    The search stops when all hypotheses are too long for `target`, and one of them has had a chance to end.
+    The search stops when all hypotheses are too long for `target`, and one of them has had a chance to end. It also
+    stops once they have outgrown the source.
     """
 
     name = "a target length"
@@ -133,6 +134,8 @@ class WholeSentences(Constraint):
 
     def _is_past_target(self, beam: Beam) -> bool:
         steps, longest = beam.generated.shape[1], self._target.longest
+        if steps > (1 + TOLERANCE) * beam.batch.source_lengths[beam.sentences[0]]:
+            return True
         if steps < longest or steps % STEPS_BETWEEN_COUNTS:
             return False
         texts = []

@@ -61,6 +61,10 @@ def test_the_search_stops_soon_after_the_target():
     assert found == ["storm closed bridge .", "storm closed bridge . ferry takes cars ."] and steps == 10
 
 
+def test_no_output_is_much_longer_than_its_source():
+    assert endings("storm closed bridge " * 10 + ".", 50) == ([], 26)  # the source has 20 tokens
+
+
 def test_a_target_under_any_sentence_still_gets_one():
     assert endings(STORY, 1)[0] == ["storm closed bridge ."]
 
