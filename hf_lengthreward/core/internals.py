@@ -149,6 +149,11 @@ def trainer_frames() -> Iterator[dict[str, Any]]:
             yield frame.f_locals
 
 
+def pipeline_batch_size(pipeline: Any) -> int | None:
+    """The one that a pipeline was made with."""
+    return pipeline._batch_size
+
+
 def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

@@ -40,7 +40,7 @@ DEFAULT_BEAMS = 4
 DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
 FAST = {"beam_margin": 1.0, "merge_suffix": 2}
-_WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
 _SAMPLING = {"exact": False, "not_in": ("generate", "tune")}  # generate() has these from Transformers
 SOURCE_FIELD = "{source}"
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
@@ -210,7 +210,7 @@ class Search:
     @property
     def sampling(self) -> dict[str, Any]:
         """The given options that shape a sample's distribution, as Transformers' keywords."""
-        return {name: value for name in _WARPERS if (value := getattr(self, name)) is not None}
+        return {name: value for name in WARPERS if (value := getattr(self, name)) is not None}
 
     @property
     def int8_wanted(self) -> bool | None:

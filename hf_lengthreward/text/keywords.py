@@ -17,7 +17,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.generate.enable import generate_enabled
-from hf_lengthreward.core.options import Correction, Search
+from hf_lengthreward.core.options import WARPERS, Correction, Search
 from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import InputError
 
@@ -31,7 +31,7 @@ from .translator import Translator
 _OPTIONS = options_of(Search).keys() | options_of(Correction).keys()
 _LENGTHS = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}  # the former count the decoder's start
 _OF_OUR_SEARCH = {*_OPTIONS, *_LENGTHS, "early_stopping", "num_return_sequences"}
-_SAMPLING = {"do_sample", "temperature", "top_k", "top_p", "min_p", "typical_p"}
+_SAMPLING = {"do_sample", *WARPERS}
 
 
 def _for_generate(keywords: Mapping[str, Any]) -> set[str]:
@@ -50,7 +50,10 @@ def search_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def generated(
     model: Any, config: LengthConfig, sources: Sequence[Sequence[int]], keywords: Mapping[str, Any], batch_size: int
 ) -> list[torch.Tensor]:
-    """What `generate()` returns for each source: [outputs, tokens]."""
+    """What `generate()` returns for each source: [outputs, tokens].
+
+    The sources stay in order, since a keyword such as `prefix_allowed_tokens_fn` finds a source by its row.
+    """
     outputs: list[torch.Tensor] = []
     for start in range(0, len(sources), batch_size):
         rows = [torch.tensor(ids, device=model.device) for ids in sources[start : start + batch_size]]

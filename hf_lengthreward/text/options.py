@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from hf_lengthreward.core.config.data import SIDES
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.declarations import (
     TEXT,
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-SIDES = ("source_lang", "target_lang")
 _ITEMS = {"max_chars": "limits", "glossary": "glossaries", "line_numbers": "line numbers", "target_words": "lengths"}
 _NO_SEARCH = ("score", "token_lengths")  # the methods that write no text ...
 _NO_CHOICE = ("candidates", *_NO_SEARCH)  # ... and those that pick no translation

@@ -17,6 +17,7 @@ from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.decoders.generic import learns_prompts
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length
+from hf_lengthreward.core.internals import pipeline_batch_size
 from hf_lengthreward.core.options import Correction, Task, part_for
 from hf_lengthreward.errors import InputError
 
@@ -121,7 +122,7 @@ class TextPipeline(tf.Pipeline):
                 raise InputError("target_words has a length for each text, so the texts must be a list")
             kwargs |= {"target_words": for_each_text("target_words", list(lengths), len(inputs))}
             kwargs["batch_size"] = len(inputs)
-        if isinstance(inputs, list) and self._batch_size is None and "batch_size" not in kwargs:
+        if isinstance(inputs, list) and pipeline_batch_size(self) is None and "batch_size" not in kwargs:
             kwargs["batch_size"] = len(inputs)  # they are shared out in `_forward`
         results = super().__call__(inputs, **kwargs)
         if isinstance(inputs, list) and all(len(each) == 1 for each in results):

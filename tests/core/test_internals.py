@@ -9,7 +9,7 @@ import torch
 import transformers as tf
 
 from hf_lengthreward.core import internals
-from tests.tiny import EOS, PAD, VOCAB, tiny_batch, tiny_model
+from tests.tiny import EOS, PAD, VOCAB, tiny_batch, tiny_model, tiny_tokenizer
 from tests.tiny_causal import tiny_causal
 
 
@@ -140,6 +140,12 @@ def test_a_commit_hash_is_never_saved_with_a_config():
     config = tf.T5Config()
     setattr(config, internals.COMMIT_HASH, "abc")
     assert internals.COMMIT_HASH not in config.to_dict()
+
+
+@pytest.mark.parametrize("size", [None, 3])
+def test_a_pipeline_keeps_its_batch_size(size):
+    made = tf.pipeline("feature-extraction", tiny_model("t5"), tokenizer=tiny_tokenizer(), batch_size=size)
+    assert internals.pipeline_batch_size(made) == size
 
 
 def test_no_other_module_of_core_uses_these_names():
