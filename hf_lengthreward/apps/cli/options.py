@@ -22,6 +22,7 @@ from hf_lengthreward.core.declarations import (
     options_of,
 )
 from hf_lengthreward.core.options import Correction, Search, Task, flag, taken_by
+from hf_lengthreward.documents.output import model_files
 from hf_lengthreward.documents.worker import BATCHES_PER_CHUNK
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.readers.columns import Columns
@@ -34,7 +35,6 @@ TUNING_OPTIONS = tuple(name for name in DECODING_OPTIONS if name in taken_by("tu
 TABLE_OPTIONS = ("dataset_config", "split", "source_column", "reference_column")
 PAIR_OPTIONS = ("source", "reference", "dataset", "sample", "max_pairs", "encoding", *TABLE_OPTIONS)
 SAMPLE = Path(__file__).parent.parent / "sample"
-_MODEL_FILES = ("*config.json", "tokenizer*", "vocab.*", "*.safetensors", "*.bin", "*.model", "*.spm")
 
 
 def number(kind: type, minimum: float = -math.inf, maximum: float = math.inf) -> Callable[[str], Any]:
@@ -160,7 +160,7 @@ def input_paths(args: argparse.Namespace) -> list[str]:
     baseline = [name for name in given(args, "baseline").values() if isinstance(name, str)]
     paths += [*(path for files in given(args, "reference", "memory").values() for path in files), *baseline]
     for folder in [*given(args, "config", "model").values(), *baseline]:
-        paths += [str(path) for pattern in _MODEL_FILES for path in Path(folder).glob(pattern)]
+        paths += model_files(folder)
     return [path for path in paths if not os.path.isdir(path)]
 
 
