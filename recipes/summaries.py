@@ -38,7 +38,7 @@ def articles_of(source: Path, documents: Path, lines: slice) -> list[str]:
 def compare(model: Any, tokenizer: Any, prefix: str, articles: list[str], words: int, tokens: float) -> dict[str, Any]:
     """Both searches' summaries, with their seconds and the model's log-probability of each."""
     common: dict[str, Any] = {"prefix": prefix, "truncation": True, "no_repeat_ngram_size": 3, "num_beams": 4}
-    lengths = {"min_new_tokens": round(0.9 * tokens), "max_new_tokens": round(1.1 * tokens)}
+    lengths: dict[str, Any] = {"min_new_tokens": round(0.9 * tokens), "max_new_tokens": round(1.1 * tokens)}
     sides = {
         "plain": hlr.Translator(model, tokenizer, faithful=False, **lengths, **common),
         "ours": hlr.Translator(model, tokenizer, target_words=words, **common),
@@ -62,7 +62,7 @@ def hits(texts: Sequence[str], words: int) -> str:
     return f"{count} ({(middle - half) / (n + z**2):.0%} to {(middle + half) / (n + z**2):.0%})"
 
 
-def ratio(above: Sequence[float], below: Sequence[float], form: str) -> str:
+def ratio(above: Any, below: Any, form: str) -> str:
     """Of the two sums, with a 95% bootstrap interval."""
     draws = np.random.default_rng(0).integers(len(above), size=(2000, len(above)))
     low, high = np.quantile(np.array(above)[draws].sum(1) / np.array(below)[draws].sum(1), [0.025, 0.975])
@@ -74,7 +74,8 @@ def row_of(chunks: list[dict[str, Any]], words: int) -> list[Any]:
         return [[item for chunk in chunks for item in chunk[side][key]] for side in ("plain", "ours")]
 
     texts, (plain, ours) = joined("texts"), np.array(joined("log_probs"))
-    times = ratio(*([chunk[side]["seconds"] for chunk in chunks] for side in ("ours", "plain")), ".2f")
+    seconds = {side: [chunk[side]["seconds"] for chunk in chunks] for side in ("plain", "ours")}
+    times = ratio(seconds["ours"], seconds["plain"], ".2f")
     gain = ratio(ours - plain, np.ones(len(ours)), "+.2f")
     return [
         words,

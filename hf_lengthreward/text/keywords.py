@@ -143,7 +143,7 @@ class KeywordTranslator(Translator):
             by_rank.append(own.translate(texts, **options))
         return [([each.text for each in ranks], ranks[0].flags) for ranks in zip(*by_rank, strict=True)]
 
-    def _call_for(self, lines: Sequence[Line], search: Search, own: CallOptions, **more: bool) -> Call:
+    def _call_for(self, lines: Sequence[Line], search: Search, own: CallOptions, **more: Any) -> Call:
         call = super()._call_for(lines, search, own, **more)
         if not self._generating:
             return call

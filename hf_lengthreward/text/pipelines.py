@@ -117,7 +117,7 @@ class TextPipeline(tf.Pipeline):
             inputs = list(inputs)
         if isinstance(inputs, list) and not inputs:
             return []
-        if np.ndim(lengths := kwargs.get("target_words")):  # one for each text, so the texts must stay together
+        if np.ndim(lengths := kwargs.get("target_words", 0)):  # one for each text, so the texts must stay together
             if not isinstance(inputs, list):
                 raise InputError("target_words has a length for each text, so the texts must be a list")
             kwargs |= {"target_words": for_each_text("target_words", list(lengths), len(inputs))}

@@ -64,6 +64,8 @@ def purpose_of(model_config: Any, task: Task, languages: Languages) -> Purpose:
     # A summariser may be told just the language that it writes, which is English for those that we recognise.
     if labels or _has_code_pair(prompt) or (target and (source or own is not Purpose.SUMMARY or target.code != "en")):
         return Purpose.TRANSLATION
+    if task.truncation and not own:  # no translation is wanted without its end
+        return Purpose.SUMMARY
     is_instructed = any(map(str.isalpha, prompt)) or _needs_prompt(model_config, task)
     return own or (Purpose.OTHER if is_instructed else Purpose.TRANSLATION)
 

@@ -274,17 +274,10 @@ class Translator:
         self, lines: list[Line], own: CallOptions, memories: Sequence[TranslationMemory | None] = ()
     ) -> list[Line]:
         """The lines with their limits, and with their segments unless a memory has them."""
-        task = replace(self._task_of(own), protect=(*(self.task.protect or ()), *(own.protect or ())))
         glossaries, filled = [self._glossaries(own.glossary), self.glossary], list(filter(None, memories))
         with self.ranks.together():
             targets = self._targets(own, len(lines))
-            purpose = Purpose.SUMMARY if any(targets) else self.purpose
-            task = with_defaults(replace(task, split_sentences=False) if any(targets) else task, purpose)
-            if any(targets) and task.faithful:
-                raise InputError("a target length is for summaries, and faithful=True is for translations: give one")
-            if task.truncation and purpose is not Purpose.SUMMARY:
-                raise InputError("truncation is for summaries. A long text is translated in pieces, so nothing is lost")
-            summarises = purpose is Purpose.SUMMARY and not (task.faithful or task.split_sentences)
+            task, summarises = self._task_of(own, any(targets))
             has_positions = engine.position_limit(self.model) is not None
             columns = [for_each_text("glossary", each, len(lines)) for each in glossaries]
             contexts = for_each_text("contexts", own.contexts, len(lines))
@@ -302,9 +295,18 @@ class Translator:
                     lines[place] = as_article(line, targets[place]) if summarises else fitted(line, self._codec)
             return with_limits(lines, own) if own.has_budget else lines
 
-    def _task_of(self, own: CallOptions) -> Task:
+    def _task_of(self, own: CallOptions, has_target: bool) -> tuple[Task, bool]:
+        """A call's task with its defaults, and whether each text gets one summary."""
         given = {name: value for name in ("faithful", "truncation") if (value := getattr(own, name)) is not None}
-        return replace(self.task, **given)
+        task = replace(self.task, **given, protect=(*(self.task.protect or ()), *(own.protect or ())))
+        purpose = Purpose.SUMMARY if has_target else self.purpose
+        if task.truncation and Purpose.SUMMARY not in (purpose, purpose_of(self.model.config, task, self.languages)):
+            raise InputError("truncation is for summaries. A long text is translated in pieces, so nothing is lost")
+        if has_target and task.faithful:
+            raise InputError("a target length is for summaries, and faithful=True is for translations: give one")
+        purpose = Purpose.SUMMARY if task.truncation else purpose
+        task = with_defaults(replace(task, split_sentences=False) if has_target else task, purpose)
+        return task, purpose is Purpose.SUMMARY and not (task.faithful or task.split_sentences)
 
     def _targets(self, own: CallOptions, count: int) -> list[TargetLengthScorer | None]:
         """Each text's target length. The call's wins over the Translator's."""
@@ -328,9 +330,12 @@ class Translator:
         plain = not self.config.corrects
         return Call(self.model, self._codec, self.ranks, search, self.codes.generate_kwargs, plain)
 
-    def _call_for(self, lines: Sequence[Line], search: Search, own: CallOptions, **more: bool) -> Call:
+    def _call_for(self, lines: Sequence[Line], search: Search, own: CallOptions, **more: Any) -> Call:
         """With `faithful=False` and no target, a summary too is just what the model writes."""
-        call, mends = self._call(search), self._task_of(own).faithful is None and any(each.is_article for each in lines)
+        call, mends = (
+            self._call(search),
+            (own.faithful, self.task.faithful) == (None, None) and any(each.is_article for each in lines),
+        )
         if not (mends or _have_targets(lines)):
             return call
         return SummaryCall(**vars(call), keeps_minimum=self._keeps_minimum, **more)

@@ -8,6 +8,7 @@ from hf_lengthreward.text.summaries import count_words
 from tests.articles import BRIDGE, LIBRARY
 from tests.core.generate.helpers import transformers_generate
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
+from tests.tiny_causal import tiny_causal
 
 
 @pytest.fixture(scope="module")
@@ -126,9 +127,11 @@ def test_a_long_text_is_refused_unless_the_model_can_read_it_whole(caplog):
     assert "truncation=True" in caplog.text
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "marian"])
+@pytest.mark.parametrize("family", ["t5", "bart", "marian", "llama"])
 def test_a_model_that_ends_no_sentence_gives_a_flagged_output(family):
-    results = hlr.Translator(tiny_model(family), tiny_tokenizer()).translate(tiny_texts(6), target_words=6)
+    model = tiny_causal() if family == "llama" else tiny_model(family)
+    options = {"prompt_template": "w5 {source} w6"} if family == "llama" else {}
+    results = hlr.Translator(model, tiny_tokenizer(), **options).translate(tiny_texts(6), target_words=6)
     for result in results:
         assert result.flags or 4.8 <= words(result.text) <= 7.2
 
