@@ -85,7 +85,7 @@ def translate_file(
         if format is None and kind == "text":  # unlike the command, this gives a table back as a table
             kind = named_format(path) or kind
         call = {name: value for name, value in options.items() if value is not None}
-        if kind in FORMATS:
+        if kind in FORMATS and not {"target_words", "target_length"} & {*call, *translator.settings}:
             call.setdefault("faithful", True)
         if not (is_stream(path) or os.path.exists(path)):  # before a folder is made
             raise InputError(f"cannot read {path}: No such file or directory")

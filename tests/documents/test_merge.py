@@ -257,6 +257,7 @@ IN_PLACE = {  # the input, the output, and the output after the update
         "a: # ours\n  x: Ix\nn: &own En\n",
         {"a: #": "a: &a #", "En\n": "En\nb:\n  <<: *a\nc: [*own, *own]\n"},
     ),
+    "no alias.yml": ("a: &n A\nb: 'B: *n, C'\n", "a: &own X\n", {"X\n": "X\nb: '[B: *n, C]'\n"}),
     "metadata.arb": (
         '{\n  "@@locale": "en",\n  "a": "A",\n  "@a": {"description": "D"},\n  "b": "B",\n  "n": 1\n}',
         '{\r\n\t"@@locale": "de_CH",\r\n\t"n": null,\n\t"a": "X"\r\n}',

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     with join_ranks(args.device) as ranks:
         config = ranks.from_first(lambda: resources.load_config(args))
         args.format = ranks.from_first(lambda: _format(args, config))
-        if args.format in FORMATS and args.faithful is None:
+        if args.format in FORMATS and args.faithful is None and not (args.target_words or args.target_length):
             args.faithful = True
         if args.certify and args.format != "jsonl":
             console.logger.warning("the certificates will not be shown: only --format jsonl writes them")

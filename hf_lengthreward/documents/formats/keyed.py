@@ -85,8 +85,8 @@ class Keyed(Format):
         edits = self._translated(self.tree, self.by_node(results))
         return self.file.mark * self.writes_mark + self.file.edited([*self.finishing(self, edits, True), *edits])
 
-    def translated(self, node: Node, results: Results) -> str:
-        return self.file.part(node.start, node.end, in_order(self._translated(node, results)))
+    def translated(self, node: Node, results: Results, further: Sequence[Edit] = ()) -> str:
+        return self.file.part(node.start, node.end, in_order([*self._translated(node, results), *further]))
 
     def _translated(self, node: Node, results: Results) -> list[Edit]:
         if node.children is None:

@@ -34,7 +34,7 @@ _TAIL = regex.compile(r"(?m).*(?:\n[ \t]*+(?:#.*)?$)*+\n?")  # up to the next li
 _BEFORE_DASH = regex.compile(r"(?:\s++|#.*+|[&!]\S*+)*+")
 _EMPTY = regex.compile(r" ?[\[{][^\]}]*+.")
 _COMMENT = re.compile(r"[ \t]+#.*")
-_ALIAS = regex.compile(r"(?m)(?<=[:,-] +|\[ *)\*([\w-]+)(?= *(?:[],}#]|$))")
+_NEW_ALIAS = re.compile(r"\0([^\s,\]}]+)")  # until `linked` has named it. No YAML text has this character.
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4}){0,2}")
 
 
@@ -175,7 +175,7 @@ class _Reader:
         if self.repeated > MAX_REPEATED:
             raise self.document.file.damaged(at, f"its aliases are over the limit of {MAX_REPEATED:,} values")
         if self.is_output and anchor not in self.anchors:
-            raise self.document.file.damaged(at, f"the alias *{anchor} has no anchor")
+            raise self.document.file.damaged(at, f"the alias *{anchor} has no anchor before it")
         holder = next((each for each in self.stack[-2:] if getattr(each.key, "value", "") == "<<"), None)
         if self.is_output and holder:
             holder.inherited += [each.step for each in self.anchors[anchor].children or ()]
@@ -291,7 +291,7 @@ class KeyValueYaml(Nested):
         own_names = {node: name for name, node in self._anchors.items()}
         anchors: dict[Node, Edit] = {}
 
-        def alias(found: regex.Match[str]) -> str:
+        def alias(found: re.Match[str]) -> str:
             name = found[1]
             old = counterparts.get(source._anchors[name]) if name in source._anchors else None
             if old and old.data.key_end and old not in own_names and name not in self._anchors:
@@ -299,7 +299,7 @@ class KeyValueYaml(Nested):
                 anchors[old] = at, at, f" &{name}"
             return "*" + (own_names.get(old, name) if old else name)
 
-        edits = [(start, end, _ALIAS.sub(alias, text)) for start, end, text in edits]
+        edits = [(start, end, _NEW_ALIAS.sub(alias, text)) for start, end, text in edits]
         return [*anchors.values(), *edits, *self._unlinked({edit[0] for edit in edits}, counterparts)]
 
     def _unlinked(self, edited: set[int], counterparts: Mapping[Node, Node]) -> Iterator[Edit]:
@@ -336,7 +336,9 @@ class KeyValueYaml(Nested):
         return start, parent.end, self.file.text[end : parent.end] + self.separator_in(parent) * bool(start) + entries
 
     def entry(self, parent: Node, source: "KeyValueYaml", new: Node, results: Results) -> str:
-        text, column = source.translated(new, results), source.column(new.start)
+        aliases = [each.data.value_start for _, each in new.leaves() if each.is_reference]
+        text = source.translated(new, results, [(at, at + 1, "\0") for at in aliases])
+        column = source.column(new.start)
         if self._has_brackets(parent) and not new.data.is_in_brackets:
             try:
                 value = yaml.compose(" " * column + text + "\n", yaml.SafeLoader)

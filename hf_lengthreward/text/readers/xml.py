@@ -88,8 +88,9 @@ class XliffSegment:
 
     def texts(self) -> tuple[str, str]:
         """Its source, and its translation or nothing. Many tools fill a new target with a copy of the source."""
-        if self.source is not None and self.target is not None and not len(self.source) + len(self.target):
-            source, text = self.source.text or "", self.target.text or ""
+        sides = self.source, self.target
+        if not self.opened and not any(len(each) for each in sides if each is not None):  # it has no codes
+            source, text = ("" if each is None else each.text or "" for each in sides)
         else:
             source, tokens = self.passage.source, list(self._tokens(self.target))
             is_empty = all(token.is_blank or token.name.startswith("seg ") for token in tokens)

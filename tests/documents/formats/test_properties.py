@@ -30,7 +30,7 @@ def test_the_output_is_in_utf8_only_if_the_input_is(through):
     assert through("properties", "é=b".encode("latin-1"), lambda _: "я", encoding="latin-1")[0] == "\\u00e9=\\u044f"
 
 
-@pytest.mark.parametrize("value", ["C:\\users", "\\ud800", "b\\\n" * 1000, "{0} a }"], ids=lambda value: value[:8])
+@pytest.mark.parametrize("value", ["C:\\users", "\\ud800", "b\\\n" * 1000, "{0} a {"], ids=lambda value: value[:8])
 def test_a_damaged_entry_is_refused_with_its_line(read, value):
     with pytest.raises(InputError, match="line 2: "):
         read("properties", f"# note\na={value}")
