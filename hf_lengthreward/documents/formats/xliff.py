@@ -123,8 +123,8 @@ class Xliff(XmlFormat):
         if text and segment.target is not None and not self._is_template:
             marks = tuple(map(segment.holder.get, _OF_THE_HOLDER))
             stored = Stored(text, self.raw(segment.target), segment.is_final, segment.is_stale, marks)
-        place = f"unit {' '.join(name[:200].split())}"
-        return Unit(place, source, syntax=ANY_MESSAGE, offset=offset, translation=stored, can_hold=segment.accepts)
+        place, can_hold = f"unit {' '.join(name[:200].split())}", segment.passage.accepts
+        return Unit(place, source, syntax=ANY_MESSAGE, offset=offset, translation=stored, can_hold=can_hold)
 
     def filled(self, node: Node, results: Sequence[Result]) -> list[Edit]:
         edits = []

@@ -83,14 +83,10 @@ class XliffSegment:
     def passage(self) -> Passage:
         return Passage(list(self._tokens(self.source)))
 
-    def accepts(self, translation: str) -> bool:
-        return self.passage.accepts(translation)
-
     def texts(self) -> tuple[str, str]:
         """Its source, and its translation or nothing. Many tools fill a new target with a copy of the source."""
-        sides = self.source, self.target
-        if not self.opened and not any(len(each) for each in sides if each is not None):  # it has no codes
-            source, text = ("" if each is None else each.text or "" for each in sides)
+        if self.source is not None and self.target is not None and not len(self.source) + len(self.target):
+            source, text = self.source.text or "", self.target.text or ""
         else:
             source, tokens = self.passage.source, list(self._tokens(self.target))
             is_empty = all(token.is_blank or token.name.startswith("seg ") for token in tokens)
