@@ -106,7 +106,7 @@ def test_keys_merge_as_the_model_says(kind, seed):
         for _ in range(rng.randrange(4)):
             sources = edited_sources(sources, rng, numbers)
         Path(f"in.{kind.suffix}").write_text(kind.source(sources))
-        accept = rng.random() < 0.2
+        accept = rng.random() < 0.5
         seen = merged(sources, kind.read(output) if seen else {}, seen, accept, kind.suffix == "po")
         assert update(kind.suffix, accept=accept) == sum(each.is_listed for each in seen.values())
         assert kind.read(output) == {key: each.text for key, each in seen.items()}
@@ -263,3 +263,21 @@ def test_nested_entries_are_added_and_removed_in_any_two_layouts(suffix, seed):
         assert (update(suffix), read(output.read_text())) == (0, upper(source))
         if suffix == "json" or rng.random() < 0.7:
             output.write_text(in_any_layout(upper(source), suffix, rng))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("suffix", ["json", "yml"])
+def test_a_translation_follows_its_source_through_moves_and_renamed_sections(suffix, seed):
+    rng, numbers, output = random.Random(seed), count(), Path(f"out.{suffix}")
+    source = {f"k{next(numbers)}": {f"k{next(numbers)}": f"Text {next(numbers)}." for _ in "abc"} for _ in "abc"}
+
+    def by_hand():
+        return {name: {key: f"{text} By hand." for key, text in each.items()} for name, each in source.items()}
+
+    output.write_text(in_any_layout(by_hand(), suffix, rng))
+    for _ in range(ROUNDS):
+        Path(f"in.{suffix}").write_text(in_any_layout(source, suffix, rng))
+        assert (update(suffix), yaml.safe_load(output.read_text().expandtabs())) == (0, by_hand())
+        section = source[f"k{next(numbers)}"] = source.pop(rng.choice([*source]))
+        if len(section) > 1:
+            rng.choice([*source.values()])[f"k{next(numbers)}"] = section.pop(rng.choice([*section]))
