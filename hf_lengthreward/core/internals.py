@@ -154,6 +154,12 @@ def pipeline_batch_size(pipeline: Any) -> int | None:
     return pipeline._batch_size
 
 
+def custom_generate_repo() -> str | None:
+    """The folder or repo whose `custom_generate` module is running. Transformers does not tell the module."""
+    given = (frame.f_locals.get("custom_generate") for frame in _callers() if frame.f_code.co_name == "generate")
+    return next((each for each in given if isinstance(each, str)), None)
+
+
 def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

@@ -11,11 +11,12 @@ for Personalized Neural Machine Translation", who learn the bias alone. `decoder
 import hashlib
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import safetensors.numpy
@@ -44,26 +45,29 @@ class Gate:
     A source's score is the mean over its distinct tokens of log(P(token | tuning text) / P(token | any text)).
     """
 
-    frame: np.ndarray  # the tokens of the prefix or prompt and the special ones, which do not count
+    frame: np.ndarray  # the tokens of the prefix, prompt and languages. They must be there, and do not count.
     known: np.ndarray  # the other tokens of the tuning sources, ascending
     log_ratios: np.ndarray
     fade: np.ndarray  # the scores at which the strength leaves 0, and reaches 1
 
     @classmethod
-    def fit(cls, sources: Sequence[Any], frame: Sequence[int]) -> "Gate":
+    def fit(cls, sources: Sequence[Any], frame: Iterable[int]) -> "Gate":
         """`sources` must be in random order and free of duplicates, which would vouch for each other."""
-        distinct = [own for source in sources if len(own := np.setdiff1d(source, frame))] or [np.array(frame[:1])]
-        counts = np.bincount(np.concatenate(distinct).astype(np.int64), minlength=1)
+        always = np.array([token for token in sorted(set(frame)) if all(token in each for each in sources)], np.int64)
+        distinct = [own for source in sources if len(own := np.setdiff1d(source, always))] or [np.zeros(1, np.int64)]
+        counts = np.bincount(np.concatenate(distinct))
         total, known = counts.sum(), np.flatnonzero(counts)
         left_out = [_log_ratios(each, (counts[each] - 1) / total).mean() for each in distinct[:_SCORED_SOURCES]]
         low, high = np.maximum(np.percentile(left_out, _FADE_PERCENTILES), _LOWEST_FADE)
         log_ratios = _log_ratios(known, counts[known] / total).astype(np.float32)
-        return cls(np.unique(np.array(frame, np.int64)), known, log_ratios, np.array([low, max(high, low + 0.1)]))
+        return cls(always, known, log_ratios, np.array([low, max(high, low + 0.1)]))
 
     def __call__(self, source: Sequence[int]) -> float:
         """The strength, from 0 to 1. `source` is all that the model reads before it writes, with no padding."""
-        if not len(tokens := np.setdiff1d(np.array(source, np.int64), self.frame)):
+        own, frame = set(source), set(self.frame.tolist())
+        if not own > frame:  # such as a line with the tag of another language
             return 0.0
+        tokens = np.array(sorted(own - frame))
         places = np.searchsorted(self.known, tokens).clip(max=len(self.known) - 1)
         score = np.where(self.known[places] == tokens, self.log_ratios[places], math.log(_GENERAL_SHARE)).mean()
         return float(np.interp(score, self.fade, (0, 1)))
@@ -105,6 +109,11 @@ class LearnedRewards:
     def gate(self) -> Gate:
         return Gate(*(self.arrays[name] for name in ("frame", "known", "log_ratios", "fade")))
 
+    def are_for(self, checksums: np.ndarray) -> bool:
+        """Whether these are the `checksums_of` the weights that they were learned for, in any order."""
+        same = (self.arrays["weights"][:, None] == checksums).any(2)
+        return bool(same.any(0).all() and same.any(1).all())
+
     def content(self) -> bytes:
         if self.data is None:
             raise InputError(
@@ -135,9 +144,7 @@ class LearnedRewards:
         if _name_of(data) != name:
             cure = "fetch it with Git LFS" if data.startswith(b"version https://git-lfs") else "copy it again"
             raise InputError(f"the learned rewards in {path} are damaged: {cure}, or tune again")
-        rewards = cls(str(name), data)
-        _ = rewards.arrays
-        return rewards
+        return _in_memory.setdefault(str(name), cls(str(name), data))
 
     def __deepcopy__(self, memo: Any) -> "LearnedRewards":
         return self  # Transformers copies a generation config in every call
@@ -152,11 +159,14 @@ class _Name(str):
     rewards: LearnedRewards
 
 
+_in_memory: WeakValueDictionary[str, LearnedRewards] = WeakValueDictionary()  # many tunings may name one file
+
+
 def _name_of(data: bytes) -> str:
     return f"{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.safetensors"
 
 
-def _shapes(rows: int, width: int, known: int) -> dict[str, tuple[int, ...] | None]:
+def _shapes(rows: int, width: int, known: int, tensors: int) -> dict[str, tuple[int, ...] | None]:
     """Each array of a file. None stands for a list of any length."""
     return {
         "format_version": (),
@@ -169,7 +179,7 @@ def _shapes(rows: int, width: int, known: int) -> dict[str, tuple[int, ...] | No
         "log_ratios": (known,),
         "fade": (2,),
         "vocabulary": (),  # the model's size ...
-        "sketch": None,  # ... and the sketch of its weights; empty if they cannot be read
+        "weights": (tensors, 2),  # ... and the `checksums_of` its weights
         "pairs": (),  # how many they were learned from ...
         "fingerprint": None,  # ... and a hash of those
         "share": (),  # of the held-out lines that got them
@@ -177,9 +187,9 @@ def _shapes(rows: int, width: int, known: int) -> dict[str, tuple[int, ...] | No
 
 
 def _is_sound(arrays: dict[str, np.ndarray]) -> bool:
-    if arrays.keys() != _shapes(0, 0, 0).keys():
+    if arrays.keys() != _shapes(0, 0, 0, 0).keys():
         return False
-    sizes = [arrays[name].size for name in ("tokens", "mean", "known")]
+    sizes = [len(np.atleast_1d(arrays[name])) for name in ("tokens", "mean", "known", "weights")]
     for name, shape in _shapes(*sizes).items():
         array = arrays[name]
         if array.shape != ((array.size,) if shape is None else shape) or not np.isfinite(array).all():

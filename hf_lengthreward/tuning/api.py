@@ -7,17 +7,20 @@ among the settings (`recommendation`).
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.options import given_options, shows_options
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.errors import InputError
+from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.readers.lines import suffix_of
 
+from . import MEMORY_SUFFIXES
 from .methods import Method
 from .metrics.corpus import accent_warning
-from .pairs import shift_warning, swap_warning, tuning_pairs
+from .pairs import pairs_of_memory, shift_warning, swap_warning, tuning_pairs
 from .recommendation import recommend
 from .replay import Replay, texts_of
 from .result import TuneResult
@@ -50,9 +53,12 @@ def tune(
 
     The result's `recommended` is the config to use. It has the correction, `split_sentences` or the copy guard only if
     they give a reliable gain on held-out lines. `keep_reward` applies the tuned correction whatever it scores.
+    From 100 pairs up, a reward for each word is learned and judged in the same way, unless `learned_rewards` is False.
+    At most 500 of the pairs are then decoded.
     `check_fast` also tries `fast`, and recommends it if it scores no lower.
 
-    `sources` is a list of texts or a `datasets` dataset. `references` is a list of texts, or one such list for each
+    `sources` is a list of texts, a `datasets` dataset, or the path of a PO, TMX or XLIFF file.
+    `references` is a list of texts, or one such list for each
     reference. With none, give `length_ratio`: the words wanted for each word of the source. A dataset's
     references are then used only if `reference_column` names them.
     `config` (by default the model's own, if it has one) gives what the options leave open, and keeps its tunings for
@@ -66,6 +72,12 @@ def tune(
         raise InputError("resume=True needs candidate_file, the file that holds the unfinished decode")
     columns: dict[str, Any] = {"source_column": source_column, "reference_column": reference_column}
     columns |= {name: options.get(name) for name in ("source_lang", "target_lang")}
+    if isinstance(sources, str | PathLike) and references is None and suffix_of(fspath(sources)) in MEMORY_SUFFIXES:
+        path, languages = (
+            sources,
+            Languages.of(columns["source_lang"], columns["target_lang"], options.get("prefix", "")),
+        )
+        sources = Ranks(accelerator).from_first(lambda: pairs_of_memory(path, languages))
     pairs = tuning_pairs(sources, references, length_ratio=length_ratio, **columns)
     shifted = _warn(shift_warning(pairs), accelerator)  # before the decode, so that the user can stop it
     runner = Runner(model, tokenizer, pairs, chosen, options, accelerator, progress, resume)

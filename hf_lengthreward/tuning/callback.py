@@ -16,7 +16,7 @@ from hf_lengthreward.core.config.data import SIDES, TuningRecord, is_same_task, 
 from hf_lengthreward.core.config.in_force import ENABLED, enabled_config, unchecked_config
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import ConfigNotFoundError
-from hf_lengthreward.core.config.saving import write_beside_adapter
+from hf_lengthreward.core.config.saving import write_beside_adapter, write_rewards
 from hf_lengthreward.core.generate.enable import enable, generate_enabled
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.wrappers import inner_model
@@ -75,6 +75,7 @@ class WordRewardCallback(TrainerCallback):
         tokenizer: By default the Trainer's.
         source_column, reference_column: Where a raw dataset has its texts, if it has several text columns.
         tune_options: Passed to `tune`: `method`, `keep_reward`, `prefix`, `source_lang`, `target_lang`, ...
+            `learned_rewards` is off unless it is given.
     """
 
     def __init__(
@@ -103,6 +104,9 @@ class WordRewardCallback(TrainerCallback):
         self._only_at_end = only_at_end
         self._task = {n: value for n in ("prefix", *SIDES) if (value := tune_options.pop(n, None)) is not None}
         self._options: dict[str, Any] = {"progress": False} | tune_options
+        self._options["learned_rewards"] = bool(tune_options.get("learned_rewards"))  # training does their job
+        if self._options["learned_rewards"] and sources is None:
+            raise InputError("learned_rewards needs pairs of its own: rewards from the evaluation set would flatter it")
         self._of_translator = {k: v for k, v in tune_options.items() if k in inspect.signature(Translator).parameters}
         self._sets: list[TaskSet] = []  # made when training begins
         self._last: LengthConfig | None = None  # the perceptron starts from this config's reward
@@ -155,12 +159,14 @@ class WordRewardCallback(TrainerCallback):
             if is_adapter(trainer.model):
                 write_beside_adapter(enabled_config(trainer.model), folder)
             else:
+                write_rewards(enabled_config(trainer.model), folder)
                 trainer.model.generation_config.save_pretrained(folder)
 
     def on_push_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         # The Trainer copies a fixed list of files from the checkpoint to the folder that it uploads.
-        if args.should_save and is_adapter(kwargs["model"]):
-            write_beside_adapter(enabled_config(kwargs["model"]), Path(args.output_dir))
+        if args.should_save:
+            write = write_beside_adapter if is_adapter(kwargs["model"]) else write_rewards
+            write(enabled_config(kwargs["model"]), Path(args.output_dir))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         trainer = calling_trainer()

@@ -10,6 +10,8 @@ from typing import Any
 from hf_lengthreward.core.atomic import mark_as_ours, write_atomically
 from hf_lengthreward.core.candidates import Candidate, Candidates, Certificate, SentenceCandidates
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.config.loading import in_folder
+from hf_lengthreward.core.config.saving import write_rewards
 from hf_lengthreward.core.options import Search, Task, changed_since, stored_values
 from hf_lengthreward.core.scorers import BeamScorer, scorer_from_dict, scorer_to_dict
 from hf_lengthreward.errors import InputError, whole_number
@@ -63,6 +65,7 @@ class CandidateFile:
             check_candidate_file(path)
         header = _line(new._header())
         new.path.parent.mkdir(parents=True, exist_ok=True)
+        write_rewards(config, new.path.parent)
         write_atomically(path, header)
         new._size = len(header)
         return new
@@ -127,7 +130,7 @@ class CandidateFile:
     def _from_header(cls, path: Path, header: Mapping[str, Any]) -> "CandidateFile":
         check_version(header, FORMAT_VERSION)
         sources, *references = (_list_of(str, texts) for texts in [header["sources"], *header["references"]])
-        config, search = LengthConfig.from_dict(header["config"]), Search(**header["settings"])
+        config, search = LengthConfig.from_dict(header["config"], in_folder(path.parent)), Search(**header["settings"])
         scorer = scorer_from_dict(header["searched_with"])
         return cls(path, Pairs(sources, references), config, search, dict(header["meta"]), scorer)
 
@@ -142,7 +145,8 @@ class CandidateFile:
         """All that decides the candidates. The config's scorer and its earlier tunings do not."""
         texts = stored_values(self.config, Task) | {"split_sentences": bool(self.config.split_sentences)}
         meta = {name: value for name, value in self.meta.items() if name != "sketch"}  # the checksum says more
-        return meta | vars(self.pairs) | texts | stored_values(self.search) | {"scorer": self.searched_with}
+        scores = {"scorer": self.searched_with, "rewards": self.config.rewards}
+        return meta | vars(self.pairs) | texts | stored_values(self.search) | scores
 
 
 def check_candidate_file(path: PathName) -> None:

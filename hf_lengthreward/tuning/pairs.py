@@ -5,12 +5,15 @@ import math
 import random
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from itertools import islice
+from os import fspath
 from typing import Any
 
 import numpy as np
 
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.pairs import Pairs, pairs_from_dataset
+from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.readers.lines import PathName
+from hf_lengthreward.text.readers.pairs import Pairs, file_pairs, pairs_from_dataset
 
 from .metrics.statistics import References, corpus_value, reference_lists
 from .replay import Replay, texts_of
@@ -48,6 +51,15 @@ def tuning_pairs(
     if not pairs.filled():
         raise InputError("there is nothing to tune on: " + ("every pair has a blank side" if pairs else "no sources"))
     return pairs
+
+
+def pairs_of_memory(path: PathName, languages: Languages, encoding: str | None = None) -> Pairs:
+    """The finished translations of a PO, TMX or XLIFF file. A plural's forms are left out: they have no one source."""
+    found = file_pairs(fspath(path), languages, encoding)
+    rows = [(source, text) for source, context, text in found if "\0" not in (context or "") and text.strip()]
+    if not rows:
+        raise InputError(f"{path} has no finished translations")
+    return Pairs.from_rows(rows, fspath(path))
 
 
 def are_tokenised(rows: Sequence[Any], columns: Mapping[str, Any]) -> bool:

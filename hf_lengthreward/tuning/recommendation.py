@@ -17,9 +17,10 @@ import numpy as np
 from hf_lengthreward.core.config.data import TuningRecord, search_options, with_tuning
 from hf_lengthreward.core.scorers import LengthNormalizationScorer, LogProbScorer
 
+from .learning.summary import summarize
 from .methods import Method
 from .metrics.significance import Gain, largest_changes
-from .replay import Replay, Setting, describe, texts_of
+from .replay import TRIED, UNSPLIT, Replay, Setting, describe, texts_of
 from .result import TuneResult, Weighed
 
 WORTHWHILE_GAIN = 0.5  # in BLEU or chrF: a set that could hide a gain of this size is too small
@@ -30,7 +31,7 @@ _TIME_SAVERS = ("fast", "beam_margin", "merge_suffix")
 def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
     """Tune on every line and choose a setting. The result describes it; the setting has its held-out outputs."""
     best = tuned = method.tune(replay)
-    gain, weighed, needed = tuned.gain, {}, None
+    gain, weighed, needed, learned = tuned.gain, {}, None, None
     if method.length_ratio is not None:
         found = recommended = _record(tuned, tuned, method, _verdict_as_asked(tuned, method.length_ratio))
         if replay.default:  # the ratio must hold for sentences that are split, too
@@ -47,14 +48,21 @@ def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
         found = recommended
         if best is not tuned:
             found = _record(tuned, tuned, method, _verdict_only_tuned(tuned, settings[0], metric))
-        weighed = {option: _weighed(option, settings, best, metric) for option in replay.trials}
+        weighed = {option: _weighed(option, settings, best, metric) for option in TRIED if option in replay.trials}
+        if "learned_rewards" in weighed:
+            learned = summarize(
+                *_without_and_with("learned_rewards", settings, best, metric), best.config.learned_rewards
+            )
         if gain and (best is not tuned or method.name != "auto"):  # "auto" has a wider interval of its own
             gain = best.gain_over(settings[0], metric)
     asked = method.keep_reward and best is not tuned and method.length_ratio is None
-    if asked and replay.default and best.config.split_sentences:
-        best, metric = method.tune(replay.default), method.deciding_metric(replay)
+    splits = replay.default if best.config.split_sentences else None
+    if asked and (kept := best.replay if best.config.rewards else splits):
+        best, metric = method.tune(kept), method.deciding_metric(replay)
         verdict, gain = _verdict_only_tuned(best, settings[0], metric), best.gain_over(settings[0], metric)
-        recommended = replace(_record(best, tuned, method, verdict), unsplit=found)
+        whole = method.tune(replay.trials[UNSPLIT]) if best.config.rewards and UNSPLIT in replay.trials else tuned
+        unsplit = _record(whole, tuned, method, _verdict_only_tuned(whole, settings[0], metric))
+        recommended = replace(_record(best, tuned, method, verdict), unsplit=unsplit if splits else None)
     elif asked:
         best, gain, recommended = tuned, tuned.gain, found
     skipped = replay.origin.skipped
@@ -86,6 +94,7 @@ def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
         extra_lines=replay.extra_lines,
         example=_example(replay, best),
         lines_needed=needed,
+        learned=learned,
     )
     return result, best
 
@@ -178,6 +187,8 @@ def _verdict_use(best: Setting, plain: Setting, default: Setting, metric: str) -
         return f"{verdict} No other setting is reliably better."
     if not gain.reliable:
         return f"{verdict} It is recommended because it decodes faster and scores no lower."
+    if best.config.rewards and default is not plain:
+        return f"{verdict} Against the default, which splits and repairs lines, it scores {gain}."
     untuned = Setting.untuned(best.replay)
     if best.scorer == untuned.scorer or untuned.name == plain.name:
         return verdict
@@ -254,12 +265,16 @@ def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> T
     )
 
 
+def _without_and_with(option: str, settings: list[Setting], best: Setting, metric: str) -> tuple[Setting, Setting]:
+    """The best of the settings that come before an option's trial, and the best of that trial."""
+    own = [setting for setting in settings if setting.replay is settings[0].replay.trials[option]]
+    without = best_of(default_first(settings[: settings.index(own[0])]), metric)
+    return without, best if best in own else best_of(own, metric)
+
+
 def _weighed(option: str, settings: list[Setting], best: Setting, metric: str) -> Weighed:
-    """The best setting of an option's trial, against the best of those that come before it."""
-    trial = settings[0].replay.trials[option]
-    own = [setting for setting in settings if setting.replay is trial]
-    without = best_of(settings[: settings.index(own[0])], metric)
-    gain = (best if best in own else best_of(own, metric)).gain_over(without, metric)
+    without, with_it = _without_and_with(option, settings, best, metric)
+    trial, gain = with_it.replay, with_it.gain_over(without, metric)
     seconds = (trial.seconds_without, trial.seconds) if trial.seconds_without and trial.seconds else None
     return Weighed(gain, getattr(best.config, option), seconds)
 

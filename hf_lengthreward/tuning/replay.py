@@ -35,7 +35,9 @@ from .metrics.statistics import References, Tokenization, corpus_value
 
 Lines = np.ndarray | slice  # some of the sentences: a mask or a slice
 ALL = slice(None)
-TRIED = ("split_sentences", "copy_guard", "fast")  # a trial decodes the set again with one of these on, in this order
+# A trial decodes the set again with one of these on, in this order.
+TRIED = ("split_sentences", "copy_guard", "fast", "learned_rewards")
+UNSPLIT = "learned_rewards_unsplit"  # the last trial again with whole lines, which are all that generate() can take
 REPAIRED = "faithful"  # names the file of `Replay.repaired`
 _SCORER_NAMES = {
     "word_reward": "word reward {reward:.3f}",
@@ -116,7 +118,7 @@ class Replay:
         """Read a candidate file and the trial files next to it. A trial left over from another decode is ignored."""
         stored = CandidateFile.load(path)
         replay = cls._of(stored)
-        for option in (*TRIED, REPAIRED):
+        for option in (*TRIED, UNSPLIT, REPAIRED):
             if (beside := trial_file(path, option)).is_file():
                 trial = CandidateFile.load(beside)
                 if _task_of(trial) == _task_of(stored) and _switched_on(stored) < _switched_on(trial):
@@ -141,8 +143,8 @@ class Replay:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the search was Transformers' own, except perhaps for `search_ratio`."""
-        return set(self.config.search().own_rules) <= {"search_ratio"}
+        """Whether the scores and the search were Transformers' own, except perhaps for `search_ratio`."""
+        return set(self.config.search().own_rules) <= {"search_ratio"} and not self.config.rewards
 
     @property
     def has_own_search(self) -> bool:
@@ -247,7 +249,7 @@ class Setting:
     @property
     def config(self) -> LengthConfig:
         config = self.replay.config
-        return replace(config, scorer=self.scorer) if self.scorer else with_plain_search(config)
+        return replace(config, scorer=self.scorer) if self.scorer else with_plain_search(replace(config, rewards=None))
 
     @property
     def name(self) -> str:
@@ -274,7 +276,7 @@ def describe(scorer: BeamScorer | None) -> str:
 def describe_config(config: LengthConfig, own_scorer: BeamScorer) -> str:
     """What it changes about the model's own beam search, as in "copy_guard and word reward 0.400"."""
     options = changed_options(replace(config, split_sentences=config.split_sentences or None), "search_ratio")
-    options = options.replace("=True", "")
+    options = ", ".join(filter(None, [options.replace("=True", ""), "learned_rewards" * config.learned_rewards]))
     if options and config.scorer in (None, own_scorer):
         return options
     return " and ".join(filter(None, [options, describe(config.scorer)]))

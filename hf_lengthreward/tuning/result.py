@@ -11,6 +11,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.options import flag
 from hf_lengthreward.core.scorers import BeamScorer, scorer_to_dict
 
+from .learning.summary import sentences_about
 from .methods import FOLDS
 from .metrics.significance import Gain
 from .replay import describe, describe_config
@@ -60,6 +61,7 @@ class TuneResult:
     extra_lines: int  # lines decoded to try those options, beyond `decodes`
     example: Mapping[str, Any] | None  # a line that the recommendation changes
     lines_needed: int | None  # if the set was too small to show a gain: about how many lines would do
+    learned: Mapping[str, Any] | None  # if learned rewards were tried: what they change on the held-out lines
 
     @property
     def word_reward(self) -> float | None:
@@ -85,7 +87,8 @@ class TuneResult:
         table = tabulate(rows, header, "plain", floatfmt=["", *(_COLUMNS[c][1] for c in columns)], numalign="right")
         next_step = next_step or 'result.recommended.save_pretrained("tuned")'
         parts = [[self.verdict, f"Next: {next_step}"], [table], self._gains(), self.notes]
-        return "\n\n".join("\n".join(lines) for lines in [*parts, self._example()] if lines)
+        parts += [sentences_about(self.learned)] if self.learned else []
+        return "\n\n".join("\n".join(lines) for lines in [*parts, *self._examples()] if lines)
 
     def _gains(self) -> list[str]:
         if self.gain is None:
@@ -99,12 +102,16 @@ class TuneResult:
                 lines[-1] += " Decoding took {1:.1f} s with it and {0:.1f} s without.".format(*each.seconds)
         return lines
 
-    def _example(self) -> list[str]:
+    def _examples(self) -> list[list[str]]:
+        if self.learned and self.learned["kept"]:
+            examples = self.learned["examples"]
+            return [
+                [f"A line that gets {'better' if x['chrf_change'] > 0 else 'worse'}:", *_texts(x)] for x in examples
+            ]
         if self.example is None:
             return []
         heading = "Lines that change: {changed_lines:,}. By chrF, {better:,} get better and {worse:,} get worse."
-        texts = (f"  {name:<8}{self.example[name]}" for name in ("source", "before", "after"))
-        return [f"{heading.format(**self.example)} A typical change:", *texts]
+        return [[f"{heading.format(**self.example)} A typical change:", *_texts(self.example)]]
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -122,6 +129,10 @@ class TuneResult:
             "recommended_gain": self.recommended_gain and self.recommended_gain.to_dict(),
             "weighed": {name: vars(each) | {"gain": each.gain.to_dict()} for name, each in self.weighed.items()},
         }
+
+
+def _texts(example: Mapping[str, Any]) -> list[str]:
+    return [f"  {name:<8}{example[name]}" for name in ("source", "before", "after")]
 
 
 def translate_command(options: Mapping[str, Any]) -> str:

@@ -2,11 +2,14 @@
 
 The first decode is of whole lines, with no repairs, as in `generate()`. Then come the trials. Each decodes the set
 again with one more option that could help, such as `split_sentences`. `recommendation` says whether it does.
+
+Where rewards are learned, the set that is decoded is a bounded part of the pairs. Each of its lines is decoded with
+rewards that have not seen it.
 """
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,11 +27,13 @@ from hf_lengthreward.core.config.in_force import unchecked_config, with_plain_se
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.sketch import sketch_of
 from hf_lengthreward.core.declarations import SWITCH
+from hf_lengthreward.core.decoders.rewarded import output_shape
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length, own_scorer, position_limit
 from hf_lengthreward.core.internals import COMMIT_HASH
 from hf_lengthreward.core.options import OPTIONS, taken_by
 from hf_lengthreward.core.ranks import Ranks
+from hf_lengthreward.core.rewards import LearnedRewards
 from hf_lengthreward.core.scorers import BeamScorer, WordRewardScorer
 from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import InputError
@@ -41,20 +46,26 @@ from hf_lengthreward.text.tasks import for_task
 from hf_lengthreward.text.translator import Translator
 
 from .candidate_file import CandidateFile, OtherWorkError
+from .learning.folds import MOST_FOLDS, choose_folds
+from .learning.learner import Learned, fingerprint, learn
 from .methods import Method
+from .metrics.significance import Gain
 from .metrics.statistics import corpus_value
 from .recommendation import best_of, default_first
-from .replay import REPAIRED, Origin, Replay, Setting, texts_of, trial_file
+from .replay import REPAIRED, UNSPLIT, Origin, Replay, Setting, texts_of, trial_file
 from .tasks import cue_of, with_cues
 
 _COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # batches between two writes to a candidate file
 _SUMMARY = 0.5  # references shorter than this share of their sources are summaries, which splitting would ruin
 _WORTH_A_DECODE = 0.1  # the BLEU that the copy guard must gain on the copies before it is tried on all lines
+FEWEST_PAIRS = 100  # from which rewards are learned unasked
+# Rewards that gain much do best in full. Where the model knows the text well, half of them does better.
+_LARGE_GAIN, _HALF = 3.0, 0.5
 _PLAIN_WORDS = regex.compile(r"\p{L}[\p{L}\p{M} ,.;:?!'-]*")
 
 Known = Mapping[int, SentenceCandidates]  # lines that need no decoding, by their place in the set
-Progress = Callable[[int], Any]
+Progress = Callable[[float], Any]
 
 
 @dataclass(frozen=True)
@@ -70,12 +81,16 @@ class Runner:
     progress: bool = True
     resume: bool = False
     _translators: dict[LengthConfig, Translator] = field(default_factory=dict, init=False)
+    _learned: list[Learned | None] = field(default_factory=list, init=False)  # once tried, for every beam
 
     def decode(self, config: Any, path: PathName | None = None, *, check_fast: bool = False, **options: Any) -> Replay:
         """The first decode with its trials: all that `recommend` needs. Each trial adds to the best decode so far.
 
         `path` is the candidate file. `options` override the runner's.
         """
+        if self._resumes_all_pairs(path):
+            without = replace(self, options={**self.options, "learned_rewards": False})
+            return without.decode(config, path, check_fast=check_fast, **options)
         config = self._search_config(config, {**self.options, **options})
         competing = config.beam_style == "competing"
         if SWITCH.check("check_fast", check_fast) and (self.method.length_ratio or config.fast or competing):
@@ -94,7 +109,20 @@ class Runner:
                 self._try_the_copy_guard(base, path)
             if check_fast:
                 self._try_fast(base, path)
+            if self._folds:
+                self._try_rewards(base, path)
         return base
+
+    def _resumes_all_pairs(self, path: PathName | None) -> bool:
+        """Whether the file was begun without learned rewards, so that it has more than the held-out lines."""
+        count = len(self.given.filled())
+        is_open = self.resume and len(self._pairs) < count and not self.options.get("learned_rewards")
+        return is_open and Ranks(self.accelerator).from_first(
+            lambda: (
+                bool(path and Path(path).is_file() and Path(path).stat().st_size)
+                and len(CandidateFile.load(path or "").pairs) == count
+            )
+        )
 
     def _search_config(self, config: Any, options: Mapping[str, Any]) -> LengthConfig:
         """The config to decode with: `config` or the model's own, with the options applied and a `search_ratio`."""
@@ -117,23 +145,28 @@ class Runner:
     def _try_splitting(self, base: Replay, path: PathName | None) -> None:
         """Decode as `Translator` does by default, if any line has several sentences. Plain lines are known already."""
         translator = self._translator(base.config)
-        language, lengths = translator.languages.source, translator.token_lengths
-        several = [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
-        if not several:
+        several, lengths = self._of_several_sentences(base), translator.token_lengths
+        if not several and not (self._folds and base.origin.splits):  # rewards must beat the default, repairs and all
             self._try_repairs(base, path)
             return
         if (pairs := base.pairs.subset(several)).references:
             sources, references = lengths(pairs.sources, target=False), lengths(pairs.references[0], target=True)
             if sum(references) < _SUMMARY * sum(sources) and not base.origin.splits:
                 return
-        if base.origin.splits:
-            several = sorted({*several, *_open_to_repair(base)})
+        several = self._changed_by_splitting(base)
         single = sorted(set(range(len(base))).difference(several))
         self._trial("split_sentences", base, base, path, {i: base.candidates[i] for i in single})
         if single:
             base.extra_lines += len(several)
         else:
             base.decodes += 1
+
+    def _of_several_sentences(self, base: Replay) -> list[int]:
+        language = self._translator(base.config).languages.source
+        return [i for i, text in enumerate(base.pairs.sources) if len(sentences(text, language)) > 1]
+
+    def _changed_by_splitting(self, base: Replay) -> list[int]:
+        return sorted({*self._of_several_sentences(base), *(_open_to_repair(base) if base.origin.splits else ())})
 
     def _try_repairs(self, base: Replay, path: PathName | None) -> None:
         """A reward may gain just by curing what the default's repairs cure better. So decode with those too."""
@@ -182,6 +215,68 @@ class Runner:
             seconds = self._replay(before.config, baseline=before).seconds
             base.decodes += 1
         fast.seconds_without = seconds
+
+    def _try_rewards(self, base: Replay, path: PathName | None) -> None:
+        """Decode with learned rewards. If they help lines that are split, see what they do for whole ones too."""
+        before, ranks = _best_decode(base), Ranks(self.accelerator)
+        if kept := ranks.from_first(lambda: self._kept_rewards(before, path)):
+            base.trials |= kept
+            return
+        if not self._learned:  # every rank learns, since a long wait for the first would reach their timeout
+            translator, folds = self._translator(base.config), self._folds
+            self._learned[:] = ranks.gather(lambda: learn(translator, self.tokenizer, self.given, folds, self._bar))[:1]
+        if (learned := self._learned[0]) is None:
+            return
+        every, metric = range(len(base)), self.method.deciding_metric(base)
+        whole = replace(before.config, split_sentences=base.config.split_sentences)
+        # As in the trial that this adds to, a line that splitting cannot change is decoded whole.
+        apart = self._changed_by_splitting(base) if before is base.trials.get("split_sentences") else every
+
+        def at(scale: float) -> tuple[Gain, float, Replay]:
+            rewards = learned.rewards(scale)
+            with self._bar(f"decoding with {'half of the ' * (scale < 1)}learned rewards", len(base)) as advance:
+                found = self._in_folds(sorted({*every} - {*apart}), whole, rewards, advance)
+                found |= self._in_folds(apart, before.config, rewards, advance)
+            base.decodes += 1
+            trial = self._replay(replace(before.config, rewards=rewards[-1]), None, _with_plain_of(before, found))
+            return Setting.untuned(trial).gain_over(Setting.untuned(before), metric), scale, trial
+
+        tried = [at(1.0)]
+        if not (tried[0][0].reliable and tried[0][0].value >= _LARGE_GAIN):
+            tried.append(at(_HALF))
+        gain, scale, trial = max(tried, key=lambda each: each[0].low)
+        known = {"learned_rewards": (trial.config, dict(enumerate(trial.candidates)))}
+        if gain.reliable and whole != before.config:
+            with self._bar("decoding whole lines with learned rewards", len(apart)) as advance:
+                found = known["learned_rewards"][1] | self._in_folds(apart, whole, learned.rewards(scale), advance)
+            known[UNSPLIT] = replace(whole, rewards=trial.config.rewards), _with_plain_of(base, found)
+            base.extra_lines += len(apart)
+        for name in (UNSPLIT, "learned_rewards") if path else ():
+            ranks.from_first(partial(trial_file(path or "", name).unlink, missing_ok=True))
+        for name, (config, found) in known.items():
+            base.trials[name] = self._replay(config, path and trial_file(path, name), found)
+
+    def _in_folds(
+        self, places: Sequence[int], config: LengthConfig, rewards: Sequence[LearnedRewards], advance: Progress
+    ) -> dict[int, SentenceCandidates]:
+        """Decode each line with the rewards of its own fold."""
+        found: dict[int, SentenceCandidates] = {}
+        for fold, of_fold in zip(map(set, self._folds), rewards, strict=False):
+            if own := [i for i in places if self._lines[i] in fold]:
+                found |= zip(own, self._candidates(own, replace(config, rewards=of_fold), advance), strict=True)
+        return found
+
+    def _kept_rewards(self, before: Replay, path: PathName | None) -> dict[str, Replay]:
+        """The trials of learned rewards that an earlier run has finished, if they are for these pairs and settings."""
+        with suppress(InputError):
+            trials = Replay.load(path).trials if path and self.resume else {}
+            if (trial := trials.get("learned_rewards")) and (rewards := trial.config.rewards):
+                is_same = np.array_equal(rewards.arrays["fingerprint"], fingerprint(self.given))
+                if is_same and replace(trial.config.bare(), rewards=None) == before.config.bare():
+                    kept = {name: trials[name] for name in ("learned_rewards", UNSPLIT) if name in trials}
+                    records = {name: getattr(before.config, name) for name in ("tunings", "cue", "others")}
+                    return {name: replace(x, config=replace(x.config, **records)) for name, x in kept.items()}
+        return {}
 
     def _trial(
         self, option: str, base: Replay, before: Replay, path: PathName | None, known: Known, **more: Any
@@ -240,9 +335,26 @@ class Runner:
         )
 
     @cached_property
+    def _folds(self) -> list[list[int]]:
+        """Where in `given` each fold's lines are. Empty unless rewards are to be learned."""
+        wanted, filled = self.options.get("learned_rewards"), self.given.filled()
+        obstacles = {
+            "references and no length_ratio": not self.given.references or self.method.length_ratio is not None,
+            "another beam_style than 'competing'": self.options.get("beam_style") == "competing",
+            "a model whose logits come from a plain linear layer": not output_shape(self.model),
+            f"at least {MOST_FOLDS} pairs": len(filled) < (MOST_FOLDS if wanted else FEWEST_PAIRS),
+        }
+        lacking = [need for need, is_lacking in obstacles.items() if is_lacking]
+        if lacking and wanted:
+            raise InputError(f"learned_rewards needs {lacking[0]}")
+        if lacking or not (wanted is None or wanted):
+            return []
+        return [[filled[i] for i in fold] for fold in choose_folds(len(filled))]
+
+    @cached_property
     def _lines(self) -> list[int]:
-        """Where in `given` the pairs with no blank side are."""
-        return self.given.filled()
+        """Where in `given` the pairs to decode are."""
+        return sorted(line for fold in self._folds for line in fold) or self.given.filled()
 
     @cached_property
     def _pairs(self) -> Pairs:
@@ -255,7 +367,7 @@ class Runner:
             model.config.name_or_path or None,
             _revision(model.config),
             own_scorer(model),
-            skipped=len(self.given) - len(self._pairs),
+            skipped=len(self.given) - len(self.given.filled()),
             own_cap=model.generation_config.max_new_tokens is not None or own_max_length(model) is not None,
             positions=position_limit(model),
             max_new_tokens=self.options.get("max_new_tokens"),
@@ -297,6 +409,7 @@ class Runner:
         if not Ranks(self.accelerator).is_first:
             return None
         unstored = {name: each for name, each in taken_by("tune").items() if each.decides and not each.stored}
+        del unstored["learned_rewards"]  # it adds a trial, and changes no other decode
         meta = {name: self.options.get(name, each.default) for name, each in unstored.items()}
         meta |= config.search(int8=meta["int8"], int8_given="int8" in self.options).unstored_facts
         meta |= self._origin_of(config).to_dict() | settings_identity(self.model, self.tokenizer)
@@ -309,10 +422,11 @@ class Runner:
             return create()  # replace a trial file that belongs to an earlier decode
 
     @contextmanager
-    def _bar(self, title: str, total: int, done: int = 0) -> Iterator[Progress]:
+    def _bar(self, title: str, total: int, done: int = 0, **style: Any) -> Iterator[Progress]:
         shown = self.progress and Ranks(self.accelerator).is_first and done < total
-        with tqdm(desc=title, total=total, initial=done, unit=" lines", mininterval=1, disable=not shown) as bar:
-            yield bar.update
+        style = {"unit": " lines", "mininterval": 1} | style
+        with tqdm(desc=title, total=total, initial=done, disable=not shown, **style) as bar:
+            yield lambda count: bar.update(min(count, total - bar.n))
 
 
 def _open_to_repair(base: Replay) -> Iterator[int]:
@@ -321,6 +435,11 @@ def _open_to_repair(base: Replay) -> Iterator[int]:
         is_plain = _PLAIN_WORDS.fullmatch(source) and not source.isupper()
         if not is_plain or output.cut or not 0.5 < len(output.text or "") / len(source) < 2:
             yield place
+
+
+def _with_plain_of(baseline: Replay, found: Known) -> dict[int, SentenceCandidates]:
+    """Transformers' stop rule on scores with rewards is not plain generate()."""
+    return {i: replace(each, plain=baseline.candidates[i].plain) for i, each in found.items()}
 
 
 def _best_decode(base: Replay) -> Replay:

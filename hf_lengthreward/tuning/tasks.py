@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from hf_lengthreward.core.config.data import LANGUAGE_TAG, Cue
+from hf_lengthreward.core.config.data import LANGUAGE_TAG, TaskCue
 from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.errors import InputError
 from hf_lengthreward.text.readers.pairs import Pairs
@@ -24,16 +24,16 @@ _PREFIX = re.compile(r"(?:Translate|[a-z])[^:.,!?\n]{1,60}: ")
 TaskOptions = tuple[tuple[str, str], ...]  # the options of `tune` that name a task
 
 
-def cue_of(model: Any, tokenizer: Any, config: LengthConfig) -> Cue:
+def cue_of(model: Any, tokenizer: Any, config: LengthConfig) -> TaskCue:
     """What all the inputs of the config's task have in common."""
     codes = resolve_codes(config, tokenizer, model.generation_config)
     if not (config.prefix or config.prompt_template or codes.tag or codes.token_ids):
-        return Cue()
+        return TaskCue()
     codec = codec_for(model, tokenizer, codes, config)
     inputs = codec.encode(_PROBES)
     inputs = codec.contexts(inputs) if isinstance(codec, PromptCodec) else inputs
     start, end = _common_start(inputs), _common_start([ids[::-1] for ids in inputs])[::-1]
-    return Cue(start, () if end == (codec.end_id,) else end, tuple(codes.generate_kwargs.values()))
+    return TaskCue(start, () if end == (codec.end_id,) else end, tuple(codes.generate_kwargs.values()))
 
 
 def _common_start(inputs: Sequence[tuple[int, ...]]) -> tuple[int, ...]:

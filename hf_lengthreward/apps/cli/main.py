@@ -16,7 +16,7 @@ from .console import launched_ranks
 PROGRAM = "hf-lengthreward"
 COMMANDS = {  # each with its summary, and the options that --help shows first
     "tune": (
-        "Find the best beam search setting on a development set, and save it as a config.",
+        "Adapt a model to sentence pairs, without training it, and save the setting as a config.",
         "model source reference sample prefix source_lang target_lang num_beams output",
     ),
     "translate": (

@@ -18,6 +18,7 @@ from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.tuning.candidate_file import OtherWorkError
 
 from . import console, options, resources
+from .tune import read_tuning_pairs
 
 DEFAULT_BEAMS = (4, 16, 64)
 _FOR_ALL_BEAMS = tuple(name for name in options.TUNING_OPTIONS if name != "num_beams")
@@ -67,7 +68,7 @@ def _load(args: argparse.Namespace) -> list[Any]:
 
 
 def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
-    config, pairs = resources.load_config(args, to_tune=True), options.read_pairs(args)
+    pairs = read_tuning_pairs(args, config := resources.load_config(args, to_tune=True))
     if (args.beam_style or (config and config.beam_style)) == "competing":
         raise InputError("a report cannot use --beam-style competing, which needs a new decode for each reward")
     if len(pairs.filled()) < 2:

@@ -1,4 +1,4 @@
-"""Find the best beam search setting on a development set, and save it as a config."""
+"""Adapt a model to sentence pairs, without training it, and save the setting as a config."""
 
 import argparse
 import json
@@ -11,8 +11,9 @@ from hf_lengthreward.core.config.loading import ConfigNotFoundError
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.documents.output import check_output
 from hf_lengthreward.errors import InputError
-from hf_lengthreward.text.readers.lines import is_stream
+from hf_lengthreward.text.readers.lines import is_stream, suffix_of
 from hf_lengthreward.text.readers.pairs import Pairs
+from hf_lengthreward.tuning import MEMORY_SUFFIXES
 from hf_lengthreward.tuning.candidate_file import check_candidate_file
 
 from . import console, options, resources
@@ -94,7 +95,7 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
     if args.beam_style == "competing":
         options.refuse(args, "cannot be combined with --beam-style competing", "candidate_file")
     config = resources.load_config(args, to_tune=True)
-    pairs = options.read_pairs(args, references=args.length_ratio is None)
+    pairs = read_tuning_pairs(args, config, references=args.length_ratio is None)
     if args.candidate_file is None:
         options.refuse(args, "needs --candidate-file", "resume", "restart")
     elif is_stream(args.candidate_file):
@@ -108,6 +109,17 @@ def _read_inputs(args: argparse.Namespace) -> tuple[LengthConfig | None, Pairs]:
                     f"{args.candidate_file} already holds a decode. Add --resume to use it, or --restart to replace it"
                 )
     return config, pairs
+
+
+def read_tuning_pairs(args: argparse.Namespace, config: LengthConfig | None, *, references: bool = True) -> Pairs:
+    """Beside what the other commands take, `--source` may be a file of a translation tool."""
+    if args.reference or suffix_of(path := args.source or args.dataset or "") not in MEMORY_SUFFIXES:
+        return options.read_pairs(args, references=references)
+    from hf_lengthreward.tuning.pairs import pairs_of_memory
+
+    options.refuse(args, f"is for a table, not for {path}", *options.TABLE_OPTIONS)
+    pairs = pairs_of_memory(path, resources.languages(args, config), args.encoding)
+    return pairs.subset(range(len(pairs))[: args.max_pairs])
 
 
 def _tune_from_file(args: argparse.Namespace) -> Any:

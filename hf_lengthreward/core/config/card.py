@@ -143,6 +143,7 @@ def _body(config: "LengthConfig", name: str, details: CardDetails, has_module: b
     environment.filters.update(text=_text, code=_code_block, literal=_literal, shell=shlex.quote, formula=_formula)
     environment.globals.update(changed_options=changed_options, task_name=task_name, metric_names=_METRIC_NAMES)
     settings = {"num_beams": config.num_beams, **search_options(config)} | {key: getattr(config, key) for key in SHARED}
+    settings["rewards"] = config.rewards and config.rewards.name
     return environment.get_template("card.md.jinja").render(
         config=config, name=name, details=details, has_module=has_module, models=_models(config), settings=settings
     )

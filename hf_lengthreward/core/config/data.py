@@ -15,6 +15,7 @@ from hf_lengthreward.errors import InputError, finite_number, whole_number
 
 from ..declarations import TEXT, Instance, Real, Several, Whole, check_options, options_of, stored_part
 from ..options import MAX_BEAMS, OPTIONS, Search, Task, changed, stored_values
+from ..rewards import Find, LearnedRewards
 from ..scorers import BeamScorer, scorer_from_dict, scorer_to_dict
 from .sketch import differs
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .length_config import LengthConfig
 
 SCORER = Instance(BeamScorer | None, "a BeamScorer or None")
+REWARDS = Instance(LearnedRewards | None, "what tune() has learned, or None")
 # The options that are the same for all of a task's beams.
 SHARED = tuple(name for name, each in options_of(Task).items() if each.stored and not each.per_beam)
 SIDES = ("source_lang", "target_lang")
@@ -43,6 +45,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
     num_beams: int
     scorer: BeamScorer | None  # None: the model's own setting was kept
     _: KW_ONLY
+    rewards: LearnedRewards | None = None
     method: str = ""
     model: str | None = None
     revision: str | None = None
@@ -62,6 +65,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         whole_number("sentences", self.sentences, 0)
         SCORER.check("scorer", self.scorer)
         SCORER.check("tuned_scorer", self.tuned_scorer)
+        REWARDS.check("rewards", self.rewards)
         if self.sketch is not None:
             object.__setattr__(self, "sketch", Several(Real()).check("sketch", self.sketch))
         if self.unsplit and (self.unsplit.split_sentences or self.unsplit.num_beams != self.num_beams):
@@ -77,20 +81,22 @@ class TuningRecord(StoredSearch, TaskOfBeam):
                 finite_number(f"the {metric} of {system}", value)
 
     def without_splitting(self) -> "TuningRecord":
-        """The tuning for whole lines, else plain generate(): a reward that suits sentences may not suit them."""
+        """The tuning for whole lines, else the plain search: a γ that suits sentences may not suit them."""
         if not self.split_sentences:
             return self
-        return self.unsplit or replace(replace(self, **self.undone), scores={}, verdict="", split_sentences=False)
+        plain = self.undone | {"rewards": self.rewards, "split_sentences": False}
+        return self.unsplit or replace(self, scores={}, verdict="", **plain)
 
     @property
     def undone(self) -> dict[str, Any]:
         """The default of each field that this tuning may have chosen."""
-        chosen = (name for name in search_options(self) if not OPTIONS[name].setting)
-        return {"scorer": None} | {name: OPTIONS[name].default for name in chosen}
+        chosen = (name for name in options_of(self) if not OPTIONS[name].setting)
+        return {"scorer": None, "rewards": None} | {name: OPTIONS[name].default for name in chosen}
 
     def to_dict(self) -> dict[str, Any]:
         return {"num_beams": self.num_beams, "scorer": None, **vars(self)} | {
             "scorer": scorer_to_dict(self.scorer),
+            "rewards": self.rewards and self.rewards.stored(),
             "scores": {system: dict(row) for system, row in self.scores.items()},
             "sketch": self.sketch and list(self.sketch),
             "tuned_scorer": scorer_to_dict(self.tuned_scorer),
@@ -98,18 +104,18 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         }
 
     @classmethod
-    def from_dict(cls, stored: Any) -> "TuningRecord":
+    def from_dict(cls, stored: Any, find: Find | None = None) -> "TuningRecord":
         if not isinstance(stored, Mapping) or "num_beams" not in stored:
             raise InputError("each tuning must be an object with num_beams")
-        values = stored_fields(cls, stored)
+        values = stored_fields(cls, stored, find)
         values["tuned_scorer"] = scorer_from_dict(stored.get("tuned_scorer"))
         if values.get("unsplit") is not None:
-            values["unsplit"] = cls.from_dict(values["unsplit"])
+            values["unsplit"] = cls.from_dict(values["unsplit"], find)
         return cls(**values)
 
 
 @dataclass(frozen=True)
-class Cue:
+class TaskCue:
     """The tokens that a task's prefix, prompt and languages become. `generate()` sees nothing else of the task."""
 
     start: tuple[int, ...] = ()  # of each source
@@ -133,21 +139,22 @@ class Cue:
         return {name: list(tokens) for name, tokens in vars(self).items()}
 
     @classmethod
-    def from_dict(cls, stored: Any) -> "Cue":
+    def from_dict(cls, stored: Any) -> "TaskCue":
         if not isinstance(stored, Mapping) or not stored.keys() <= vars(cls()).keys():
             raise InputError("a cue must be an object with start, end and target")
         return cls(**stored)
 
 
-def stored_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+def stored_fields(kind: Any, stored: Mapping[str, Any], find: Find | None) -> dict[str, Any]:
     if unknown := sorted(set(stored) - {known.name for known in fields(kind)}):
         raise InputError(f"unknown keys in the config: {', '.join(unknown)}")
-    return {**stored, "scorer": scorer_from_dict(stored.get("scorer"))}
+    rewards = LearnedRewards.from_stored(stored.get("rewards"), find)
+    return {**stored, "scorer": scorer_from_dict(stored.get("scorer")), "rewards": rewards}
 
 
 def search_options(owner: "LengthConfig | TuningRecord") -> dict[str, Any]:
-    """The options that each tuned beam has of its own."""
-    return {name: getattr(owner, name) for name in options_of(TuningRecord) if name != "num_beams"}
+    """What each tuned beam has of its own, beside its scorer: some options, and the learned rewards."""
+    return {name: getattr(owner, name) for name in (*options_of(TuningRecord), "rewards") if name != "num_beams"}
 
 
 def changed_options(owner: "LengthConfig | TuningRecord", *left_out: str) -> str:
@@ -206,7 +213,7 @@ class TunedModel(Protocol):
 
 
 def untuned(config: "LengthConfig", num_beams: int | None = None) -> "LengthConfig":
-    """The config that a new tuning at this beam starts from: `config` without its scorer and its tunings.
+    """The config that a new tuning at this beam starts from: `config` without its scorer, rewards and tunings.
 
     `search_ratio` and `split_sentences` are reset if an earlier tuning may have chosen them.
     """
@@ -214,7 +221,7 @@ def untuned(config: "LengthConfig", num_beams: int | None = None) -> "LengthConf
     search = search_options(other_tuning(config, num_beams) or config)
     if config.tunings:
         search |= {"search_ratio": 0.0, "split_sentences": search["split_sentences"] or None}
-    return replace(config.bare(), scorer=None, **search)
+    return replace(config.bare(), scorer=None, **search | {"rewards": None})
 
 
 def _same_model(a: TunedModel, b: TunedModel) -> bool:

@@ -1,19 +1,21 @@
 """Which config is in force for a model, and the search that a caller's options make of it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 from hf_lengthreward.errors import InputError
 
+from ..internals import COMMIT_HASH
 from ..options import OPTIONS, Search, part_for
 from ..scorers import WordRewardScorer
 from ..wrappers import inner_model
 from .data import warn_once
 from .length_config import LengthConfig
-from .loading import ADAPTER_FIELD, GENERATION_CONFIG_KEY
-from .sketch import differs, sketch_of
+from .loading import ADAPTER_FIELD, GENERATION_CONFIG_KEY, HubError, in_place
+from .sketch import checksums_of, differs, sketch_of
 
 ENABLED = "_hf_lengthreward"  # the attribute of an enabled model that holds its `Enabled`
 
@@ -42,8 +44,21 @@ def carried_config(model: Any) -> LengthConfig | None:
         active = next((layer.active_adapters for layer in host.modules() if hasattr(layer, "base_layer")), adapters)
         for name in active:
             if stored := (getattr(adapters.get(name), ADAPTER_FIELD, None) or {}).get(GENERATION_CONFIG_KEY):
-                return LengthConfig.from_dict(stored)
-    return stored_config(host.generation_config)
+                return LengthConfig.from_dict(stored)  # an adapter does not know its folder
+    if (config := stored_config(host.generation_config)) and any(each.data is None for each in config.all_rewards):
+        config = _with_rewards_beside(host, config)
+        setattr(host.generation_config, GENERATION_CONFIG_KEY, config.to_dict())  # its copies then have them too
+    return config
+
+
+def _with_rewards_beside(model: Any, config: LengthConfig) -> LengthConfig:
+    """Transformers has read only the config's JSON."""
+    if all(each.data is not None for each in config.all_rewards):
+        return config
+    find = in_place(model.config.name_or_path, revision=getattr(model.config, COMMIT_HASH, None))
+    with suppress(HubError):  # they count as missing, which is an error once they are needed
+        return LengthConfig.from_dict(config.to_dict(), find)
+    return config
 
 
 def enabled_config(model: Any) -> LengthConfig | None:
@@ -53,8 +68,8 @@ def enabled_config(model: Any) -> LengthConfig | None:
     if (config := carried_config(model)) is None or not _is_for_other_weights(config, model):
         return config
     warn_once(
-        "this model's weights have changed since its config was tuned, so the tuning is not applied. Tune it again. "
-        "To apply the old tuning anyway, pass the model's folder as the config"
+        "this model's weights have changed since its config was tuned, so the tuning is not applied. Tune it again"
+        + ". To apply the old tuning anyway, pass the model's folder as the config" * (not config.all_rewards)
     )
     return config.without_tunings()
 
@@ -64,7 +79,13 @@ def config_for(model: Any, config: LengthConfig | str | PathLike[str] | None) ->
     if config is None and enabled_state(model).config is None:
         return enabled_config(model) or LengthConfig()
     config = unchecked_config(model, config)
+    config = _with_rewards_beside(inner_model(model), config)
     if _is_for_other_weights(config, model):
+        if config.all_rewards:
+            raise InputError(
+                "this config's learned rewards are for other weights than this model has, and would spoil its "
+                "outputs: load the model that it was tuned on, or tune this one"
+            )
         warn_once("this config was tuned on other weights than this model has, so it may not suit them: tune it again")
     return config
 
@@ -82,7 +103,10 @@ def _is_for_other_weights(config: LengthConfig, model: Any) -> bool:
     """A config's tunings are all for one model."""
     tuned_on = next((tuning.sketch for task in config.tasks for tuning in task.tunings if tuning.sketch), None)
     now = tuned_on and sketch_of(inner_model(model))
-    return bool(tuned_on and now and differs(tuned_on, now))
+    if tuned_on and now and differs(tuned_on, now):
+        return True
+    loaded = (rewards for rewards in config.all_rewards if rewards.data is not None)
+    return not all(rewards.are_for(checksums_of(inner_model(model))) for rewards in loaded)
 
 
 def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | None) -> tuple[LengthConfig, Search]:

@@ -9,14 +9,16 @@ from hf_lengthreward.errors import InputError, whole_number
 
 from ..declarations import check_options, options_of
 from ..options import DEFAULT_BEAMS, MAX_BEAMS, Correction, Search, Task, part_for, stored_values
+from ..rewards import Find, LearnedRewards
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_to_dict
 from .data import (
+    REWARDS,
     SCORER,
     SHARED,
     SIDES,
-    Cue,
     StoredSearch,
     StoredTask,
+    TaskCue,
     TuningRecord,
     is_same_task,
     nearest_tuning,
@@ -42,12 +44,14 @@ class LengthConfig(StoredSearch, StoredTask):
     scorer: BeamScorer | None = None  # None: the model's own length_penalty
     num_beams: int | None = None  # type: ignore[assignment]  # None: the model's if over 1, else 4
     _: KW_ONLY
+    rewards: LearnedRewards | None = None  # for each word; they apply with any search
     tunings: tuple[TuningRecord, ...] = ()  # at most one for each beam size
-    cue: Cue | None = None  # tuning records it
+    cue: TaskCue | None = None  # tuning records it
     others: tuple["LengthConfig", ...] = ()
 
     def __post_init__(self) -> None:
         SCORER.check("scorer", self.scorer)
+        REWARDS.check("rewards", self.rewards)
         check_options(self)
         if self.num_beams is not None:
             object.__setattr__(self, "num_beams", self.search().num_beams)
@@ -71,6 +75,17 @@ class LengthConfig(StoredSearch, StoredTask):
     def word_reward(self) -> float | None:
         """γ, if the scorer has one."""
         return getattr(self.scorer, "reward", None)
+
+    @property
+    def learned_rewards(self) -> bool:
+        return self.rewards is not None
+
+    @property
+    def all_rewards(self) -> list[LearnedRewards]:
+        """Those of every task and beam."""
+        tunings = [tuning for task in (self, *self.others) for tuning in task.tunings]
+        owners = [self, *self.others, *tunings, *(tuning.unsplit for tuning in tunings)]
+        return list(dict.fromkeys(owner.rewards for owner in owners if owner and owner.rewards))
 
     @property
     def tasks(self) -> tuple["LengthConfig", ...]:
@@ -98,7 +113,7 @@ class LengthConfig(StoredSearch, StoredTask):
         inherited: dict[str, Any] = stored_values(self, Task) | dict.fromkeys(SIDES if "prefix" in given else ())
         wanted, tasks = Task(**inherited | dict(given) | dict(known_as or {})), self.tasks
         own = next((task for task in tasks if is_same_task(task, wanted)), None)
-        if own is None and not quiet and any(task.corrects for task in tasks):
+        if own is None and not quiet and any(task.corrects or task.rewards for task in tasks):
             tuned_for = "; ".join(map(task_name, tasks))
             warn_once(f"this config has no tuning for {task_name(wanted)}, so none is applied. It has: {tuned_for}")
         others = tuple(task for task in tasks if task is not own)
@@ -108,7 +123,7 @@ class LengthConfig(StoredSearch, StoredTask):
         """The stored options and `more` fields, for a model whose generation config asks for `model_beams`."""
         fallback = model_beams if model_beams and model_beams > 1 else DEFAULT_BEAMS
         num_beams = fallback if self.num_beams is None else self.num_beams
-        return Search(**{**stored_values(self), "num_beams": num_beams, **more})
+        return Search(**{**stored_values(self), "num_beams": num_beams, "rewards": self.rewards, **more})
 
     def with_options(self, **options: Any) -> "LengthConfig":
         """Lay a caller's stored options and corrections over this config; None means "not given".
@@ -138,6 +153,8 @@ class LengthConfig(StoredSearch, StoredTask):
             scorer = (GNMTScorer if isinstance(in_force, GNMTScorer) else LengthNormalizationScorer)(length_penalty)
         if scorer is not None:
             changes["scorer"] = scorer
+        if options.get("learned_rewards") is not None and not options["learned_rewards"]:
+            changes["rewards"] = None
         return replace(self, **changes)
 
     def without_splitting(self) -> "LengthConfig":
@@ -163,14 +180,15 @@ class LengthConfig(StoredSearch, StoredTask):
             "scorer": scorer_to_dict(self.scorer),
             "num_beams": self.num_beams,
             **{name: getattr(self, name) for name in options_of(self)},
+            "rewards": self.rewards and self.rewards.stored(),
             "tunings": [tuning.to_dict() for tuning in self.tunings],
             "cue": None if self.cue is None else self.cue.to_dict(),
             "others": [other.to_dict() for other in self.others],
         }
 
     @classmethod
-    def from_dict(cls, stored: Any) -> "LengthConfig":
-        """Undo `to_dict`, refusing whatever is damaged or comes from a newer version."""
+    def from_dict(cls, stored: Any, find: Find | None = None) -> "LengthConfig":
+        """Undo `to_dict`, refusing whatever is damaged or comes from a newer version. `find` gives its files."""
         if not isinstance(stored, Mapping) or "format_version" not in stored:
             raise InputError("not a hf_lengthreward config: it has no format_version")
         values = dict(stored)
@@ -183,10 +201,10 @@ class LengthConfig(StoredSearch, StoredTask):
         for name, read in (("tunings", TuningRecord.from_dict), ("others", cls.from_dict)):
             if not isinstance(values.setdefault(name, []), list | tuple):
                 raise InputError(f"{name} must be a list")
-            values[name] = tuple(map(read, values[name]))
+            values[name] = tuple(read(each, find) for each in values[name])
         if values.get("cue") is not None:
-            values["cue"] = Cue.from_dict(values["cue"])
-        config = cls(**stored_fields(cls, values))
+            values["cue"] = TaskCue.from_dict(values["cue"])
+        config = cls(**stored_fields(cls, values, find))
         return config if version >= 3 else _with_splitting_left_open(config)
 
     def save_pretrained(self, save_directory: str | PathLike[str], **kwargs: Any) -> None:

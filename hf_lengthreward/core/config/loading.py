@@ -1,18 +1,20 @@
-"""Loading a config from a file, a folder or a Hub repo. Only JSON is read; no code runs.
+"""Loading a config from a file, a folder or a Hub repo. Only JSON and safetensors are read; no code runs.
 
 A request to the Hub that fails is never taken for a file that is not there.
 """
 
 import json
 import os
+import re
 from collections import Counter
-from collections.abc import Callable
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hf_lengthreward.errors import InputError, one_line
+
+from ..rewards import Find
 
 if TYPE_CHECKING:
     from .length_config import LengthConfig
@@ -115,6 +117,23 @@ def first_file(place: str, revision: str | None, *names: str) -> Path | None:
     return next(filter(None, chain(cached, fetched)), None)
 
 
+def in_folder(folder: Path) -> Find:
+    return lambda name: folder / name if (folder / name).is_file() else None
+
+
+def in_place(place: str, **options: Any) -> Find:
+    """For a folder or a repo. A file of rewards is named for its content, so any copy in the cache will do."""
+
+    def find(name: str) -> Path | None:
+        cached = (
+            None if options.get("force_download") else hub_file(place, name, **options | {"local_files_only": True})
+        )
+        return cached or hub_file(place, name, **options)
+
+    is_repo = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", place) and not os.path.isdir(place)
+    return find if is_repo else in_folder(Path(place))
+
+
 def is_offline(local_files_only: bool | None = False) -> bool:
     from huggingface_hub import constants
 
@@ -165,10 +184,10 @@ def load_config(
     path = Path(os.path.expanduser(name))
     if os.path.isdir(path):
         folder = path / (subfolder or "")
-        return find_config(kind, lambda file: folder / file if (folder / file).is_file() else None, str(folder))
+        return find_config(kind, in_folder(folder), str(folder))
     if os.path.exists(path):
         stored = read_json(path, name)
-        return _parse(kind, stored.get(GENERATION_CONFIG_KEY, stored), name)
+        return _parse(kind, stored.get(GENERATION_CONFIG_KEY, stored), name, in_folder(path.parent))
     options = {
         "revision": revision,
         "subfolder": subfolder or None,
@@ -180,15 +199,15 @@ def load_config(
     return _from_hub(kind, name, options)
 
 
-def find_config(kind: type["LengthConfig"], find: Callable[[str], Path | None], place: str) -> "LengthConfig":
+def find_config(kind: type["LengthConfig"], find: Find, place: str) -> "LengthConfig":
     """The config among the files that `find` gives by name."""
     # The generation config comes first, because it is the one that enable(model) uses.
     if path := find(GENERATION_CONFIG_NAME):
         label = f"{place}/{GENERATION_CONFIG_NAME}"
         if (stored := read_json(path, label).get(GENERATION_CONFIG_KEY)) is not None:
-            return _parse(kind, stored, label)
+            return _parse(kind, stored, label, find)
     if path := find(CONFIG_NAME):
-        return _parse(kind, read_json(path, f"{place}/{CONFIG_NAME}"), f"{place}/{CONFIG_NAME}")
+        return _parse(kind, read_json(path, f"{place}/{CONFIG_NAME}"), f"{place}/{CONFIG_NAME}", find)
     raise ConfigNotFoundError(
         f"{place} has no {CONFIG_NAME}, and no {GENERATION_CONFIG_KEY!r} key in a {GENERATION_CONFIG_NAME}"
     )
@@ -207,8 +226,11 @@ def _from_hub(kind: type["LengthConfig"], repo_id: str, options: dict[str, Any])
     raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
 
 
-def _parse(kind: type["LengthConfig"], stored: Any, label: str) -> "LengthConfig":
+def _parse(kind: type["LengthConfig"], stored: Any, label: str, find: Find) -> "LengthConfig":
     try:
-        return kind.from_dict(stored)
+        config = kind.from_dict(stored, find)
+        for rewards in config.all_rewards:
+            _ = rewards.arrays  # a missing or unsound file is reported now
+        return config
     except (InputError, OverflowError) as error:  # JSON's integers can be too large for a float
         raise InputError(f"{label}: {one_line(error)}") from None

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,11 @@ from hf_lengthreward.errors import InputError
 
 from ..atomic import back_up, write_atomically
 from ..internals import FROM_MODEL_CONFIG
+from ..rewards import Find
 from . import loading
 from .card import CardDetails, updated_card
 from .data import is_same_task, task_name
-from .loading import ADAPTER_FIELD, CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, json_text, read_json
+from .loading import ADAPTER_FIELD, CONFIG_NAME, GENERATION_CONFIG_KEY, find_config, in_folder, json_text, read_json
 
 if TYPE_CHECKING:
     from .length_config import LengthConfig
@@ -37,9 +38,6 @@ CONFIG = {config}
 def generate(*args, model, **kwargs):
     return generate_with_config(CONFIG, model, *args, **kwargs)
 """
-
-
-Find = Callable[[str], Path | None]  # a file's name in the folder or repo → a local copy, if it is there
 
 
 def save_config(
@@ -64,12 +62,11 @@ def save_config(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot save the config in {folder}: it is a file, not a folder")
     repo_id = repo_id or folder.resolve().name
-
-    def find(name: str) -> Path | None:
-        return folder / name if (folder / name).is_file() else None
-
-    for name, text in _changed_files(config, find, str(folder), repo_id, card, custom_generate).items():
-        _write(folder / name, text)
+    for name, content in _changed_files(config, in_folder(folder), str(folder), repo_id, card, custom_generate).items():
+        if content is None:
+            (folder / name).unlink(missing_ok=True)
+        else:
+            _write(folder / name, content)
     if push_to_hub:
         push_config(config, repo_id, card=card, custom_generate=custom_generate, **push_options)
 
@@ -92,9 +89,9 @@ def push_config(
 
     The repo and the branch are made if they are missing. The options are those of Transformers' `push_to_hub`.
     """
-    from huggingface_hub import CommitOperationAdd, HfApi
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-    config.to_dict()  # a config that cannot be stored must fail before it leaves an empty repo behind
+    _ = config.to_dict(), _reward_files(config)  # one that cannot be stored must fail before it leaves an empty repo
     if tags:
         card = card or CardDetails()
         card = replace(card, tags=(*card.tags, *CardDetails(tags=tags).tags))
@@ -109,7 +106,7 @@ def push_config(
     files = _changed_files(config, find, repo_id, repo_id, card, custom_generate)
     return api.create_commit(
         repo_id,
-        [CommitOperationAdd(name, text.encode()) for name, text in files.items()],
+        [CommitOperationDelete(name) if x is None else CommitOperationAdd(name, x) for name, x in files.items()],
         commit_message=commit_message or "Upload length config",
         commit_description=commit_description,
         revision=revision,
@@ -118,7 +115,7 @@ def push_config(
     )
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # In the Hub's cache a link leads to a file that other revisions share: replace the link, not that file.
     target = path.with_name(f".{path.name}.new") if path.is_symlink() else path
@@ -144,10 +141,17 @@ def _head(api: Any, repo_id: str, revision: str | None) -> Any:
 
 def _changed_files(
     config: "LengthConfig", find: Find, place: str, name: str, card: CardDetails | None, custom_generate: bool | None
-) -> dict[str, str]:
-    """The text of each file to write. Nothing is written here, so a refusal leaves everything as it was."""
-    _warn_of_replaced_tunings(config, find, place)
-    files = {}
+) -> dict[str, bytes | None]:
+    """The content of each file, or None to remove it, in an order that is safe to break off.
+
+    Nothing is written here, so a refusal leaves everything as it was.
+    """
+    try:
+        old = find_config(type(config), find, place)
+    except InputError:
+        old = type(config)()
+    _warn_of_replaced_tunings(config, old, place)
+    files, unused = {}, [each.name for each in old.all_rewards if each not in config.all_rewards]
     generation_config, adapter = _generation_config(find, place), find(loading.ADAPTER_CONFIG_NAME)
     if generation_config is not None:
         ours = {FROM_MODEL_CONFIG: False, GENERATION_CONFIG_KEY: config.to_dict()}
@@ -166,14 +170,21 @@ def _changed_files(
         text = updated_card(old_card.read_bytes() if old_card else b"", config, name, card, has_module, start=alone)
         if text is not None:
             files[loading.CARD_NAME] = text
-    return files
+    return {**_reward_files(config), **{name: text.encode() for name, text in files.items()}, **dict.fromkeys(unused)}
 
 
-def _warn_of_replaced_tunings(config: "LengthConfig", find: Find, place: str) -> None:
-    try:
-        old = find_config(type(config), find, place)
-    except InputError:
-        return
+def _reward_files(config: "LengthConfig") -> dict[str, bytes]:
+    return {rewards.name: rewards.content() for rewards in config.all_rewards}
+
+
+def write_rewards(config: "LengthConfig | None", folder: Path) -> None:
+    """For one who writes the config's JSON into `folder` by other means. Rewards that were not found are left out."""
+    for rewards in config.all_rewards if config else ():
+        if rewards.data is not None:
+            _write(folder / rewards.name, rewards.data)
+
+
+def _warn_of_replaced_tunings(config: "LengthConfig", old: "LengthConfig", place: str) -> None:
     for task in old.tasks:
         kept = {tuning.num_beams for new in config.tasks if is_same_task(new, task) for tuning in new.tunings}
         if lost := [tuning.num_beams for tuning in task.tunings if tuning.num_beams not in kept]:
@@ -190,6 +201,7 @@ def write_beside_adapter(config: "LengthConfig | None", folder: Path) -> None:
         back_up(folder / CONFIG_NAME)
         (folder / CONFIG_NAME).unlink(missing_ok=True)
     else:
+        write_rewards(config, folder)
         _write(folder / CONFIG_NAME, json_text(config.to_dict()))
     if (path := folder / loading.ADAPTER_CONFIG_NAME).is_file():
         _write(path, _adapter_config(path, config))

@@ -2,10 +2,13 @@
 
 A checksum cannot: it also changes when a LoRA adapter is merged, or when the weights are saved in half precision. And
 it reads all the weights, where a sketch reads a few numbers of each matrix, so every call can afford one.
+It can miss a slight change, which a length correction survives. Learned rewards are tied to `checksums_of` as well.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +16,7 @@ _WIDTH, _SIZE = 16, 8  # the numbers that are read from each matrix, and those o
 # The largest relative change of the weights that is no training: what merging does in float32, and three times what
 # rounding to bfloat16 does.
 _EXACT, _ROUNDED = 2e-6, 5e-3
+_checksums: WeakKeyDictionary[Any, tuple[Any, np.ndarray]] = WeakKeyDictionary()
 
 
 def sketch_of(model: Any) -> tuple[float, ...] | None:
@@ -41,6 +45,26 @@ def sketch_of(model: Any) -> tuple[float, ...] | None:
 def differs(a: Sequence[float], b: Sequence[float]) -> bool:
     """The root mean square of two sketches' difference is about the relative change of the weights."""
     return len(a) != len(b) or float(np.mean(np.subtract(a[1:], b[1:]) ** 2)) ** 0.5 > max(a[0], b[0])
+
+
+def checksums_of(model: Any) -> np.ndarray:
+    """[tensors, 2]: of all of each weight, rounded to float16 and to bfloat16. So one of the two survives either cast.
+
+    They are computed again once torch counts a write. A write through `.data` is left to the sketch.
+    """
+    import torch
+
+    def checksum(weight: Any, half: Any) -> int:
+        parts = torch.atleast_2d(weight.detach()).flatten(1).split(4096)
+        sums = torch.cat([part.to(half).view(torch.int16).sum(1, dtype=torch.int32) for part in parts])
+        return zlib.crc32(sums.cpu().numpy())
+
+    weights = [weight for weight in model.parameters() if not weight.is_meta]  # offloaded ones cannot be read
+    state = [(id(each), each.data_ptr(), each.is_inference() or each._version) for each in weights]
+    if (known := _checksums.get(model)) is None or known[0] != state:
+        found = [[checksum(weight, half) for half in (torch.float16, torch.bfloat16)] for weight in weights]
+        known = _checksums[model] = state, np.array(found, dtype=np.int64).reshape(-1, 2)
+    return known[1]
 
 
 def _first_rows(module: Any) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Learned rewards on any decoder. `StateReader` gets at the input of its output layer, and `Term` does the sums.
+"""Learned rewards on any decoder. `StateReader` gets at the input of its output layer, and `RewardTerm` does the sums.
 
 The softmax comes after the term, so scores stay log-probabilities, and the search needs to know nothing of it.
 """
@@ -42,7 +42,7 @@ class Features:
         return z.div_(torch.linalg.vector_norm(z, dim=1, keepdim=True).clamp_min_(1e-12))
 
 
-class Term:
+class RewardTerm:
     """One config's rewards, laid out for one device."""
 
     def __init__(self, rewards: LearnedRewards, device: torch.device, int8: bool) -> None:
@@ -58,7 +58,7 @@ class Term:
         return logits.scatter_add_(1, self._tokens.expand(len(logits), -1), rewards)
 
 
-_terms: weakref.WeakKeyDictionary[LearnedRewards, dict[tuple, Term]] = weakref.WeakKeyDictionary()
+_terms: weakref.WeakKeyDictionary[LearnedRewards, dict[tuple, RewardTerm]] = weakref.WeakKeyDictionary()
 
 
 def output_shape(model: Any) -> tuple[int, ...]:
@@ -80,7 +80,7 @@ def rewarded_maker(
     terms, key = _terms.setdefault(rewards, {}), (model.device, int8)
     if key not in terms:
         with no_autocast(model.device):
-            terms[key] = Term(rewards, *key)
+            terms[key] = RewardTerm(rewards, *key)
     term = terms[key]
     return lambda: RewardedDecoder(StateReader(make(), model), rewards.gate, term, normalize)
 
@@ -142,7 +142,7 @@ class _Seen(TorchFunctionMode):
 
 
 class RewardedDecoder:
-    def __init__(self, reader: StateReader, gate: Callable[[Any], float], term: Term, normalize: bool) -> None:
+    def __init__(self, reader: StateReader, gate: Callable[[Any], float], term: RewardTerm, normalize: bool) -> None:
         self.reader, self._gate, self.term, self.normalize = reader, gate, term, normalize
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:

@@ -24,7 +24,7 @@ from ..config.in_force import (
 )
 from ..config.length_config import LengthConfig
 from ..config.loading import GENERATION_CONFIG_KEY
-from ..config.saving import write_beside_adapter
+from ..config.saving import push_config, write_beside_adapter, write_rewards
 from ..decoders.decoder import select_rows
 from ..decoders.graphs import forget_graphs
 from ..internals import FROM_MODEL_CONFIG
@@ -102,8 +102,15 @@ def _save_enabled(model: Any, save_directory: str | PathLike[str], *args: Any, *
         warnings.warn(f"the model is saved without its config: {error}", stacklevel=2)
         config = None
     outcome = type(model).save_pretrained(saved, save_directory, *args, **kwargs)
-    if is_adapter and kwargs.get("is_main_process", True):
+    if not kwargs.get("is_main_process", True):
+        return outcome
+    if is_adapter:
         write_beside_adapter(config, Path(save_directory))
+    elif (config := config or carried_config(host)) and config.all_rewards:
+        write_rewards(config, Path(save_directory))
+        if kwargs.get("push_to_hub"):  # Transformers has uploaded its own files by now
+            options = {name: kwargs[name] for name in ("token", "revision", "create_pr") if name in kwargs}
+            push_config(config, kwargs.get("repo_id") or Path(save_directory).name, **options)
     return outcome
 
 
@@ -135,7 +142,11 @@ def groups_of_call(call: GenerateCall, args: tuple[Any, ...] = ()) -> list[Group
     """The config of each task that the call's rows are for."""
     given = (*args[:1], call.kwargs.get("inputs"), call.kwargs.get("input_ids"))
     groups = groups_of(call.config, next((ids for ids in given if ids is not None), None), call.kwargs, call.setting)
-    if len(groups) > 1 and (call.setting("do_sample") or call.given("num_beams") == 1 or call.kwargs.get("streamer")):
+    rewarded = call.options.get("learned_rewards", True) and any(config.rewards for config, _ in groups)
+    if len(groups) > 1 and rewarded:
+        if call.kwargs.get("streamer"):
+            raise InputError("a streamer cannot follow a batch that mixes a config's prefixes or languages")
+    elif len(groups) > 1 and (call.setting("do_sample") or call.given("num_beams") == 1 or call.kwargs.get("streamer")):
         warn_of_no_beam_search()  # so the batch stays whole
         return [(LengthConfig(), [])]
     return groups

@@ -47,7 +47,7 @@ from .inputs import LoopInputs
 KEYWORDS = tuple(taken_by("generate"))  # our options among the keywords of `generate()`
 _FILLED_IN = {"num_beam_groups": 1, "diversity_penalty": 0}  # by Transformers, which still knows these two by name
 _DEFAULTS = {"length_penalty": 1.0, "early_stopping": False}  # Transformers'
-_FOR_SPEED = {"int8", "compile", "fast"}  # these only save time, so they also go with one beam
+_FOR_ONE_BEAM = {"int8", "compile", "fast", "learned_rewards"}  # these need no beam search
 
 
 @dataclass(frozen=True)
@@ -215,15 +215,27 @@ class PreparedCall(GenerateCall):
 def route(call: GenerateCall) -> Route:
     """Decide who runs `call`, and warn once if that is Transformers."""
     chosen = _route(call)
+    _keep_rewards(chosen, call.config.rewards is not None and call.options.get("learned_rewards", True))
     listener.get()(chosen, call)
     return chosen
 
 
 def confirm(chosen: Route, inputs: LoopInputs) -> Route:
     """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
-    chosen = _confirm(chosen, inputs)
+    has_rewards, chosen = chosen.search and chosen.search.rewards, _confirm(chosen, inputs)
+    _keep_rewards(chosen, bool(has_rewards))
+    if has_rewards and (inputs.source is None or inputs.source.is_floating_point()):
+        warn_once("the config's learned rewards are not applied, because they need the source as input_ids")
     listener.get()(chosen, inputs)
     return chosen
+
+
+def _keep_rewards(chosen: Route, has_rewards: bool) -> None:
+    if has_rewards and chosen.search is None:
+        cure = f"{chosen.cure}, or " if chosen.cure else ""
+        raise InputError(
+            f"the config's learned rewards need our search, but {chosen.reason}: {cure}pass learned_rewards=False"
+        )
 
 
 def _route(call: GenerateCall) -> Route:
@@ -238,7 +250,7 @@ def _route(call: GenerateCall) -> Route:
                 return Route(
                     None, "custom_generate=beam_search neither samples nor takes one beam", cure="use enable(model)"
                 )
-            return _route(replace(call, options={}, config=LengthConfig()))
+            return _route(replace(call, options={}, config=LengthConfig(rewards=tuned.without_splitting().rewards)))
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
     config, search = call.read_options(tuned)
     check_reward(config, own)
@@ -283,7 +295,7 @@ def _route(call: GenerateCall) -> Route:
     reason = (
         "the call is a plain beam search" if optional else f"{' and '.join(asked) or 'the config'} needs our search"
     )
-    return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_SPEED)
+    return Route(search, reason, settings, own_caps, call.names_options and not options.keys() <= _FOR_ONE_BEAM)
 
 
 def _room_for_target(call: GenerateCall) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Which of a config's tasks each row of a `generate()` call is for, and how a batch that mixes tasks is run.
 
-`generate()` gets no prefix and no language, only their tokens. Those are compared with each task's `Cue`.
+`generate()` gets no prefix and no language, only their tokens. Those are compared with each task's `TaskCue`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

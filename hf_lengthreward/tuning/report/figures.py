@@ -32,6 +32,7 @@ from ..replay import ALL, Replay, Setting, describe, texts_of
 FORMAT_VERSION = 1
 RATIO_BINS = np.arange(21) / 10  # the bins' centres; the last bin also holds all higher ratios
 CHANGES_SHOWN = 5
+CONFIG_FOLDER = "config"
 
 Figures = dict[str, Any]
 Systems = dict[str, Sequence[Candidate]]  # each row of a beam's table, with its outputs
@@ -64,6 +65,7 @@ def collect_figures(replays: Sequence[Replay], tracer: Tracer | None = None) -> 
             "lines_needed": result.lines_needed,
             "gain_over_narrowest": gain.to_dict(),
         }
+        beams[-1]["learned"] = result.learned
         beams[-1]["compared"] = {name: gain.to_dict() for name, gain in result.compared.items()}
     return {
         "format_version": FORMAT_VERSION,
@@ -117,6 +119,8 @@ def _code_for(config: LengthConfig, replay: Replay) -> str:
     if config.split_sentences:  # only a Translator can split, and it needs the prefix and the languages
         options += [f"{name}={value!r}" for name in SHARED if (value := getattr(config, name))]
     made = f"hlr.LengthConfig({', '.join(filter(None, options))})"
+    if config.rewards:  # which are no code, but a file in the report's folder
+        made = f'"{CONFIG_FOLDER}"'
     if config.split_sentences:
         return f"hlr.Translator(model, tokenizer, {made}{int8})"
     return f"hlr.enable(model, {made}{int8})" if config.corrects else replay.generate_call()

@@ -21,8 +21,9 @@ from matplotlib.ticker import MaxNLocator
 from hf_lengthreward.core.atomic import back_up, write_atomically
 from hf_lengthreward.core.config.length_config import LengthConfig
 
+from ..learning.summary import sentences_about
 from ..result import translate_command
-from .figures import Figures
+from .figures import CONFIG_FOLDER, Figures
 
 LABELS = {
     "plain": "plain generate()",
@@ -47,7 +48,7 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
     folder = Path(directory)
     (folder / "plots").mkdir(parents=True, exist_ok=True)
     write_atomically(folder / "report.json", json.dumps(figures, indent=1, allow_nan=False))
-    LengthConfig.from_dict(figures["recommendation"]["config"]).save_pretrained(folder / "config")
+    LengthConfig.from_dict(figures["recommendation"]["config"]).save_pretrained(folder / CONFIG_FOLDER)
     images = _draw(figures)
     for name, svg in images.items():
         write_atomically(folder / "plots" / f"{name}.svg", svg)
@@ -57,6 +58,7 @@ def write_page(figures: Figures, directory: str | PathLike[str]) -> Path:
                 back_up(old)
                 old.unlink()
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.globals["sentences_about"] = sentences_about
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     encoded = {name: base64.b64encode(svg).decode() for name, svg in images.items()}
     html = template.render(

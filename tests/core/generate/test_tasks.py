@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.config.data import Cue, TuningRecord, with_earlier, with_tuning
+from hf_lengthreward.core.config.data import TaskCue, TuningRecord, with_earlier, with_tuning
 from tests.core.generate.test_tuned_model import carrying, warned
 from tests.tiny import EOS, PAD, tiny_model, tiny_texts, tiny_tokenizer
 
@@ -22,7 +22,7 @@ def tuned(word_reward, num_beams, **task):
 
 
 def of_prefix(prefix):
-    cue = Cue(tuple(tiny_tokenizer()(prefix, add_special_tokens=False).input_ids))
+    cue = TaskCue(tuple(tiny_tokenizer()(prefix, add_special_tokens=False).input_ids))
     return tuned(**SETTINGS[prefix], prefix=prefix, cue=cue)
 
 
@@ -79,7 +79,9 @@ def test_custom_generate_finds_the_prefix_and_refuses_a_mix():
 
 
 def test_a_target_language_is_told_by_its_token():
-    pairs = [tuned(reward, 3, target_lang=f"l{token}", cue=Cue(target=(token,))) for token, reward in ((7, 3), (8, -2))]
+    pairs = [
+        tuned(reward, 3, target_lang=f"l{token}", cue=TaskCue(target=(token,))) for token, reward in ((7, 3), (8, -2))
+    ]
     model, plain, inputs = (
         hlr.enable(tiny_model("t5"), with_earlier(*pairs)),
         hlr.enable(tiny_model("t5")),
@@ -101,8 +103,8 @@ def test_a_translator_and_each_of_its_calls_get_their_own_tuning():
 def test_format_version_3_loads_with_both_of_its_tasks():
     config = hlr.LengthConfig.from_pretrained(Path(__file__).parents[1] / "config" / "length_config_v3.json")
     assert [(task.prefix, task.cue, task.num_beams) for task in config.tasks] == [
-        ("w6 ", Cue((6,)), 3),
-        ("w5 ", Cue((5,)), 2),
+        ("w6 ", TaskCue((6,)), 3),
+        ("w5 ", TaskCue((5,)), 2),
     ]
     assert all(task.word_reward is not None and len(task.tunings[0].sketch) == 9 for task in config.tasks)
     assert hlr.LengthConfig.from_dict(config.to_dict()) == config and config.split_sentences is None

@@ -1,0 +1,1 @@
+"""Learning a reward for each word from sentence pairs. `core/rewards.py` has the formula."""
