@@ -53,7 +53,9 @@ class Gate:
     @classmethod
     def fit(cls, sources: Sequence[Any], frame: Iterable[int]) -> "Gate":
         """`sources` must be in random order and free of duplicates, which would vouch for each other."""
-        always = np.array([token for token in sorted(set(frame)) if all(token in each for each in sources)], np.int64)
+        start = sources[0][: min(map(len, sources)) - 1] if len(sources) > 1 else ()  # the texts may have a prefix
+        start = [token for at, token in enumerate(start) if all(each[at] == token for each in sources)]
+        always = np.array([t for t in sorted({*frame, *start}) if all(t in each for each in sources)], np.int64)
         distinct = [own for source in sources if len(own := np.setdiff1d(source, always))] or [np.zeros(1, np.int64)]
         counts = np.bincount(np.concatenate(distinct))
         total, known = counts.sum(), np.flatnonzero(counts)

@@ -42,12 +42,15 @@ def run(args: argparse.Namespace) -> int:
     DocumentOptions(**documents)  # checks them now, and not at the first upload
     config = resources.load_config(args)
     with bound_socket(settings) as bound:
+        from hf_lengthreward.core.decoders.graphs import only_our_threads
+
         from ..serve.app import make_app
         from ..serve.service import Service
 
         given = options.given(args, *options.DECODING_OPTIONS) | resources.read_resources(args, config)
         service = Service.of(*resources.load_model(args), config, **given)
         service = replace(service, call=options.given(args, *BUDGET_OPTIONS), documents=documents)
+        only_our_threads.set()  # so CUDA graphs are recorded beside the web server's threads
         service.warm_up()
         signal.signal(signal.SIGTERM, lambda *_: None)  # to be asked to stop is no failure
         run_server(make_app(service, settings), bound)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,16 +36,22 @@ _ALSO_LISTED_AS = {"zh": "zh-Hans"}  # LibreTranslate renamed it, and a client l
 class LanguagePairs:
     """The languages that a server offers, under the codes that its clients use.
 
-    Each source goes with each target. They are given as the `Translator` spells them.
+    Each of `sources` goes with each of `targets`, and `more` are single pairs. All are as the `Translator` spells them.
     """
 
-    def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        self.sources, self.targets = _by_tag(sources), _by_tag(targets)
+    def __init__(self, sources: Sequence[str], targets: Sequence[str], more: Collection[Pair] = ()) -> None:
+        self.sources = _by_tag([*sources, *(source for source, _ in more)])
+        self.targets = _by_tag([*targets, *(target for _, target in more)])
+        self._open, self._more = (set(sources), set(targets)), more
 
     def targets_of(self, source: str) -> list[str]:
         """A model that rewrites one language, such as a corrector, has that as its only pair."""
         others = [target for target in self.targets if target != source or len(self.sources) == len(self.targets) == 1]
-        return others if source in self.sources else []
+        return [target for target in others if source in self.sources and self._has(source, target)]
+
+    def _has(self, source: str, target: str) -> bool:
+        pair = self.sources[source], self.targets[target]
+        return pair in self._more or (pair[0] in self._open[0] and pair[1] in self._open[1])
 
     def find(self, source: str, target: str) -> Pair:
         """The offered codes that a request means."""
@@ -102,14 +108,17 @@ class Service:
     pairs: LanguagePairs
     call: Mapping[str, Any] = field(default_factory=dict)  # keywords for each call, such as a length budget
     documents: Mapping[str, Any] = field(default_factory=dict)  # options, each for the formats that take it
+    prefixes: Mapping[Pair, str] = field(default_factory=dict)  # of the config's other pairs
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any, config: LengthConfig | None, **options: Any) -> "Service":
         """The options are a Translator's, but `source_lang` and `target_lang` may be lists with commas.
 
         A side that neither they nor the config name is open to all the languages that the model has codes for.
+        If the options name no prefix and no language, every pair that the config was tuned for is offered.
         """
         stored, sides = config_for(model, config), ("source_lang", "target_lang")
+        others = () if any(options.get(name) for name in ("prefix", *sides, "glossary", "memory")) else stored.others
         named = Languages.of(prefix=options.get("prefix", stored.prefix))
         given = [_listed(options.pop(side, None) or getattr(stored, side)) for side in sides]
         of_model = offered_codes(tokenizer, model.generation_config)
@@ -130,7 +139,13 @@ class Service:
                 translator.variant(**{side: code})  # so a language that the model lacks is refused at the start
         if (translator.glossary or translator.memory) and max(map(len, offered)) > 1:
             raise InputError("a glossary or a memory is for one pair of languages: give one source and one target")
-        return cls(translator, LanguagePairs(*offered))
+        prefixes = {}
+        for task in others:
+            variant = translator.variant(prefix=task.prefix, **{side: getattr(task, side) for side in sides})
+            source, target = variant.languages
+            if all(variant.languages) and variant.languages != translator.languages:
+                prefixes[task.source_lang or source.tag, task.target_lang or target.tag] = task.prefix
+        return cls(translator, LanguagePairs(offered[0], offered[1], prefixes), prefixes=prefixes)
 
     @property
     def suffixes(self) -> list[str]:
@@ -177,7 +192,9 @@ class Service:
             return target.read_bytes(), flags
 
     def _translator_for(self, pair: Pair) -> Translator:
-        return self.translator.variant(source_lang=self.pairs.sources[pair[0]], target_lang=self.pairs.targets[pair[1]])
+        source, target = self.pairs.sources[pair[0]], self.pairs.targets[pair[1]]
+        prefix = self.prefixes.get((source, target))
+        return self.translator.variant(source_lang=source, target_lang=target, prefix=prefix)
 
     def _translated(self, translator: Translator, texts: Sequence[str], **options: Any) -> list[Translation]:
         found = translator.translate(texts, **options, **self.call)

@@ -144,6 +144,11 @@ class LoopInputs:
             )
         return requests
 
+    def has_source_tokens(self) -> bool:
+        """Given only an encoder's output, Transformers makes up a source of −100s."""
+        source = self.source
+        return source is not None and source.dim() == 2 and not source.is_floating_point() and bool((source >= 0).any())
+
     def _sources(self, layout: Layout) -> list[tuple[int, ...]]:
         if self.source is None or self.source.dim() != 2 or self.source.is_floating_point():
             return [()] * len(layout.prompts)

@@ -224,7 +224,7 @@ def confirm(chosen: Route, inputs: LoopInputs) -> Route:
     """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
     has_rewards, chosen = chosen.search and chosen.search.rewards, _confirm(chosen, inputs)
     _keep_rewards(chosen, bool(has_rewards))
-    if has_rewards and (inputs.source is None or inputs.source.is_floating_point()):
+    if has_rewards and not inputs.has_source_tokens():
         warn_once("the config's learned rewards are not applied, because they need the source as input_ids")
     listener.get()(chosen, inputs)
     return chosen

@@ -14,7 +14,7 @@ MOST_HELD_OUT = 500  # lines in all folds. Each is decoded two or three times, w
 MOST_FOLDS = 4  # each costs a fit, and holds at most this share of the pairs
 _RUN = 25  # neighbours often come from one document, so they are held out together
 _NEAR = 0.6  # two sentences are near-duplicates if they share this part of all their words
-_WORD = regex.compile(rf"{UNSPACED_LETTER.pattern}|(?:(?!{UNSPACED_LETTER.pattern})[\p{{L}}\p{{M}}])+")
+_WORD = regex.compile(rf"{UNSPACED_LETTER.pattern}|\p{{L}}(?:(?!{UNSPACED_LETTER.pattern})\w)*")
 
 
 def choose_folds(count: int) -> list[list[int]]:

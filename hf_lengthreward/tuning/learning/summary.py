@@ -10,7 +10,7 @@ from ..metrics.significance import largest_changes
 from ..replay import Setting, texts_of
 
 WORDS_SHOWN = 10
-_WORD = regex.compile(r"[\p{L}\p{M}]+|[^\w\s]")
+_WORD = regex.compile(r"\w+|[^\w\s]")
 _CHARACTERS = regex.compile(r"(?=(\w\w))")  # where a script has no spaces, pairs of characters stand for words
 
 

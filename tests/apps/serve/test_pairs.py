@@ -1,11 +1,14 @@
 """Which languages a server offers."""
 
+from dataclasses import replace
+
 import pytest
 
 from hf_lengthreward import LengthConfig, Translator
 from hf_lengthreward.apps.serve.service import LanguagePairs, Service
 from hf_lengthreward.errors import InputError
 from tests.apps.serve.conftest import TO_GERMAN
+from tests.core.generate.test_tasks import tuned
 from tests.text.tokenizer.test_codes import SEARCH, TEXTS, make
 from tests.tiny import tiny_model, tiny_tokenizer
 from tests.tiny_marian import marian_tokenizer
@@ -77,3 +80,15 @@ def test_simplified_chinese_is_listed_and_taken_under_both_its_codes(kind, own, 
         assert service.texts(TEXTS, service.pairs.find("de", code)) == expected
     for source, targets in offered(service).items():
         assert all(service.pairs.find(source, target) for target in {"zh", "zh-Hans", "de"} & {*targets})
+
+
+def test_each_pair_that_the_config_was_tuned_for_is_offered_with_its_own_tuning():
+    prefixes = ["translate English to German: ", "English to French, please: ", "translate French to Italian: "]
+    first, *others = (tuned(float(place), 2, prefix=prefix) for place, prefix in enumerate(prefixes))
+    others[0] = replace(others[0], source_lang="en", target_lang="fr")
+    config = replace(first, others=(*others, tuned(5.0, 2, prefix="summarize: ")))
+    service = Service.of(tiny_model("t5"), tiny_tokenizer(), config)
+    assert [service.pairs.targets_of(source) for source in ("en", "fr")] == [["de", "fr"], ["it"]]
+    configs = [service._translator_for(pair).config for pair in (("en", "de"), ("en", "fr"), ("fr", "it"))]
+    assert [(each.prefix, each.word_reward) for each in configs] == list(zip(prefixes, (0, 1, 2), strict=True))
+    assert Service.of(tiny_model("t5"), tiny_tokenizer(), config, prefix=prefixes[2]).pairs.targets_of("en") == []

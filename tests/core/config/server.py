@@ -129,7 +129,8 @@ class Handler(BaseHTTPRequestHandler):
         header, *added = (json.loads(line)["value"] for line in self.body.splitlines())
         if header.get("parentCommit", repo.sha(revision)) != repo.sha(revision):
             return self.reply({"error": "A commit has happened since."}, 412)
-        files = repo.files(revision) | {file["path"]: base64.b64decode(file["content"]) for file in added}
+        files = repo.files(revision) | {x["path"]: base64.b64decode(x["content"]) for x in added if "content" in x}
+        files = {path: data for path, data in files.items() if {"path": path} not in added}  # those are deleted
         sha = repo.commit("refs/pr/1" if as_pull_request else revision, files)
         repo.messages.append(header["summary"])
         page = f"{self.server.url}/{repo_id}"

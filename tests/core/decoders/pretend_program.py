@@ -12,9 +12,10 @@ from hf_lengthreward.core.decoders import graphs
 from hf_lengthreward.core.engine import decode
 from hf_lengthreward.core.options import Search
 from tests.core.decoders.pretend_device import DEVICE, PretendDevice
-from tests.core.search.test_device import posed, random_rewards, with_lora
+from tests.core.search.test_device import posed, with_lora
 from tests.tiny import EOS, PAD, tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_causal import tiny_causal, tiny_prompts
+from tests.tiny_rewards import random_rewards
 from tests.tiny_whisper import WINDOW, tiny_whisper
 
 OPUS_MT = {"bad_words_ids": [[PAD]], "forced_eos_token_id": EOS, "renormalize_logits": True}

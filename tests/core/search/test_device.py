@@ -16,7 +16,6 @@ from hf_lengthreward.core.decoders.gpu import GpuDecoder, read_in_place
 from hf_lengthreward.core.decoders.rewarded import rewarded_maker
 from hf_lengthreward.core.engine.settings import requests_for
 from hf_lengthreward.core.options import Search
-from hf_lengthreward.core.rewards import Gate, LearnedRewards
 from hf_lengthreward.core.search import strategy
 from hf_lengthreward.core.search.bans import Ban
 from hf_lengthreward.core.search.constraint import take_logits
@@ -24,6 +23,7 @@ from hf_lengthreward.core.search.picking import Argmax
 from tests.core.decoders.test_native import CUDA
 from tests.scorers import SCORERS
 from tests.tiny import EOS, FAMILIES, PAD, VOCAB, tiny_batch, tiny_model
+from tests.tiny_rewards import random_rewards
 
 pytestmark = pytest.mark.filterwarnings("error:this model runs without")
 
@@ -44,20 +44,6 @@ def with_lora(model):
     torch.manual_seed(0)
     config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, r=4, lora_alpha=1)
     return peft.get_peft_model(model, config).eval().get_base_model()
-
-
-def random_rewards(model, seed=0):
-    """Their gate gives some sources all of them, some a part, and some none."""
-    draw, (vocabulary, width) = np.random.default_rng(seed), model.get_output_embeddings().weight.shape
-    known = np.arange(0, vocabulary, 2)
-    return LearnedRewards.of(
-        Gate(np.array([EOS]), known, np.zeros(len(known)), np.array([-2.5, -1.2])),
-        tokens=np.arange(0, vocabulary, 3),
-        mean=draw.normal(0, 0.1, width).astype(np.float32),
-        whitening=draw.normal(0, 1, (width, width)).astype(np.float32),
-        table=draw.normal(0, 2, (len(range(0, vocabulary, 3)), width + 1)).astype(np.float16),
-        **{"vocabulary": vocabulary, "sketch": [], "pairs": 1, "fingerprint": [], "share": 1.0},
-    )
 
 
 def posed(model, search, settings=None, count=5, seed=0):
