@@ -29,6 +29,7 @@ from ..search.picking import SeededDraw
 from ..search.strategy import Request, search_batch
 from .scheduler import OnDone, Places, Scheduler, Work, max_rows, run_in_batches
 from .settings import warp_for
+from .warpers import best_read
 
 LONGEST_PROOF = 2**15  # steps
 
@@ -92,7 +93,10 @@ def decode(
 def decoder_wishes(requests: Sequence[Request], search: Search) -> dict[str, Any]:
     """The keywords of `choose_decoder`."""
     normalize = not all(take_logits(request.constraints) for request in requests)
-    return {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile, "normalize": normalize}
+    counts = {best_read(request.constraints) for request in requests}
+    best = counts.pop() if len(counts) == 1 and search.rewards is None else None
+    wishes = {"int8": search.int8_wanted, "width": search.num_beams, "compile": search.compile}
+    return wishes | {"normalize": normalize, "best": best}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

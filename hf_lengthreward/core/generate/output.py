@@ -24,7 +24,7 @@ from ..options import Search
 from ..scorers import TargetLengthScorer
 from ..search.constraint import Constraint
 from ..search.hypotheses import Beam, Continuations
-from ..search.picking import Argmax, Draw
+from ..search.picking import Argmax, Draw, RunsOn
 from ..search.sentences import WholeSentences, remembering
 from ..search.strategy import Request
 from .inputs import LoopInputs
@@ -61,12 +61,11 @@ class _Scores(Constraint):
 
     @torch.inference_mode(False)  # the caller may change them
     def _all_finished(self, like: Tensor) -> Tensor:
-        """With one beam, `compute_transition_scores` also reads the padding's scores. So padding is certain."""
+        """No output reads the beams of a finished sentence. Padding is certain in them, so a softmax gives no NaN."""
         layout = self._layout
-        shape, one_beam = (len(layout.prompts) * layout.num_beams, like.shape[1]), layout.num_beams == 1
-        scores = torch.full(shape, _NEVER if one_beam else -torch.inf, dtype=torch.float32, device=like.device)
-        if one_beam:
-            scores[:, layout.padding : layout.padding + 1] = 0
+        shape = len(layout.prompts) * layout.num_beams, like.shape[1]
+        scores = torch.full(shape, _NEVER, dtype=torch.float32, device=like.device)
+        scores[:, layout.padding : layout.padding + 1] = 0
         return scores
 
 
@@ -140,6 +139,7 @@ def engine_call(inputs: LoopInputs, search: Search, *, own_caps: bool) -> Engine
         search = search.with_one_beam()
         is_watched = inputs.streamer is not None or any(each.foreign for each in requests[0].constraints)
         last = [Draw(len(requests), 1) if settings.do_sample else Argmax()]
+        last.append(RunsOn(len(requests), layout.padding) if kept and len(requests) > 1 else None)
         last.append(_Transcript(layout, inputs.streamer) if is_watched else None)
     else:
         theirs = {name: getattr(settings, name) for name in ("num_beams", "length_penalty", "early_stopping")}

@@ -111,22 +111,19 @@ def test_tokens_scores_classes_and_fields_equal_transformers(family, mode, more,
     torch.manual_seed(seed)
     assert model.generate(**options).equal(theirs.sequences)
 
-    new = theirs.sequences[:, -len(theirs.scores) :]
     if "num_beams" in mode:
         assert ours.beam_indices.equal(theirs.beam_indices)
         torch.testing.assert_close(ours.sequences_scores, theirs.sequences_scores, atol=1e-3, rtol=0)
-        real = theirs.beam_indices >= 0
     else:
-        ends = torch.isin(new, torch.tensor(options.get("eos_token_id", [EOS])))
-        ends |= (new % 5 == 0) & ("stopping_criteria" in options)
-        real = ends.cumsum(1) - ends.long() == 0
-        torch.testing.assert_close(*(torch.stack(x.scores, 1)[real] for x in (ours, theirs)), atol=1e-3, rtol=0)
+        torch.testing.assert_close(ours.scores, theirs.scores, atol=1e-3, rtol=0)
+    found, expected = (torch.stack(x.scores).softmax(-1).isnan() for x in (ours, theirs))
+    assert not (found & ~expected).any()
     for normalize in (False, True):
         found, expected = (
             model.compute_transition_scores(x.sequences, x.scores, x.get("beam_indices"), normalize)
             for x in (ours, theirs)
         )
-        torch.testing.assert_close(found, expected.where(real, 0), atol=1e-3, rtol=0)
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("mode", [{}, {"do_sample": True}], ids=str)
