@@ -29,6 +29,8 @@ READERS: dict[str, Callable[[Any, Product], Network]] = {
 }
 _TORCH_PARTS = (nn.Conv1d, nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList)
 _LORA_PARTS = (nn.Identity, nn.ModuleDict, nn.ParameterDict)
+# Gradient checkpointing and NEFTune put these on the embeddings. They change no value outside training.
+_TRAINING_HOOKS = ("make_inputs_require_grads", "neftune_post_forward_hook")
 _LIBRARIES = ("torch.", "transformers.", "peft.tuners.lora.")
 _ACTIVATION_HOMES = ("torch.nn.modules.activation", "transformers.activations")
 _ATTENTION = ("eager", "sdpa", "flash_attention", "flex_attention")  # all compute the same thing
@@ -77,10 +79,11 @@ def _fault(module: nn.Module, home: str, device: torch.device | None, in_lora: b
         return Slowdown("is not plain LoRA on a linear layer", _MERGE)
     if not (known or is_lora(module)):
         return Slowdown(f"is a {kind.__module__}.{kind.__name__}", _MERGE * kind.__module__.startswith("peft."))
-    if module.training:
+    # A layer that was just added, as by `resize_token_embeddings`, is in training mode. Few kinds of layer read that.
+    if module.training and (kind is nn.Dropout or not (kind in _TORCH_PARTS + _LORA_PARTS or is_lora(module))):
         return Slowdown("is in training mode", "call model.eval()")
     hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-    if not all(map(only_captures_outputs, hooks)):
+    if not all(map(_changes_nothing, hooks)):
         return Slowdown("has hooks", "remove them")
     if is_replaced(module, "forward") and mixed_precision(module) is None:
         return Slowdown("has its forward replaced, as for offloading", _ONE_DEVICE)
@@ -93,9 +96,16 @@ def _fault(module: nn.Module, home: str, device: torch.device | None, in_lora: b
     for weight in module._parameters.values():
         if weight is not None and (type(weight) is not nn.Parameter or weight.dtype not in _DTYPES):
             return Slowdown("has quantised, sharded or float64 weights", "load it whole, in float32 or half precision")
+        if weight is not None and weight.is_cpu and weight.untyped_storage().nbytes() < weight.nbytes:
+            return Slowdown("has weights whose memory is freed, as for offloading", _ONE_DEVICE)
         if weight is not None and device is not None and weight.device != device:
             return Slowdown("is on another device than the output layer", _ONE_DEVICE)
     return None
+
+
+def _changes_nothing(hook: Any) -> bool:
+    is_for_training = getattr(hook, "__name__", None) in _TRAINING_HOOKS and hook.__module__.startswith("transformers.")
+    return is_for_training or only_captures_outputs(hook)
 
 
 def is_replaced(module: nn.Module, method: str) -> bool:

@@ -6,6 +6,7 @@ import pytest
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
+from transformers.integrations.neftune import activate_neftune
 
 import hf_lengthreward as hlr
 from hf_lengthreward.core.decoders import kv_cache
@@ -59,6 +60,54 @@ def test_under_autocast_a_cpu_decodes_natively_in_float32(family, library, monke
         assert torch.is_autocast_enabled("cpu")
     expected = tiny_model(family).generate(**tiny_batch(), **OPTIONS, output_scores=True)
     torch.testing.assert_close(found.sequences_scores, expected.sequences_scores, atol=1e-4, rtol=0)
+
+
+def transpose_in_memory(model):
+    for weight in model.parameters():
+        weight.data = weight.data.T.contiguous().T if weight.dim() == 2 else weight.data.repeat_interleave(2)[::2]
+
+
+def move_into_one_unaligned_vector(model):
+    flat = torch.cat([torch.zeros(1), torch.nn.utils.parameters_to_vector(model.parameters())]).detach()
+    torch.nn.utils.vector_to_parameters(flat[1:], model.parameters())
+
+
+def add_lora(model):
+    peft = pytest.importorskip("peft")
+    model.add_adapter(peft.LoraConfig(target_modules="all-linear", init_lora_weights=False))
+
+
+CHANGES = {
+    "gradient checkpointing": lambda model: model.enable_input_require_grads(),
+    "neftune": lambda model: activate_neftune(model, 5.0),
+    "more tokens": lambda model: model.resize_token_embeddings(333, mean_resizing=False),
+    "new adapter": add_lora,
+    "other tensors": lambda model: model.load_state_dict({k: -x for k, x in model.state_dict().items()}, assign=True),
+    "strided": transpose_in_memory,
+    "unaligned": move_into_one_unaligned_vector,
+}
+
+
+@is_native
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("family", ["marian", "t5"])
+def test_what_training_does_to_a_model_keeps_the_native_decoder_and_transformers_tokens(family, change):
+    model, options = hlr.enable(tiny_model(family)), tiny_batch(3) | {"max_new_tokens": 5}
+    model.generate(**options)
+    CHANGES[change](model)
+    for mode in ({"num_beams": 3}, {"do_sample": True}):
+        torch.manual_seed(0)
+        found = model.generate(**options, **mode)
+        torch.manual_seed(0)
+        assert found.equal(type(model).generate(model, **options, **mode))
+
+
+def test_dropout_in_training_mode_and_freed_weights_never_reach_the_kernels():
+    model = tiny_model("t5")
+    model.decoder.dropout.train()
+    assert "decoder.dropout is in training mode" in choose_decoder(model).slowdowns[0].cause
+    model.eval().lm_head.weight.untyped_storage().resize_(0)
+    assert "lm_head has weights whose memory is freed" in choose_decoder(model).slowdowns[0].cause
 
 
 @is_native
