@@ -1,6 +1,7 @@
 """The study `rewards` of `recipes.measure`: what `tune` gains on test sets, what it costs, and what LoRA gains.
 
 Every result is kept in the folder `--work`, so a run that broke off goes on, and test sets share their baselines.
+`recipes.domains` makes the sets.
 """
 
 import argparse

@@ -11,6 +11,7 @@
 | fit | how many lines fit 1.1 times their source's length | --source, --reference |
 | review | how many of the worst lines `confidence` finds | --source, --reference |
 | certify | how often, and how far, the search is proved optimal | --source |
+| rewards | what `tune` or LoRA gains on test sets, and at what cost | --source, --reference, --work |
 """
 
 import argparse
@@ -31,6 +32,7 @@ import sacrebleu
 
 import hf_lengthreward as hlr
 
+from .adaptation import rewards
 from .common import Pair, find_phrases, gain, markdown_table, read_pairs, scores, sides
 
 LANGUAGES = {"de": "German", "fr": "French", "ro": "Romanian"}
@@ -232,6 +234,7 @@ STUDIES: dict[str, tuple[Callable[..., None], tuple[str, ...]]] = {  # each with
     "fit": (fit, PARALLEL),
     "review": (review, PARALLEL),
     "certify": (certify, ("source",)),
+    "rewards": (rewards, (*PARALLEL, "work")),
 }
 
 
@@ -258,6 +261,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--tuning-lines", type=int, default=1000, help="paragraphs: the lines after these are held out")
     add("--max-ratio", type=float, default=1.1, help="fit: the limit")
     add("--max-beams", type=int, default=64, help="certify: the widest beam")
+    add("--work", type=Path, help="rewards: a folder that keeps the configs and the outputs")
+    add("--test", type=Path, nargs=2, action="append", metavar=("SOURCE", "REFERENCE"), help="rewards: may be repeated")
+    add("--fast", action="store_true", help="rewards: translate the test sets with fast")
+    add("--speed", action="store_true", help="rewards: also time decoding with and without them")
+    add("--lora", type=float, metavar="RATE", help="rewards: train an adapter in their place")
     args = parser.parse_args(argv)
     study, files = STUDIES[args.study]
     if missing := [f"--{name}" for name in files if getattr(args, name) is None]:

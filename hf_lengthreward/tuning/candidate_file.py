@@ -99,6 +99,8 @@ class CandidateFile:
         """Add sentences, by their indices in `pairs`. They are on the disk when this returns."""
         line = _line([_stored_sentence(index, sentence) for index, sentence in sentences.items()])
         with closing(Log(self.path, self._size)) as log:
+            if _has_whole_line(self.path, self._size):  # a crash leaves only an unfinished one
+                raise InputError(f"another run has written to {self.path}: let one of the two finish, and resume")
             log.append(line if b"".join(log.blocks(log.size - 1)) == b"\n" else b"\n" + line)
         self._size = log.size
         self.sentences |= sentences
@@ -158,6 +160,12 @@ def check_candidate_file(path: PathName) -> None:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if _START not in start:
         raise InputError(f"{path} is not a candidate file as `tune --candidate-file` writes it")
+
+
+def _has_whole_line(path: Path, start: int) -> bool:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return any(line.strip() and line.endswith(b"\n") for line in file)
 
 
 def _is_json(line: bytes) -> bool:

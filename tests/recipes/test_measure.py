@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from recipes import manual_pairs, measure
+from recipes import domains, manual_pairs, measure
 from tests.tiny import tiny_model, tiny_texts, tiny_tokenizer
 
 
@@ -54,6 +54,25 @@ def test_each_study_runs(study, shown, arguments, tmp_path, capsys):
     arguments += [f"--{name}={tmp_path / name}" for name in files]
     measure.main([study, *arguments, "--lines=:2", "--tuning-lines=7", "--max-beams=4"])
     assert shown in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("option", ["--speed", "--lora=0.01"])
+def test_the_study_of_rewards_runs_and_keeps_its_results(option, arguments, tmp_path, capsys):
+    test = ["--test", str(tmp_path / "source"), str(tmp_path / "reference")]
+    measure.main(["rewards", *arguments, "--prefix=w4 ", *test, f"--work={tmp_path / 'work'}", option])
+    shown = capsys.readouterr().out
+    assert "with ASCII punctuation" in shown
+    assert ("times the time" in shown) == (option == "--speed")
+    assert len(list(tmp_path.glob("work/model/*.json"))) == 3
+
+
+def test_the_domains_parts_share_no_near_duplicate(tmp_path):
+    lines = [f"x{'abc'[i % 3]} " + " ".join(f"{chr(97 + i // 2 % 26)}{c}" for c in "pqrst") for i in range(520)]
+    for name in ("en", "fr"):
+        (tmp_path / name).write_text("\n".join(lines))
+    domains.main([str(tmp_path), "--medical", str(tmp_path / "en"), str(tmp_path / "fr")])
+    assert (tmp_path / "medical-fr.dev.src").read_text()
+    assert not (tmp_path / "medical-fr.train.src").read_text()  # each odd line has a twin among the even ones
 
 
 def test_a_term_counts_once_for_each_time_that_it_comes_as_whole_words():

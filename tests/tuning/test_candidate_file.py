@@ -103,3 +103,12 @@ def test_damage_never_gives_another_error_than_input_error(tmp_path):
         except InputError:
             refused += 1
     assert refused > 200
+
+
+def test_a_second_run_cannot_cut_off_what_the_first_has_written(tmp_path):
+    first = CandidateFile.create(tmp_path / "c", **WORK)
+    second = CandidateFile.load(first.path)
+    first.append({0: SENTENCES[0]})
+    with pytest.raises(InputError, match="another run has written"):
+        second.append({1: SENTENCES[1]})
+    assert CandidateFile.load(first.path).sentences == {0: SENTENCES[0]}
