@@ -35,7 +35,7 @@ def tune(
     sources: Any,
     references: Sequence[str] | Sequence[Sequence[str]] | None = None,
     *,
-    method: str = "perceptron",
+    method: str | None = None,
     config: LengthConfig | str | PathLike[str] | None = None,
     length_ratio: float | None = None,
     initial_reward: float | None = None,
@@ -56,6 +56,7 @@ def tune(
     From 100 pairs up, a reward for each word is learned and judged in the same way, unless `learned_rewards` is False.
     At most 500 of the pairs are then decoded.
     `check_fast` also tries `fast`, and recommends it if it scores no lower.
+    The default `method` is "perceptron". For a summariser it is "rouge", and gains are in ROUGE.
 
     `sources` is a list of texts, a `datasets` dataset, or the path of a PO, TMX or XLIFF file.
     `references` is a list of texts, or one such list for each
@@ -88,7 +89,7 @@ def tune(
 def tune_from_file(
     candidate_file: str | PathLike[str],
     *,
-    method: str = "perceptron",
+    method: str | None = None,
     length_ratio: float | None = None,
     initial_reward: float | None = None,
     keep_reward: bool = False,

@@ -94,7 +94,7 @@ class WordRewardCallback(TrainerCallback):
         if unknown := sorted(set(tune_options) - (set(inspect.signature(tune).parameters) - _NOT_OPTIONS)):
             raise InputError(f"WordRewardCallback has no option {', '.join(unknown)}")
         of_method = {name: tune_options[name] for name in vars(Method()) if name in tune_options}
-        self._method = Method(tune_options.get("method", "perceptron"), **of_method)
+        self._method = Method(tune_options.get("method"), **of_method)
         if sources is None and references is not None:
             raise InputError("WordRewardCallback was given references but no sources")
         self._sources, self._references, self._tokenizer = sources, references, tokenizer
@@ -248,7 +248,7 @@ class WordRewardCallback(TrainerCallback):
 
     def _tune_task(self, trainer: Any, task: TaskSet) -> TuneResult | None:
         options: dict[str, Any] = {**self._options, "config": task.config, "accelerator": trainer.accelerator}
-        if self._method.name == "perceptron" and (last := _tuned_reward(self._last, task.config)) is not None:
+        if self._method.name in (None, "perceptron") and (last := _tuned_reward(self._last, task.config)) is not None:
             options["initial_reward"] = last
         try:
             with training_set_aside(trainer.model):
@@ -282,8 +282,10 @@ def _nameless(tuning: TuningRecord) -> TuningRecord:
 
 
 def _tuned_reward(last: LengthConfig | None, task: LengthConfig) -> float | None:
-    """The γ that was tuned last for this task, whether or not it was applied."""
+    """The γ that the perceptron found last for this task, whether or not it was applied."""
     if last is None or not (config := next((each for each in (*last.tasks, last) if is_same_task(each, task)), None)):
+        return None
+    if any(tuning.method == "rouge" for tuning in config.tunings):
         return None
     tuned = (tuning.tuned_scorer for tuning in config.tunings if tuning.num_beams == config.num_beams)
     return getattr(next(tuned, None), "reward", config.word_reward)

@@ -1,4 +1,4 @@
-"""The methods that tune a scorer on a replay: the perceptron, sweeps for the best BLEU or chrF, and "auto".
+"""The methods that tune a scorer on a replay: the perceptron, sweeps for the best BLEU, chrF or ROUGE, and "auto".
 
 Each method gives a `Tuner`, a function from some of the lines to a `Setting`. Cross-validation calls it once for each
 fold.
@@ -30,7 +30,7 @@ CLOSE_ENOUGH = SMALLEST_UPDATE / RATE  # the shortfall, in words a sentence, und
 FOLDS = 5
 _ENDLESS = 1e6  # a reward that picks each sentence's longest candidate
 SPIKE = 0.01  # a peak narrower than this share of the range is taken for luck
-TOLERANCE = 0.05  # scores this close to the best count as equal to it, in points of BLEU or chrF
+TOLERANCE = 0.05  # scores this close to the best count as equal to it, in the metric's points
 
 Tuner = Callable[[Lines], Setting]
 Family = Callable[[float], BeamScorer]  # a kind of scorer, by its parameter
@@ -129,9 +129,9 @@ class Perceptron:
             scorer = next(s for s in scorers if abs(tried[s.reward]) <= least)
             kept = "The tuned reward comes about as close as any that was tried."
         else:
-            kept = "The tuned reward is the one with the best BLEU instead."
+            kept = f"The tuned reward is the one with the best {replay.metric.upper()} instead."
             if replay.decode_again:
-                scorer = max(scorers, key=lambda s: replay.value("bleu", s, lines))
+                scorer = max(scorers, key=lambda s: replay.value(replay.metric, s, lines))
             else:
                 scorer = self._sweep.best(lines)
         if not replay.decode_again:
@@ -148,7 +148,7 @@ class Perceptron:
 
     @cached_property
     def _sweep(self) -> "Sweep":
-        return Sweep.exact(self.replay, "bleu", WordRewardScorer, REWARDS)
+        return Sweep.exact(self.replay, self.replay.metric, WordRewardScorer, REWARDS)
 
 
 class Sweep:
@@ -241,19 +241,21 @@ def _ratios(replay: Replay) -> Extent:
 def _bounded_sweeps(replay: Replay) -> list[Sweep]:
     """The bounded reward has two parameters: for each of a few ratios, an exact search for γ."""
     ratios = np.round(_ratios(replay).default * np.linspace(1.2, 0.5, 8), 2)
-    return [Sweep.exact(replay, "bleu", partial(BoundedRewardScorer, ratio=ratio), REWARDS) for ratio in ratios]
+    return [Sweep.exact(replay, replay.metric, partial(BoundedRewardScorer, ratio=each), REWARDS) for each in ratios]
 
 
 _SWEEPS: dict[str, Callable[[Replay], list[Sweep]]] = {
     "bleu": lambda replay: [Sweep.exact(replay, "bleu", WordRewardScorer, REWARDS)],
     "chrf": lambda replay: [Sweep.exact(replay, "chrf", WordRewardScorer, REWARDS)],
-    "average": lambda replay: [Sweep.on_grid(replay, "bleu", LengthNormalizationScorer, ALPHAS)],
-    "gnmt": lambda replay: [Sweep.on_grid(replay, "bleu", GNMTScorer, ALPHAS)],
+    "rouge": lambda replay: [Sweep.exact(replay, "rouge", WordRewardScorer, REWARDS)],
+    "average": lambda replay: [Sweep.on_grid(replay, replay.metric, LengthNormalizationScorer, ALPHAS)],
+    "gnmt": lambda replay: [Sweep.on_grid(replay, replay.metric, GNMTScorer, ALPHAS)],
     "bounded_reward": _bounded_sweeps,
-    "brevity_penalty": lambda replay: [Sweep.on_grid(replay, "bleu", BrevityPenaltyScorer, _ratios(replay))],
+    "brevity_penalty": lambda replay: [Sweep.on_grid(replay, replay.metric, BrevityPenaltyScorer, _ratios(replay))],
 }
 METHODS = ("perceptron", *_SWEEPS, "auto")
-COMPARED_BY_AUTO = tuple(name for name in METHODS if name not in ("chrf", "auto"))
+_OF_METRICS = ("bleu", "chrf", "rouge")  # the methods that name their metric
+COMPARED_BY_AUTO = tuple(name for name in METHODS if name not in ("chrf", "rouge", "auto"))
 SEARCH_ALONE = "search alone"  # the model's own scorer, on a search that is not Transformers' own
 
 
@@ -261,26 +263,29 @@ SEARCH_ALONE = "search alone"  # the model's own scorer, on a search that is not
 class Method:
     """A tuner's name and options."""
 
-    name: str = "perceptron"
+    name: str | None = None  # None: "rouge" for a summariser where that can be used, and else "perceptron"
     length_ratio: float | None = None  # to the references; where there are none, to the sources
     initial_reward: float | None = None
     keep_reward: bool = False  # recommend the tuned scorer even if it gives no reliable gain
 
     def __post_init__(self) -> None:
-        if self.name not in METHODS:
+        if self.name not in (None, *METHODS):
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {self.name!r}")
         SWITCH.check("keep_reward", self.keep_reward)
         for option in ("length_ratio", "initial_reward"):
             if getattr(self, option) is not None:
                 object.__setattr__(self, option, finite_number(option, getattr(self, option)))
-                if self.name != "perceptron":
+                if self.name not in (None, "perceptron"):
                     raise InputError(f"{option} is an option of the perceptron, not of the method {self.name!r}")
         if self.length_ratio is not None and self.length_ratio <= 0:
             raise InputError(f"length_ratio must be above 0, not {self.length_ratio:g}")
 
-    @property
-    def metric(self) -> str:
-        return "chrf" if self.name == "chrf" else "bleu"
+    def name_for(self, replay: Replay) -> str:
+        wants_perceptron = self.length_ratio or self.initial_reward is not None or replay.decode_again
+        return self.name or ("rouge" if replay.metric == "rouge" and not wants_perceptron else "perceptron")
+
+    def metric(self, replay: Replay) -> str:
+        return self.name if self.name in _OF_METRICS else replay.metric
 
     @property
     def start(self) -> float:
@@ -292,26 +297,28 @@ class Method:
 
     def deciding_metric(self, replay: Replay) -> str:
         """The method's metric, or chrF if the outputs are too short for BLEU to be above 0."""
-        return "chrf" if replay.references.too_short_for_bleu(texts_of(replay.outputs(None))) else self.metric
+        metric = self.metric(replay)
+        is_blind = metric == "bleu" and replay.references.too_short_for_bleu(texts_of(replay.outputs(None)))
+        return "chrf" if is_blind else metric
 
     def check(self, has_references: bool, beam_style: str) -> None:
         """Refuse data or a search that this method cannot tune on."""
         if not has_references and self.length_ratio is None:
             raise InputError("there are no references to tune on: give references, or a length_ratio to the sources")
-        if beam_style == "competing" and self.name != "perceptron":
+        if beam_style == "competing" and self.name not in (None, "perceptron"):
             raise InputError(f"beam_style='competing' can be tuned only by the perceptron, not by {self.name!r}")
 
     def tune(self, replay: Replay) -> Setting:
         """The scorer that this method finds on all lines, with its cross-validated gain."""
         self.check(bool(replay.pairs.references), replay.config.beam_style)
-        return _auto(replay) if self.name == "auto" else cross_validated(self.tuner(replay), self.metric)
+        return _auto(replay) if self.name == "auto" else cross_validated(self.tuner(replay), self.metric(replay))
 
     def tuner(self, replay: Replay) -> Tuner:
-        if self.name == "perceptron":
+        if (name := self.name_for(replay)) == "perceptron":
             return Perceptron(replay, self.length_ratio or 1.0, self.start)
-        sweeps = _SWEEPS[self.name](replay)
+        sweeps, metric = _SWEEPS[name](replay), self.metric(replay)
         return lambda lines: Setting(
-            replay, max((sweep.best(lines) for sweep in sweeps), key=lambda s: replay.value(self.metric, s, lines))
+            replay, max((sweep.best(lines) for sweep in sweeps), key=lambda s: replay.value(metric, s, lines))
         )
 
 
@@ -332,19 +339,21 @@ def cross_validated(tuner: Tuner, metric: str, confidence: float = 0.95) -> Sett
 
 def _auto(replay: Replay) -> Setting:
     """The best of the tuners that reliably beat plain generate(). If none does, plain generate() itself."""
-    plain = cross_validated(lambda lines: Setting(replay, None, note="No reliable gain from any method."), "bleu")
+    metric = replay.metric
+    plain = cross_validated(lambda lines: Setting(replay, None, note="No reliable gain from any method."), metric)
     if len(replay) < 2:
         return plain
-    tuners = {name: Method(name).tuner(replay) for name in COMPARED_BY_AUTO}
+    names = (metric if name == "bleu" else name for name in COMPARED_BY_AUTO)
+    tuners = {name: Method(name).tuner(replay) for name in names}
     if replay.has_own_search:
         tuners[SEARCH_ALONE] = lambda lines: Setting.untuned(replay)
     confidence = 1 - 0.05 / len(tuners)  # Bonferroni's correction: the best of several tries is partly luck
-    found = {name: cross_validated(tuner, "bleu", confidence) for name, tuner in tuners.items()}
+    found = {name: cross_validated(tuner, metric, confidence) for name, tuner in tuners.items()}
     gains = {name: setting.gain for name, setting in found.items() if setting.gain}
     reliable = [name for name in gains if gains[name].reliable]
     if not reliable:
         return replace(plain, compared=gains)
     winner = max(reliable, key=lambda name: gains[name].value)
-    if SEARCH_ALONE in reliable and not found[winner].gain_over(found[SEARCH_ALONE], "bleu", confidence).reliable:
+    if SEARCH_ALONE in reliable and not found[winner].gain_over(found[SEARCH_ALONE], metric, confidence).reliable:
         winner = SEARCH_ALONE  # the gain comes from the search, such as the copy guard, and not from the scorer
     return replace(found[winner], compared=gains, note=f"The best method is {winner!r}. {found[winner].note}".strip())

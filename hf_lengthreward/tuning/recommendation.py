@@ -23,7 +23,7 @@ from .metrics.significance import Gain, largest_changes
 from .replay import TRIED, UNSPLIT, Replay, Setting, describe, texts_of
 from .result import TuneResult, Weighed
 
-WORTHWHILE_GAIN = 0.5  # in BLEU or chrF: a set that could hide a gain of this size is too small
+WORTHWHILE_GAIN = 0.5  # in the metric's points: a set that could hide a gain of this size is too small
 FEWEST_LINES = 200  # a smaller set may hold none of the rare lines, such as copies, that a setting would mend
 _TIME_SAVERS = ("fast", "beam_margin", "merge_suffix")
 
@@ -74,7 +74,7 @@ def recommend(replay: Replay, method: Method) -> tuple[TuneResult, Setting]:
     ]
     result = TuneResult(
         config=with_tuning(replay.config, found),
-        method=method.name,
+        method=method.name_for(replay),
         scores=recommended.scores,
         own_scorer=replay.origin.own_scorer,
         sentences=len(replay),
@@ -250,14 +250,14 @@ def _record(setting: Setting, tuned: Setting, method: Method, verdict: str) -> T
     return TuningRecord(
         num_beams=replay.candidates.search.num_beams,
         scorer=setting.scorer,
-        method=method.name,
+        method=method.name_for(replay),
         model=replay.origin.model,
         revision=replay.origin.revision,
         weights=replay.origin.weights,
         sketch=replay.origin.sketch,
         data_fingerprint=hashlib.sha256(json.dumps(vars(replay.pairs)).encode()).hexdigest()[:16],
         sentences=len(replay),
-        scores={name: replay.scores(row.replay.outputs(row.scorer)) for name, row in rows.items()},
+        scores={name: replay.scores(row.replay.outputs(row.scorer), method.name) for name, row in rows.items()},
         signature=replay.references.signature() if replay.pairs.references else "",
         tuned_scorer=tuned.scorer,
         verdict=verdict,

@@ -63,6 +63,7 @@ class Origin:
     weights: str | None = None  # "dtype:checksum"
     sketch: tuple[float, ...] | None = None
     splits: bool = True  # whether `Translator` splits this task's lines by default
+    summarises: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"own_scorer": scorer_to_dict(self.own_scorer)}
@@ -142,6 +143,11 @@ class Replay:
         return len(self.pairs)
 
     @property
+    def metric(self) -> str:
+        """What its outputs are judged by, unless a method names another."""
+        return "rouge" if self.origin.summarises else "bleu"
+
+    @property
     def is_plain(self) -> bool:
         """Whether the scores and the search were Transformers' own, except perhaps for `search_ratio`."""
         return set(self.config.search().own_rules) <= {"search_ratio"} and not self.config.rewards
@@ -181,11 +187,12 @@ class Replay:
     def value(self, metric: str, scorer: BeamScorer | None, lines: Lines = ALL) -> float:
         return float(corpus_value(metric, self.statistics(metric, scorer)[lines].sum(0)))
 
-    def scores(self, outputs: Sequence[Candidate]) -> dict[str, float]:
+    def scores(self, outputs: Sequence[Candidate], metric: str | None = None) -> dict[str, float]:
         """One row of a table. With no references, the length ratio is to the sources."""
         texts = texts_of(outputs)
         if self.pairs.references:
-            scores = self.references.scores(texts)
+            scores = self.references.rouge_scores(texts) if "rouge" in (metric, self.metric) else {}
+            scores |= self.references.scores(texts)
         else:
             ratio = sum(map(self.language.length, texts)) / max(sum(self._source_lengths), 1)
             scores = {"length_ratio": ratio, "empty": sum(not text.strip() for text in texts)}

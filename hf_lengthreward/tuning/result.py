@@ -17,6 +17,10 @@ from .metrics.significance import Gain
 from .replay import describe, describe_config
 
 _COLUMNS = {
+    "rouge": ("ROUGE", ".2f"),
+    "rouge_1": ("ROUGE-1", ".2f"),
+    "rouge_2": ("ROUGE-2", ".2f"),
+    "rouge_l": ("ROUGE-L", ".2f"),
     "bleu": ("BLEU", ".2f"),
     "chrf": ("chrF", ".2f"),
     "length_ratio": ("length ratio", ".3f"),

@@ -58,6 +58,7 @@ from .tasks import cue_of, with_cues
 _COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # batches between two writes to a candidate file
 _SUMMARY = 0.5  # references shorter than this share of their sources are summaries, which splitting would ruin
+_SAMPLE = 100  # pairs that are enough to tell
 _WORTH_A_DECODE = 0.1  # the BLEU that the copy guard must gain on the copies before it is tried on all lines
 FEWEST_PAIRS = 100  # from which rewards are learned unasked
 # Rewards that gain much do best in full. Where the model knows the text well, half of them does better.
@@ -145,14 +146,13 @@ class Runner:
     def _try_splitting(self, base: Replay, path: PathName | None) -> None:
         """Decode as `Translator` does by default, if any line has several sentences. Plain lines are known already."""
         translator = self._translator(base.config)
-        several, lengths = self._of_several_sentences(base), translator.token_lengths
+        several = self._of_several_sentences(base)
         if not several and not (self._folds and base.origin.splits):  # rewards must beat the default, repairs and all
             self._try_repairs(base, path)
             return
-        if (pairs := base.pairs.subset(several)).references:
-            sources, references = lengths(pairs.sources, target=False), lengths(pairs.references[0], target=True)
-            if sum(references) < _SUMMARY * sum(sources) and not base.origin.splits:
-                return
+        pairs = base.pairs.subset(several)
+        if pairs.references and not base.origin.splits and _reference_share(translator, pairs) < _SUMMARY:
+            return
         several = self._changed_by_splitting(base)
         single = sorted(set(range(len(base))).difference(several))
         self._trial("split_sentences", base, base, path, {i: base.candidates[i] for i in single})
@@ -377,7 +377,12 @@ class Runner:
         )
 
     def _origin_of(self, config: LengthConfig) -> Origin:
-        return replace(self._origin, splits=self._translator(config).purpose is Purpose.TRANSLATION)
+        """A model that is being trained to summarise may not say so, but its references do."""
+        translator, pairs = self._translator(config), self._pairs.subset(range(min(len(self._pairs), _SAMPLE)))
+        summarises = translator.purpose is Purpose.SUMMARY or (
+            bool(pairs.references) and _reference_share(translator, pairs) < _SUMMARY / 2
+        )
+        return replace(self._origin, splits=translator.purpose is Purpose.TRANSLATION, summarises=summarises)
 
     def _chunks(self, missing: list[int], search: LengthConfig, ranks: Ranks) -> list[list[int]]:
         """The work between two writes to the file: whole batches of similar lengths, enough for every rank."""
@@ -446,6 +451,12 @@ def _best_decode(base: Replay) -> Replay:
     """Judged with the model's own scorer, so that the same trials are run whatever the method is."""
     settings = list(map(Setting.untuned, [base, *base.trials.values()]))
     return best_of(default_first(settings), Method().deciding_metric(base)).replay
+
+
+def _reference_share(translator: Translator, pairs: Pairs) -> float:
+    """The references' tokens over the sources'."""
+    sources = sum(translator.token_lengths(pairs.sources, target=False))
+    return sum(translator.token_lengths(pairs.references[0], target=True)) / sources if sources else 1.0
 
 
 def _search_ratio(translator: Translator, pairs: Pairs, length_ratio: float) -> float:

@@ -19,7 +19,7 @@ from hf_lengthreward.tuning.candidate_file import check_candidate_file
 from . import console, options, resources
 
 # A copy of tuning.methods.METHODS. Importing that would load sacreBLEU, and make --help slow.
-METHODS = ("perceptron", "bleu", "chrf", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
+METHODS = ("perceptron", "bleu", "chrf", "rouge", "average", "gnmt", "bounded_reward", "brevity_penalty", "auto")
 _TUNER_OPTIONS = ("method", "length_ratio", "initial_reward", "keep_reward")
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_pair_arguments(parser)
     options.add_declared_arguments(parser, options.TUNING_OPTIONS)
     add = parser.add_argument_group("tuning").add_argument
-    add("--method", choices=METHODS, help="what to tune, and how (default: perceptron)")
+    add("--method", choices=METHODS, help="what to tune, and how (default: perceptron, or rouge for a summariser)")
     add(
         "--length-ratio",
         type=options.RATIO,

@@ -25,6 +25,10 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | r
 _METADATA_BEGIN = "# hf-lengthreward: saving the config rewrites the keys below; put your own above this line\n"
 _METADATA_END = "# hf-lengthreward: end\n"
 _METRIC_NAMES = {
+    "rouge": "ROUGE",
+    "rouge_1": "ROUGE-1",
+    "rouge_2": "ROUGE-2",
+    "rouge_l": "ROUGE-L",
     "bleu": "BLEU",
     "chrf": "chrF",
     "length_ratio": "length ratio",

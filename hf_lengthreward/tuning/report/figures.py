@@ -127,7 +127,7 @@ def _code_for(config: LengthConfig, replay: Replay) -> str:
 
 
 def _beam(replay: Replay, best: Setting | None, meteor: Meteor | None) -> Figures:
-    started, tuner = time.perf_counter(), Method().tuner(replay)
+    started, tuner = time.perf_counter(), Method("perceptron").tuner(replay)
     found = tuner(ALL)
     seconds, reward = time.perf_counter() - started, vars(found.scorer)["reward"]
     systems: Systems = {
