@@ -20,7 +20,7 @@ static void score_exactly(const Screening *s, whole row, const whole *tokens, wh
     const float *x = s->x + row * inputs;
     for (whole first = 0; first < count; first += LANES) {
         whole own[LANES];
-        floats total, square[LANES];
+        floats total = {}, square[LANES];
         for (int i = 0; i < LANES; i++)
             own[i] = tokens[LEAST(first + i, count - 1)], total[i] = s->bias ? s->bias[own[i]] : 0;
         for (whole step = 0; step < inputs; step += BLOCK_STEPS) {
