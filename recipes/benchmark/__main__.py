@@ -77,10 +77,8 @@ def main() -> None:
     print("|", " | ".join(COLUMNS), "|\n" + "| --- " * len(COLUMNS) + "|")
     names = args.rows or row_names(args.model)
     timed = [name for name in names if name in rows]
-    for group in (
-        [name for name in timed if name in SAME_PEERS],
-        *([name] for name in timed if name not in SAME_PEERS),
-    ):
+    together = [name for name in timed if name in SAME_PEERS]
+    for group in filter(None, [together, *([name] for name in timed if name not in together)]):
         for cells in measure({name: rows[name](subject) for name in group}, inputs, references, args):
             print("|", " | ".join(cells), "|", flush=True)
     for name in filter(WITHOUT_PEERS.__contains__, names):
@@ -126,9 +124,10 @@ def memory(subject: Subject, inputs: list[Any]) -> Iterator[str]:
 
     generate(model, subject.tokenizer, [subject.prefix + inputs[-1]], 1)  # this reads the weights in from the file
     call(num_beams=subject.beams)  # and this our code
-    for name, options in {"exact": {}, "int8": {"int8": True}, "fast": {"fast": True}}.items():
+    modes: dict[str, dict[str, Any]] = {"greedy": {"num_beams": 1}, "int8": {"int8": True}, "fast": {"fast": True}}
+    for name, options in ({"exact": {}} | modes).items():
         hlr.disable(model)
-        if found := memory_of(partial(call, num_beams=subject.beams, **options), model.device):
+        if found := memory_of(partial(call, **{"num_beams": subject.beams} | options), model.device):
             added, peak, own = (f"{size / 1e6:.0f} MB" for size in (*found, weights))
             yield f"{name}: enabling adds {added}, or {found[0] / weights:.0%} of the weights' {own}; at most {peak}"
 
