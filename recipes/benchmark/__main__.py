@@ -124,8 +124,8 @@ def memory(subject: Subject, inputs: list[Any]) -> Iterator[str]:
 
     generate(model, subject.tokenizer, [subject.prefix + inputs[-1]], 1)  # this reads the weights in from the file
     call(num_beams=subject.beams)  # and this our code
-    modes: dict[str, dict[str, Any]] = {"greedy": {"num_beams": 1}, "int8": {"int8": True}, "fast": {"fast": True}}
-    for name, options in ({"exact": {}} | modes).items():
+    modes: dict[str, Any] = {"exact": {}, "greedy": {"num_beams": 1}, "int8": {"int8": True}, "fast": {"fast": True}}
+    for name, options in modes.items():
         hlr.disable(model)
         if found := memory_of(partial(call, **{"num_beams": subject.beams} | options), model.device):
             added, peak, own = (f"{size / 1e6:.0f} MB" for size in (*found, weights))

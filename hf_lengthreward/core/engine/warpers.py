@@ -39,7 +39,7 @@ class Warp(Constraint):
 
     def __init__(self, warpers: Iterable[Any]) -> None:
         self._warpers = list(warpers)
-        first = next((each for each in self._warpers if type(each) is not tf.TemperatureLogitsWarper), None)
+        first: Any = next((each for each in self._warpers if type(each) is not tf.TemperatureLogitsWarper), None)
         self.top_k: int = first.top_k if type(first) is tf.TopKLogitsWarper else 0
 
     @property
