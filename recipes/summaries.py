@@ -8,7 +8,7 @@ Each article is summarised with `target_words`, and by a plain search whose `min
 
 import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -35,13 +35,11 @@ def articles_of(source: Path, documents: Path, lines: slice) -> list[str]:
     return [" ".join(texts[i] for i in row) for row in rows if row[0] in wanted and row[-1] in wanted]
 
 
-def compare(model: Any, tokenizer: Any, prefix: str, articles: list[str], words: int, tokens: float) -> dict[str, Any]:
+def compare(make: Callable[..., hlr.Translator], articles: list[str], words: int, tokens: float) -> dict[str, Any]:
     """Both searches' summaries, with their seconds and the model's log-probability of each."""
-    common: dict[str, Any] = {"prefix": prefix, "truncation": True, "no_repeat_ngram_size": 3, "num_beams": 4}
-    lengths: dict[str, Any] = {"min_new_tokens": round(0.9 * tokens), "max_new_tokens": round(1.1 * tokens)}
     sides = {
-        "plain": hlr.Translator(model, tokenizer, faithful=False, **lengths, **common),
-        "ours": hlr.Translator(model, tokenizer, target_words=words, **common),
+        "plain": make(faithful=False, min_new_tokens=round(0.9 * tokens), max_new_tokens=round(1.1 * tokens)),
+        "ours": make(target_words=words),
     }
     found: dict[str, Any] = {"articles": articles}
     for name, translator in sides.items():
@@ -98,10 +96,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--words", type=int, nargs="+", default=[25, 50, 100])
     add("--model", default="google-t5/t5-small")
     add("--prefix", default="")
+    add("--int8", action="store_true")
     add("--output", type=Path, required=True, help="a folder for the summaries; a run goes on from what is there")
     args = parser.parse_args(argv)
     model, tokenizer = hlr.load_model(args.model)
-    reader = hlr.Translator(model, tokenizer, prefix=args.prefix, target_words=1)
+    tokenizer.clean_up_tokenization_spaces = False  # so that a text is scored in the tokens that the model wrote
+    common = {"prefix": args.prefix, "int8": args.int8, "truncation": True, "no_repeat_ngram_size": 3, "num_beams": 4}
+    make = partial(hlr.Translator, model, tokenizer, **common)
+    reader = make(target_words=1)
     reader(["A first call prepares the decoder."])
     articles = articles_of(args.source, args.documents, args.lines)
     per_word = sum(reader.token_lengths(articles, target=True)) / sum(map(count_words, articles))
@@ -111,9 +113,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     chunks: dict[int, list[Any]] = {words: [] for words in args.words}
     for start in range(0, len(articles), CHUNK):
         for words in args.words:
-            job = partial(
-                compare, model, tokenizer, args.prefix, articles[start : start + CHUNK], words, words * per_word
-            )
+            job = partial(compare, make, articles[start : start + CHUNK], words, words * per_word)
             chunks[words].append(kept(args.output / f"{words}-{start}.json", job))
     print(markdown_table(HEADER, [row_of(each, words) for words, each in chunks.items()]))
 

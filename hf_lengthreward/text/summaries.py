@@ -40,7 +40,8 @@ SUMMARY_FLAGS = frozenset(  # the others compare a translation with its source
     {"failed", "empty", "cut", "looping", "long", "unknown_token", "missing_term", "over_budget"}
 )
 FIRST_PART = 0.6  # of a summary that takes two searches; the first search's longest outputs are its most strained
-COVERED = 0.5  # a source's sentence is summarised already if it has this share of the words of a summary's sentence
+SKIPPED = (0, 0.5)  # of the sentences left, in each try at a second part; the first ones tend to restate the gist
+COVERED = 0.5  # see `_is_covered`
 
 
 def count_words(text: str) -> int:
@@ -108,9 +109,10 @@ class SummaryCall(Call):
         for at, each in zip(asked | mended, self._run_aimed([*(asked | mended).values()], on_done), strict=True):
             if at in asked or (each.found and not each.found[0].candidates[0].cut):
                 done[at] = replace(attempts[at], request=each.request, found=each.found, error=each.error)
-        sequels = {at: sequel for at in asked if self.goes_on and (sequel := self._sequel(done[at]))}
-        for at, each in zip(sequels, super().run([each for _, each in sequels.values()], on_done), strict=True):
-            done[at] = self._joined(done[at], sequels[at][0], each)
+        for skipped in SKIPPED if self.goes_on else ():
+            sequels = {at: sequel for at in asked if (sequel := self._sequel(done[at], skipped))}
+            for at, each in zip(sequels, super().run([each for _, each in sequels.values()], on_done), strict=True):
+                done[at] = self._joined(done[at], sequels[at][0], each)
         return [done[at] for at in range(len(attempts))]
 
     def requests(self, sources: Sequence[tuple[int, ...]], search: Search) -> list[Request]:
@@ -170,7 +172,7 @@ class SummaryCall(Call):
         sentence = replace(sentence, candidates=whole or sentence.candidates, plain=None)
         return replace(attempt.found, sentences=(sentence,), searched_with=attempt.segment.target)
 
-    def _sequel(self, attempt: Attempt) -> tuple[Candidate, Attempt] | None:
+    def _sequel(self, attempt: Attempt, skipped: float) -> tuple[Candidate, Attempt] | None:
         """If the model stopped short of the target: a beginning, and the search for a summary of what that left out."""
         segment, target = attempt.segment, _target(attempt.segment)
         if not attempt.found or target.length_of(attempt.found.best(target)[0]) >= target.shortest:
@@ -179,11 +181,8 @@ class SummaryCall(Call):
             replace(target, length=1 + FIRST_PART * target.length)
         )
         said = [content_of(each) for each in split_sentences(start.text or "")]
-        rest = " ".join(
-            sentence
-            for sentence in sentences(segment.text, segment.languages.source)
-            if not any(len(words & content_of(sentence)) >= COVERED * len(words) for words in said if words)
-        )
+        left = [each for each in sentences(segment.text, segment.languages.source) if not _is_covered(each, said)]
+        rest = " ".join(left[int(skipped * len(left)) :])
         (ids,), missing = self.codec.encode([rest]), target.length - target.length_of(start)
         if start.cut or not 1 <= missing <= target.length_of(Candidate(ids[len(self.codec.frame) :], 0.0, text=rest)):
             return None
@@ -211,6 +210,14 @@ _ANY_TARGET = TargetLengthScorer(1)  # in a `Search`, so that texts with differe
 def _target(segment: Segment) -> TargetLengthScorer:
     assert segment.target is not None
     return segment.target
+
+
+def _is_covered(sentence: str, said: Sequence[set[str]]) -> bool:
+    """Whether it has most of the words of a summary's sentence, or the summary has most of its words."""
+    own = content_of(sentence)
+    return any(len(own & words) >= COVERED * len(words) for words in said if words) or (
+        len(own & set().union(*said)) > COVERED * len(own)
+    )
 
 
 def _shared(attempt: Attempt) -> tuple[object, ...]:
