@@ -13,10 +13,20 @@ FROM_MODEL_CONFIG = "_from_model_config"
 COMMIT_HASH = "_commit_hash"  # the attribute in which older versions keep a config's commit on the Hub
 
 
+def device_of(model: Any) -> Any:
+    """Where the model computes. If accelerate has offloaded its first weight, `model.device` is only "meta"."""
+    import torch
+
+    if (device := model.device).type != "meta":
+        return device
+    used = (getattr(getattr(module, "_hf_hook", None), "execution_device", None) for module in model.modules())
+    return next((torch.device(each) for each in used if each is not None), device)
+
+
 def prepare_generation_config(model: Any, **settings: Any) -> Any:
     """The model's generation config under `settings`, with every default filled in."""
     config, _ = model._prepare_generation_config(None, **settings)
-    model._prepare_special_tokens(config, True, device=model.device)
+    model._prepare_special_tokens(config, True, device=device_of(model))
     return config
 
 
@@ -38,7 +48,7 @@ def logits_processors(model: Any, config: Any, source_ids: Any) -> Any:
     """Those of a prepared generation config, for a decoder prompt of one token."""
     from transformers import LogitsProcessorList
 
-    return model._get_logits_processor(config, 1, source_ids, None, LogitsProcessorList(), model.device, {})
+    return model._get_logits_processor(config, 1, source_ids, None, LogitsProcessorList(), device_of(model), {})
 
 
 def stopping_criteria(model: Any, config: Any) -> Any:

@@ -12,6 +12,7 @@ import torch
 from hf_lengthreward.core import engine
 from hf_lengthreward.core.callers import check_in
 from hf_lengthreward.core.candidates import Candidate, Candidates
+from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import Search
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.search.strategy import Request
@@ -108,7 +109,7 @@ class Call:
         if self._float32_model is None:
             return [None] * len(requests)
         try:
-            with torch.autocast(self.model.device.type, enabled=False):
+            with torch.autocast(device_of(self.model).type, enabled=False):
                 return self._with_texts(engine.decode(self._float32_model, requests, search, shared=True))
         except MemoryError:  # one sentence does not fit on its own, but the others may
             if len(requests) == 1:
@@ -120,7 +121,7 @@ class Call:
         """None, where there is no more precision to be had."""
         weights = list(self.model.parameters())
         if not any(weight.dtype in (torch.float16, torch.bfloat16) for weight in weights):
-            return self.model if torch.is_autocast_enabled(self.model.device.type) else None
+            return self.model if torch.is_autocast_enabled(device_of(self.model).type) else None
         if getattr(self.model, "is_quantized", False) or len({weight.device for weight in weights}) > 1:
             return None
         try:

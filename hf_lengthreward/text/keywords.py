@@ -17,6 +17,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.declarations import options_of
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.generate.enable import generate_enabled
+from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import WARPERS, Correction, Search
 from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import InputError
@@ -56,7 +57,7 @@ def generated(
     """
     outputs: list[torch.Tensor] = []
     for start in range(0, len(sources), batch_size):
-        rows = [torch.tensor(ids, device=model.device) for ids in sources[start : start + batch_size]]
+        rows = [torch.tensor(ids, device=device_of(model)) for ids in sources[start : start + batch_size]]
         inputs = {
             "input_ids": pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id or 0),
             "attention_mask": pad_sequence(list(map(torch.ones_like, rows)), batch_first=True),

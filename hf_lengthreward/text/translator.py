@@ -26,6 +26,7 @@ from hf_lengthreward.core.config.in_force import (
     with_plain_search,
 )
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import (
     OPTIONS,
     Search,
@@ -146,7 +147,7 @@ class Translator:
     @shows_call_options
     async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
         """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
-        device = self.model.device.type
+        device = device_of(self.model).type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
         def translate() -> list[Translation]:
@@ -254,7 +255,7 @@ class Translator:
         return {
             **stored,
             **self.search.unstored_facts,
-            "--device": self.model.device.type,
+            "--device": device_of(self.model).type,
             "--glossary": self.glossary.digest() if isinstance(self.glossary, Glossary) else None,
             "--memory": self.memory.digest() if self.memory else None,
             "--length-penalty": self.settings.get("length_penalty"),

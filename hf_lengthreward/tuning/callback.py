@@ -18,6 +18,7 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.core.config.loading import ConfigNotFoundError
 from hf_lengthreward.core.config.saving import write_beside_adapter, write_rewards
 from hf_lengthreward.core.generate.enable import enable, generate_enabled
+from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import DecodingError, InputError, whole_number
@@ -216,7 +217,7 @@ class WordRewardCallback(TrainerCallback):
         with suppress(DecodingError):  # untrained weights may fail to decode, which is no mistake
             Translator(trainer.model, tokenizer, config, **options).candidates([source])
             if getattr(trainer.args, "predict_with_generate", False):
-                ids = torch.tensor([tokenizer.encode(source)[:8]], device=trainer.model.device)
+                ids = torch.tensor([tokenizer.encode(source)[:8]], device=device_of(trainer.model))
                 generate_enabled(trainer.model, config, input_ids=ids, max_new_tokens=2, word_reward=0.0)
 
     def _tokenizer_of(self, trainer: Any) -> Any:

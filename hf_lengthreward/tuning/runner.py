@@ -30,7 +30,7 @@ from hf_lengthreward.core.declarations import SWITCH
 from hf_lengthreward.core.decoders.rewarded import output_shape
 from hf_lengthreward.core.engine.scheduler import sentences_per_batch
 from hf_lengthreward.core.engine.settings import own_max_length, own_scorer, position_limit
-from hf_lengthreward.core.internals import COMMIT_HASH
+from hf_lengthreward.core.internals import COMMIT_HASH, device_of
 from hf_lengthreward.core.options import OPTIONS, taken_by
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.rewards import LearnedRewards
@@ -389,7 +389,7 @@ class Runner:
         lengths = self._translator(search).token_lengths(self._pairs.sources, target=False)
         order = sorted(missing, key=lambda i: -lengths[i])
         batch = min(ranks.gather(lambda: sentences_per_batch(self.model, self._translator(search).search)))
-        size = batch * max(_CPU_BATCHES if self.model.device.type == "cpu" else _GPU_BATCHES, ranks.count)
+        size = batch * max(_CPU_BATCHES if device_of(self.model).type == "cpu" else _GPU_BATCHES, ranks.count)
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _candidates(self, places: Sequence[int], config: LengthConfig, advance: Progress | None = None) -> Candidates:

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from ..internals import has_dynamic_cache
+from ..internals import device_of, has_dynamic_cache
 from ..models.families import is_replaced
 from ..models.llama import RotaryNetwork, Rotation
 from ..wrappers import inner_model
@@ -81,7 +81,7 @@ class _AfterPrompts(DynamicLayer):
 
 class GenericCausalDecoder:
     def __init__(self, model: Any, prefix: SharedPrefix, *, normalize: bool = True) -> None:
-        self._model, self._prefix, self._device, self._normalize = model, prefix, model.device, normalize
+        self._model, self._prefix, self._device, self._normalize = model, prefix, device_of(model), normalize
         self._accepted = inspect.signature(type(model).forward).parameters
 
     def encode(self, inputs: Sequence[ModelInput]) -> np.ndarray:
@@ -222,9 +222,9 @@ def _agrees_with_forward(decoder: Decoder, model: Any) -> bool:
         raise
     except (AttributeError, LookupError, RuntimeError, StopIteration, TypeError, ValueError):
         return False  # its forward is of another kind
-    ids = torch.tensor([[*contexts[1], token]], device=model.device)
+    ids = torch.tensor([[*contexts[1], token]], device=device_of(model))
     output = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False, return_dict=True)
     expected = output.logits[0, -1].to(found).log_softmax(-1)
     exact = model.dtype == torch.float32 and not getattr(model, "is_quantized", False)
-    tolerance = 0.01 if exact and not torch.is_autocast_enabled(model.device.type) else 0.2
+    tolerance = 0.01 if exact and not torch.is_autocast_enabled(device_of(model).type) else 0.2
     return not (found - expected).std() > tolerance * expected.std()  # the search reports NaN itself

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from hf_lengthreward.errors import DecodingError
 
+from ..internals import device_of
+
 CACHE_NAMES = ("cache", "past_key_values")  # the name depends on the version of Transformers
 _FRAMES_PER_TOKEN = 4  # in sizing a batch, an audio frame counts for less: a token also makes the output longer
 # How torch and its libraries say that they found no memory.
@@ -44,8 +46,9 @@ def batched(inputs: Sequence[ModelInput], model: Any) -> tuple[dict[str, Any], d
         return _joined([each.features for each in inputs]), model_kwargs
     width, pad = max(len(each.source) for each in inputs), getattr(model.config, "pad_token_id", None) or 0
     ids = torch.tensor([each.source + (pad,) * (width - len(each.source)) for each in inputs])
-    mask = (torch.arange(width) < torch.tensor([len(each.source) for each in inputs])[:, None]).long().to(model.device)
-    return {"input_ids": ids.to(model.device), "attention_mask": mask}, model_kwargs | {"attention_mask": mask}
+    lengths = torch.tensor([len(each.source) for each in inputs])
+    mask = (torch.arange(width) < lengths[:, None]).long().to(device_of(model))
+    return {"input_ids": ids.to(device_of(model)), "attention_mask": mask}, model_kwargs | {"attention_mask": mask}
 
 
 def source_mask(source: Tensor, mask: Tensor | None) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import EncoderDecoderCache
 
-from ..internals import next_model_kwargs, own_cache_reordering
+from ..internals import device_of, next_model_kwargs, own_cache_reordering
 from ..wrappers import inner_model
 from .decoder import CACHE_NAMES, ModelInput, batched, select_rows, source_mask
 
@@ -41,7 +41,7 @@ class GenericDecoder:
         return self._forward(first=True)
 
     def step(self, tokens: np.ndarray, parents: np.ndarray) -> Tensor:
-        index, owners = torch.from_numpy(parents).to(self._model.device), self._owners[parents]
+        index, owners = torch.from_numpy(parents).to(device_of(self._model)), self._owners[parents]
         # What comes from the encoder is the same in all rows of a sentence, so most steps need not copy it.
         same_layout = np.array_equal(owners, self._owners)
         self._ids, self._owners = np.column_stack([self._ids[parents], tokens]), owners
@@ -60,14 +60,14 @@ class GenericDecoder:
         model = self._model
         cached = self._kwargs.get("use_cache") and any(self._kwargs.get(name) is not None for name in CACHE_NAMES)
         inputs = (self._adapter or model).prepare_inputs_for_generation(
-            torch.from_numpy(self._ids).to(model.device),
+            torch.from_numpy(self._ids).to(device_of(model)),
             next_sequence_length=1 if cached and not first else None,
             is_first_iteration=first,
             **self._kwargs,
         )
         outputs = model(**inputs, return_dict=True)
         self._kwargs = next_model_kwargs(model, outputs, self._kwargs)
-        return last_scores(outputs.logits, model.device, self._normalize)
+        return last_scores(outputs.logits, device_of(model), self._normalize)
 
 
 def last_scores(logits: Tensor, device: torch.device, normalize: bool) -> Tensor:

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from hf_lengthreward.errors import InputError
 
+from ..internals import device_of
 from ..kernels import simd
 from ..kernels.products import Kernel, best_kernel
 from ..rewards import BIAS_FEATURE, LearnedRewards
@@ -77,9 +78,9 @@ def rewarded_maker(
             "the config's learned rewards are for another model, with {:,} tokens and a width of {}: ".format(*own)
             + "tune this model, or pass learned_rewards=False"
         )
-    terms, key = _terms.setdefault(rewards, {}), (model.device, int8)
+    terms, key = _terms.setdefault(rewards, {}), (device_of(model), int8)
     if key not in terms:
-        with no_autocast(model.device):
+        with no_autocast(device_of(model)):
             terms[key] = RewardTerm(rewards, *key)
     term = terms[key]
     return lambda: RewardedDecoder(StateReader(make(), model), rewards.gate, term, normalize)

@@ -20,6 +20,7 @@ from ..decoders.decoder import Decoder
 from ..decoders.first_use import rounds_products
 from ..decoders.rewarded import StateReader, rewarded_maker
 from ..forks import leave_the_parents_threads
+from ..internals import device_of
 from ..options import Search
 from ..ranks import Ranks
 from ..rewards import LearnedRewards
@@ -265,7 +266,7 @@ def _inexact(model: Any) -> list[str]:
         ),
         "a quantised model": getattr(model, "is_quantized", False),
         "TF32 or bfloat16 products (call torch.set_float32_matmul_precision('highest'))": rounds_products(model),
-        "autocast": torch.is_autocast_enabled(model.device.type),
+        "autocast": torch.is_autocast_enabled(device_of(model).type),
     }
     return [fault for fault, present in faults.items() if present]
 

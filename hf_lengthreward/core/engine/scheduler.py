@@ -28,6 +28,7 @@ from ..callers import Caller, check_in, on_check_in
 from ..decoders.decoder import is_out_of_memory
 from ..decoders.graphs import forget_graphs
 from ..forks import Lock
+from ..internals import device_of
 from ..options import Search
 from ..ranks import Ranks
 from ..scorers import BeamScorer
@@ -57,7 +58,7 @@ LONGEST_GATHERING = 1.0  # seconds: a caller that is not back by then is not com
 
 def max_rows(model: Any) -> int:
     """How many hypotheses to extend in one step."""
-    if model.device.type == "cpu":
+    if device_of(model).type == "cpu":
         return CPU_ROWS
     vocabulary = getattr(getattr(model.config, "decoder", model.config), "vocab_size", 2**16)
     return min(4096, GPU_SCORE_BYTES // (4 * vocabulary))
@@ -202,9 +203,9 @@ class Order:
 
 def _order(model: Any, batch: list[Request], places: Places, search: Search, work: Work, kind: Any, size: int) -> Order:
     """Torch keeps autocast, the CUDA stream and the number of threads for each thread, so an order takes them along."""
-    device, first = model.device.type, batch[0]
+    device, first = device_of(model).type, batch[0]
     dtype, threads = _autocast_dtype(device), torch.get_num_threads()
-    stream = torch.cuda.current_stream(model.device) if device == "cuda" else None
+    stream = torch.cuda.current_stream(device_of(model)) if device == "cuda" else None
 
     def as_the_caller_would(batch: list[Request], places: Places) -> list[Any]:
         _use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread

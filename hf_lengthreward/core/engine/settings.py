@@ -11,6 +11,7 @@ from hf_lengthreward.errors import InputError
 
 from .. import internals
 from ..declarations import Instance, Several, Whole
+from ..internals import device_of
 from ..options import Search
 from ..scorers import BeamScorer, LengthNormalizationScorer
 from ..search.phrases import ForcedPhrases
@@ -159,7 +160,7 @@ def requests_for(
     criteria = internals.stopping_criteria(model, config)
 
     def blank(source: tuple[int, ...]) -> Request:
-        processors = internals.logits_processors(model, config, torch.tensor([source], device=model.device))
+        processors = internals.logits_processors(model, config, torch.tensor([source], device=device_of(model)))
         own_cap = search.max_new_tokens is None
         request = blank_request(config, processors, criteria, 1, None, own_cap=own_cap, drop_in=search.is_drop_in)
         return replace(request, prompt=prompt, model_kwargs={"use_cache": config.use_cache})

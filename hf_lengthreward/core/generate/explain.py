@@ -9,6 +9,7 @@ import torch
 from ..config.in_force import ENABLED
 from ..decoders.choice import DecoderChoice, choose_decoder
 from ..engine.decoding import decoder_wishes
+from ..internals import device_of
 from ..kernels.builds import TORCH
 from ..models.families import Slowdown
 from ..options import OPTIONS, Search, changed
@@ -57,7 +58,7 @@ def explain(model: Any, inputs: Any = None, **generate_kwargs: Any) -> Explanati
         return _in_transformers(calls[0], Route(None, "the model is not enabled", cure="call enable(model)"))
     has_inputs = any(kwargs.get(name) is not None for name in (*_INPUTS, host.main_input_name))
     if not has_inputs and host.main_input_name == "input_ids" and not calls[0].config.tasks:  # it would fit no task
-        ones = torch.ones(1, 1, dtype=torch.int64, device=host.device)
+        ones = torch.ones(1, 1, dtype=torch.int64, device=device_of(host))
         kwargs, has_inputs = kwargs | {"input_ids": ones, "attention_mask": ones}, True
     if kwargs.get("streamer") is not None:
         kwargs["streamer"] = SimpleNamespace(put=lambda prompts: None)

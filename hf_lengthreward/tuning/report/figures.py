@@ -14,6 +14,7 @@ import torch
 from hf_lengthreward.core.candidates import Candidate
 from hf_lengthreward.core.config.data import SHARED, changed_options
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import stored_values
 from hf_lengthreward.core.scorers import LengthNormalizationScorer, LogProbScorer, WordRewardScorer
 from hf_lengthreward.errors import InputError
@@ -245,7 +246,7 @@ def trace(model: Any, tokenizer: Any, config: LengthConfig, source: str, tokens:
     inputs = {"input_ids": source_ids, "decoder_input_ids": (prompt, *tokens[:-1])}
     if isinstance(codec, PromptCodec):
         inputs, settings["eos_token_id"] = {"input_ids": (*codec.contexts([source_ids])[0], *tokens[:-1])}, codec.end_id
-    logits = model(**{name: torch.tensor([ids], device=model.device) for name, ids in inputs.items()}).logits
+    logits = model(**{name: torch.tensor([ids], device=device_of(model)) for name, ids in inputs.items()}).logits
     log_probs = logits[0, -len(tokens) :].float().log_softmax(-1).cpu()  # [tokens, vocabulary]
     steps = log_probs[range(len(tokens)), list(tokens)]
     forced = int(settings.get("forced_bos_token_id") is not None)  # such a token scores 0, and comes before any end
