@@ -54,6 +54,7 @@ def test_ranks_agree_with_one_process_and_one_that_fails_ends_the_run(cli, model
     pairs = "--source en --reference de --batch-size 2 --json"
     commands = [
         f"tune {pairs} --output tuned",
+        f"tune {pairs} --learned-rewards --max-new-tokens 5 --source-lang en --target-lang en",
         f"evaluate {pairs} --word-reward 2 --baseline",
         "translate --input one --format jsonl",
     ]

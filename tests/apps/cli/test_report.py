@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.tiny import tiny_texts
+from tests.tiny_rewards import domain_pairs
 from tests.tuning.made_up import random_replay, save
 
 DATA = "--source dev.src --reference dev.ref"
@@ -20,6 +21,18 @@ def files(cli, monkeypatch):
 
 def figures(folder):
     return json.loads(Path(folder, "report.json").read_text())
+
+
+def test_a_report_on_a_catalogue_shows_and_saves_the_learned_rewards(cli, model_folder):
+    sources, references = domain_pairs(100)
+    Path("app.po").write_text("".join(map('msgid "{}"\nmsgstr "{}"\n\n'.format, sources, references)))
+    options = "--source app.po --source-lang en --target-lang en --max-new-tokens 10 --num-beams 2 --output first"
+    assert cli("report --model", model_folder, options).status == 0
+    assert "More often: w10" in Path("first/report.html").read_text()
+    assert cli("report --output second --candidate-file first/candidates/beam-2.jsonl").status == 0
+    assert figures("second")["beams"][0]["learned"] == figures("first")["beams"][0]["learned"]
+    run = cli("translate --config second/config --max-new-tokens 10 --input dev.src --model", model_folder)
+    assert run.status == 0 and list(Path("second/config/learned_rewards").iterdir())
 
 
 def test_a_report_from_its_kept_decodes_has_the_same_scores(cli, model_folder):
