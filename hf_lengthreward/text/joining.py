@@ -102,9 +102,15 @@ def translation_of(line: Line, n_best: int) -> Translation:
     tokens = sum(len(options[0].candidate.tokens) for options in line.options)
     confidence = confidence_of(best.log_prob, tokens, bool(flags))
     listed = tuple(alternatives) if n_best > 1 else ()
-    return Translation(
-        best.text, best.score, best.log_prob, flags, listed, line.certificate, confidence, line.from_memory
-    )
+    more = line.certificate, confidence, line.from_memory, _reward_strength(line)
+    return Translation(best.text, best.score, best.log_prob, flags, listed, *more)
+
+
+def _reward_strength(line: Line) -> float | None:
+    """The mean over its segments."""
+    decoded = [(each.search.rewards, each.request) for each in line.attempts]
+    strengths = [rewards.gate(request.context or request.source) for rewards, request in decoded if rewards and request]
+    return sum(strengths) / len(strengths) if strengths else None
 
 
 def _flags(line: Line) -> set[str]:

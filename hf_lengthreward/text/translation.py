@@ -31,6 +31,7 @@ class Translation:
     certificate: Certificate | None = None  # under a total budget, it is the whole document's
     confidence: float = 1.0  # from 0 to 1. It orders translations for review, and is no probability.
     from_memory: bool = False  # then nothing was decoded, and the scores are 0
+    reward_strength: float | None = None  # with learned rewards: how much of them it got, from 0 to 1
 
     def to_dict(self) -> dict[str, Any]:
         """A form for strict JSON, in which a number that is not finite is None."""
@@ -38,6 +39,8 @@ class Translation:
         record["confidence"] = self.confidence
         if self.from_memory:
             record["from_memory"] = True
+        if self.reward_strength is not None:
+            record["reward_strength"] = self.reward_strength
         if self.n_best:
             record["n_best"] = [_finite(vars(alternative)) for alternative in self.n_best]
         if self.certificate is not None:

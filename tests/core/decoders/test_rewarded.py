@@ -106,6 +106,8 @@ def test_an_output_does_not_depend_on_its_batch_and_an_unlike_source_is_left_alo
     assert together == [translator.translate([text])[0] for text in TEXTS]
     plain = translator_of(model, None, **options).translate(TEXTS)
     closed = np.array(strengths_of(rewards, tiny_batch(12))) == 0
+    assert [each.reward_strength for each in together] == strengths_of(rewards, tiny_batch(12))
+    assert {each.reward_strength for each in plain} == {None}
     assert 0 < closed.sum() < len(TEXTS)
     assert [a.log_prob == pytest.approx(b.log_prob, abs=1e-5) for a, b in zip(together, plain)] == list(closed)  # noqa: B905
 
