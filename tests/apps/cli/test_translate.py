@@ -35,8 +35,8 @@ def generated(model, **options):
     return tokenizer.batch_decode(ids, skip_special_tokens=True)
 
 
-def test_with_no_correction_the_lines_are_those_of_transformers(translate):
-    run = translate("--input in --max-new-tokens 30 --chunk-lines 4")
+def test_the_raw_lines_are_those_of_transformers(translate):
+    run = translate("--input in --max-new-tokens 30 --chunk-lines 4 --no-faithful")
     assert run.out.splitlines() == generated(tiny_model("t5"), max_new_tokens=30)
     assert run.status == 0 and "translated 9 lines" in run.err
 
@@ -102,9 +102,12 @@ def test_each_line_keeps_its_place_and_odd_ones_are_named(translate):
     run = translate("--input in --format jsonl --chunk-lines 2 --quiet")
     records = list(map(json.loads, run.out.splitlines()))
     assert [(record["line"], record["source"]) for record in records] == list(enumerate(lines, 1))
+    assert [records[at]["text"] for at in (1, 3, 4)] == [lines[1], lines[3], lines[4]] and records[0]["text"]
+    raw = translate("--input in --format jsonl --chunk-lines 2 --quiet --no-faithful")
+    records = list(map(json.loads, raw.out.splitlines()))
     assert records[1]["text"] == records[3]["text"] == "" != records[0]["text"]
-    assert "unknown token): line" in run.err and "unknown_token" in records[4]["flags"]
-    assert all(line.startswith("warning: ") for line in run.err.splitlines())
+    assert "unknown token): line" in raw.err and "unknown_token" in records[4]["flags"]
+    assert all(line.startswith("warning: ") for line in (run.err + raw.err).splitlines())
 
 
 def test_an_interrupted_run_resumes_exactly_but_not_on_new_weights(cli, translate, model_folder, monkeypatch):
@@ -147,7 +150,7 @@ def test_an_adapter_folder_is_a_model(cli, translate, model_folder):
     adapted = peft.get_peft_model(load_model(model_folder)[0], lora).eval()
     adapted.save_pretrained("adapter")
     expected = generated(adapted, max_new_tokens=30)
-    assert cli("translate --model adapter --input in --max-new-tokens 30").out.splitlines() == expected
+    assert cli("translate --model adapter --input in --max-new-tokens 30 --no-faithful").out.splitlines() == expected
     assert expected != generated(tiny_model("t5"), max_new_tokens=30)
 
 
