@@ -68,21 +68,21 @@ def _peak_megabytes() -> float:
 def compare(references: list[str], before: list[str], after: list[str]) -> None:
     old, new = (scores(references, outputs) for outputs in (before, after))
     print(f"  BLEU {old['bleu']:.1f} → {new['bleu']:.1f}: {gain(references, after, before)}")
-    print(f"  with ASCII punctuation: {gain(*([*map(_in_ascii, texts)] for texts in (references, after, before)))}")
+    print(f"  with ASCII punctuation: {gain(_in_ascii(references), _in_ascii(after), _in_ascii(before))}")
     print(f"  {gain(references, after, before, 'chrf')}; {sum(map(str.__ne__, before, after))} lines change")
     short = (sum(len(a) < 0.7 * len(b) for a, b in zip(texts, references, strict=True)) for texts in (before, after))
     print("  lines under 0.7 of the reference's length: {} → {}".format(*short))
 
 
-def _in_ascii(text: str) -> str:
-    return " ".join(text.split()).replace("« ", "«").replace(" »", "»").translate(_ASCII)
+def _in_ascii(texts: list[str]) -> list[str]:
+    return [" ".join(text.split()).replace("« ", "«").replace(" »", "»").translate(_ASCII) for text in texts]
 
 
 def print_speed(model: Any, tokenizer: Any, config: hlr.LengthConfig, sources: list[str]) -> None:
     """The same config with and without its rewards. They take turns, on new lines in each round."""
     for fast in (False, True):
         both = [hlr.Translator(model, tokenizer, config, fast=fast, learned_rewards=on) for on in (False, True)]
-        ratios = []
+        ratios: list[float] = []
         for start in range(0, min(len(sources), (_ROUNDS + 1) * _TIMED_LINES), _TIMED_LINES):
             seconds = [0.0, 0.0]
             for side in (0, 1) if len(ratios) % 2 else (1, 0):

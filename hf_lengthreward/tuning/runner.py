@@ -429,8 +429,8 @@ class Runner:
     @contextmanager
     def _bar(self, title: str, total: int, done: int = 0, **style: Any) -> Iterator[Progress]:
         shown = self.progress and Ranks(self.accelerator).is_first and done < total
-        style = {"unit": " lines", "mininterval": 1} | style
-        with tqdm(desc=title, total=total, initial=done, disable=not shown, **style) as bar:
+        style.setdefault("unit", " lines")
+        with tqdm(desc=title, total=total, initial=done, mininterval=1, disable=not shown, **style) as bar:
             yield lambda count: bar.update(min(count, total - bar.n))
 
 
