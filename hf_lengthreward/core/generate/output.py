@@ -55,18 +55,18 @@ class _Scores(Constraint):
 
     def mask(self, beam: Beam, log_probs: Tensor) -> Tensor:
         if (step := beam.generated.shape[1]) == len(self.steps):
-            self.steps.append(self._all_finished(log_probs))
+            rows = len(self._layout.prompts) * self._layout.num_beams
+            self.steps.append(finished_scores((rows,), log_probs, self._layout.padding))
         self._layout.scores(beam, log_probs, self.steps[step])
         return log_probs
 
-    @torch.inference_mode(False)  # the caller may change them
-    def _all_finished(self, like: Tensor) -> Tensor:
-        """No output reads the beams of a finished sentence. Padding is certain in them, so a softmax gives no NaN."""
-        layout = self._layout
-        shape = len(layout.prompts) * layout.num_beams, like.shape[1]
-        scores = torch.full(shape, _NEVER, dtype=torch.float32, device=like.device)
-        scores[:, layout.padding : layout.padding + 1] = 0
-        return scores
+
+@torch.inference_mode(False)  # the caller may change them
+def finished_scores(rows: tuple[int, ...], like: Tensor, padding: int) -> Tensor:
+    """For the beams of a finished sentence, which no output reads. Padding is certain, so a softmax gives no NaN."""
+    scores = torch.full((*rows, like.shape[1]), _NEVER, dtype=torch.float32, device=like.device)
+    scores[..., padding : padding + 1] = 0
+    return scores
 
 
 class _Paths(Constraint):

@@ -14,7 +14,8 @@ from hf_lengthreward.errors import InputError
 
 from ..config.data import task_name, warn_once
 from ..config.length_config import LengthConfig
-from ..decoders.decoder import select_rows, source_mask
+from ..decoders.decoder import CACHE_NAMES, select_rows, source_mask
+from .output import finished_scores
 
 # These find a row's sentence by its place in the batch.
 _BY_PLACE = ("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn")
@@ -94,7 +95,7 @@ def _joined(picks: Sequence[tuple[Any, int, int]], padding: int) -> Any:
     outputs = [output for output, _, _ in picks]
     if isinstance(outputs[0], Tensor):
         return stacked(parts(lambda output: output), padding)
-    names = [name for name in outputs[0] if all(name in output for output in outputs) and name != "past_key_values"]
+    names = [name for name in outputs[0] if all(name in output for output in outputs) and name not in CACHE_NAMES]
     if others := [name for name in names if name != "scores" and not isinstance(outputs[0][name], Tensor)]:
         raise InputError(
             f"a batch that mixes a config's prefixes or languages has no {others[0]}: make a call for each"
@@ -106,7 +107,7 @@ def _joined(picks: Sequence[tuple[Any, int, int]], padding: int) -> Any:
     if "scores" in names:
         widths = [len(output.scores[0]) // count for output, _, count in picks]
         first, steps = outputs[0].scores[0], max(len(output.scores) for output in outputs)
-        scores = first.new_full((steps, len(picks), max(widths), first.shape[1]), -torch.inf)
+        scores = finished_scores((steps, len(picks), max(widths)), first, padding)
         for row, ((output, place, _), width) in enumerate(zip(picks, widths, strict=True)):
             for step, values in enumerate(output.scores):
                 scores[step, row, :width] = values[place * width : (place + 1) * width]

@@ -63,6 +63,16 @@ def test_the_scores_of_a_mixed_batch_add_up_to_each_log_probability():
     steps = model.compute_transition_scores(output.sequences, output.scores, output.beam_indices)
     assert words(output.sequences) == expected(prefixes)
     torch.testing.assert_close(steps.sum(1), output.sequences_log_probs, atol=1e-4, rtol=0)
+    assert not torch.stack(output.scores).softmax(-1).isnan().any()
+
+
+def test_a_mixed_batch_whose_tunings_correct_nothing_has_scores_too():
+    tasks = (hlr.LengthConfig(prefix=prefix, cue=of_prefix(prefix).cue) for prefix in ("w5 ", "w5 w6 "))
+    first, second = (with_tuning(task, TuningRecord(3, None)) for task in tasks)
+    model, inputs = hlr.enable(tiny_model("t5"), with_earlier(first, second)), batch(["w5 w6 ", "w5 "] * 3)
+    options = {**inputs, **CAP, "num_beams": 3, "return_dict_in_generate": True, "output_scores": True}
+    found, theirs = model.generate(**options), tiny_model("t5").generate(**options)
+    torch.testing.assert_close(found.sequences_scores, theirs.sequences_scores, atol=1e-4, rtol=0)
 
 
 def test_the_only_tuning_is_not_given_to_another_prefix():
