@@ -126,7 +126,10 @@ def with_plain_search(config: LengthConfig) -> LengthConfig:
 
 def warn_of_no_beam_search() -> None:
     """Warn that the model's saved correction is ignored by a call that samples or has one beam."""
-    warn_once("the model's tuned correction is for beam search: it is not applied with sampling or with one beam")
+    warn_once(
+        "the model's tuned correction is for beam search: it is not applied with sampling or with one beam. "
+        "Any learned rewards still are"
+    )
 
 
 def check_reward(config: LengthConfig, generation_config: Any) -> None:

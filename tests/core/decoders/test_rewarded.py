@@ -112,6 +112,17 @@ def test_an_output_does_not_depend_on_its_batch_and_an_unlike_source_is_left_alo
     assert [a.log_prob == pytest.approx(b.log_prob, abs=1e-5) for a, b in zip(together, plain)] == list(closed)  # noqa: B905
 
 
+@pytest.mark.parametrize("options", [{}, {"num_beams": 1}])
+def test_a_pipeline_has_the_rewards(setup, options):
+    model, rewards = setup
+    config = hlr.LengthConfig(hlr.WordRewardScorer(1.0), 4, rewards=rewards)
+    pipeline = hlr.pipeline("text2text-generation", model, tokenizer=tiny_tokenizer(), length_config=config)
+    found, without = (pipeline(TEXTS, **CAP, **options, learned_rewards=on) for on in (None, False))
+    scorer = None if options else config.scorer
+    assert [each["generated_text"] for each in found] == translator_of(model, rewards, scorer, **options)(TEXTS)
+    assert found != without
+
+
 def test_score_includes_the_rewards(setup):
     (model, rewards), batch, targets = setup, tiny_batch(12), tiny_texts(12, 1, 5, 5)
     labels = tiny_tokenizer()(targets, return_tensors="pt").input_ids
