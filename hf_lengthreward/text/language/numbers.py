@@ -99,7 +99,8 @@ def _number_words(number: int, language: Language) -> re.Pattern[str]:
         words |= set(each.conventions.number_words.get(number, "").split())
     # A known language's words may have another ending. Among those of all languages, that would match too much.
     stems = {word[: max(len(word) - 1, 3)] if language else f"{word}\\b" for word in words if not word.isdecimal()}
-    return re.compile("|".join(stem if UNSPACED_LETTER.match(stem) else rf"\b{stem}" for stem in stems) or "(?!)")
+    anywhere = {stem for stem in stems if UNSPACED_LETTER.match(stem)}
+    return re.compile("|".join([rf"\b(?:{'|'.join(stems - anywhere) or '(?!)'})", *anywhere]))
 
 
 @cache
