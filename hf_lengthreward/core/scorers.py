@@ -176,6 +176,8 @@ class BrevityPenaltyScorer(_Formula):
 class TargetLengthScorer(_Formula):
     """`s / m − 2.5·(m / N − 1)²` for a target of N tokens. Outputs that meet it come first, and then shorter ones.
 
+    The shorter ones rank by `s / m + 0.5·ln(m / N)`. They miss the target anyway, and the longest tend to be padded.
+
     It also changes the search, so that outputs are whole sentences: see `search/sentences.py`.
     """
 
@@ -197,8 +199,9 @@ class TargetLengthScorer(_Formula):
         return self.shortest <= self.length_of(candidate) <= self.longest
 
     def score(self, log_prob: np.ndarray, length: np.ndarray, source_length: np.ndarray) -> np.ndarray:
-        missed = 100 * (length < self.shortest) + 200 * (length > self.longest)
-        return log_prob / length - 2.5 * (length / self.length - 1) ** 2 - missed
+        share = length / self.length
+        others = -2.5 * (share - 1) ** 2 - 200 * (length > self.longest)
+        return log_prob / length + np.where(length < self.shortest, 0.5 * np.log(share) - 100, others)
 
 
 def scorer_to_dict(scorer: BeamScorer | None) -> dict[str, Any] | None:

@@ -120,3 +120,10 @@ def test_the_scorer_prefers_the_target_then_shorter_outputs_then_longer_ones():
     assert [scorer.is_met(each) for each in sentence.candidates] == [False, True, True, True, False, False, False]
     with pytest.raises(InputError, match="target length"):
         replace(scorer, length=0)
+
+
+@pytest.mark.parametrize("target", [110, 200, 1000])
+def test_a_target_that_is_out_of_reach_does_not_favour_a_strained_ending(target):
+    found = {20: -7.0, 68: -22.8, 82: -39.6}  # the last 14 cost 1.2 each, and the others a third
+    sentence = SentenceCandidates(tuple(Candidate((5,) * size, log_prob) for size, log_prob in found.items()), 99)
+    assert [list(found)[place] for place in sentence.ranking(TargetLengthScorer(target))] == [68, 82, 20]
