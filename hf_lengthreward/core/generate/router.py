@@ -263,7 +263,8 @@ def _route(call: GenerateCall) -> Route:
     asked = [*options, *asked]
 
     settings = {name: value for name, value in search.settings(own).items() if call.given(name) is None}
-    default_beams = None if optional else search.num_beams if tuned.corrects else own.num_beams
+    has_target = isinstance(search.scorer, TargetLengthScorer)
+    default_beams = None if optional else search.num_beams if tuned.corrects or has_target else own.num_beams
     beams = None if no_beam_search else config.num_beams or default_beams
     one_beam = (beams or call.setting("num_beams")) in (None, 1)
     unsupported = [name for name in call.unsupported() if needs_beams or not (one_beam and name in WITH_ONE_BEAM)]
@@ -290,7 +291,7 @@ def _route(call: GenerateCall) -> Route:
     own_caps = not (search.is_drop_in or call.gives_length)
     if own_caps and call.setting("max_new_tokens") is None:
         settings["max_length"] = model_limit(call.model)
-    if isinstance(search.scorer, TargetLengthScorer):
+    if has_target:
         settings |= _room_for_target(call)
     reason = (
         "the call is a plain beam search" if optional else f"{' and '.join(asked) or 'the config'} needs our search"
