@@ -156,7 +156,8 @@ class SummaryCall(Call):
         constraints: dict[tuple[object, ...], WholeSentences] = {}
         for each in sorted(attempts, key=lambda each: -_target(each.segment).length):
             if (key := _shared(each)) not in constraints:
-                constraints[key] = WholeSentences(_target(each.segment), each.segment.text, self._text_of)
+                segment, minimum = each.segment, (self.keeps_minimum and each.search.min_new_tokens) or 0
+                constraints[key] = WholeSentences(_target(segment), segment.text, self._text_of, minimum=minimum)
         asked = [each.again(constraints=(*each.constraints, constraints[_shared(each)])) for each in attempts]
         return [
             replace(each, request=done.request, found=self._ranked(done), error=done.error)

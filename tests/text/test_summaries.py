@@ -73,6 +73,13 @@ def test_only_the_callers_minimum_may_outgrow_the_source(pipe, keywords):
 
 
 @pytest.mark.download
+def test_a_minimum_above_the_target_still_gets_whole_sentences(pipe, t5):
+    (result,) = pipe(LIBRARY, target_words=15, min_length=45, max_length=130)
+    assert ends_a_sentence(result["summary_text"]) and result["flags"] == ["over_target"]
+    assert len(t5[1](result["summary_text"]).input_ids) >= 40  # the model writes each full stop in two tokens
+
+
+@pytest.mark.download
 def test_an_ordinary_summary_is_transformers_own(pipe, t5):
     settings = dict(t5[0].config.task_specific_params["summarization"])
     ids = transformers_generate(t5[0], **t5[1](settings.pop("prefix") + LIBRARY, return_tensors="pt"), **settings)

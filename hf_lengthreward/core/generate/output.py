@@ -178,8 +178,10 @@ def _in_whole_sentences(
     if tokenizer is None or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError("target_length must see where sentences end: pass tokenizer=tokenizer to generate()")
     text_of = remembering(partial(tokenizer.decode, skip_special_tokens=True))
+    minimum = max((inputs.config.min_length or 0) - max(len(each.prompt) for each in requests), 0)
     own = (
-        WholeSentences(target, text_of(each.source), text_of) for each, target in zip(requests, targets, strict=True)
+        WholeSentences(target, text_of(each.source), text_of, minimum=minimum)
+        for each, target in zip(requests, targets, strict=True)
     )
     return [replace(each, constraints=(*each.constraints, last)) for each, last in zip(requests, own, strict=True)]
 

@@ -93,9 +93,12 @@ class WholeSentences(Constraint):
     name = "a target length"
     in_trials, needs_beam = False, True
 
-    def __init__(self, target: TargetLengthScorer, source: str, text_of: TextOf, after: str = "") -> None:
-        """`after` is the text that the output will follow, and must not repeat."""
+    def __init__(
+        self, target: TargetLengthScorer, source: str, text_of: TextOf, after: str = "", minimum: int = 0
+    ) -> None:
+        """`after` is the text that the output will follow, and must not repeat. It cannot end in `minimum` tokens."""
         self._target, self._source, self._text_of = target, content_of(source), text_of
+        self._minimum = minimum
         self._earlier = split_sentences(after) if after else []
 
     def stop(self, step: Continuations) -> Continuations:
@@ -134,13 +137,11 @@ class WholeSentences(Constraint):
 
     def _is_past_target(self, beam: Beam) -> bool:
         steps, longest = beam.generated.shape[1], self._target.longest
-        if steps > (1 + TOLERANCE) * beam.batch.source_lengths[beam.sentences[0]]:
+        if steps > self._minimum + (1 + TOLERANCE) * beam.batch.source_lengths[beam.sentences[0]]:
             return True
         if steps < longest or steps % STEPS_BETWEEN_COUNTS:
             return False
-        texts = []
-        for tokens in map(tuple, beam.generated.tolist()):
-            texts.append(self._text_of(tokens))
-            if self._target.length_of(Candidate(tokens, 0.0, text=texts[-1])) <= longest:
-                return False
-        return any(map(_BORDER.search, texts))
+        rows = list(map(tuple, beam.generated.tolist()))
+        if any(self._target.length_of(Candidate(row, 0.0, text=self._text_of(row))) <= longest for row in rows):
+            return False
+        return any(_BORDER.search(self._text_of(row[self._minimum :])) for row in rows)

@@ -18,6 +18,15 @@ def test_each_input_gets_whole_sentences_of_its_length_whatever_the_models_own_l
     assert tokenizer.decode(same[0], skip_special_tokens=True) == texts[0]
 
 
+@pytest.mark.download
+@pytest.mark.parametrize("minimum", [0, 40])
+def test_it_needs_no_num_beams_and_keeps_the_callers_minimum(minimum):
+    model, tokenizer = hlr.load_model("google-t5/t5-small")
+    batch = tokenizer(f"summarize: {LIBRARY}", return_tensors="pt")
+    (ids,) = hlr.enable(model).generate(**batch, target_length=20, min_new_tokens=minimum)[:, 1:]
+    assert len(ids) > minimum and tokenizer.decode(ids).endswith(".</s>")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
