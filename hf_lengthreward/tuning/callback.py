@@ -22,6 +22,7 @@ from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.core.wrappers import inner_model
 from hf_lengthreward.errors import DecodingError, InputError, whole_number
+from hf_lengthreward.text.purpose import Purpose
 from hf_lengthreward.text.readers.pairs import Pairs
 from hf_lengthreward.text.tasks import for_task
 from hf_lengthreward.text.translator import Translator
@@ -55,6 +56,7 @@ class TaskSet:
     name: str  # in the logs; "" for the callback's own task
     config: LengthConfig
     pairs: Pairs
+    truncation: bool | None  # a summariser's long article is cut, as it is for training, and must not stop the run
 
 
 class WordRewardCallback(TrainerCallback):
@@ -190,10 +192,11 @@ class WordRewardCallback(TrainerCallback):
             # A tag in the text names the target, whatever the callback was told.
             own = {} if named.get("prefix", "").startswith((">>", "<2")) else self._task
             start = untuned(for_task(inherited, own | named, tokenizer, model.generation_config, quiet=True), beams)
-            config = Translator(model, tokenizer, start, num_beams=beams, **self._of_translator).config
-            self._method.check(bool(pairs.references), config.beam_style)
-            self._rehearse(trainer, config, pairs.sources[0])
-            sets.append(TaskSet("-".join(value.strip(": ") for value in named.values()), config, pairs))
+            translator = Translator(model, tokenizer, start, num_beams=beams, **self._of_translator)
+            self._method.check(bool(pairs.references), translator.config.beam_style)
+            name = "-".join(value.strip(": ") for value in named.values())
+            sets.append(TaskSet(name, translator.config, pairs, translator.purpose is Purpose.SUMMARY or None))
+            self._rehearse(trainer, sets[-1])
         return sorted(sets, key=lambda each: bool(each.name))
 
     def _pairs_by_task(self, trainer: Any, own: LengthConfig) -> dict[TaskOptions, Pairs]:
@@ -210,10 +213,10 @@ class WordRewardCallback(TrainerCallback):
                 found.setdefault(task, pairs)
         return found
 
-    def _rehearse(self, trainer: Any, config: LengthConfig, source: str) -> None:
+    def _rehearse(self, trainer: Any, task: TaskSet) -> None:
         """Decode two tokens as tuning and evaluation will: some options are refused only by the search itself."""
-        tokenizer = self._tokenizer_of(trainer)
-        options: dict[str, Any] = {**self._of_translator, "max_new_tokens": 2}
+        tokenizer, config, source = self._tokenizer_of(trainer), task.config, task.pairs.sources[0]
+        options: dict[str, Any] = {"truncation": task.truncation, **self._of_translator, "max_new_tokens": 2}
         with suppress(DecodingError):  # untrained weights may fail to decode, which is no mistake
             Translator(trainer.model, tokenizer, config, **options).candidates([source])
             if getattr(trainer.args, "predict_with_generate", False):
@@ -249,6 +252,7 @@ class WordRewardCallback(TrainerCallback):
 
     def _tune_task(self, trainer: Any, task: TaskSet) -> TuneResult | None:
         options: dict[str, Any] = {**self._options, "config": task.config, "accelerator": trainer.accelerator}
+        options.setdefault("truncation", task.truncation)
         if self._method.name in (None, "perceptron") and (last := _tuned_reward(self._last, task.config)) is not None:
             options["initial_reward"] = last
         try:

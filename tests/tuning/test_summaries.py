@@ -42,3 +42,14 @@ def test_the_callback_tunes_for_rouge_at_every_evaluation(tmp_path):
     make_trainer(tmp_path, [hlr.WordRewardCallback(*pairs, **KEEP)]).train()
     for step in (2, 4):
         assert hlr.LengthConfig.from_pretrained(tmp_path / f"checkpoint-{step}").tunings[0].method == "rouge"
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_long_article_does_not_stop_training(tmp_path, place):
+    sources, tokenizer = tiny_texts(3, shortest=10, longest=15), tiny_tokenizer()
+    sources.insert(place, *tiny_texts(1, shortest=40, longest=40))
+    tokenizer.model_max_length = 30
+    callback = hlr.WordRewardCallback(sources, tiny_texts(4, longest=2), tokenizer=tokenizer, prefix="tldr: ", **KEEP)
+    make_trainer(tmp_path, [callback], max_steps=2).train()
+    (tuning,) = hlr.LengthConfig.from_pretrained(tmp_path / "checkpoint-2").tunings
+    assert (tuning.method, tuning.sentences) == ("rouge", 4)
