@@ -42,6 +42,7 @@ SUMMARY_FLAGS = frozenset(  # the others compare a translation with its source
 FIRST_PART = 0.6  # of a summary that takes two searches; the first search's longest outputs are its most strained
 SKIPPED = (0, 0.5)  # of the sentences left, in each try at a second part; the first ones tend to restate the gist
 COVERED = 0.5  # see `_is_covered`
+_TRUNCATE = "To summarise only its beginning, pass truncation=True (--truncation)"
 
 
 def count_words(text: str) -> int:
@@ -80,13 +81,19 @@ def within_reach(line: Line, codec: Codec, truncation: bool, has_positions: bool
         if fitting:
             return replace(line, text=line.text[: ends[fitting - 1]], flags=line.flags | {"truncated"})
     facts = f"line {line.number} has {size:,} tokens, and the model takes {limit:,}"
-    advice = "To summarise only its beginning, pass truncation=True (--truncation)"
     if truncation:
         raise InputError(f"{facts}. It has no space at which to cut it")
     if has_positions or size > DEFAULT_SOURCE_LIMIT:
-        raise InputError(f"{facts}. {advice}")
-    logger.warning("%s. It is read whole, but the model was not trained on so long a text. %s", facts, advice)
+        raise InputError(f"{facts}. {_TRUNCATE}")
     return replace(line, flags=line.flags | {"long_source"})
+
+
+def warn_of_long_sources(lines: Sequence[Line], limit: int) -> None:
+    """Once for a call, since most news articles are too long for T5."""
+    if numbers := [line.number for line in lines if "long_source" in line.flags]:
+        which = f"line {numbers[0]}" + f" and {len(numbers) - 1:,} more" * (len(numbers) > 1)
+        message = "%s: the text is read whole, though the model was trained on at most %d tokens. %s"
+        logger.warning(message, which, limit, _TRUNCATE)
 
 
 def highest_minimum(codec: Codec, source: tuple[int, ...], cap: int) -> int:

@@ -59,7 +59,7 @@ from .options import (
 from .purpose import Purpose, purpose_of, with_defaults
 from .segment import Line
 from .splitting import fitted, numbered_lines, prepare_lines, remembered
-from .summaries import SummaryCall, TargetWordsScorer, as_article, within_reach
+from .summaries import SummaryCall, TargetWordsScorer, as_article, warn_of_long_sources, within_reach
 from .tasks import for_task
 from .terms import Glossary, glossaries_of
 from .tokenizer import codec_for
@@ -294,6 +294,7 @@ class Translator:
                 prepared = prepare_lines(some, terms, self._codec, self.languages, task)
                 for place, line in zip(places, prepared, strict=True):
                     lines[place] = as_article(line, targets[place]) if summarises else fitted(line, self._codec)
+            warn_of_long_sources(lines, self._codec.source_limit)
             return with_limits(lines, own) if own.has_budget else lines
 
     def _task_of(self, own: CallOptions, has_target: bool) -> tuple[Task, bool]:

@@ -130,8 +130,8 @@ def test_a_long_text_is_refused_unless_the_model_can_read_it_whole(caplog):
     options = {"target_words": 5, "max_new_tokens": 8}
     with pytest.raises(hlr.InputError, match=r"line 1 has 41 tokens, and the model takes 20\. .*truncation=True"):
         hlr.Translator(tiny_model("bart"), tokenizer, **options)(text)
-    assert "long_source" in hlr.Translator(tiny_model("t5"), tokenizer, **options).translate(text)[0].flags
-    assert "truncation=True" in caplog.text
+    assert "long_source" in hlr.Translator(tiny_model("t5"), tokenizer, **options).translate(text * 3)[0].flags
+    assert caplog.text.count("truncation=True") == 1 and "line 1 and 2 more" in caplog.text
 
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian", "llama"])
