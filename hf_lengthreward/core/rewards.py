@@ -113,7 +113,8 @@ class LearnedRewards:
 
     def are_for(self, checksums: np.ndarray) -> bool:
         """Whether these are the `checksums_of` the weights that they were learned for, in any order."""
-        same = (self.arrays["weights"][:, None] == checksums).any(2)
+        own = self.arrays["weights"]
+        same = (own[:, :1] == checksums[:, 0]) | (own[:, 1:] == checksums[:, 1])
         return bool(same.any(0).all() and same.any(1).all())
 
     def content(self) -> bytes:
@@ -145,7 +146,7 @@ class LearnedRewards:
             data = file.read(min(path.stat().st_size, MAX_BYTES))
         if _name_of(data) != name:
             cure = "fetch it with Git LFS" if data.startswith(b"version https://git-lfs") else "copy it again"
-            raise InputError(f"the learned rewards in {path} are damaged: {cure}, or tune again")
+            raise InputError(f"the learned rewards in {path} are damaged: {cure}, or delete the file and tune again")
         return _in_memory.setdefault(str(name), cls(str(name), data))
 
     def __deepcopy__(self, memo: Any) -> "LearnedRewards":

@@ -7,6 +7,7 @@ Where rewards are learned, the set that is decoded is a bounded part of the pair
 rewards that have not seen it.
 """
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -54,6 +55,8 @@ from .metrics.statistics import corpus_value
 from .recommendation import best_of, default_first
 from .replay import REPAIRED, UNSPLIT, Origin, Replay, Setting, texts_of, trial_file
 from .tasks import cue_of, with_cues
+
+logger = logging.getLogger(__name__)
 
 _COVERED = 0.9  # search_ratio is this quantile of the references' tokens over their sources' tokens
 _CPU_BATCHES, _GPU_BATCHES = 4, 16  # batches between two writes to a candidate file
@@ -226,6 +229,11 @@ class Runner:
             translator, folds = self._translator(base.config), self._folds
             self._learned[:] = ranks.gather(lambda: learn(translator, self.tokenizer, self.given, folds, self._bar))[:1]
         if (learned := self._learned[0]) is None:
+            if ranks.is_first:
+                logger.warning(
+                    "no rewards were learned: either every pair is a near-duplicate of a held-out line, is too long "
+                    "or has unlike placeholders on its two sides, or the model's states are not finite"
+                )
             return
         every, metric = range(len(base)), self.method.deciding_metric(base)
         whole = replace(before.config, split_sentences=base.config.split_sentences)

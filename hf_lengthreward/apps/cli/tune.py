@@ -3,11 +3,12 @@
 import argparse
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from hf_lengthreward.core.config.data import with_earlier
 from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.core.config.loading import ConfigNotFoundError
+from hf_lengthreward.core.config.loading import ConfigNotFoundError, find_config, in_folder
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.documents.output import check_output
 from hf_lengthreward.errors import InputError
@@ -151,7 +152,7 @@ def _check_outputs(args: argparse.Namespace) -> LengthConfig:
         return LengthConfig()
     check_output(args.output, folder=True)
     try:
-        return LengthConfig.from_pretrained(args.output) if os.path.isdir(args.output) else LengthConfig()
+        return find_config(LengthConfig, in_folder(Path(args.output).expanduser()), args.output, whole=False)
     except ConfigNotFoundError:
         return LengthConfig()
 

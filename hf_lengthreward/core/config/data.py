@@ -233,6 +233,18 @@ def _same_model(a: TunedModel, b: TunedModel) -> bool:
     return same_name and len({a.revision, b.revision} - {None}) <= 1
 
 
+def _rewards_hold(task: "LengthConfig", model: TunedModel) -> bool:
+    """A length correction survives a slight change of the weights. Rewards do not, and would spoil the whole config."""
+
+    def is_exact(tuning: TuningRecord) -> bool:
+        dtypes = {(each.weights or "").partition(":")[0] for each in (tuning, model)}
+        is_cast = len(dtypes) > 1 and tuning.sketch and model.sketch and not differs(tuning.sketch, model.sketch)
+        return tuning.weights == model.weights or bool(is_cast)
+
+    rewards = task.all_rewards
+    return not rewards or (all(each.data for each in rewards) and all(map(is_exact, task.tunings)))
+
+
 def with_tuning(config: "LengthConfig", tuning: TuningRecord) -> "LengthConfig":
     """Make `tuning` the default, and keep those of other beam sizes."""
     config = replace(config, scorer=tuning.scorer, num_beams=tuning.num_beams, **search_options(tuning))
@@ -247,7 +259,8 @@ def with_earlier(config: "LengthConfig", old: "LengthConfig", model: TunedModel 
     model, others = model or config.tunings[0], list(config.others)
     newest = [tuning for tuning in config.tunings if tuning.num_beams == config.num_beams]
     for task in old.tasks:
-        if not (holding := tuple(tuning for tuning in task.tunings if _same_model(tuning, model))):
+        holding = tuple(tuning for tuning in task.tunings if _same_model(tuning, model))
+        if not holding or not _rewards_hold(task, model):
             continue
         if is_same_task(task, config):
             config = _with_tunings(config, *config.tunings, *holding, *newest)

@@ -121,7 +121,7 @@ def lay_over(config: LengthConfig, given: Mapping[str, Any], model_beams: int | 
 
 def with_plain_search(config: LengthConfig) -> LengthConfig:
     """Transformers' own ranking and search, for the same task and beam."""
-    return replace(config, scorer=None, **{name: OPTIONS[name].default for name in config.search().own_rules})
+    return replace(config, **config.plain_search)
 
 
 def warn_of_no_beam_search() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from hf_lengthreward.errors import InputError, whole_number
 
 from ..declarations import check_options, options_of
-from ..options import DEFAULT_BEAMS, MAX_BEAMS, Correction, Search, Task, part_for, stored_values
+from ..options import DEFAULT_BEAMS, MAX_BEAMS, OPTIONS, Correction, Search, Task, part_for, stored_values
 from ..rewards import Find, LearnedRewards
 from ..scorers import BeamScorer, GNMTScorer, LengthNormalizationScorer, scorer_to_dict
 from .data import (
@@ -70,6 +70,11 @@ class LengthConfig(StoredSearch, StoredTask):
     def corrects(self) -> bool:
         """Whether this differs from Transformers' own beam search."""
         return bool(self.search().own_rules) or self.scorer is not None
+
+    @property
+    def plain_search(self) -> dict[str, Any]:
+        """The fields that would make this Transformers' own ranking and search."""
+        return {"scorer": None} | {name: OPTIONS[name].default for name in self.search().own_rules}
 
     @property
     def word_reward(self) -> float | None:
@@ -142,6 +147,9 @@ class LengthConfig(StoredSearch, StoredTask):
             changes = {"patience": 1.0, "search_ratio": 0.0} | changes
         if num_beams is not None:
             changes["num_beams"] = whole_number("num_beams", num_beams, 1, MAX_BEAMS)
+            if num_beams == 1 and self.rewards and replace(self, fast=False).corrects:
+                warn_once("with one beam, the config's learned rewards are applied, but its length correction is not")
+                changes = self.plain_search | {"fast": self.fast} | changes
             if nearest := other_tuning(self, num_beams):
                 changes = {"scorer": nearest.scorer, **search_options(nearest)} | changes
                 if scorer is None and nearest.num_beams != num_beams:

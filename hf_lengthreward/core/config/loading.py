@@ -199,15 +199,15 @@ def load_config(
     return _from_hub(kind, name, options)
 
 
-def find_config(kind: type["LengthConfig"], find: Find, place: str) -> "LengthConfig":
-    """The config among the files that `find` gives by name."""
+def find_config(kind: type["LengthConfig"], find: Find, place: str, *, whole: bool = True) -> "LengthConfig":
+    """The config among the files that `find` gives by name. One that is to be replaced need not be `whole`."""
     # The generation config comes first, because it is the one that enable(model) uses.
     if path := find(GENERATION_CONFIG_NAME):
         label = f"{place}/{GENERATION_CONFIG_NAME}"
         if (stored := read_json(path, label).get(GENERATION_CONFIG_KEY)) is not None:
-            return _parse(kind, stored, label, find)
+            return _parse(kind, stored, label, find, whole)
     if path := find(CONFIG_NAME):
-        return _parse(kind, read_json(path, f"{place}/{CONFIG_NAME}"), f"{place}/{CONFIG_NAME}", find)
+        return _parse(kind, read_json(path, f"{place}/{CONFIG_NAME}"), f"{place}/{CONFIG_NAME}", find, whole)
     raise ConfigNotFoundError(
         f"{place} has no {CONFIG_NAME}, and no {GENERATION_CONFIG_KEY!r} key in a {GENERATION_CONFIG_NAME}"
     )
@@ -226,10 +226,10 @@ def _from_hub(kind: type["LengthConfig"], repo_id: str, options: dict[str, Any])
     raise ConfigNotFoundError(f"cannot load the config {repo_id}: {problem}")
 
 
-def _parse(kind: type["LengthConfig"], stored: Any, label: str, find: Find) -> "LengthConfig":
+def _parse(kind: type["LengthConfig"], stored: Any, label: str, find: Find, whole: bool = True) -> "LengthConfig":
     try:
         config = kind.from_dict(stored, find)
-        for rewards in config.all_rewards:
+        for rewards in config.all_rewards if whole else ():
             _ = rewards.arrays  # a missing or unsound file is reported now
         return config
     except (InputError, OverflowError) as error:  # JSON's integers can be too large for a float

@@ -147,11 +147,11 @@ def _changed_files(
     Nothing is written here, so a refusal leaves everything as it was.
     """
     try:
-        old = find_config(type(config), find, place)
+        old = find_config(type(config), find, place, whole=False)
     except InputError:
         old = type(config)()
     _warn_of_replaced_tunings(config, old, place)
-    files, unused = {}, [each.name for each in old.all_rewards if each not in config.all_rewards]
+    files, unused = {}, [each.name for each in old.all_rewards if each.data and each not in config.all_rewards]
     generation_config, adapter = _generation_config(find, place), find(loading.ADAPTER_CONFIG_NAME)
     if generation_config is not None:
         ours = {FROM_MODEL_CONFIG: False, GENERATION_CONFIG_KEY: config.to_dict()}

@@ -215,27 +215,25 @@ class PreparedCall(GenerateCall):
 def route(call: GenerateCall) -> Route:
     """Decide who runs `call`, and warn once if that is Transformers."""
     chosen = _route(call)
-    _keep_rewards(chosen, call.config.rewards is not None and call.options.get("learned_rewards", True))
     listener.get()(chosen, call)
     return chosen
 
 
 def confirm(chosen: Route, inputs: LoopInputs) -> Route:
     """Whether a call that was routed to the engine still goes there, now that its tensors are known."""
-    has_rewards, chosen = chosen.search and chosen.search.rewards, _confirm(chosen, inputs)
-    _keep_rewards(chosen, bool(has_rewards))
-    if has_rewards and not inputs.has_source_tokens():
+    chosen = _confirm(chosen, inputs)
+    if chosen.search and chosen.search.rewards and not inputs.has_source_tokens():
         warn_once("the config's learned rewards are not applied, because they need the source as input_ids")
     listener.get()(chosen, inputs)
     return chosen
 
 
-def _keep_rewards(chosen: Route, has_rewards: bool) -> None:
-    if has_rewards and chosen.search is None:
-        cure = f"{chosen.cure}, or " if chosen.cure else ""
-        raise InputError(
-            f"the config's learned rewards need our search, but {chosen.reason}: {cure}pass learned_rewards=False"
-        )
+def _to_transformers(search: Search, reason: str, settings: Mapping[str, Any], cure: str = "") -> Route:
+    """Transformers runs the call in place of `search`, unless that would lose its rewards."""
+    if search.rewards:
+        cures = ", or ".join(filter(None, [cure, "pass learned_rewards=False"]))
+        raise InputError(f"the config's learned rewards need our search, but {reason}: {cures}")
+    return Route(None, reason, settings, cure=cure)
 
 
 def _route(call: GenerateCall) -> Route:
@@ -246,11 +244,12 @@ def _route(call: GenerateCall) -> Route:
     if (options or tuned.corrects) and no_beam_search:
         if not call.names_options:
             warn_of_no_beam_search()
+            plain = LengthConfig(rewards=tuned.without_splitting().rewards)
+            plain = plain.with_options(learned_rewards=options.get("learned_rewards"))
             if prepared:
-                return Route(
-                    None, "custom_generate=beam_search neither samples nor takes one beam", cure="use enable(model)"
-                )
-            return _route(replace(call, options={}, config=LengthConfig(rewards=tuned.without_splitting().rewards)))
+                reason = "custom_generate=beam_search neither samples nor takes one beam"
+                return _to_transformers(plain.search(), reason, {}, "use enable(model)")
+            return _route(replace(call, options={}, config=plain))
         tuned = with_plain_search(tuned)  # so an error blames the call's keywords, not the saved config
     config, search = call.read_options(tuned)
     check_reward(config, own)
@@ -273,7 +272,7 @@ def _route(call: GenerateCall) -> Route:
     if optional and unsupported:
         names = " and ".join(f"{name} with several beams" if name in WITH_ONE_BEAM else name for name in unsupported)
         cure = "pass num_beams=1" if set(unsupported) <= set(WITH_ONE_BEAM) else "leave that out if you can"
-        return Route(None, f"our search does not support {names}", settings, cure=cure)
+        return _to_transformers(search, f"our search does not support {names}", settings, cure)
     refuse_unsupported(unsupported, "" if asked else " under the model's tuned config: disable(model) first")
 
     if beams:
@@ -283,7 +282,7 @@ def _route(call: GenerateCall) -> Route:
             named = " and ".join(asked) or "a length correction"
             raise InputError(f"{named} needs beam search: pass num_beams=2 or more")
         if has_own_loop(call.model):
-            return Route(None, f"{type(call.model).__name__} has a generate() of its own", settings)
+            return _to_transformers(search, f"{type(call.model).__name__} has a generate() of its own", settings)
         if search.int8 and "int8" not in options:  # from `enable`, so only where it applies
             search = replace(search, int8=False, int8_given=False, fast=True)
         return Route(search.with_one_beam(), "the call has one beam", settings)
@@ -320,7 +319,7 @@ def _confirm(chosen: Route, inputs: LoopInputs) -> Route:
         if inputs.source_ids is not None or (config.num_beams > 1 and (not search.is_drop_in or search.int8)):
             raise InputError(f"hf_lengthreward's beam search cannot run this call: {obstacle}")
         cause, _, cure = obstacle.partition(": ")
-        return Route(None, cause, cure=cure)
+        return _to_transformers(search, cause, {}, cure)
     return chosen
 
 

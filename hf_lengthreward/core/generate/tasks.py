@@ -36,7 +36,7 @@ def groups_of(config: LengthConfig, ids: Any, kwargs: Mapping[str, Any], setting
     for row, tokens in enumerate(_rows(ids, kwargs, setting) if is_text else ()):
         fitting = (place for place, task in enumerate(known) if task.cue is not None and task.cue.fits(*tokens))
         places.setdefault(next(fitting, None), []).append(row)
-    if None in places and any(task.corrects for task in tasks):
+    if None in places and any(task.corrects or task.rewards for task in tasks):
         warn_once(
             "an input lacks the tokens of the prefix or the languages that this config was tuned for, so it gets no "
             f"tuning. The config has: {'; '.join(map(task_name, tasks))}"

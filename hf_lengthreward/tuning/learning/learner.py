@@ -71,7 +71,7 @@ def learn(
     codec = codec_for(model, tokenizer, translator.codes, translator.config)
     call = Call(model, codec, Ranks(), translator.search, translator.codes.generate_kwargs, plain=True)
     with bar("preparing the pairs", len(pairs)) as advance:
-        examples, held_out = _examples(translator, call, pairs, folds, advance)
+        examples, held_out, used = _examples(translator, call, pairs, folds, advance)
     if not examples or np.all([each.barred for each in examples], axis=0).any():
         return None
     weight, bias = _output_layer(model)
@@ -96,18 +96,19 @@ def learn(
         gates.append(Gate.fit([*{sources[i].tobytes(): sources[i] for i in np.flatnonzero(~barred)}.values()], frame))
     given = [any(map(gates[fold], _as_read(call, line))) for fold, lines in enumerate(held_out) for line in lines]
     facts = {"vocabulary": len(weight), "weights": checksums_of(inner_model(model)), "share": np.mean(given or [0])}
-    return Learned(found, gates, facts | {"pairs": len(pairs.filled()), "fingerprint": fingerprint(pairs)})
+    return Learned(found, gates, facts | {"pairs": used, "fingerprint": fingerprint(pairs)})
 
 
 def _examples(
     translator: Translator, call: Call, pairs: Pairs, folds: Sequence[Sequence[int]], advance: Callable[[int], Any]
-) -> tuple[list[_Example], list[list[list[np.ndarray]]]]:
-    """The distinct examples in random order. Also, for each fold, the sources of the segments of each of its lines."""
+) -> tuple[list[_Example], list[list[list[np.ndarray]]], int]:
+    """The distinct examples in random order; for each fold, its lines' segments' sources; how many pairs gave any."""
     codec, languages, task = call.codec, translator.languages, with_defaults(translator.task, translator.purpose)
     near, filled = HeldOut(pairs.sources, folds, languages.source), pairs.filled()
     room = min(call.longest_output, codec.source_limit) - len(call.opening)
     fold_of, held_out = {i: fold for fold, own in enumerate(folds) for i in own}, [[] for _ in folds]  # type: ignore[var-annotated]
     distinct: dict[tuple[bytes, bytes], _Example] = {}
+    used = set()
     advance(len(pairs) - len(filled))
     for places in (filled[start : start + _AT_ONCE] for start in range(0, len(filled), _AT_ONCE)):
         numbers, some = [place + 1 for place in places], pairs.subset(places)
@@ -121,8 +122,9 @@ def _examples(
             for each in (each for each in made if len(each.target) <= room):
                 key = each.source.tobytes(), each.target.tobytes()
                 distinct[key] = each._replace(barred=barred | distinct.get(key, each).barred)
+                used.add(place)
         advance(len(places))
-    return random.Random(0).sample([*distinct.values()], len(distinct)), held_out
+    return random.Random(0).sample([*distinct.values()], len(distinct)), held_out, len(used)
 
 
 def _places(call: Call, examples: Sequence[_Example], advance: Callable[[float], Any]) -> Iterator[Places]:

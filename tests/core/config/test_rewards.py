@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,10 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 import hf_lengthreward as hlr
-from hf_lengthreward.core.config.data import TuningRecord, with_tuning
+from hf_lengthreward.apps.cli.main import main
+from hf_lengthreward.core.config.data import TuningRecord, with_earlier, with_tuning
 from hf_lengthreward.core.rewards import LearnedRewards, _name_of
-from tests.tiny import tiny_batch, tiny_model, tiny_tokenizer
+from tests.tiny import tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_rewards import random_rewards
 from tests.tuning.callback.training import lora, marian
 
@@ -160,3 +162,46 @@ def test_a_model_that_was_trained_on_drops_the_rewards_that_it_carries(tmp_path)
     with pytest.warns(UserWarning, match="weights have changed"):
         output = model.generate(**CALL)
     assert output.tolist() == hlr.disable(model).generate(**CALL, num_beams=3).tolist()
+
+
+@pytest.mark.parametrize(("weights", "kept"), [("float32:1", True), ("bfloat16:2", True), ("float32:2", False)])
+def test_tuning_again_keeps_earlier_rewards_only_for_the_very_same_weights(weights, kept):
+    record = TuningRecord(3, None, weights="float32:1", sketch=(0.1, 1.0), rewards=random_rewards(marian()))
+    new = with_tuning(hlr.LengthConfig(), replace(record, num_beams=5, rewards=None, weights=weights))
+    for old in (hlr.LengthConfig(), hlr.LengthConfig(prefix="w5 ")):
+        assert with_earlier(new, with_tuning(old, record)).all_rewards == [record.rewards] * kept
+
+
+@pytest.mark.parametrize("beams", [3, 5])
+def test_a_model_whose_rewards_were_left_behind_can_be_tuned_again(tmp_path, beams):
+    """As is a checkpoint from training that began with a tuned model."""
+    hlr.enable(marian(), tuned(marian())).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    shutil.rmtree(tmp_path / "learned_rewards")
+    (text := tmp_path / "text").write_text("\n".join(tiny_texts(4)))
+    files = ["--model", tmp_path, "--output", tmp_path, "--source", text, "--reference", text]
+    assert main(["tune", *map(str, files), "--num-beams", str(beams), "--max-new-tokens", "3"]) == 0
+    assert [tuning.sentences for tuning in hlr.LengthConfig.from_pretrained(tmp_path).tunings] == [4]
+
+
+@pytest.mark.filterwarnings("ignore:.*one beam")
+def test_a_tuned_config_gives_one_beam_its_rewards_unless_they_are_turned_off():
+    model, config, texts = marian(), tuned(marian()), tiny_texts(6)
+    alone, options = hlr.LengthConfig(rewards=config.rewards), {"num_beams": 1, "max_new_tokens": 6, "faithful": False}
+    ours, expected, plain = (
+        hlr.Translator(model, tiny_tokenizer(), c, **options)(texts) for c in (config, alone, None)
+    )
+    assert ours == expected != plain
+    hlr.enable(model, config).generation_config.learned_rewards = False
+    assert model.generate(**CALL, num_beams=1).tolist() == marian().generate(**CALL, num_beams=1).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*runs in Transformers")
+@pytest.mark.parametrize("own", [3, 8])
+def test_a_call_is_left_to_transformers_only_if_its_own_beam_has_no_rewards(own):
+    records = {3: TuningRecord(3, None), 8: TuningRecord(8, None, rewards=random_rewards(marian()))}
+    model = hlr.enable(marian(), with_tuning(hlr.LengthConfig(tunings=tuple(records.values())), records[own]))
+    call = CALL | {"output_hidden_states": True, "return_dict_in_generate": True}
+    assert model.generate(**call, num_beams=3).decoder_hidden_states
+    with pytest.raises(hlr.InputError, match="learned rewards need our search"):
+        model.generate(**call, num_beams=8)

@@ -143,7 +143,8 @@ def test_threads_share_one_model_with_rewards_of_their_own(family):
         assert list(threads.map(lambda translator: translator(TEXTS[:4]), translators * 3)) == expected * 3
 
 
-def test_a_call_that_cannot_have_the_rewards_says_so(setup):
+def test_a_call_that_cannot_have_the_rewards_says_so(setup, monkeypatch):
+    monkeypatch.setattr("hf_lengthreward.core.config.data._warned", set())
     model, batch = hlr.enable(copy.deepcopy(setup[0]), hlr.LengthConfig(rewards=setup[1])), tiny_batch(2) | CAP
     asked = {"output_attentions": True, "return_dict_in_generate": True}
     with pytest.raises(hlr.InputError, match=r"learned rewards need our search.*output_attentions"):

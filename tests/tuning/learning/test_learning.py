@@ -81,9 +81,10 @@ def test_keep_reward_keeps_the_learned_rewards_too(tuned):
 
 def test_a_fold_learns_nothing_from_its_own_lines_or_their_near_duplicates():
     model, twins = marian(), [f"w100 w101 w102 w103 w104 w105 w106 w{107 + n}" for n in range(30)]
-    pairs = Pairs(twins + PAIRS[0], [["w50 w50 w50 w50"] * 30 + PAIRS[1]])
-    translator = hlr.Translator(model, tiny_tokenizer(), **PLAIN)
+    pairs = Pairs([*twins, *PAIRS[0], "w20 {name}"], [["w50 w50 w50 w50"] * 30 + PAIRS[1] + ["w21"]])
+    translator = hlr.Translator(model, tiny_tokenizer())
     learned = learn(translator, tiny_tokenizer(), pairs, [[0]], lambda *_, **__: nullcontext(lambda count: None))
+    assert learned.facts["pairs"] == 150  # not the one that has lost its placeholder
     plain, of_fold, of_all = (
         hlr.Translator(model, tiny_tokenizer(), hlr.LengthConfig(rewards=each)).score(twins[:1], ["w50 w50 w50"])[0]
         for each in (None, *learned.rewards(1.0))
@@ -91,11 +92,12 @@ def test_a_fold_learns_nothing_from_its_own_lines_or_their_near_duplicates():
     assert of_all.log_prob > max(plain.log_prob, of_fold.log_prob) + 10
 
 
-def test_rewards_with_no_reliable_gain_are_not_recommended():
+def test_rewards_with_no_reliable_gain_are_not_recommended(caplog):
     result = tune((tiny_texts(100, 1), tiny_texts(100, 2)))
     assert "They are not recommended" in result.table()
     assert result.recommended.all_rewards == []
     assert tune(([PAIRS[0][0]] * 100, PAIRS[1][:100])).learned is None  # every fold has the one source
+    assert "no rewards were learned" in caplog.text
 
 
 def test_they_are_tried_from_100_pairs_or_on_request():
