@@ -423,5 +423,6 @@ def changed_since(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str
     def name(key: str) -> str:
         return key.removeprefix("--").replace("-", "_")
 
-    known = {key: declared.default for key, declared in OPTIONS.items()} | {name(key): before[key] for key in before}
+    defaults = {"rewards": None} | {key: declared.default for key, declared in OPTIONS.items()}
+    known = defaults | {name(key): before[key] for key in before}
     return {key: known[name(key)] for key in now if known.get(name(key), now[key]) != now[key]}

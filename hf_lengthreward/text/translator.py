@@ -269,7 +269,9 @@ class Translator:
     ) -> tuple["Translator", CallOptions, list[Line]]:
         """Check a call. Returns the variant that serves it, its options and its lines."""
         own, changes = read_options(method, options)
-        return self.variant(**changes), own, numbered_lines(texts, own.line_numbers)
+        if (variant := self.variant(**changes)).config.rewards:
+            config_for(self.model, variant.config)  # refuses weights that have changed since this was made
+        return variant, own, numbered_lines(texts, own.line_numbers)
 
     def _prepared(
         self, lines: list[Line], own: CallOptions, memories: Sequence[TranslationMemory | None] = ()

@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from transformers import AutoModelForSeq2SeqLM
 import hf_lengthreward as hlr
 from hf_lengthreward.apps.cli.main import main
 from hf_lengthreward.core.config.data import TuningRecord, with_earlier, with_tuning
+from hf_lengthreward.core.options import changed_since
 from hf_lengthreward.core.rewards import LearnedRewards, _name_of
 from tests.tiny import tiny_batch, tiny_model, tiny_texts, tiny_tokenizer
 from tests.tiny_rewards import random_rewards
@@ -138,9 +140,11 @@ def test_json_alone_has_no_rewards_and_cannot_be_saved_as_if_it_had(tmp_path):
 @pytest.mark.parametrize("name", ["model.decoder.embed_tokens.weight", "model.encoder.layers.1.fc2.bias"])
 def test_one_changed_number_makes_other_weights(name):
     model = hlr.enable(marian(), config := tuned(marian()))
+    made_before = hlr.Translator(model, tiny_tokenizer(), max_new_tokens=2, faithful=False)
     with torch.no_grad():
         model.get_parameter(name).view(-1)[-1] += 0.05
-    for use in (lambda: model.generate(**CALL), lambda: hlr.Translator(model, tiny_tokenizer(), config)):
+    make = partial(hlr.Translator, model, tiny_tokenizer(), config)
+    for use in (lambda: model.generate(**CALL), make, lambda: made_before(["w20"])):
         with pytest.raises(hlr.InputError, match="for other weights"):
             use()
 
@@ -205,3 +209,14 @@ def test_a_call_is_left_to_transformers_only_if_its_own_beam_has_no_rewards(own)
     assert model.generate(**call, num_beams=3).decoder_hidden_states
     with pytest.raises(hlr.InputError, match="learned rewards need our search"):
         model.generate(**call, num_beams=8)
+
+
+def test_a_run_cannot_be_resumed_with_other_rewards():
+    configs = tuned(marian()), tuned(marian(), seed=1), replace(tuned(marian()), rewards=None)
+    first, other, none = (
+        json.loads(json.dumps(hlr.Translator(marian(), tiny_tokenizer(), c).identity())) for c in configs
+    )
+    released = {name: value for name, value in none.items() if name != "rewards"}
+    assert changed_since(released, none) == changed_since(first, first) == {}
+    for before, now in ((first, other), (first, none), (none, first), (released, first)):
+        assert list(changed_since(before, now)) == ["rewards"]
