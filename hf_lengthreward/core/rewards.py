@@ -64,7 +64,7 @@ class Gate:
         log_ratios = _log_ratios(known, counts[known] / total).astype(np.float32)
         return cls(always, known, log_ratios, np.array([low, max(high, low + 0.1)]))
 
-    def __call__(self, source: Sequence[int]) -> float:
+    def __call__(self, source: Iterable[int]) -> float:
         """The strength, from 0 to 1. `source` is all that the model reads before it writes, with no padding."""
         own, frame = set(source), set(self.frame.tolist())
         if not own > frame:  # such as a line with the tag of another language

@@ -84,7 +84,7 @@ class TuningRecord(StoredSearch, TaskOfBeam):
         """The tuning for whole lines, else the plain search: a γ that suits sentences may not suit them."""
         if not self.split_sentences:
             return self
-        plain = self.undone | {"rewards": self.rewards, "split_sentences": False}
+        plain: dict[str, Any] = self.undone | {"rewards": self.rewards, "split_sentences": False}
         return self.unsplit or replace(self, scores={}, verdict="", **plain)
 
     @property
@@ -221,7 +221,8 @@ def untuned(config: "LengthConfig", num_beams: int | None = None) -> "LengthConf
     search = search_options(other_tuning(config, num_beams) or config)
     if config.tunings:
         search |= {"search_ratio": 0.0, "split_sentences": search["split_sentences"] or None}
-    return replace(config.bare(), scorer=None, **search | {"rewards": None})
+    search |= {"scorer": None, "rewards": None}
+    return replace(config.bare(), **search)
 
 
 def _same_model(a: TunedModel, b: TunedModel) -> bool:

@@ -81,7 +81,7 @@ class LengthConfig(StoredSearch, StoredTask):
         """γ, if the scorer has one."""
         return getattr(self.scorer, "reward", None)
 
-    @property
+    @property  # type: ignore[misc]
     def learned_rewards(self) -> bool:
         return self.rewards is not None
 

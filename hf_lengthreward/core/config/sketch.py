@@ -57,7 +57,7 @@ def checksums_of(model: Any) -> np.ndarray:
     def checksum(weight: Any, half: Any) -> int:
         parts = torch.atleast_2d(weight.detach()).flatten(1).split(4096)
         sums = torch.cat([part.to(half).view(torch.int16).sum(1, dtype=torch.int32) for part in parts])
-        return zlib.crc32(sums.cpu().numpy())
+        return zlib.crc32(sums.cpu().numpy().tobytes())
 
     weights = [weight for weight in model.parameters() if not weight.is_meta]  # offloaded ones cannot be read
     state = [(id(each), each.data_ptr(), each.is_inference() or each._version) for each in weights]

@@ -95,7 +95,7 @@ def learn(
     for barred in _with_final(np.array([each.barred for each in examples])).T:
         gates.append(Gate.fit([*{sources[i].tobytes(): sources[i] for i in np.flatnonzero(~barred)}.values()], frame))
     given = [any(map(gates[fold], _as_read(call, line))) for fold, lines in enumerate(held_out) for line in lines]
-    facts = {"vocabulary": len(weight), "weights": checksums_of(inner_model(model)), "share": np.mean(given or [0])}
+    facts = {"vocabulary": len(weight), "weights": checksums_of(inner_model(model)), "share": np.mean(given or [False])}
     return Learned(found, gates, facts | {"pairs": used, "fingerprint": fingerprint(pairs)})
 
 
@@ -113,10 +113,10 @@ def _examples(
     for places in (filled[start : start + _AT_ONCE] for start in range(0, len(filled), _AT_ONCE)):
         numbers, some = [place + 1 for place in places], pairs.subset(places)
         references = [next(filter(str.strip, own)) for own in zip(*some.references, strict=True)]
-        sides = (numbered_lines(texts, numbers) for texts in (some.sources, references))
-        for place, own in zip(places, examples_of(*sides, codec, languages, task), strict=True):
+        sources, targets = (numbered_lines(texts, numbers) for texts in (some.sources, references))
+        for place, own in zip(places, examples_of(sources, targets, codec, languages, task), strict=True):
             barred = near.bars(pairs.sources[place])
-            made = [_Example(np.int32(source), np.int32([*target, *codec.ending()]), barred) for source, target in own]
+            made = [_Example(np.array(a, np.int32), np.array([*b, *codec.ending()], np.int32), barred) for a, b in own]
             if made and place in fold_of:
                 held_out[fold_of[place]].append([each.source for each in made])
             for each in (each for each in made if len(each.target) <= room):
