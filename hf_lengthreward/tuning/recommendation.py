@@ -109,7 +109,8 @@ def _settings_to_compare(tuned: Setting, method: Method) -> list[Setting]:
         untuned = Setting.untuned(each.replay)
         if each is not tuned or (untuned.scorer and method.name != "auto"):  # "auto" has already compared this one
             settings.append(untuned)
-        if each.scorer:
+        # A scorer must earn its own place on top of learned rewards. Else one that drops content can ride on them.
+        if each.scorer and (not each.config.rewards or each.gain_over(untuned, method.deciding_metric(base)).reliable):
             settings.append(each)
     return settings
 

@@ -11,6 +11,9 @@ from hf_lengthreward.core.config.length_config import LengthConfig
 from hf_lengthreward.tuning.methods import Method
 from hf_lengthreward.tuning.metrics.significance import Gain, paired_bootstrap
 from hf_lengthreward.tuning.recommendation import lines_needed
+from hf_lengthreward.tuning.replay import Setting
+from tests.tiny import tiny_model
+from tests.tiny_rewards import random_rewards
 from tests.tuning.made_up import candidate, fit, replay_of, words
 
 RIGHT = [candidate(words(10), -1)]
@@ -173,3 +176,12 @@ def test_auto_names_the_method_that_wins_on_split_lines_though_none_wins_on_whol
     result = fit(replay, Method("auto"))
     assert result.recommended.split_sentences and result.recommended_gain.reliable
     assert "The best method is" in result.table() and "No reliable gain from any method" not in result.table()
+
+
+def test_learned_rewards_and_a_word_reward_cannot_pass_together_if_neither_is_reliable():
+    with_rewards, references = some_helped(4, 40), [words(10)] * 40
+    wrong = [candidate(words(10, "x"), -1)]
+    base = replay_of([wrong if line % 10 == 5 else own for line, own in enumerate(with_rewards)], references)
+    trial = base.trials["learned_rewards"] = replay_of(with_rewards, references, rewards=random_rewards(tiny_model()))
+    assert Method().tune(trial).gain_over(Setting(base, None), "bleu").reliable
+    assert fit(base, Method()).recommended.rewards is None
