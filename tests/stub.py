@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from hf_lengthreward import Translation
 from hf_lengthreward.core.ranks import Ranks
 from hf_lengthreward.text.language.language import Languages
+from hf_lengthreward.text.purpose import Purpose
 
 
 class Stub:
@@ -15,6 +16,7 @@ class Stub:
         self.model = SimpleNamespace(config=SimpleNamespace(name_or_path=""))
         self.languages, self.ranks, self.batch_size = Languages.of(source_lang, target_lang), Ranks(), 512
         self.settings, self.glossary, self.memory = {}, None, None
+        self.purpose = Purpose.TRANSLATION
         self.asked, self.limits = [], []
 
     def variant(self, **_):

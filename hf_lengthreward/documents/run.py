@@ -20,6 +20,7 @@ from hf_lengthreward.errors import DecodingError, InputError, whole_number
 from hf_lengthreward.text.language.language import Languages
 from hf_lengthreward.text.markup.rewrite import Answer
 from hf_lengthreward.text.memory import TranslationMemory
+from hf_lengthreward.text.purpose import Purpose
 from hf_lengthreward.text.readers.lines import STANDARD_STREAM, PathName, display_name, is_stream, iter_lines
 from hf_lengthreward.text.translation import Translation
 
@@ -85,8 +86,6 @@ def translate_file(
         if format is None and kind == "text":  # unlike the command, this gives a table back as a table
             kind = named_format(path) or kind
         call = {name: value for name, value in options.items() if value is not None}
-        if kind in FORMATS and not {"target_words", "target_length"} & {*call, *translator.settings}:
-            call.setdefault("faithful", True)
         if not (is_stream(path) or os.path.exists(path)):  # before a folder is made
             raise InputError(f"cannot read {path}: No such file or directory")
         Path(output).parent.mkdir(parents=True, exist_ok=True)
@@ -225,6 +224,8 @@ def _answers(job: Job, worker: Worker, output: Output, document: Format, queries
         if len(glossaries) != len(queries):
             raise InputError(f"there are {len(glossaries)} glossaries for {len(queries)} texts")
         each["glossary"] = [glossaries[place] for place in places]
+    if left and not _summarises(job, worker):
+        call.setdefault("faithful", True)  # whatever else the model does, it must keep the document's markup
     if output.checkpoint.lines:
         output.require(worker.identity())
     with closing(worker.translated(Feed([query.text for query in left], len(left)), call, 0, each)) as chunks:
@@ -239,6 +240,12 @@ def _answers(job: Job, worker: Worker, output: Output, document: Format, queries
     if any("failed" in answer.flags for answer in own) and not any(answer.text for answer in own):
         raise DecodingError(f"no text of {document.file.name} could be decoded")
     return answers
+
+
+def _summarises(job: Job, worker: Worker) -> bool:
+    given = {**job.settings, **job.call}
+    is_asked = any(map(given.get, ("target_words", "target_length", "truncation")))
+    return is_asked or worker.translator.purpose is Purpose.SUMMARY
 
 
 def _as_answer(translation: Translation) -> Answer:

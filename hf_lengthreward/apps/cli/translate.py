@@ -50,8 +50,6 @@ def run(args: argparse.Namespace) -> int:
     with join_ranks(args.device) as ranks:
         config = ranks.from_first(lambda: resources.load_config(args))
         args.format = ranks.from_first(lambda: _format(args, config))
-        if args.format in FORMATS and args.faithful is None and not (args.target_words or args.target_length):
-            args.faithful = True
         if args.certify and args.format != "jsonl":
             console.logger.warning("the certificates will not be shown: only --format jsonl writes them")
         worker = resources.worker(args, config, ranks)
@@ -93,7 +91,7 @@ def _job(args: argparse.Namespace, config: Any) -> Job:
         args.format,
         DocumentOptions(languages=languages, **options.given(args, "encoding", "source_column", *_OF_DOCUMENTS)),
         settings=options.given(args, *options.DECODING_OPTIONS),
-        call=options.given(args, "n_best", *BUDGET_OPTIONS),
+        call=options.given(args, "n_best", "faithful", *BUDGET_OPTIONS),
         source_lang=args.source_lang,
         table=dataset,
         other_inputs=other_inputs,

@@ -7,6 +7,7 @@ import pytest
 
 import hf_lengthreward as hlr
 from hf_lengthreward.apps.cli import resources
+from hf_lengthreward.text import translator as translator_module
 from tests.documents.formats.test_subtitles import srt
 from tests.stub import Stub
 from tests.tiny import tiny_texts
@@ -98,3 +99,28 @@ def test_a_model_that_fails_throughout_leaves_the_old_output(translate):
     with pytest.raises(hlr.DecodingError):
         hlr.translate_file(translator, "in.srt", "out.srt")
     assert Path("out.srt").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "is_whole"),
+    [
+        ("", {}, False),
+        ("--prefix summarize:", {"prefix": "summarize:"}, True),
+        ("--truncation", {"truncation": True}, True),
+        ("--target-words 5", {"target_words": 5}, True),
+        ("--prefix summarize: --faithful", {"prefix": "summarize:", "faithful": True}, False),
+    ],
+    ids=str,
+)
+def test_a_summariser_takes_each_row_whole(translate, model_folder, monkeypatch, flags, options, is_whole):
+    Path("in.csv").write_text("id,source\n1,The bridge is closed today. The ferry runs as usual.\n")
+    real, counts = translator_module.decode_lines, []
+
+    def counted(lines, *args):
+        counts.extend(len(line.segments) for line in lines)
+        return real(lines, *args)
+
+    monkeypatch.setattr(translator_module, "decode_lines", counted)
+    assert translate(f"--input in.csv --format csv {flags}").status == 0
+    hlr.translate_file(hlr.Translator(*hlr.load_model(model_folder), max_new_tokens=8), "in.csv", "out", **options)
+    assert counts == [1 if is_whole else 2] * 2
