@@ -119,7 +119,7 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
     if model.device.type != "cpu" or model.dtype == torch.float16:
         forget_prepared_weights(model)  # it may have been a float32 model on the CPU before
     forget_replaced_layers(model)
-    make = product or Products(model, int8)
+    make = product or Products(model, int8, best)
 
     def of_merged(*layers: Any, bias: Tensor | None = None) -> Function:
         return make(*map(merged, layers), bias=bias)
@@ -130,7 +130,7 @@ def read_network(model: Any, *, int8: bool = False, product: Product | None = No
             weight = merged(model.get_output_embeddings()).weight.detach().contiguous()
             network = replace(network, key_type=torch.bfloat16, unrounded_output=weight)
         elif isinstance(make, Products) and model.config.is_encoder_decoder:
-            output = make.screened(network.output, merged(model.get_output_embeddings()), best)
+            output = make.screened(network.output, merged(model.get_output_embeddings()))
             network = replace(network, output=output)
     return replace(network, encoder=cache(network.encoder))
 

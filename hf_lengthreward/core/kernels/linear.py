@@ -4,7 +4,7 @@ import weakref
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,8 @@ from .simd import Borrowed, Panels, Screened, int8_panels
 
 # Copies that only save time may take this share of the size of the model, or these bytes if that is more.
 _SHARE_FOR_COPIES, _BYTES_FOR_COPIES = 0.25, 128 * 2**20
+# The matrices that every step reads are copied too, if they all fit into this. That saves up to a fifth of the time.
+_BYTES_FOR_A_STEP = 256 * 2**20
 _LEAST_SCREENED_BYTES = 16 * 2**20  # a smaller output layer stays in the CPU's cache
 
 
@@ -71,8 +73,10 @@ class Products:
     an adapter, and for torch's kernels. It is also kept where it is much faster, as long as there is room.
     """
 
-    def __init__(self, model: nn.Module, int8: bool) -> None:
-        self._model, self._int8 = model, int8
+    def __init__(self, model: nn.Module, int8: bool, best: int | None = None) -> None:
+        """With `best`, the search reads only so many of each row's highest logits."""
+        self._model, self._int8, self._best = model, int8, best
+        self._of_a_step = _addresses_to_copy(model, with_output=best is None)
         self._takes_kernels = int8 or kernel_for(model.dtype, int8) is not None  # type: ignore[arg-type]
         self._has_relu = any(type(module) is nn.ReLU for module in model.modules())
         self._room = max(_SHARE_FOR_COPIES * sum(x.nbytes for x in model.parameters()), _BYTES_FOR_COPIES)
@@ -89,25 +93,25 @@ class Products:
         joined = joined_bias(layers, bias)
         return PreparedProduct(kernel, None if joined is None else joined.float())
 
-    def screened(self, output: Function, layer: Linear, count: int | None) -> Function:
-        """The `output` function of `layer`, for a search that reads only each row's best `count` logits, if any."""
+    def screened(self, output: Function, layer: Linear) -> Function:
+        """The `output` function of `layer`, which need give only each row's `best` logits, if that is set."""
         weight = base_of(layer).weight.detach()
         if not (isinstance(output, PreparedProduct) and isinstance(output.kernel, Borrowed) and simd.takes(weight)):
             return output
         if not _LEAST_SCREENED_BYTES <= weight.nbytes <= 4 * self._room:
             return output
         self._room -= weight.nbytes // 4  # in every call, so that the other copies are the same in all
-        if count is not None and int8_pays():
+        if self._best is not None and int8_pays():
             with suppress(MemoryError):
                 rounded = _fresh_kernel(self._model, _key((layer,), int8_panels), (layer,), int8_panels)
-                return replace(output, kernel=Screened(weight, cast(Panels, rounded), count))
+                return replace(output, kernel=Screened(weight, cast(Panels, rounded), self._best))
         return output
 
     def _kernel(self, layers: tuple[Linear, ...], prepare: Prepare) -> Kernel | None:
         weights = [base_of(layer).weight.detach() for layer in layers]
         key = _key(layers, prepare)
         borrows = prepare is Panels and not any(isinstance(x, Merged) for x in layers) and Borrowed.takes(*weights)
-        if not borrows or self._sets_room_aside(weights):
+        if not borrows or self._sets_room_aside(weights) or weights[0].data_ptr() in self._of_a_step:
             try:
                 return _fresh_kernel(self._model, key, layers, prepare)
             except (MemoryError, RuntimeError):  # the copy does not fit
@@ -127,6 +131,17 @@ class Products:
             return False
         self._room -= size
         return True
+
+
+def _addresses_to_copy(model: Any, with_output: bool) -> set[int]:
+    """The matrices that every step reads, if they are few enough. An output layer that is screened needs no copy."""
+    if not model.config.is_encoder_decoder:
+        return set()
+    layers = [each.weight for each in model.get_decoder().modules() if isinstance(each, nn.Linear)]
+    output = model.get_output_embeddings().weight
+    if output.nbytes + sum(weight.nbytes for weight in layers) > _BYTES_FOR_A_STEP:
+        return set()
+    return {weight.data_ptr() for weight in [*layers, *[output] * with_output]}
 
 
 def _key(layers: tuple[Linear, ...], prepare: Prepare) -> tuple:

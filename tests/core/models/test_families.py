@@ -171,7 +171,20 @@ def copied_bytes(model):
 
 
 @pytest.mark.skipif(linear.best_kernel(int8=False) is not simd.Panels, reason="needs our kernels")
-def test_copies_take_a_quarter_of_the_model_at_most_and_change_no_bit(monkeypatch):
+def test_the_matrices_of_a_step_are_copied_only_if_all_fit_and_change_no_bit(monkeypatch):
+    model = hlr.enable(tiny_model())
+    layers = [each for each in (*model.get_decoder().modules(), model.lm_head) if isinstance(each, torch.nn.Linear)]
+    size = sum(layer.weight.nbytes for layer in layers)
+    monkeypatch.setattr(linear, "_BYTES_FOR_A_STEP", size)
+    expected = scores(model)
+    assert 2 * copied_bytes(model) == size
+    monkeypatch.setattr(linear, "_BYTES_FOR_A_STEP", size - 1)
+    assert torch.equal(scores(model), expected) and copied_bytes(model) == 0
+
+
+@pytest.mark.skipif(linear.best_kernel(int8=False) is not simd.Panels, reason="needs our kernels")
+def test_other_copies_take_a_quarter_of_the_model_at_most_and_change_no_bit(monkeypatch):
+    monkeypatch.setattr(linear, "_BYTES_FOR_A_STEP", 0)
     plain, model = hlr.enable(tiny_model()), hlr.enable(tiny_model().bfloat16().float())
     scores(plain)
     assert copied_bytes(plain) == 0
