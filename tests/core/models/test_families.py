@@ -88,6 +88,7 @@ CHANGES = {
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16], ids=["borrowed", "copied"])
 def test_a_change_to_the_model_is_never_missed(stored, name, library, monkeypatch):
     monkeypatch.setattr(simd, "library", library)
+    monkeypatch.setattr(linear, "_BYTES_FOR_A_STEP", 0)
     change, stays_native = CHANGES[name]
     model = hlr.enable(tiny_model().to(stored).float())
     before = scores(model)
