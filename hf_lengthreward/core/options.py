@@ -41,7 +41,7 @@ DEFAULT_MAX_BEAMS = 256
 MAX_BEAMS = 10_000
 FAST = {"beam_margin": 1.0, "merge_suffix": 2}
 WARPERS = ("temperature", "top_k", "top_p", "min_p", "typical_p")
-_SAMPLING = {"exact": False, "not_in": ("generate", "tune")}  # generate() has these from Transformers
+_SAMPLING: dict[str, Any] = {"exact": False, "not_in": ("generate", "tune")}  # generate() has these from Transformers
 SOURCE_FIELD = "{source}"
 CAP_RATIO, CAP_MARGIN = 3, 10  # where no length is given, n source tokens may have 3·n + 10 tokens of output
 

@@ -56,7 +56,7 @@ def tuning_pairs(
 def pairs_of_memory(path: PathName, languages: Languages, encoding: str | None = None) -> Pairs:
     """The finished translations of a PO, TMX or XLIFF file. A plural's forms are left out: they have no one source."""
     found = file_pairs(fspath(path), languages, encoding)
-    rows = [(source, text) for source, context, text in found if "\0" not in (context or "") and text.strip()]
+    rows = [[source, text] for source, context, text in found if "\0" not in (context or "") and text.strip()]
     if not rows:
         raise InputError(f"{path} has no finished translations")
     return Pairs.from_rows(rows, fspath(path))

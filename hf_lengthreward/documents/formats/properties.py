@@ -84,7 +84,8 @@ class Properties(Keyed):
 
     def renamed(self, old: Node, source: "Properties", new: Node) -> Edit:
         key = _BEFORE_VALUE.match(source.file.text, new.start)["key"]
-        return *_BEFORE_VALUE.match(self.file.text, old.start).span("key"), self._escaped(key)
+        start, end = _BEFORE_VALUE.match(self.file.text, old.start).span("key")
+        return start, end, self._escaped(key)
 
     def _spelled(self, result: Result) -> str:
         return result.raw if isinstance(result, Stored) else self._library.join_key_value("", result.text, "", False)
