@@ -12,7 +12,7 @@ from hf_lengthreward.core.options import OPTIONS, Loaded
 from hf_lengthreward.errors import InputError
 
 from .language.language import Languages
-from .markup.kinds import PLACEHOLDER, find_spans
+from .markup.kinds import placeholders_in
 from .markup.message import has_choice
 from .markup.patterns import is_positional
 
@@ -96,7 +96,7 @@ def _normal(text: str) -> str:
 
 def _placeholders(text: str) -> tuple[list[str], set[str]]:
     """Those that take their values by position, in that order, and the others. "%2$s %1$d" takes those of "%d %s"."""
-    found = [text[span.start : span.end] for span in find_spans(text) if span.kind is PLACEHOLDER]
+    found = placeholders_in(text)
     numbered = {int(each[1]): f"%{each[2]}" for each in map(_NUMBERED.fullmatch, found) if each}
     found = [each for each in found if each != "%%" and not each.startswith("\\") and not _NUMBERED.fullmatch(each)]
     positional = [*filter(is_positional, found), *(numbered[number] for number in sorted(numbered))]

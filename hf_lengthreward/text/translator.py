@@ -26,6 +26,7 @@ from hf_lengthreward.core.config.in_force import (
     with_plain_search,
 )
 from hf_lengthreward.core.config.length_config import LengthConfig
+from hf_lengthreward.core.engine.scheduler import autocast_dtype
 from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import (
     OPTIONS,
@@ -148,7 +149,7 @@ class Translator:
     async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
         """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
         device = device_of(self.model).type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+        dtype = autocast_dtype(device)
 
         def translate() -> list[Translation]:
             with (

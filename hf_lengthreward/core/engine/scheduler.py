@@ -204,12 +204,12 @@ class Order:
 def _order(model: Any, batch: list[Request], places: Places, search: Search, work: Work, kind: Any, size: int) -> Order:
     """Torch keeps autocast, the CUDA stream and the number of threads for each thread, so an order takes them along."""
     device, first = device_of(model).type, batch[0]
-    dtype, threads = _autocast_dtype(device), torch.get_num_threads()
+    dtype, threads = autocast_dtype(device), torch.get_num_threads()
     stream = torch.cuda.current_stream(device_of(model)) if device == "cuda" else None
 
     def as_the_caller_would(batch: list[Request], places: Places) -> list[Any]:
         _use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread
-        is_same = dtype == _autocast_dtype(device)
+        is_same = dtype == autocast_dtype(device)
         with _on(stream), nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
             return work(batch, places)
 
@@ -231,7 +231,7 @@ def _on(stream: Any) -> Iterator[None]:
             yield
 
 
-def _autocast_dtype(device: str) -> torch.dtype | None:
+def autocast_dtype(device: str) -> torch.dtype | None:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 

@@ -282,3 +282,7 @@ def _by_pattern(text: str, language: Language) -> Iterator[Span]:
             kind = _BY_NAME[found.lastgroup]
             if kind.accepts is None or kind.accepts(found, language):
                 yield Span(found.start(), found.end(), kind)
+
+
+def placeholders_in(text: str) -> list[str]:
+    return [text[span.start : span.end] for span in find_spans(text) if span.kind is PLACEHOLDER]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..language.language import Languages
 from ..language.plurals import GettextForms, Numbers, categories, source_categories
-from .kinds import PLACEHOLDER, find_spans
+from .kinds import placeholders_in
 from .message import Message, Part
 from .patterns import is_count, is_positional
 from .syntaxes import Syntax
@@ -62,7 +62,7 @@ def plural_sources(
 
 def gettext_sources(singular: str, plural: str, forms: GettextForms, flags: Sequence[str]) -> list[tuple[str, Numbers]]:
     """A form that also serves 0 or 21 must show its number. So must any in Python, which fails on a value left over."""
-    strict = "python-format" in flags and any(map(is_positional, _placeholders(plural)))
+    strict = "python-format" in flags and any(map(is_positional, placeholders_in(plural)))
     found = []
     for numbers in forms.numbers:
         if "1" in numbers and "5" not in numbers:
@@ -76,13 +76,9 @@ def gettext_sources(singular: str, plural: str, forms: GettextForms, flags: Sequ
 
 def with_the_count(singular: str, plural: str) -> str:
     """From "One file" and "%d files", "%d file". The plural itself, unless they match word for word."""
-    wanted, words, others = sorted(_placeholders(plural)), singular.split(" "), plural.split(" ")
-    if sorted(_placeholders(singular)) != wanted and len(words) == len(others):
+    wanted, words, others = sorted(placeholders_in(plural)), singular.split(" "), plural.split(" ")
+    if sorted(placeholders_in(singular)) != wanted and len(words) == len(others):
         singular = " ".join(
             other if other.strip() in wanted else word for word, other in zip(words, others, strict=True)
         )
-    return singular if sorted(_placeholders(singular)) == wanted else plural
-
-
-def _placeholders(text: str) -> list[str]:
-    return [text[span.start : span.end] for span in find_spans(text) if span.kind is PLACEHOLDER]
+    return singular if sorted(placeholders_in(singular)) == wanted else plural
