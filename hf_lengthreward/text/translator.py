@@ -26,7 +26,7 @@ from hf_lengthreward.core.config.in_force import (
     with_plain_search,
 )
 from hf_lengthreward.core.config.length_config import LengthConfig
-from hf_lengthreward.core.engine.scheduler import autocast_dtype
+from hf_lengthreward.core.engine.scheduler import autocast_dtype, use_threads
 from hf_lengthreward.core.internals import device_of
 from hf_lengthreward.core.options import (
     OPTIONS,
@@ -149,9 +149,10 @@ class Translator:
     async def atranslate(self, texts: Iterable[str], **options: Any) -> list[Translation]:
         """`translate` for asyncio. If it is cancelled, its sentences leave the search at the next step."""
         device = device_of(self.model).type
-        dtype = autocast_dtype(device)
+        dtype, threads = autocast_dtype(device), torch.get_num_threads()
 
         def translate() -> list[Translation]:
+            use_threads(threads)  # a thread that is used again still has an earlier call's number
             with (
                 torch.autocast(device, dtype) if dtype else nullcontext()
             ):  # autocast holds only in the thread that set it

@@ -208,7 +208,7 @@ def _order(model: Any, batch: list[Request], places: Places, search: Search, wor
     stream = torch.cuda.current_stream(device_of(model)) if device == "cuda" else None
 
     def as_the_caller_would(batch: list[Request], places: Places) -> list[Any]:
-        _use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread
+        use_threads(threads)  # and they stay: to set an old number back would make it that of every new thread
         is_same = dtype == autocast_dtype(device)
         with _on(stream), nullcontext() if is_same else torch.autocast(device, dtype, enabled=dtype is not None):
             return work(batch, places)
@@ -235,7 +235,7 @@ def autocast_dtype(device: str) -> torch.dtype | None:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 
-def _use_threads(count: int) -> None:
+def use_threads(count: int) -> None:
     if count != torch.get_num_threads():
         torch.set_num_threads(count)
 
@@ -434,7 +434,7 @@ class Scheduler:
             if quick:
                 threads = torch.get_num_threads()
                 self._run(quick)
-                _use_threads(threads)
+                use_threads(threads)
         if not any(order.is_wanted for order in group):
             raise CancelledError
 
